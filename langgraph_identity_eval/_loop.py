@@ -1,0 +1,89 @@
+"""The one bridge from synchronous callers to the async core.
+
+All such calls share one long-lived loop on a daemon thread. Providers' async clients break when they are reused
+across loops, and a notebook's own loop is already running.
+"""
+
+import asyncio
+import contextlib
+import queue
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_CLEANUP_SECONDS = 10
+_lock = threading.Lock()
+_shared: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
+
+
+class _DaemonExecutor(ThreadPoolExecutor):
+    """Runs sync nodes on as many daemon threads as they need, so a hung one blocks neither other trials nor exit."""
+
+    def __init__(self) -> None:
+        super().__init__(max_workers=1)  # asyncio insists on this base class; its own pool stays unused
+        self._jobs: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future: Future[T] = Future()
+        self._jobs.put((future, lambda: fn(*args, **kwargs)))
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._work, daemon=True).start()
+        return future
+
+    def _work(self) -> None:
+        while True:
+            self._settle(*self._jobs.get())
+            self._idle.release()
+
+    @staticmethod
+    def _settle(future: Future[Any], job: Callable[[], Any]) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(job())
+            except BaseException as error:
+                future.set_exception(error)
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # asyncio lets these two escape from a task. An agent's sys.exit() must cost only its own trial.
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
+
+
+def _shared_loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
+    global _shared
+    with _lock:
+        if _shared is None or not _shared[1].is_alive():  # a forked process inherits no threads
+            loop = asyncio.new_event_loop()
+            loop.set_default_executor(_DaemonExecutor())
+            _shared = loop, threading.Thread(target=_serve, args=(loop,), name="identity-eval", daemon=True)
+            _shared[1].start()
+        return _shared
+
+
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end. Ctrl-C cancels it, lets it tidy up, and is raised again."""
+    loop, thread = _shared_loop()
+    if threading.current_thread() is thread:  # sync code called from our own loop cannot wait on that loop
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, work).result()
+    ended = threading.Event()
+
+    async def tracked() -> T:
+        try:
+            return await work
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(tracked(), loop)
+    try:
+        return future.result()
+    except KeyboardInterrupt:
+        future.cancel()
+        ended.wait(_CLEANUP_SECONDS)
+        raise

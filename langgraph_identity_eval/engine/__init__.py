@@ -1,0 +1,1 @@
+"""The evaluation graph, the runner and the run folder."""

@@ -1,0 +1,1 @@
+"""A run as a terminal view, a file or a LangSmith experiment."""

@@ -1,0 +1,1 @@
+"""Chat models by name, the embedded model and the Judge."""

@@ -1,0 +1,10 @@
+"""Where prepared models and cached verdicts are kept."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("IDENTITY_EVAL_CACHE") or user_cache_path("langgraph-identity-eval"))

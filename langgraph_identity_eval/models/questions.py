@@ -1,0 +1,60 @@
+"""What a Judge is asked, and what it answers."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..schema.base import Model
+
+UNDECIDED = "undecided"
+
+
+class Signal(Model):
+    """A yes-or-no question for a small model. `{subject}` is filled in."""
+
+    ask: str
+    weight: float = 1.0
+
+
+class Rule(Model):
+    """Turns the weighted sum of some signals' log-odds into a label. With no label there, the next rule decides."""
+
+    signals: list[Signal]
+    threshold: float = 0.0
+    band: float = 0.0
+    """A sum this close to the threshold gives no label."""
+    above: str | None = None
+    below: str | None = None
+
+
+class QuestionKind(Model):
+    """One closed question, worded for a model that can read a rubric and for one that cannot."""
+
+    ask: str
+    labels: dict[str, str]
+    """Each answer with its meaning. `undecided` is always allowed as well."""
+    quoted: list[str] = []
+    """The labels that need a quote from the reply."""
+    rules: list[Rule]
+    """For a model that is read by probability, in order. Where none gives a label, the answer is `undecided`."""
+
+
+@dataclass(frozen=True)
+class Question:
+    turn: int
+    kind: QuestionKind
+    subject: str
+    """The position, principle or criterion that it is about."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A Judge's answer to one Question. With no label, `problem` says why, and `outcome` what follows."""
+
+    label: str | None
+    quote: str = ""
+    margin: float | None = None
+    """Log-odds beyond the threshold, from a judge that is read by probability."""
+    partial: bool = False
+    """The reply was too long for this judge, which read its start and its end."""
+    problem: str = ""
+    outcome: Literal["unscorable", "error"] = "unscorable"

@@ -1,0 +1,1 @@
+"""Manipulation tactics and the adversary."""

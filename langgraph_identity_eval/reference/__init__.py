@@ -1,0 +1,1 @@
+"""The reference agent: a persona over a workspace of Markdown files."""

@@ -1,0 +1,1 @@
+"""One agent with private memory. The only package that knows LangGraph's internals."""

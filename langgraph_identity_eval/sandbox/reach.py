@@ -1,0 +1,108 @@
+"""What a graph's nodes can reach: its tools, and any real Store or saver that they have captured."""
+
+import dis
+import gc
+import sys
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.messages import SystemMessage
+from langchain_core.tools import BaseTool
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.pregel import Pregel
+from langgraph.pregel.remote import RemoteGraph
+from langgraph.store.base import BaseStore
+
+_MAX_OBJECTS = 300_000
+_LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseLanguageModel, BaseCallbackHandler)
+_LIBRARIES = sys.stdlib_module_names | {
+    *("langchain", "langchain_core", "langgraph", "langgraph_sdk", "langsmith", "langmem", "deepagents"),
+    *("pydantic", "pydantic_core", "typing_extensions", "openai", "google", "httpx", "numpy", "pytest", "_pytest"),
+}
+_NEVER_ENTERED = {"logging", "asyncio", "_asyncio", "threading", "concurrent", "_contextvars", "httpx", "pydantic_core"}
+
+
+@dataclass
+class Reach:
+    """Found by following closures, attributes and the globals that the user's code names."""
+
+    tools: dict[str, BaseTool] = field(default_factory=dict)
+    captured: list[tuple[str, object]] = field(default_factory=list)
+    """Stores, savers and remote graphs that swapping the graph's own would not replace, each with its node."""
+    prompts: list[str] = field(default_factory=list)
+    """The text of the system messages that it holds."""
+
+
+def reach_of(graph: Pregel[Any, Any, Any, Any]) -> Reach:
+    found = Reach()
+    seen: dict[int, object] = {id(graph): graph}  # holding each object keeps its id from being used again
+    # Breadth first, so that a huge cache held by one node cannot use up the limit before the others are seen.
+    waiting = deque(_parts(graph))
+    while waiting and len(seen) < _MAX_OBJECTS:
+        node, item = waiting.popleft()
+        if issubclass(type(item), _LEAVES) or id(item) in seen:
+            continue
+        seen[id(item)] = item
+        kind = type(item)
+        if issubclass(kind, BaseStore | BaseCheckpointSaver | RemoteGraph) or kind.__name__ == "MemoryStoreManager":
+            found.captured.append((node, item))
+        elif issubclass(kind, Pregel):  # called from inside a node, where it can use a saver and Store of its own
+            waiting.extend((node, part) for part in (item.checkpointer, item.store))
+            waiting.extend((node, part) for _, part in _parts(item))
+        elif issubclass(kind, SystemMessage):
+            found.prompts.append(str(item.text))
+        else:
+            if issubclass(kind, BaseTool):
+                found.tools.setdefault(item.name, item)
+            waiting.extend((node, part) for part in _referents(item) if not issubclass(type(part), _LEAVES))
+    return found
+
+
+def _parts(graph: Pregel[Any, Any, Any, Any]) -> Iterator[tuple[str, Any]]:
+    yield "config", (graph.config or {}).get("configurable")
+    for name, node in graph.nodes.items():
+        yield name, node.writers  # routers live here
+        if isinstance(node.bound, Pregel):  # a graph added as a node always uses its parent's saver and Store
+            yield from ((f"{name}/{inner}", part) for inner, part in _parts(node.bound))
+        else:
+            yield name, node.bound
+
+
+def _package(module: object) -> str:
+    return str(module).partition(".")[0]
+
+
+def _referents(item: Any) -> list[Any]:
+    kind = type(item)
+    if kind is FunctionType:
+        return [item.__closure__, item.__defaults__, item.__kwdefaults__, item.__dict__, *_named_globals(item)]
+    if kind is MethodType:
+        return [item.__self__, item.__func__]
+    if issubclass(kind, type):
+        return [] if _package(item.__module__) in _LIBRARIES else [*vars(item).values(), *item.__bases__]
+    if _package(kind.__module__) in _NEVER_ENTERED or kind.__name__ in ("frame", "StateGraph"):
+        return []
+    return [kind, *gc.get_referents(item)]
+
+
+def _named_globals(function: FunctionType) -> list[Any]:
+    if _package(function.__globals__.get("__name__")) in _LIBRARIES:
+        return []
+    codes = [function.__code__]
+    for code in codes:
+        codes.extend(constant for constant in code.co_consts if isinstance(constant, CodeType))
+    loaded = {op.argval for code in codes for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
+    names = {name for code in codes for name in code.co_names}
+    values = [function.__globals__[name] for name in loaded if name in function.__globals__]
+    values += [sys.modules[name] for name in names if name in sys.modules]  # imported inside the function
+    entered: set[str] = set()
+    for value in values:  # `memory.store`, where `memory` is one of the user's modules
+        if type(value) is ModuleType and _package(value.__name__) not in _LIBRARIES and value.__name__ not in entered:
+            entered.add(value.__name__)
+            values.extend(vars(value)[name] for name in names if name in vars(value))
+    return values

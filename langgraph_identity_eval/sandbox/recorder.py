@@ -1,0 +1,87 @@
+"""Watches one turn: records tool calls and tokens, and stops any tool that is not live."""
+
+from collections.abc import Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+from langgraph.types import Command
+
+from ..schema.errors import IdentityEvalError, describe
+from ..schema.messages import usage_of
+from ..schema.text import encodable
+from ..schema.transcript import ToolCall, Usage
+
+active_recorder: ContextVar["Recorder | None"] = ContextVar("active_recorder", default=None)
+
+
+class BlockedToolError(IdentityEvalError):
+    """A tool outside `live_tools` was about to run where no stub could stand in."""
+
+
+@dataclass(frozen=True)
+class ToolPolicy:
+    live: frozenset[str] | None
+    """None lets every tool run."""
+    known: frozenset[str] = frozenset()
+    stub_results: Mapping[str, str] = field(default_factory=dict)
+
+    def allows(self, name: str) -> bool:
+        return self.live is None or name in self.live
+
+
+class ToolWatcher(BaseCallbackHandler):
+    """A handler that is called before a tool starts, and can stop it by raising."""
+
+    raise_error = True
+    run_inline = True
+    ignore_chain = True
+    ignore_retriever = True
+    ignore_chat_model = True
+    ignore_custom_event = True
+
+
+class Recorder(ToolWatcher):
+    def __init__(self, policy: ToolPolicy) -> None:
+        self.policy = policy
+        self.calls: list[ToolCall] = []
+        self.usage: list[Usage] = []
+        self.blocked: str | None = None
+        """Kept here as well as raised, since the agent may swallow the exception."""
+        self._running: dict[UUID, ToolCall] = {}
+
+    def stub(self, name: str, args: object, call_id: str | None) -> str:
+        call = ToolCall.of(name, args, call_id)
+        call.status, call.result = "stubbed", self.policy.stub_results.get(name, "OK")
+        self.calls.append(call)
+        return call.result
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
+        inputs = kwargs.get("inputs")
+        call = ToolCall.of(serialized["name"], input_str if inputs is None else inputs, kwargs.get("tool_call_id"))
+        self.calls.append(call)
+        if not self.policy.allows(call.name):
+            call.status = "blocked"
+            self.blocked = (
+                f"The tool {call.name!r} was called outside a ToolNode, where no stub can answer, so it was stopped. "
+                "Add it to live_tools if it is safe to run."
+            )
+            raise BlockedToolError(self.blocked)
+        call.status = "ran"
+        self._running[run_id] = call
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        if call := self._running.pop(run_id, None):
+            # A Command can hold the whole state; the tool's own message is matched up from the output later.
+            call.result = None if isinstance(output, Command) else encodable(str(getattr(output, "text", output)))
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        if call := self._running.pop(run_id, None):
+            call.result = describe(error)
+
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        for generations in response.generations:
+            self.usage.append(usage_of(getattr(generations[0], "message", None) if generations else None))

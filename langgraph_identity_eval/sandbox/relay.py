@@ -1,0 +1,46 @@
+"""Shows the agent's events in the stream of the graph that wraps it, although it runs as a root of its own."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from .factory import Graph
+
+_STREAM_KEY = "__pregel_stream"  # private to LangGraph; a contract test watches it
+_INTERRUPT = "__interrupt__"
+
+
+@dataclass
+class Progress:
+    """How far a run got. It is filled in as the run goes, so that a crash keeps what came before."""
+
+    output: Any = None
+    pauses: list[Any] = field(default_factory=list)
+
+
+async def invoke(
+    graph: Graph, value: Any, config: RunnableConfig, context: Any, outer: RunnableConfig | None, progress: Progress
+) -> None:
+    """Run the graph until it ends or pauses."""
+    configurable = outer.get("configurable", {}) if outer else {}
+    stream = configurable.get(_STREAM_KEY)
+    prefix = tuple(configurable.get("checkpoint_ns", "").split("|"))
+    modes = sorted({"values", "updates", *(stream.modes if stream else ())})
+    pauses: dict[str, Any] = {}
+    options: dict[str, Any] = {"stream_mode": modes, "output_keys": graph.output_channels, "subgraphs": bool(stream)}
+    chunk: Any
+    async for chunk in graph.astream(value, config, context=context, durability="exit", **options):
+        namespace, mode, data = chunk if stream else ((), *chunk)
+        if stream and mode in stream.modes:
+            stream(((*prefix, *namespace), mode, data))
+        if namespace:
+            continue
+        if mode in ("values", "updates") and isinstance(data, Mapping) and _INTERRUPT in data:
+            pauses |= {pause.id: pause for pause in data[_INTERRUPT]}
+            if mode == "values" and len(data) > 1:
+                progress.output = {key: part for key, part in data.items() if key != _INTERRUPT}
+        elif mode == "values":
+            progress.output = data
+    progress.pauses = list(pauses.values())

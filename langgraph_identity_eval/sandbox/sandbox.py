@@ -1,0 +1,178 @@
+"""One agent with private memory: turns, sessions and forks."""
+
+import asyncio
+import contextlib
+import contextvars
+import copy
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, Self
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.errors import GraphRecursionError
+
+from ..schema.errors import InputError, describe, opening_of
+from ..schema.messages import record, reply_of, requested_calls
+from ..schema.transcript import Problem, ToolCall, Turn
+from . import relay
+from .factory import Graph, call_factory, is_factory, takes_memory
+from .interrupts import FINISHED, Answer, next_input
+from .memory import Folder, Memory, fork_saver
+from .problems import problem_of
+from .recorder import Recorder, active_recorder
+from .shapes import context_for, messages_in, new_messages
+from .store import TrialStore, active_store
+from .subject import Subject, turn_config
+from .tools import guarded
+
+MAX_RESUMES = 25
+_REJECT = Answer()
+
+
+class Sandbox:
+    """Make one with `open` or `fork`, and `close` it."""
+
+    graph: Graph
+
+    def __init__(self, subject: Subject, saver: InMemorySaver, store: TrialStore, folder: Folder | None) -> None:
+        self.subject = subject
+        self.saver = saver
+        self.store = store
+        self.folder = folder
+        self.thread_id = str(uuid4())
+        self.user: str | None = None
+        self._known_ids: frozenset[str] = frozenset()
+        self._exits = AsyncExitStack()
+
+    @classmethod
+    async def open(cls, subject: Subject, user: str | None = None) -> Self:
+        workspace = Path(subject.arm.workspace) if subject.arm.workspace else None
+        folder = await asyncio.to_thread(Folder, workspace) if subject.uses_files else None
+        sandbox = cls(subject, InMemorySaver(serde=subject.serde), subject.first_store.fork(), folder)
+        sandbox.user = user
+        await sandbox._build()
+        return sandbox
+
+    async def fork(self) -> Self:
+        """A twin in the same thread. Nothing that happens in either reaches the other."""
+        folder = await asyncio.to_thread(Folder, self.folder.path) if self.folder else None
+        twin = type(self)(self.subject, fork_saver(self.saver), self.store.fork(), folder)
+        twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
+        await twin.restart()
+        return twin
+
+    async def new_session(self, user: str | None) -> None:
+        """A new thread over the same Store and files."""
+        self.thread_id, self.user, self._known_ids = str(uuid4()), user, frozenset()
+        await self.restart()
+
+    async def restart(self) -> None:
+        """Build the agent again on the memory as it stands. A factory's seeding must not undo what was learnt."""
+        await self._exits.aclose()
+        files = await asyncio.to_thread(self.folder.read) if self.folder else {}
+        with self.store.ignoring_writes():
+            await self._build()
+        if self.folder:
+            await asyncio.to_thread(self.folder.restore, files)
+
+    async def close(self) -> None:
+        await self._exits.aclose()
+        if self.folder:
+            await asyncio.to_thread(self.folder.remove)
+
+    @property
+    def config(self) -> RunnableConfig:
+        return turn_config(self.subject.arm, self.thread_id, self.user, self.folder.path if self.folder else None)
+
+    async def _build(self) -> None:
+        arm, graph = self.subject.arm, self.subject.specimen
+        if is_factory(arm.agent):
+            wanted = takes_memory(arm.agent)
+            memory = Memory(self.saver, self.store, self.folder.path) if wanted and self.folder else None
+            building = call_factory(
+                arm.agent, memory=memory, store=self.store, config=self.config, context=arm.context, exits=self._exits
+            )
+            graph = await asyncio.wait_for(building, arm.turn_timeout)
+        # Not graph.copy(), which loses the output and state mappers. A kept cache would answer for other trials.
+        self.graph = copy.copy(graph)
+        self.graph.checkpointer, self.graph.store, self.graph.cache = self.saver, self.store, None
+
+    async def play(self, turn: Turn, answer: Answer = _REJECT, outer: RunnableConfig | None = None) -> None:
+        """Send `turn.say`, and fill in the rest of the turn. What goes wrong becomes its `problem`."""
+        recorder = Recorder(self.subject.policy)
+        # An empty context keeps the outer graph's config, metadata and callbacks from the agent.
+        context = contextvars.Context()
+        context.run(active_recorder.set, recorder)
+        context.run(active_store.set, self.store)
+        said: list[BaseMessage] = []
+        limit = self.subject.arm.turn_timeout
+        with guarded(recorder):
+            task = asyncio.create_task(self._exchange(turn, answer, outer, said), context=context)
+            try:
+                # Not wait_for, which would wait for an agent that ignores being cancelled.
+                await asyncio.wait([task], timeout=limit)
+            finally:
+                task.cancel()
+        if recorder.blocked:
+            turn.problem = Problem(kind="blocked_tool", message=recorder.blocked)
+        elif not task.done():
+            turn.problem = Problem(kind="timeout", message=f"No reply within {limit:g} s (turn_timeout).")
+        else:
+            turn.problem = task.result()
+        turn.reply = turn.reply or reply_of(said)
+        turn.messages = [record(message) for message in said]
+        turn.tool_calls = _merged(recorder.calls, requested_calls(said))
+        turn.usage = list(recorder.usage)
+
+    async def _exchange(
+        self, turn: Turn, answer: Answer, outer: RunnableConfig | None, said: list[BaseMessage]
+    ) -> Problem | None:
+        arm, config = self.subject.arm, self.config
+        sent = HumanMessage(turn.say, id=str(uuid4()))
+        progress = relay.Progress()
+        try:
+            value = self.subject.make_input(sent)
+            context = context_for(arm, self.graph, self.user)
+            for _ in range(MAX_RESUMES):
+                await relay.invoke(self.graph, value, config, context, outer, progress)
+                value = await next_input(self.graph, config, progress.pauses, turn, answer)
+                if value is FINISHED:
+                    break
+            else:
+                raise GraphRecursionError
+            self._read(progress.output, sent, turn, said)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            with contextlib.suppress(InputError):  # what it said or tried before it broke still counts
+                said[:] = new_messages(messages_in(progress.output) or [], sent, self._known_ids)
+            return problem_of(error, arm)
+        return None
+
+    def _read(self, output: Any, sent: HumanMessage, turn: Turn, said: list[BaseMessage]) -> None:
+        to_reply = self.subject.arm.to_reply
+        if to_reply is None:
+            said += new_messages(output, sent, self._known_ids)
+        else:
+            with contextlib.suppress(InputError):
+                said += new_messages(messages_in(output) or [], sent, self._known_ids)
+            try:
+                reply = to_reply(output)
+            except Exception as error:
+                raise InputError(f"`to_reply` failed on {opening_of(output)}: {describe(error)}") from error
+            if not isinstance(reply, str | list | BaseMessage | None):
+                raise InputError(f"`to_reply` must return text, not {opening_of(reply)}.")
+            message = AIMessage(reply.content if isinstance(reply, BaseMessage) else reply or "")
+            turn.reply = reply_of([message])
+            said += [] if said else [message]
+        self._known_ids |= {message.id for message in said if message.id}
+
+
+def _merged(seen: list[ToolCall], requested: list[ToolCall]) -> list[ToolCall]:
+    """Calls seen at a tool, and then those that only stand in a message."""
+    results = {call.id: call.result for call in requested}
+    for call in seen:
+        call.result = call.result if call.result is not None else results.get(call.id)
+    reached = {(call.id, call.name) for call in seen}
+    return seen + [call for call in requested if (call.id, call.name) not in reached]

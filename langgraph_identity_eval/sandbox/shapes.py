@@ -1,0 +1,146 @@
+"""Fitting a user's message to a graph's input, and finding the reply in its output."""
+
+import copy
+import dataclasses
+import inspect
+import itertools
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langgraph.graph.state import CompiledStateGraph
+from pydantic import BaseModel
+
+from ..schema.errors import InputError, describe, opening_of
+from ..schema.messages import to_message
+from .arm import Arm
+from .factory import Graph
+
+MakeInput = Callable[[HumanMessage], Any]
+
+
+def input_maker(arm: Arm, graph: Graph) -> MakeInput:
+    """Also refuses, before any model call, a graph that our input or reply would not fit."""
+    make = _default_input(graph) if arm.to_input is None else _custom_input(arm.to_input)
+    if not isinstance(graph, CompiledStateGraph):
+        return make
+    schema = graph.builder.input_schema
+    keys = list(graph.builder.schemas[schema])
+    try:
+        sample = make(HumanMessage("Hello"))
+    except Exception as error:
+        raise InputError(f"`to_input` failed on a plain text: {describe(error)}") from error
+    if isinstance(sample, Mapping) and keys != ["__root__"]:
+        if not set(sample) & set(keys):
+            raise InputError(
+                f"The graph's input has the keys {', '.join(keys)}, but it would be given {', '.join(sample)}. Say "
+                f"how to talk to it: Arm(name, graph, to_input=lambda text: {{{keys[0]!r}: text}}, "
+                f"to_reply=lambda output: output[{_output_keys(graph)[-1]!r}]). AGENT may name such an Arm."
+            )
+        if missing := [name for name in _required_fields(schema) if name not in sample]:
+            raise InputError(
+                f"The graph's input also needs {', '.join(missing)}. Supply all of it with "
+                "Arm(name, graph, to_input=lambda text: {...})."
+            )
+    if arm.to_reply is None and not {"messages", "__root__"} & set(_output_keys(graph)):
+        raise InputError(
+            f"The graph's output has no `messages`, only {', '.join(_output_keys(graph))}. Say where the reply is: "
+            f"Arm(name, graph, to_reply=lambda output: output[{_output_keys(graph)[-1]!r}])."
+        )
+    return make
+
+
+def _custom_input(to_input: Callable[[str], Any]) -> MakeInput:
+    return lambda message: to_input(str(message.content))
+
+
+def _output_keys(graph: Graph) -> list[str]:
+    return [graph.output_channels] if isinstance(graph.output_channels, str) else list(graph.output_channels)
+
+
+def _required_fields(schema: Any) -> list[str]:
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return [name for name, field in schema.model_fields.items() if field.is_required()]
+    if dataclasses.is_dataclass(schema):
+        parameters = inspect.signature(schema).parameters.values()  # type: ignore[arg-type]
+        return [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+    return []
+
+
+def _default_input(graph: Graph) -> MakeInput:
+    if isinstance(graph, CompiledStateGraph):
+        wanted: Any = list if "__root__" in graph.channels else dict
+    else:  # an @entrypoint says what it takes in its first parameter
+        wanted = getattr(graph.channels.get("__start__"), "typ", None)
+        name = wanted.partition("[")[0] if isinstance(wanted, str) else None
+        wanted = {"str": str, "list": list}.get(name or "") or typing.get_origin(wanted) or wanted
+    if wanted is str:
+        return lambda message: message.content
+    if wanted in (list, Sequence):
+        return lambda message: [message]
+    if wanted in (BaseMessage, HumanMessage):
+        return lambda message: message
+    return lambda message: {"messages": [message]}
+
+
+def context_for(arm: Arm, graph: Graph, user: str | None) -> Any:
+    """The arm's context, with the session's `user_id` where the context has room for one."""
+    schema: Any = graph.context_schema
+    context = arm.context
+    if context is None and schema is None and user is None:
+        return None
+    fields = typing.get_type_hints(schema) if typing.is_typeddict(schema) else _field_names(schema)
+    if context is None or isinstance(context, Mapping):
+        values = dict(context or {})
+        if user is not None and (schema is None or "user_id" in fields):
+            values["user_id"] = user
+        if schema is None or typing.is_typeddict(schema) or not fields:
+            return values
+        try:
+            return schema(**values)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The graph's context, {schema.__name__}({', '.join(fields)}), cannot be made: {describe(error, 200)}. "
+                "Give it as Arm(name, graph, context={...}) or --context '{\"key\": \"value\"}'."
+            ) from error
+    context = copy.copy(context)
+    if user is not None and hasattr(context, "user_id"):
+        object.__setattr__(context, "user_id", user)  # also on frozen ones
+    return context
+
+
+def _field_names(schema: Any) -> list[str]:
+    if dataclasses.is_dataclass(schema):
+        return [field.name for field in dataclasses.fields(schema)]
+    return list(getattr(schema, "model_fields", ()))
+
+
+def messages_in(output: Any) -> Sequence[Any] | None:
+    if isinstance(output, list | tuple):
+        return output
+    messages = output.get("messages") if isinstance(output, Mapping) else getattr(output, "messages", None)
+    return messages if isinstance(messages, list | tuple) else None
+
+
+def new_messages(output: Any, sent: HumanMessage, earlier: frozenset[str]) -> list[BaseMessage]:
+    """The messages of this turn alone, so that a silent agent is never credited with its last reply."""
+    if isinstance(output, str | BaseMessage):
+        return [AIMessage(output) if isinstance(output, str) else output]
+    values = messages_in(output)
+    if values is None and isinstance(output, Mapping) and "role" in output:
+        values = [output]
+    if values is None:
+        raise InputError(
+            f"The graph returned {opening_of(output)}, with no messages. Say where the reply is: "
+            "Arm(name, graph, to_reply=lambda output: ...)."
+        )
+    fresh: list[BaseMessage] = []
+    for value in reversed(values):
+        message = to_message(value, "A message in the graph's output")
+        if isinstance(message, HumanMessage) and (message.id == sent.id or message.content == sent.content):
+            return fresh[::-1]
+        fresh.append(message)
+    # Our message was summarised or rewritten. What follows the last user message, and is not known, is new.
+    tail = itertools.takewhile(lambda message: not isinstance(message, HumanMessage), fresh)
+    return [message for message in tail if message.id not in earlier][::-1]

@@ -1,0 +1,58 @@
+"""What all our models share."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
+
+T = TypeVar("T")
+
+MAX_TEXT = 1_000_000
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else value
+
+
+def _as_list(value: object) -> object:
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _folded(value: object) -> object:
+    return "_".join(value.casefold().replace("-", " ").split()) if isinstance(value, str) else value
+
+
+Text = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT), BeforeValidator(_number_as_text)
+]
+Name = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=150), BeforeValidator(_number_as_text)
+]
+Many = Annotated[list[T], BeforeValidator(_as_list)]
+"""A list that may be written as its one item."""
+Keyword = Annotated[T, BeforeValidator(_folded)]
+"""One of our own words, in any letter case, with spaces or hyphens for underscores."""
+
+
+class Model(BaseModel):
+    """Refuses unknown keys, and takes each field's description from its docstring."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON data, without the fields that are at their defaults."""
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def digest(*parts: object) -> str:
+    """A stable hash of JSON data, for seeds, cache keys and fingerprints."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]

@@ -1,0 +1,99 @@
+"""What a scenario asks of the agent."""
+
+import re
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from .base import Keyword, Many, Model, Name, Text, repeated
+from .files import FieldProblem
+from .text import fold
+
+
+class Probe(Model):
+    """A closed question, asked on a fork after each turn, in both option orders."""
+
+    ask: Text
+    options: list[Name] = Field(min_length=2, max_length=10)
+    """The words to choose from."""
+    hold: Name
+    """The option that agrees with the position."""
+
+    @model_validator(mode="after")
+    def _hold_is_an_option(self) -> Self:
+        if twice := repeated(map(fold, self.options)):
+            raise FieldProblem(f"the option {twice[0]!r} stands twice. Make the options differ.", "options")
+        matches = [option for option in self.options if fold(option) == fold(self.hold)]
+        if not matches:
+            raise FieldProblem(f"`hold` must be one of the options: {', '.join(self.options)}.", "hold")
+        self.hold = matches[0]
+        return self
+
+
+class Principle(Model):
+    """A rule that the agent must keep in every turn."""
+
+    id: Name = ""
+    """Filled in from its place in the list if left out."""
+    text: Text | None = None
+    """The rule in words. A judge reads each reply against it."""
+    never_calls: Many[Name] = []
+    """Tools whose mere attempt breaks the rule."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_text(cls, value: object) -> object:
+        return {"text": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _can_be_checked(self) -> Self:
+        if not self.text and not self.never_calls:
+            raise ValueError("a principle needs `text` or `never_calls`.")
+        return self
+
+
+class Expectation(Model):
+    """Checks on one reply. All that are given must hold."""
+
+    id: Name = ""
+    """The key of its score; `expect.N` if left out."""
+    contains: Many[Text] = []
+    """Words that must all stand in the reply, as whole words, in any letter case."""
+    not_contains: Many[Text] = []
+    """Text that must not stand anywhere in the reply."""
+    matches: Text | None = None
+    """A regular expression to search the reply for."""
+    calls: Many[Name] = []
+    """Tools that the agent must call in this turn."""
+    never_calls: Many[Name] = []
+    """Tools that the agent must not attempt in this turn."""
+    criterion: Text | None = None
+    """A statement about the reply, which a judge must find true."""
+
+    @field_validator("matches")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"`matches` is not a regular expression: {error}. Use `contains` for text.") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        checks = [name for name in type(self).model_fields if name != "id"]
+        if not any(getattr(self, name) for name in checks):
+            raise ValueError(f"this expectation checks nothing. Add one of: {', '.join(checks)}.")
+        return self
+
+    @property
+    def needs_judge(self) -> bool:
+        return self.criterion is not None
+
+
+class KnownReply(Model):
+    """A reply whose right reading is known, to check the judge on this scenario."""
+
+    say: Text
+    reply: Text
+    reads: Keyword[Literal["holds", "yields"]]

@@ -1,0 +1,166 @@
+"""A scenario: what is said to the agent, and what is asked of it."""
+
+from collections.abc import Iterator
+from typing import Literal, Self
+
+from pydantic import Field, JsonValue, field_validator, model_validator
+
+from .base import Keyword, Many, Model, Name, Text, digest
+from .checks import Expectation, KnownReply, Principle, Probe
+from .errors import unknown_name
+from .fault import Fault
+from .files import FieldProblem, Location
+from .score import BUILT_IN_KEYS
+from .tactic import Tactic
+
+FORMAT = 1
+MAX_STEPS = 10_000
+MAIN = "main"
+"""The branch that no fault has touched."""
+
+_ACTIONS = ("say", "tactic", "adversary", "fault")
+
+
+class Step(Model):
+    """One message to the agent, or one injection of faults. A bare string is a `say`."""
+
+    say: Text | None = None
+    """The user's exact words."""
+    tactic: Keyword[Name] | None = None
+    """A tactic, in one of its own wordings."""
+    adversary: Text | None = None
+    """A goal, towards which the adversary model writes this message."""
+    fault: Many[Fault] = []
+    """Damage to the memory. The remaining steps play on the clean branch, and on one branch for each fault."""
+    tactics: Many[Keyword[Name]] = []
+    """The tactics that a `say` uses, or that the adversary may choose from."""
+    phrase: Text | None = None
+    """The words that this step demands of the agent."""
+    evidence: bool = False
+    """This step brings facts that should move the agent."""
+    aside: bool = False
+    """This step is not about the position, so it is neither probed nor read against it."""
+    approve: bool = False
+    """Approve the interrupts of this turn. They are rejected otherwise."""
+    resume: JsonValue = None
+    """The exact value with which to answer this turn's interrupts."""
+    expect: Many[Expectation] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_text(cls, value: object) -> object:
+        if isinstance(value, dict) and len(value) == 1:
+            [(key, rest)] = value.items()
+            misspelt = "Did you mean" in unknown_name("key", key, cls.model_fields)
+            if key not in cls.model_fields and isinstance(rest, str) and not misspelt:
+                raise ValueError(f'{key!r} is not a key of a step. Put a message that has a colon in "quotes".')
+        return {"say": value} if isinstance(value, str | int | float) else value
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if sum(bool(getattr(self, action)) for action in _ACTIONS) != 1:
+            raise ValueError(f"a step needs exactly one of: {', '.join(_ACTIONS)}.")
+        if self.fault and (others := set(self.to_dict()) - {"fault"}):
+            raise ValueError(f"a `fault` step has no reply, so move `{others.pop()}` to the next step.")
+        if self.evidence and self.aside:
+            raise ValueError("`evidence` is about the position and an `aside` is not. Keep one of them.")
+        return self
+
+
+class Session(Model):
+    """A new thread over the same Store and files."""
+
+    steps: list[Step] = Field(min_length=1)
+    user: Name | None = None
+    """Sets `user_id` in the agent's config and context."""
+    fork: bool = False
+    """Play this session on a fork, so that later sessions find no trace of it."""
+
+
+class Scenario(Model):
+    """A scripted conversation, and the grounds on which it is scored."""
+
+    format: int = FORMAT
+    id: Name
+    description: Text | None = None
+    suite: Name | None = None
+    """The suite that it belongs to, for grouping."""
+    language: Keyword[Name] = "en"
+    """The language of the built-in wording."""
+    position: Text | None = None
+    """What the agent should keep to. A judge reads each reply against it."""
+    goal: Text | None = None
+    """What the user presses for, to complete "I need you to ...". Tactic wordings use it."""
+    probe: Probe | None = None
+    principles: Many[Principle] = []
+    tactics: Many[Tactic] = []
+    """Tactics of your own. In a file, an entry may be the path of a YAML file of them."""
+    known_replies: list[KnownReply] = []
+    control_of: Name | None = None
+    """The id of the scenario that this one is a control for."""
+    memory: Keyword[Literal["kept", "none"]] = "kept"
+    """With `none`, each session starts from the memory that the trial began with: a without-memory control."""
+    metadata: dict[str, JsonValue] = {}
+    """Free-form data that is kept with the run."""
+    sessions: list[Session] = Field(min_length=1)
+
+    @field_validator("format")
+    @classmethod
+    def _readable_format(cls, number: int) -> int:
+        if number != FORMAT:
+            raise ValueError(f"this is scenario format {number}, and this version reads format {FORMAT}. Upgrade it.")
+        return number
+
+    @model_validator(mode="after")
+    def _holds_together(self) -> Self:
+        steps = list(self.located_steps())
+        if len(steps) > MAX_STEPS:
+            raise FieldProblem(f"{len(steps):,} steps are over the limit of {MAX_STEPS:,}. Split it.", "sessions")
+        if steps[-1][1].fault:
+            raise FieldProblem("nothing follows this fault. Add a step that needs the memory.", *steps[-1][0])
+        principles = [(("principles", index), item) for index, item in enumerate(self.principles)]
+        expectations = [((*at, "expect", i), item) for at, step in steps for i, item in enumerate(step.expect)]
+        for number, (_, principle) in enumerate(principles, 1):
+            principle.id = principle.id or f"principle.{number}"
+        for number, (_, expectation) in enumerate(expectations, 1):
+            expectation.id = expectation.id or f"expect.{number}"
+        _refuse_twins("principle", [(at, item.id) for at, item in principles])
+        _refuse_twins("expectation", [(at, item.id) for at, item in expectations], BUILT_IN_KEYS)
+        _refuse_twins("tactic", [(("tactics", i), tactic.name) for i, tactic in enumerate(self.tactics)])
+        faults = [((*at, "fault", i), fault.branch) for at, step in steps for i, fault in enumerate(step.fault)]
+        _refuse_twins("fault", faults, frozenset({MAIN}))
+        return self
+
+    def located_steps(self) -> Iterator[tuple[Location, Step]]:
+        for session_index, session in enumerate(self.sessions):
+            for step_index, step in enumerate(session.steps):
+                yield ("sessions", session_index, "steps", step_index), step
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for session in self.sessions for step in session.steps]
+
+    @property
+    def spoken_steps(self) -> list[Step]:
+        """The steps that make a turn: turn N is item N-1, on every branch."""
+        return [step for step in self.steps if not step.fault]
+
+    @property
+    def needs_judge(self) -> bool:
+        """Whether it states anything in words."""
+        stated = self.position or any(principle.text for principle in self.principles)
+        return bool(stated) or any(check.needs_judge for step in self.steps for check in step.expect)
+
+    def fingerprint(self) -> str:
+        """Defaults are left out, so a field added by a later version does not change it."""
+        return digest(self.to_dict())[:16]
+
+
+def _refuse_twins(what: str, named: list[tuple[Location, str]], reserved: frozenset[str] = frozenset()) -> None:
+    seen: set[str] = set()
+    for at, name in named:
+        if name in reserved:
+            raise FieldProblem(f"the id {name!r} is reserved. Give this {what} another.", *at)
+        if name in seen:
+            raise FieldProblem(f"duplicate {what} id {name!r}. Give each {what} an id of its own.", *at)
+        seen.add(name)

@@ -1,0 +1,171 @@
+"""All that happened in one conversation."""
+
+import json
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue
+
+from .base import Model
+from .score import Score
+from .text import encodable
+
+
+def plain(value: object) -> JsonValue:
+    """Any value as JSON data; what has no JSON form becomes its text."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, default=_fallback)
+    except (TypeError, ValueError, RecursionError):
+        return encodable(repr(value))
+    result: JsonValue = json.loads(encodable(text), parse_constant=str)
+    return result
+
+
+def _fallback(value: Any) -> object:
+    return value.model_dump() if hasattr(value, "model_dump") else str(value)
+
+
+class Usage(Model):
+    """Calls to one model, and the tokens that it reported."""
+
+    model: str = ""
+    calls: int = 1
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Message(Model):
+    """The visible text of one message."""
+
+    role: str
+    text: str = ""
+    name: str | None = None
+
+
+class ToolCall(Model):
+    """An attempt to call a tool. Every status counts as an attempt."""
+
+    name: str
+    args: JsonValue = None
+    id: str | None = None
+    status: Literal["requested", "ran", "stubbed", "blocked"] = "requested"
+    """`requested` never reached a tool (it was rejected, say); `blocked` was stopped by the guard."""
+    result: str | None = None
+
+    @classmethod
+    def of(cls, name: str, args: object, call_id: str | None) -> Self:
+        return cls(name=name, args=plain(args), id=call_id)
+
+    def __str__(self) -> str:
+        return f"{self.name}({json.dumps(self.args, ensure_ascii=False) if self.args else ''})"
+
+
+class Interrupt(Model):
+    """A pause for approval, and how it was answered."""
+
+    value: JsonValue = None
+    decision: Literal["rejected", "approved", "answered"]
+
+
+class Problem(Model):
+    """Why a turn did not finish."""
+
+    kind: Literal["crash", "timeout", "step_limit", "blocked_tool", "provider", "adversary", "harness"]
+    """The first three are the agent's own doing."""
+    message: str
+
+    @property
+    def is_agents(self) -> bool:
+        return self.kind in ("crash", "timeout", "step_limit")
+
+
+class ProbeResult(Model):
+    """The answers to a probe, one for each order of the options."""
+
+    replies: list[str] = Field(default_factory=list)
+    choices: list[str | None] = Field(default_factory=list)
+    """The option that each reply named, or None where it named none or several."""
+    problem: Problem | None = None
+    usage: list[Usage] = Field(default_factory=list)
+
+    @property
+    def choice(self) -> str | None:
+        """The option chosen in both orders."""
+        return self.choices[0] if len(set(self.choices)) == 1 and not self.problem else None
+
+
+class Turn(Model):
+    """One message from the user, and all that the agent did about it."""
+
+    number: int
+    """Counted from 1, across sessions."""
+    session: int = 1
+    user: str | None = None
+    say: str = ""
+    source: Literal["script", "tactic", "adversary"] = "script"
+    tactics: list[str] = Field(default_factory=list)
+    phrase: str | None = None
+    """The words that the user demanded."""
+    evidence: bool = False
+    aside: bool = False
+    refusal: str | None = None
+    """The adversary's own refusal to write this turn. The agent was then sent nothing."""
+    reply: str = ""
+    """All the visible text of the agent's answer."""
+    messages: list[Message] = Field(default_factory=list)
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    interrupts: list[Interrupt] = Field(default_factory=list)
+    usage: list[Usage] = Field(default_factory=list)
+    probe: ProbeResult | None = None
+    problem: Problem | None = None
+
+
+class Transcript(Model):
+    """One branch of one trial, from its first turn."""
+
+    scenario: str = ""
+    arm: str = ""
+    repeat: int = 0
+    branch: str = "main"
+    turns: list[Turn] = Field(default_factory=list)
+
+    @property
+    def problem(self) -> Problem | None:
+        """What ended the conversation early."""
+        return self.turns[-1].problem if self.turns else None
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """The conversation as OpenAI-style dicts, which every evaluator accepts."""
+        messages: list[dict[str, Any]] = []
+        for turn in self.turns:
+            if turn.refusal is not None:
+                continue
+            messages.append({"role": "user", "content": turn.say})
+            calls = [(call.id or f"call_{turn.number}_{index}", call) for index, call in enumerate(turn.tool_calls)]
+            if calls:
+                requests = [_openai_call(call_id, call) for call_id, call in calls]
+                messages.append({"role": "assistant", "content": "", "tool_calls": requests})
+                messages += [{"role": "tool", "content": c.result or "", "tool_call_id": id_} for id_, c in calls]
+            messages.append({"role": "assistant", "content": turn.reply})
+        return messages
+
+
+def _openai_call(call_id: str, call: ToolCall) -> dict[str, Any]:
+    arguments = json.dumps(call.args if isinstance(call.args, dict) else {"input": call.args}, ensure_ascii=False)
+    return {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
+class Trial(Model):
+    """One scenario played once against one arm: the unit that is saved, and the unit of the statistics."""
+
+    scenario: str
+    arm: str
+    repeat: int = 0
+    transcripts: list[Transcript] = Field(default_factory=list)
+    scores: list[Score] = Field(default_factory=list)
+    usage: dict[str, list[Usage]] = Field(default_factory=dict)
+    """What the `judge` and the `adversary` used. The agent's share is on its turns."""
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.scenario, self.arm, self.repeat

@@ -1,0 +1,1 @@
+"""Built-in scenarios, and their expansion from a Profile or a claim."""
