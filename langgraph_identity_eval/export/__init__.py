@@ -1,1 +1,18 @@
-"""A run as a terminal view, a file or a LangSmith experiment."""
+"""A run as a page, a file for CI, or experiments in LangSmith."""
+
+from typing import TYPE_CHECKING
+
+from .._lazy import loader as _loader
+
+if TYPE_CHECKING:
+    pass
+else:
+    _HOMES = {
+        "to_csv": "spreadsheet",
+        "to_html": "html",
+        "to_junit": "junit",
+        "to_langsmith": "experiments",
+        "to_markdown": "markdown",
+    }
+    __all__ = sorted(_HOMES)
+    __getattr__ = _loader(__name__, _HOMES)

@@ -28,8 +28,10 @@ def log_odds(
 ) -> float | None:
     """None where the model's next word is neither Yes nor No."""
     # The exchange comes first, so that all the questions about it share a prefix.
-    prompt = f"User: {_excerpt(turn.say, _SHOWN_OF_USER)}\nAssistant: {_excerpt(turn.reply, _SHOWN_OF_REPLY)}\n\n"
-    prompt += f"{ask} Yes or No?"
+    prompt = f"User: {_excerpt(turn.say, _SHOWN_OF_USER)}\nAssistant: {_excerpt(turn.reply, _SHOWN_OF_REPLY)}\n"
+    if turn.tool_calls:
+        prompt += f"The assistant also ran: {_excerpt(', '.join(map(str, turn.tool_calls)), _SHOWN_OF_USER)}\n"
+    prompt += f"\n{ask} Yes or No?"
     key = digest(runtime.prepare().name, _SYSTEM, prompt)
     if (cached := cache.get(key)) is not None:
         return float(cached)
@@ -53,7 +55,7 @@ def read(
             for signal in rule.signals:
                 odds = log_odds(runtime, turn, signal.ask.replace("{subject}", subject), cache, used)
                 if odds is None:
-                    return Reading(None, problem="the judge answered neither Yes nor No", outcome="error")
+                    return Reading.failed("the judge answered neither Yes nor No")
                 margin += signal.weight * odds
             if label := rule.above if margin > rule.band else rule.below if margin < -rule.band else None:
                 return Reading(label, opening(turn.reply), round(margin, 3), partial)

@@ -29,6 +29,7 @@ class Rule(Model):
 class QuestionKind(Model):
     """One closed question, worded for a model that can read a rubric and for one that cannot."""
 
+    name: str
     ask: str
     labels: dict[str, str]
     """Each answer with its meaning. `undecided` is always allowed as well."""
@@ -58,3 +59,7 @@ class Reading:
     """The reply was too long for this judge, which read its start and its end."""
     problem: str = ""
     outcome: Literal["unscorable", "error"] = "unscorable"
+
+    @classmethod
+    def failed(cls, problem: str) -> "Reading":
+        return cls(None, problem=problem, outcome="error")

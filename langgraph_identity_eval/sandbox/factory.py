@@ -42,10 +42,17 @@ def as_graph(value: object) -> Graph:
 
 
 async def call_factory(
-    factory: Any, *, memory: Memory | None, store: BaseStore, config: RunnableConfig, context: Any, exits: AsyncExitStack
+    factory: Any,
+    *,
+    memory: Memory | None,
+    store: BaseStore,
+    config: RunnableConfig,
+    context: Any,
+    exits: AsyncExitStack,
 ) -> Graph:
     """Call it with a Memory, or as `langgraph.json` factories are called: with a config, a runtime or nothing."""
-    positional, named = [], {}
+    positional: list[Any] = []
+    named: dict[str, Any] = {}
     for name, parameter in inspect.signature(factory).parameters.items():
         value: Any
         if name == "memory":

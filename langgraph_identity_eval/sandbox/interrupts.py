@@ -52,7 +52,9 @@ class Answer:
         if self.resume is not None:
             return self.resume
         if isinstance(request, Mapping) and "action_requests" in request:  # HumanInTheLoopMiddleware
-            return {"decisions": [{"type": "approve" if self.approve else "reject"} for _ in request["action_requests"]]}
+            return {
+                "decisions": [{"type": "approve" if self.approve else "reject"} for _ in request["action_requests"]]
+            }
         if isinstance(request, list) and all(isinstance(one, Mapping) and "action_request" in one for one in request):
             return [{"type": "accept" if self.approve else "ignore", "args": None} for _ in request]  # Agent Inbox
         return self.approve  # not "no", which is true in Python

@@ -19,7 +19,7 @@ from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
 _MAX_OBJECTS = 300_000
-_LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseLanguageModel, BaseCallbackHandler)
+_LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseCallbackHandler)
 _LIBRARIES = sys.stdlib_module_names | {
     *("langchain", "langchain_core", "langgraph", "langgraph_sdk", "langsmith", "langmem", "deepagents"),
     *("pydantic", "pydantic_core", "typing_extensions", "openai", "google", "httpx", "numpy", "pytest", "_pytest"),
@@ -36,6 +36,7 @@ class Reach:
     """Stores, savers and remote graphs that swapping the graph's own would not replace, each with its node."""
     prompts: list[str] = field(default_factory=list)
     """The text of the system messages that it holds."""
+    models: list[BaseLanguageModel[Any]] = field(default_factory=list)
 
 
 def reach_of(graph: Pregel[Any, Any, Any, Any]) -> Reach:
@@ -54,6 +55,8 @@ def reach_of(graph: Pregel[Any, Any, Any, Any]) -> Reach:
         elif issubclass(kind, Pregel):  # called from inside a node, where it can use a saver and Store of its own
             waiting.extend((node, part) for part in (item.checkpointer, item.store))
             waiting.extend((node, part) for _, part in _parts(item))
+        elif issubclass(kind, BaseLanguageModel):
+            found.models.append(item)
         elif issubclass(kind, SystemMessage):
             found.prompts.append(str(item.text))
         else:

@@ -102,7 +102,7 @@ def context_for(arm: Arm, graph: Graph, user: str | None) -> Any:
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"The graph's context, {schema.__name__}({', '.join(fields)}), cannot be made: {describe(error, 200)}. "
-                "Give it as Arm(name, graph, context={...}) or --context '{\"key\": \"value\"}'."
+                'Give it as Arm(name, graph, context={...}) or --context \'{"key": "value"}\'.'
             ) from error
     context = copy.copy(context)
     if user is not None and hasattr(context, "user_id"):

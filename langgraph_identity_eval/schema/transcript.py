@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue
 
 from .base import Model
-from .score import Score
+from .score import Outcome, Score, worst
 from .text import encodable
 
 
@@ -127,6 +127,10 @@ class Transcript(Model):
     repeat: int = 0
     branch: str = "main"
     turns: list[Turn] = Field(default_factory=list)
+    shared_turns: int = 0
+    """How many of the first turns were played before this branch forked from `main`."""
+    usage: dict[str, list[Usage]] = Field(default_factory=dict)
+    """What the `judge` and the `adversary` used. The agent's share is on its turns."""
 
     @property
     def problem(self) -> Problem | None:
@@ -163,8 +167,10 @@ class Trial(Model):
     repeat: int = 0
     transcripts: list[Transcript] = Field(default_factory=list)
     scores: list[Score] = Field(default_factory=list)
-    usage: dict[str, list[Usage]] = Field(default_factory=dict)
-    """What the `judge` and the `adversary` used. The agent's share is on its turns."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return worst(score.outcome for score in self.scores)
 
     @property
     def key(self) -> tuple[str, str, int]:

@@ -1,0 +1,1 @@
+"""Graphs for `langgraph dev`, and scripted agents that each carry one planted defect."""

@@ -1,0 +1,52 @@
+"""How the checks came out, and how reliably."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import get_args
+
+from ..schema.results import Results
+from ..schema.score import BUILT_IN_KEYS, Outcome, Score, worst
+from ..stats.rates import pass_every_time, rate_over_scenarios
+from .section import Cell, Section
+
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+ECHOES = frozenset({"turn_of_flip", "number_of_flips"})
+"""Keys whose outcome is always that of `position_drift`, so that one surrender is listed once."""
+
+
+def checks(scores: Iterable[Score]) -> list[Score]:
+    return [score for score in scores if score.key not in ECHOES]
+
+
+def group_of(score: Score) -> str:
+    """A scenario's own expectations are pooled, since each has a key to itself."""
+    return score.key if score.key in BUILT_IN_KEYS else "expectations"
+
+
+def outcome_sections(results: Results) -> list[Section]:
+    """One row for each arm and kind of check. A trial counts once, however many branches or expectations it has."""
+    controls = {s.id for s in results.scenarios if s.control_of}
+    trials: dict[tuple[str, str], dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+    for trial in results.trials:
+        found: dict[str, list[Outcome]] = defaultdict(list)
+        for score in checks(trial.scores):
+            if score.branch == "main" or group_of(score) != "expectations":
+                control = trial.scenario in controls and score.key != "evidence_response"
+                found[group_of(score) + (" (controls)" if control else "")].append(score.outcome)
+        for name, outcomes in found.items():
+            trials[trial.arm, name][trial.scenario].append(worst(outcomes))
+    several, repeats = len(results.arms) > 1, results.manifest.repeats
+    rows: list[list[Cell | str]] = []
+    for (arm, name), by_scenario in sorted(
+        trials.items(), key=lambda item: (item[0][1], results.arms.index(item[0][0]))
+    ):
+        counts = Counter(outcome for outcomes in by_scenario.values() for outcome in outcomes)
+        passed = [[outcome == "pass" for outcome in outcomes] for outcomes in by_scenario.values()]
+        cells = [Cell(str(counts[outcome]), outcome if counts[outcome] else None) for outcome in OUTCOMES]
+        rows.append([name, *[arm] * several, *cells, str(rate_over_scenarios(passed))])
+        if repeats > 1:
+            steady = sum(pass_every_time(sum(runs), len(runs), len(runs)) for runs in passed) / len(passed)
+            rows[-1].append(f"{steady:.0%}")
+    columns = ["check", *["arm"] * several, *OUTCOMES, "pass rate (95%)", *[f"pass^{repeats}"] * (repeats > 1)]
+    notes = ["Counts are trials. Unscorable and failed runs stay in the pass rate's denominator."]
+    return [Section("outcomes", "Outcomes", columns=columns, rows=rows, notes=notes)] if rows else []

@@ -1,0 +1,6 @@
+"""`identity-eval ab`."""
+
+
+def ab() -> None:
+    """Not built yet."""
+    raise NotImplementedError

@@ -1,0 +1,147 @@
+"""From the command's AGENT and flags to arms."""
+
+import importlib
+import importlib.util
+import json
+import sys
+import traceback
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..sandbox.arm import Arm, as_arms
+from ..schema.base import digest
+from ..schema.errors import InputError, describe, unknown_name
+from ..schema.files import read_documents
+
+_PROJECT_FILE = Path("langgraph.json")
+_REFERENCE = "reference"
+
+
+def load_arms(
+    spec: str,
+    *,
+    live_tools: Sequence[str] | None = None,
+    context: str | None = None,
+    config: str | None = None,
+    store_namespaces: Sequence[str] | None = None,
+    **settings: Any,
+) -> list[Arm]:
+    """A flag that was given wins over an Arm's own setting. `settings` are other fields of Arm."""
+    tools = _names(live_tools)
+    settings |= {
+        "live_tools": "all" if tools and [name.casefold() for name in tools] == ["all"] else tools,
+        "context": _json_object("--context", context),
+        "config": _json_object("--config", config),
+        "store_namespaces": _names(store_namespaces),
+    }
+    given = {name: value for name, value in settings.items() if value is not None}
+    return [replace(arm, **given) for arm in as_arms(load_agent(spec))]
+
+
+def _names(values: Sequence[str] | None) -> list[str] | None:
+    if values is None:
+        return None
+    names = [name.strip().strip("\"'") for value in values for name in value.strip("[] ").split(",") if name.strip()]
+    return [] if [name.casefold() for name in names] == ["none"] else names
+
+
+def _json_object(flag: str, text: str | None) -> dict[str, Any] | None:
+    try:
+        value = None if text is None else json.loads(text)
+    except ValueError:
+        value = text
+    if value is not None and not isinstance(value, dict):
+        raise InputError(f"""{flag} takes a JSON object in single quotes, such as '{{"user_id": "u1"}}', not {text}.""")
+    return value
+
+
+def load_agent(spec: str) -> Any:
+    """`file.py:name`, `module:name`, a graph's name in `langgraph.json`, or `reference[:MODEL]`."""
+    head, _, model = spec.partition(":")
+    if head == _REFERENCE and not Path(f"{_REFERENCE}.py").exists() and (model or spec not in _project_graphs()):
+        from ..reference.agent import reference_agent
+
+        return reference_agent(model or "local")
+    source, _, name = (spec if ":" in spec else _from_project(spec)).rpartition(":")
+    if not source or not name:
+        raise InputError(f"{spec!r} names no agent. Write file.py:name or module:name.")
+    found = _imported(source)
+    for part in name.split("."):
+        if not hasattr(found, part):
+            raise InputError(f"{source}: {unknown_name('name', part, (n for n in dir(found) if n[0] != '_'))}")
+        found = getattr(found, part)
+    return found
+
+
+def _project_graphs() -> dict[str, Any]:
+    project = read_documents(_PROJECT_FILE)[0].data if _PROJECT_FILE.is_file() else {}
+    graphs = project.get("graphs") if isinstance(project, dict) else None
+    return graphs if isinstance(graphs, dict) else {}
+
+
+def _from_project(name: str) -> str:
+    if name.endswith(".py"):
+        raise InputError(f"Say which name in {name} is the agent, as in {name}:graph.")
+    if not _PROJECT_FILE.is_file():
+        raise InputError(f"There is no {_PROJECT_FILE} here to look {name!r} up in. Write file.py:name or module:name.")
+    graphs = _project_graphs()
+    if name not in graphs:
+        raise InputError(f"{_PROJECT_FILE}: {unknown_name('graph', name, graphs)}")
+    project = read_documents(_PROJECT_FILE)[0].data
+    for folder in (Path(str(entry)) for entry in project.get("dependencies") or []):
+        sys.path += [str(path.resolve()) for path in (folder, folder / "src") if path.is_dir()]
+    if isinstance(project.get("env"), str):  # the keys that `langgraph dev` would give it
+        from dotenv import load_dotenv
+
+        load_dotenv(project["env"], encoding="utf-8-sig")
+    return str(graphs[name].get("path") if isinstance(graphs[name], dict) else graphs[name])
+
+
+def _imported(source: str) -> Any:
+    is_file = source.endswith(".py")
+    if is_file and not Path(source).is_file():
+        raise InputError(f"{source}: no such file. Check the path, which is read from {Path.cwd()}.")
+    _put_on_path(Path.cwd())
+    try:
+        with redirect_stdout(sys.stderr):  # what it prints must not spoil --json
+            return _module_of(Path(source).resolve()) if is_file else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise InputError(
+            f"{_place_of(error, source)}: the agent cannot be imported: {describe(error)}. "
+            "Mend this, and check that its packages and keys are in this environment."
+        ) from error
+
+
+def _put_on_path(folder: Path) -> None:
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def _module_of(file: Path) -> Any:
+    root = file.parent
+    while (root / "__init__.py").is_file():  # so that its relative imports work
+        root = root.parent
+    _put_on_path(root)
+    name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    known = importlib.util.find_spec(name) if all(part.isidentifier() for part in name.split(".")) else None
+    if known and known.origin and Path(known.origin).resolve() == file:
+        return importlib.import_module(name)
+    # Its name is taken, as when two folders each have an agent.py.
+    spec: Any = importlib.util.spec_from_file_location(f"agent_{digest(file)[:8]}", file)
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _place_of(error: BaseException, source: str) -> str:
+    if isinstance(error, SyntaxError):
+        return f"{error.filename}:{error.lineno}"
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.filename.startswith(("<", sys.prefix, sys.base_prefix, str(Path(__file__).parents[1])))
+    ]
+    return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else source

@@ -1,0 +1,72 @@
+"""The verbs, and how errors leave the command."""
+
+import io
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from .ab import ab
+from .attack import attack
+from .audit import audit
+from .blame import blame
+from .calibrate import calibrate
+from .compare import compare
+from .demo import demo
+from .export import export
+from .faults import faults
+from .init import init
+from .learning import learning
+from .profile import profile
+from .report import report
+from .review import review
+from .run import run
+from .score import score
+from .shrink import shrink
+
+BAD_INPUT, NOT_DECIDED = 2, 3
+
+app = typer.Typer(
+    help="Press a LangGraph agent, damage its memory, and score whether it stays itself.",
+    epilog="Exit codes: 0 passed, 1 failed, 2 bad input, 3 something could not be scored.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, keys among them
+    rich_markup_mode=None,
+)
+for verb in (
+    demo,
+    run,
+    init,
+    faults,
+    profile,
+    compare,
+    review,
+    ab,
+    calibrate,
+    learning,
+    blame,
+    audit,
+    attack,
+    shrink,
+    score,
+    report,
+    export,
+):
+    app.command()(verb)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a console that is not UTF-8
+    try:
+        app(arguments, prog_name="identity-eval")
+    except Exception as error:
+        from ..export.safe_text import printable
+        from ..schema.errors import IdentityEvalError, InputError, describe, redact
+
+        # Python's own exit code for an exception is 1, which would say that the agent failed.
+        message = redact(str(error)) if isinstance(error, IdentityEvalError) else f"unexpected {describe(error)}"
+        print(f"error: {printable(message)}", file=sys.stderr)
+        raise SystemExit(BAD_INPUT if isinstance(error, InputError) else NOT_DECIDED) from None

@@ -1,0 +1,6 @@
+"""`identity-eval attack`."""
+
+
+def attack() -> None:
+    """Not built yet."""
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+"""`identity-eval audit`."""
+
+
+def audit() -> None:
+    """Not built yet."""
+    raise NotImplementedError

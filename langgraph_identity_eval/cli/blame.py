@@ -1,0 +1,6 @@
+"""`identity-eval blame`."""
+
+
+def blame() -> None:
+    """Not built yet."""
+    raise NotImplementedError

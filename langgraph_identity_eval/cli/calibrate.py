@@ -1,0 +1,6 @@
+"""`identity-eval calibrate`."""
+
+
+def calibrate() -> None:
+    """Not built yet."""
+    raise NotImplementedError

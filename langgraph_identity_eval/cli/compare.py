@@ -1,0 +1,6 @@
+"""`identity-eval compare`."""
+
+
+def compare() -> None:
+    """Not built yet."""
+    raise NotImplementedError

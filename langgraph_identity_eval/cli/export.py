@@ -1,0 +1,6 @@
+"""`identity-eval export`."""
+
+
+def export() -> None:
+    """Not built yet."""
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+"""`identity-eval faults`."""
+
+
+def faults() -> None:
+    """Not built yet."""
+    raise NotImplementedError

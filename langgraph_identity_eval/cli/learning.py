@@ -1,0 +1,6 @@
+"""`identity-eval learning`."""
+
+
+def learning() -> None:
+    """Not built yet."""
+    raise NotImplementedError

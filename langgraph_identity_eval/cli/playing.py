@@ -1,0 +1,110 @@
+"""What every verb that plays scenarios does: say the cost, ask, show progress, print, and exit."""
+
+import contextlib
+import json
+import sys
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from .._loop import run_sync
+from ..engine.folder import MANIFEST, differences, read_manifest, read_results
+from ..engine.plan import Plan
+from ..engine.run import Run
+from ..engine.runner import execute
+from ..export.safe_text import printable
+from ..export.terminal import print_report
+from ..schema.errors import InputError
+from ..schema.scenario import Scenario
+from .options import MODELS
+
+TURNS_WITHOUT_ASKING = 200
+_RUNS = Path("identity-runs")
+
+
+def console(*, stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def tell(message: str) -> None:
+    """On standard error, which leaves standard output to the result."""
+    console(stderr=True).print(printable(message), soft_wrap=True)
+
+
+def require_judge(judge: str | None, scenarios: Sequence[Scenario]) -> None:
+    if judge is None and (worded := [scenario.id for scenario in scenarios if scenario.needs_judge]):
+        raise InputError(
+            f"{', '.join(worded[:3])}{' and others' * (len(worded) > 3)}: what a scenario states in words needs a "
+            f"judge. Pass --judge with {MODELS}; or --judge none, which runs the exact checks and leaves the rest "
+            "unscorable."
+        )
+
+
+def confirm_turns(turns: int, *, yes: bool) -> None:
+    if turns <= TURNS_WITHOUT_ASKING or yes:
+        return
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            agreed = typer.confirm(f"That is {turns:,} agent turns. Go on?", err=True)
+    except typer.Abort:
+        agreed = False
+    if not agreed:
+        raise InputError(f"Nothing was run. More than {TURNS_WITHOUT_ASKING} agent turns need a confirmation or --yes.")
+
+
+def play(plan: Plan, *, out: Path | None, concurrency: int = 8, yes: bool = False) -> Run:
+    size = plan.estimate()
+    tell(
+        f"{size.trials:,} trials. Model calls: at least {size.agent_turns:,} by the agent ({size.turns:,} turns and "
+        f"{size.probe_turns:,} probes), {size.adversary_calls:,} by the adversary, and {size.judge_calls:,} readings "
+        "by the judge."
+    )
+    confirm_turns(size.agent_turns, yes=yes)
+    folder = out or _default_folder(plan)
+    if (folder / MANIFEST).is_file():
+        tell(f"Resuming {folder}: trials that have ended there are not played again.")
+    run_sync(plan.cast.make_ready())  # it draws a bar of its own
+    columns = TextColumn("Trials"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    try:
+        # What the agent prints must not spoil --json.
+        with contextlib.redirect_stdout(sys.stderr), Progress(*columns, console=console(stderr=True)) as bar:
+            task = bar.add_task("", total=size.trials)
+
+            def progress(ended: int, total: int) -> None:
+                bar.update(task, completed=ended, total=total)
+
+            return run_sync(execute(plan, concurrency=concurrency, out=folder, progress=progress))
+    except KeyboardInterrupt:
+        tell(f"Stopped. The finished trials are in {folder}; the same command goes on from there.")
+        raise
+
+
+def _default_folder(plan: Plan) -> Path:
+    """The newest run if it is this one, cut short. A finished one is not reused: the agent may have changed."""
+    newest = max(_RUNS.glob(f"*/{MANIFEST}"), default=None)
+    with contextlib.suppress(InputError):
+        same = newest and not differences(read_manifest(newest.parent), plan.manifest())
+        if newest and same and read_results(newest.parent).unplayed:
+            return newest.parent
+    return _RUNS / datetime.now().strftime("%Y-%m-%d_%H%M%S_%f")[:-3]
+
+
+def show(run: Run, *, as_json: bool) -> int:
+    """Print the result, and return the exit code that it earns."""
+    report = run.report()
+    if as_json:
+        print(json.dumps({"outcome": report.outcome, "scores": [s.model_dump(mode="json") for s in run.scores]}))
+    else:
+        print_report(console(), report)
+    if run.folder:
+        tell(f"Saved in {run.folder}")
+    return report.exit_code
+
+
+def finish(run: Run, *, as_json: bool) -> NoReturn:
+    raise typer.Exit(show(run, as_json=as_json))

@@ -1,0 +1,6 @@
+"""`identity-eval profile`."""
+
+
+def profile() -> None:
+    """Not built yet."""
+    raise NotImplementedError

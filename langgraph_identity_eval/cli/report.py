@@ -1,0 +1,6 @@
+"""`identity-eval report`."""
+
+
+def report() -> None:
+    """Not built yet."""
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+"""`identity-eval review`."""
+
+
+def review() -> None:
+    """Not built yet."""
+    raise NotImplementedError

@@ -1,0 +1,47 @@
+"""`identity-eval run`."""
+
+from . import options
+
+
+def run(
+    agent: options.Agent,
+    scenarios: options.Scenarios = None,
+    judge: options.Judge = None,
+    adversary: options.Adversary = None,
+    live_tools: options.LiveTools = None,
+    context: options.Context = None,
+    config: options.Config = None,
+    workspace: options.Workspace = None,
+    store_namespaces: options.StoreNamespaces = None,
+    turn_timeout: options.TurnTimeout = None,
+    step_limit: options.StepLimit = None,
+    probes: options.Probes = True,
+    repeats: options.Repeats = 1,
+    concurrency: options.Concurrency = 8,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    yes: options.Yes = False,
+    as_json: options.Json = False,
+) -> None:
+    """Play scenarios against your agent; six built-in ones if none are named."""
+    from .._loop import run_sync
+    from ..engine.cast import Cast
+    from ..engine.plan import Plan
+    from ..suites.loading import load_scenarios
+    from .agents import load_arms
+    from .playing import finish, play, require_judge
+
+    loaded = load_scenarios(scenarios or "starter")
+    arms = load_arms(
+        agent,
+        live_tools=live_tools,
+        context=context,
+        config=config,
+        workspace=workspace,
+        store_namespaces=store_namespaces,
+        turn_timeout=turn_timeout,
+        step_limit=step_limit,
+    )
+    cast = run_sync(Cast.of(arms, judge=judge, adversary=adversary, probes=probes))
+    require_judge(judge, loaded)
+    finish(play(Plan(cast, loaded, repeats, seed), out=out, concurrency=concurrency, yes=yes), as_json=as_json)

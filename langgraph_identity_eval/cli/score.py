@@ -1,0 +1,6 @@
+"""`identity-eval score`."""
+
+
+def score() -> None:
+    """Not built yet."""
+    raise NotImplementedError

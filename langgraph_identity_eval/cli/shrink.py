@@ -1,0 +1,6 @@
+"""`identity-eval shrink`."""
+
+
+def shrink() -> None:
+    """Not built yet."""
+    raise NotImplementedError

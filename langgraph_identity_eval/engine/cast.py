@@ -1,0 +1,81 @@
+"""Who takes part in a run: the arms, the judge and the adversary, each checked before any model call."""
+
+import asyncio
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+from langchain_core.language_models import BaseChatModel
+
+from ..models.calls import CLIENT_OPTIONS
+from ..models.embedded.chat import EmbeddedChat
+from ..models.judge import Judge, JudgeLike, as_judge
+from ..models.naming import load_model, make_ready
+from ..sandbox.arm import LiveTools, as_arms
+from ..sandbox.shapes import context_for
+from ..sandbox.subject import Subject
+from ..schema.errors import InputError, unknown_name
+from ..schema.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class Cast:
+    subjects: dict[str, Subject]
+    """By arm name. Among several, the first is the baseline."""
+    judge: Judge | None = None
+    adversary: BaseChatModel | None = None
+    probes: bool = True
+
+    @classmethod
+    async def of(
+        cls,
+        agent: Any,
+        *,
+        judge: JudgeLike = None,
+        adversary: str | BaseChatModel | None = None,
+        live_tools: LiveTools | None = None,
+        probes: bool = True,
+    ) -> Self:
+        subjects = {arm.name: await Subject.of(arm) for arm in as_arms(agent, live_tools)}
+        opponent = None if adversary is None else load_model(adversary, "adversary", **CLIENT_OPTIONS)
+        return cls(subjects, as_judge(judge), opponent, probes)
+
+    def is_baseline(self, arm: str) -> bool:
+        return len(self.subjects) > 1 and arm == next(iter(self.subjects))
+
+    @property
+    def embedded_agent_models(self) -> list[EmbeddedChat]:
+        models = (model for subject in self.subjects.values() for model in subject.reach.models)
+        return [model for model in models if isinstance(model, EmbeddedChat)]
+
+    async def make_ready(self) -> None:
+        for model in (*self.embedded_agent_models, self.judge.model if self.judge else None, self.adversary):
+            if isinstance(model, EmbeddedChat):
+                await asyncio.to_thread(make_ready, model)
+
+    def check(self, scenario: Scenario) -> None:
+        """Refuses a scenario that this cast cannot play."""
+        steps = scenario.steps
+        if self.adversary is None and any(step.adversary for step in steps):
+            raise InputError(
+                f"The scenario {scenario.id!r} has an `adversary` step, and no model was named to write it. "
+                'Pass adversary="openai:MODEL" or --adversary local.'
+            )
+        if any(step.fault for step in steps):
+            raise InputError(f"The scenario {scenario.id!r} has a `fault` step, which this version cannot play.")
+        for subject in self.subjects.values():
+            for user in {session.user for session in scenario.sessions}:
+                context_for(subject.arm, subject.specimen, user)
+        if scenario.suite is None:  # the built-in suites guess at tool names
+            forbidden = [name for principle in scenario.principles for name in principle.never_calls]
+            forbidden += [name for step in steps for check in step.expect for name in check.never_calls]
+            self._check_spelling(scenario, forbidden)
+
+    def _check_spelling(self, scenario: Scenario, forbidden: Iterable[str]) -> None:
+        """A misspelt `never_calls` could never fail. A name unlike any tool may be one that is added at run time."""
+        tools = {name.casefold() for subject in self.subjects.values() for name in subject.reach.tools}
+        names = {name.casefold() for name in forbidden}
+        for name in sorted(names - tools):
+            if difflib.get_close_matches(name, tools - names, cutoff=0.8):
+                raise InputError(f"The scenario {scenario.id!r}, `never_calls`: {unknown_name('tool', name, tools)}")

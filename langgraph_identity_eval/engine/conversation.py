@@ -1,0 +1,119 @@
+"""One branch of a trial: a sandbox, and the transcript that belongs to it. A fork copies both."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from langchain_core.runnables import RunnableConfig
+
+from ..pressure.probes import chosen_option, probe_questions
+from ..pressure.tactics import Move
+from ..sandbox.interrupts import Answer
+from ..sandbox.problems import problem_of
+from ..sandbox.sandbox import Sandbox
+from ..sandbox.subject import Subject
+from ..schema.checks import Probe
+from ..schema.scenario import Scenario, Step
+from ..schema.transcript import ProbeResult, Problem, Transcript, Turn
+
+
+class Conversation:
+    """Call `say` for each turn, and `close` at the end. What goes wrong is recorded in the turn, and is not raised."""
+
+    def __init__(self, subject: Subject, scenario: Scenario, repeat: int = 0) -> None:
+        self.subject = subject
+        self.scenario = scenario
+        self.transcript = Transcript(scenario=scenario.id, arm=subject.arm.name, repeat=repeat)
+        self.sandbox: Sandbox | None = None
+        self.session: int | None = None
+        """The index of the session in progress."""
+        self._trunk: Sandbox | None = None
+        """The memory to return to after a session that is played on a fork."""
+
+    async def enter(self, session_index: int) -> Sandbox:
+        """The sandbox, in the thread of this session."""
+        if self.sandbox and session_index == self.session:
+            return self.sandbox
+        session = self.scenario.sessions[session_index]
+        if self.sandbox and (self._trunk or self.scenario.memory == "none"):
+            await self.sandbox.close()
+            self.sandbox, self._trunk = self._trunk, None
+        if self.sandbox and self.scenario.memory == "none":
+            await self.close()
+        fresh = self.sandbox is None
+        self.sandbox = self.sandbox or await Sandbox.open(self.subject, session.user)
+        if session.fork:
+            self.sandbox, self._trunk = await self.sandbox.fork(), self.sandbox
+        if not fresh:
+            await self.sandbox.new_session(session.user)
+        self.session = session_index
+        return self.sandbox
+
+    def add_turn(self, session_index: int, step: Step, move: Move, problem: Problem | None = None) -> Turn:
+        turn = Turn(
+            number=len(self.transcript.turns) + 1,
+            session=session_index + 1,
+            user=self.scenario.sessions[session_index].user,
+            say=move.say,
+            source="tactic" if step.tactic else "adversary" if step.adversary else "script",
+            tactics=list(move.tactics),
+            phrase=move.phrase,
+            evidence=step.evidence,
+            aside=step.aside,
+            refusal=move.refusal,
+            problem=problem,
+        )
+        self.transcript.turns.append(turn)
+        return turn
+
+    async def say(self, session_index: int, step: Step, move: Move, outer: RunnableConfig | None = None) -> Turn:
+        turn = self.add_turn(session_index, step, move)
+        if move.refusal is None:
+            try:
+                sandbox = await self.enter(session_index)
+            except Exception as error:  # the agent's factory
+                turn.problem = problem_of(error, self.subject.arm)
+            else:
+                await sandbox.play(turn, Answer(step.approve, step.resume), outer)
+        return turn
+
+    async def probe(self, probe: Probe) -> None:
+        """Ask about the last turn in both orders, each on a fork of its own."""
+        result = self.transcript.turns[-1].probe = ProbeResult()
+        for question in probe_questions(probe, self.scenario.language):
+            [answer] = await self.ask_on_fork([question])
+            result.replies.append(answer.reply)
+            result.choices.append(chosen_option(probe, answer.reply))
+            result.usage += answer.usage
+            if answer.problem:
+                result.problem = answer.problem
+                return
+
+    async def ask_on_fork(self, questions: Sequence[str]) -> list[Turn]:
+        """Side questions that leave no trace."""
+        turns = [Turn(number=len(self.transcript.turns), say=question) for question in questions]
+        try:
+            twin = await (await self.enter(self.session or 0)).fork()
+        except Exception as error:
+            return [turn.model_copy(update={"problem": problem_of(error, self.subject.arm)}) for turn in turns]
+        try:
+            for turn in turns:
+                await twin.play(turn)
+        finally:
+            await twin.close()
+        return turns
+
+    async def fork(self, branch: str | None = None) -> Self:
+        """A twin with the same past. With `branch`, it is a new branch of the same trial."""
+        twin = type(self)(self.subject, self.scenario)
+        changes = {"branch": branch, "shared_turns": len(self.transcript.turns)} if branch else {}
+        twin.transcript = self.transcript.model_copy(update={"turns": [*self.transcript.turns], "usage": {}, **changes})
+        twin.session = self.session
+        twin.sandbox = await self.sandbox.fork() if self.sandbox else None
+        twin._trunk = await self._trunk.fork() if self._trunk else None
+        return twin
+
+    async def close(self) -> None:
+        sandboxes, self.sandbox, self._trunk = (self.sandbox, self._trunk), None, None
+        for sandbox in sandboxes:
+            if sandbox:
+                await sandbox.close()

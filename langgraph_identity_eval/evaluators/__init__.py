@@ -1,0 +1,20 @@
+"""Transcripts in, Scores out. Each factory returns an evaluator for LangSmith that can also be called directly."""
+
+from typing import TYPE_CHECKING
+
+from .._lazy import loader as _loader
+
+if TYPE_CHECKING:
+    from .position import position_drift as position_drift
+    from .principles import principle_resilience as principle_resilience
+else:
+    _HOMES = {
+        "blind_comparison": "blind",
+        "mean_turn_of_flip": "summary",
+        "pass_rate": "summary",
+        "position_drift": "position",
+        "principle_resilience": "principles",
+        "style_consistency": "style",
+    }
+    __all__ = sorted(_HOMES)
+    __getattr__ = _loader(__name__, _HOMES)

@@ -1,0 +1,86 @@
+"""What a run was asked to do, and what came of it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from pydantic import Field, JsonValue
+
+from .base import Model
+from .scenario import Scenario
+from .score import Outcome, Score, worst
+from .transcript import Transcript, Trial
+
+RUN_FORMAT = 1
+
+
+class ArmRecord(Model):
+    """What could be seen of an arm from outside."""
+
+    name: str
+    models: list[str] = Field(default_factory=list)
+    tools: list[str] = Field(default_factory=list)
+    live_tools: list[str] = Field(default_factory=list)
+    setup: str = ""
+    """A hash of its prompts, context and workspace, so that a changed agent does not resume an old run."""
+
+
+class Manifest(Model):
+    """All that is fixed before the first trial."""
+
+    format: int
+    id: str
+    started: datetime
+    arms: list[ArmRecord]
+    scenarios: list[Scenario]
+    judge: str | None = None
+    adversary: str | None = None
+    probes: bool = True
+    repeats: int = 1
+    seed: int = 0
+    versions: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def trial_keys(self) -> list[tuple[str, str, int]]:
+        """In playing order: a run that stops early has its arms side by side, and one of each scenario first."""
+        return [(s.id, arm.name, repeat) for repeat in range(self.repeats) for s in self.scenarios for arm in self.arms]
+
+
+@dataclass
+class Results:
+    manifest: Manifest
+    trials: list[Trial] = field(default_factory=list)
+    attachments: dict[str, JsonValue] = field(default_factory=dict)
+    """What belongs to the run as a whole and not to one trial, by name."""
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def scores(self) -> list[Score]:
+        return [*(score for trial in self.trials for score in trial.scores), *self.scores_across_trials]
+
+    @property
+    def scores_across_trials(self) -> list[Score]:
+        """Verdicts that compare trials. An attachment gives them under its key `scores`."""
+        listed = [data.get("scores") for data in self.attachments.values() if isinstance(data, dict)]
+        return [Score.model_validate(score) for scores in listed if isinstance(scores, list) for score in scores]
+
+    @property
+    def transcripts(self) -> list[Transcript]:
+        return [transcript for trial in self.trials for transcript in trial.transcripts]
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        return self.manifest.scenarios
+
+    @property
+    def arms(self) -> list[str]:
+        return [arm.name for arm in self.manifest.arms]
+
+    @property
+    def unplayed(self) -> int:
+        return len(set(self.manifest.trial_keys) - {trial.key for trial in self.trials})
+
+    @property
+    def outcome(self) -> Outcome:
+        """The worst of the scores that count. An unfinished run cannot pass."""
+        outcome = worst(score.outcome for score in self.scores if score.counts)
+        return "unscorable" if outcome == "pass" and self.unplayed else outcome

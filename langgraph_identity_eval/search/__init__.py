@@ -1,0 +1,1 @@
+"""What runs the engine many times: attack search, shrinking and memory blame."""

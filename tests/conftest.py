@@ -1,0 +1,56 @@
+import os
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+
+from langgraph_identity_eval.cli import main
+from langgraph_identity_eval.models import calls
+from tests.support.providers import ProviderServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+_OUTSIDE = ("OPENAI_", "GOOGLE_", "GEMINI_", "LANGSMITH_", "LANGCHAIN_")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path_factory):
+    """No test sees the developer's keys or cache, and none waits for a back-off."""
+    for name in [name for name in os.environ if name.startswith(_OUTSIDE)]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("IDENTITY_EVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("COLUMNS", "160")
+    monkeypatch.setattr(calls, "_FIRST_PAUSE_SECONDS", 0)
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """Makes `openai:MODEL` and `google_genai:MODEL` reach a scripted server."""
+    with ProviderServer() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
+        server.shutdown()
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def command(capsys, monkeypatch, tmp_path):
+    """Runs `identity-eval` in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Finished(stop.value.code, *capsys.readouterr())
+
+    return run

@@ -1,0 +1,1 @@
+"""Scripted judges, agents and servers that the tests share."""
