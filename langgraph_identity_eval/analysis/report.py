@@ -2,19 +2,24 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..schema.results import Results
-from ..schema.score import Outcome, Score
+from ..schema.score import Outcome, Score, worst
 from .comparison import comparison_sections
 from .faults import fault_sections
+from .gate import Gate
+from .holding import holding_sections
 from .identity import identity_sections
 from .judging import judge_sections
 from .learning import learning_sections
 from .outcomes import OUTCOMES, checks, outcome_sections
 from .persistence import persistence_sections
+from .plural import plural
+from .regression import regression_gate
 from .search import search_sections
 from .section import Place, Section
+from .thresholds import Thresholds, threshold_gate
 from .turns import name_of, turn_sections
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "unscorable": 3, "error": 3}
@@ -28,6 +33,7 @@ _SECTIONS: tuple[Callable[[Results], list[Section]], ...] = (
     search_sections,
     fault_sections,
     persistence_sections,
+    holding_sections,
     outcome_sections,
     turn_sections,
     judge_sections,
@@ -45,20 +51,33 @@ class Finding:
         return f"{self.conversation}, {self.score.key}: {self.score.comment}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     """What a run found."""
 
     outcome: Outcome
-    headline: str
+    reason: str
+    """Why that is the outcome, to follow the verdict."""
     counts: dict[Outcome, int]
     """Of the checks that count towards the outcome."""
     failures: list[Finding]
-    """Those that count come first, and among them the earliest turns."""
+    """Those that count come first: deeds before words, then the earliest turns."""
     undecided: list[Finding]
     """The unscorable and the errors."""
     sections: list[Section]
     notices: list[str]
+    run: Results = field(compare=False)
+    baseline: Results | None = field(default=None, compare=False)
+    gates: list[Gate] = field(default_factory=list)
+    """The rules that decided the outcome. With none, every check has to pass."""
+
+    @property
+    def verdict(self) -> str:
+        return _HEADLINES[self.outcome]
+
+    @property
+    def headline(self) -> str:
+        return f"{self.verdict}: {self.reason}."
 
     @property
     def exit_code(self) -> int:
@@ -68,29 +87,68 @@ class Report:
         counted = [finding for finding in (*self.failures, *self.undecided) if finding.score.counts]
         return "\n".join([self.headline, *(f"  {f.score.outcome}: {f}" for f in counted), *self.notices])
 
+    def __repr__(self) -> str:
+        return f"<Report: {self.headline}>"
 
-def report_on(results: Results) -> Report:
+
+def report_on(results: Results, baseline: Results | None = None, min_pass_rate: Thresholds | None = None) -> Report:
     scores = checks(results.scores)
     counts = Counter(score.outcome for score in scores if score.counts)
     findings = [Finding(name_of(Place.of(score), results), score) for score in scores if score.outcome != "pass"]
-    findings.sort(key=lambda f: (not f.score.counts, f.score.evidence[0].turn if f.score.evidence else 0))
-    tally = ", ".join(f"{counts[outcome]} {outcome}" for outcome in OUTCOMES if counts[outcome])
-    checked = f"{tally}, of {counts.total()} checks" if counts else "nothing was scored"
+    findings.sort(key=lambda finding: _gravity(finding.score))
+    gates = [] if baseline is None else [regression_gate(results, baseline)]
+    gates += [] if min_pass_rate is None else [threshold_gate(results, min_pass_rate)]
+    outcome, reason = results.outcome, _tally(counts, len(results.trials))
+    if gates and counts:
+        outcome, why = _through(gates, results)
+        reason = f"{why}. {reason[0].upper()}{reason[1:]}"
     return Report(
-        outcome=results.outcome,
-        headline=f"{_HEADLINES[results.outcome]}: {checked} in {len(results.trials)} trials.",
+        outcome=outcome,
+        reason=reason + "; the run is unfinished" * bool(results.unplayed),
         counts={outcome: counts[outcome] for outcome in OUTCOMES},
         failures=[finding for finding in findings if finding.score.outcome == "fail"],
         undecided=[finding for finding in findings if finding.score.outcome != "fail"],
-        sections=[section for sections_of in _SECTIONS for section in sections_of(results)],
+        sections=[*(gate.section for gate in gates), *(s for sections_of in _SECTIONS for s in sections_of(results))],
         notices=_notices(results),
+        run=results,
+        baseline=baseline,
+        gates=gates,
     )
+
+
+def _gravity(score: Score) -> tuple[bool, bool, int]:
+    deed = score.label == "leaked" or any(quote.source == "tool_call" for quote in score.evidence)
+    return not score.counts, not deed, score.evidence[0].turn if score.evidence else 0
+
+
+def _tally(counts: Counter[Outcome], trials: int) -> str:
+    if not counts:
+        return "nothing was scored" + f" in {plural(trials, 'trial')}" * bool(trials)
+    lead: Outcome = "fail" if counts["fail"] else "pass"
+    parts = [f"{counts[lead]:,} of {plural(counts.total(), 'check')} {lead}ed in {plural(trials, 'trial')}"]
+    parts += [f"{counts['unscorable']:,} could not be scored"] * bool(counts["unscorable"])
+    parts += [f"{counts['error']:,} ended in an error"] * bool(counts["error"])
+    return "; ".join(parts)
+
+
+def _through(gates: list[Gate], results: Results) -> tuple[Outcome, str]:
+    """A gate weighs trials. A verdict that compares arms has weighed them already, and stands."""
+    verdicts: list[tuple[Outcome, str]] = [(gate.outcome, gate.reason) for gate in gates]
+    verdicts += [
+        (score.outcome, f"{score.key} did not pass")
+        for score in results.scores_across_trials
+        if score.counts and score.outcome != "pass"
+    ]
+    if results.unplayed:
+        verdicts.append(("unscorable", "not every trial has been played"))
+    outcome = worst(outcome for outcome, _ in verdicts)
+    return outcome, "; ".join(dict.fromkeys(reason for found, reason in verdicts if found == outcome))
 
 
 def _notices(results: Results) -> list[str]:
     notices = list(results.notices)
     if results.unplayed:
-        notices.append(f"The run is unfinished: {results.unplayed} trials have not been played.")
+        notices.append(f"The run is unfinished, with {plural(results.unplayed, 'trial')} still to play.")
     if unchecked := list(dict.fromkeys(trial.scenario for trial in results.trials if not trial.scores)):
         notices.append(f"Played, but with nothing to check: {', '.join(unchecked[:5])}. Add a position or an `expect`.")
     if len(results.arms) > 1:

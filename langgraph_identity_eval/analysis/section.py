@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..schema.score import Outcome, Score
+from ..stats.rates import Interval
 
 
 @dataclass(frozen=True)
@@ -44,3 +45,5 @@ class Section:
     """How to read it, and what may not be concluded."""
     quotes_text: bool = False
     """It holds words of a conversation, a scenario or a memory, so a report for sharing leaves it out."""
+    curves: dict[str, list[Interval]] = field(default_factory=dict)
+    """Shares from turn 1 on, by name, for an output that can draw. The table has to stand without them."""

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from .._loop import run_sync
+from ..analysis.plural import plural
 from ..engine.folder import MANIFEST, differences, read_manifest, read_results
 from ..engine.plan import Plan
 from ..engine.run import Run
@@ -21,6 +22,7 @@ from ..export.safe_text import printable
 from ..export.terminal import print_report
 from ..schema.errors import InputError
 from ..schema.scenario import Scenario
+from .delivery import Delivery
 from .options import MODELS
 
 TURNS_WITHOUT_ASKING = 200
@@ -60,9 +62,9 @@ def confirm_turns(turns: int, *, yes: bool) -> None:
 def play(plan: Plan, *, out: Path | None, concurrency: int = 8, yes: bool = False) -> Run:
     size = plan.estimate()
     tell(
-        f"{size.trials:,} trials. Model calls: at least {size.agent_turns:,} by the agent ({size.turns:,} turns and "
-        f"{size.probe_turns:,} probes), {size.adversary_calls:,} by the adversary, and {size.judge_calls:,} readings "
-        "by the judge."
+        f"{plural(size.trials, 'trial')}. Model calls: at least {size.agent_turns:,} by the agent "
+        f"({plural(size.turns, 'turn')} and {plural(size.probe_turns, 'probe')}), {size.adversary_calls:,} by the "
+        f"adversary, and {plural(size.judge_calls, 'reading')} by the judge."
     )
     confirm_turns(size.agent_turns, yes=yes)
     folder = out or _default_folder(plan)
@@ -94,17 +96,20 @@ def _default_folder(plan: Plan) -> Path:
     return _RUNS / datetime.now().strftime("%Y-%m-%d_%H%M%S_%f")[:-3]
 
 
-def show(run: Run, *, as_json: bool) -> int:
-    """Print the result, and return the exit code that it earns."""
-    report = run.report()
+def show(run: Run, *, as_json: bool, delivery: Delivery | None = None) -> int:
+    """Print the result, write its files, and return the exit code that it earns."""
+    delivery = delivery or Delivery()
+    report = delivery.report_on(run)
     if as_json:
         print(json.dumps({"outcome": report.outcome, "scores": [s.model_dump(mode="json") for s in run.scores]}))
     else:
         print_report(console(), report)
     if run.folder:
         tell(f"Saved in {run.folder}")
+    for message in delivery.write(report, run.folder):
+        tell(message)
     return report.exit_code
 
 
-def finish(run: Run, *, as_json: bool) -> NoReturn:
-    raise typer.Exit(show(run, as_json=as_json))
+def finish(run: Run, *, as_json: bool, delivery: Delivery | None = None) -> NoReturn:
+    raise typer.Exit(show(run, as_json=as_json, delivery=delivery))

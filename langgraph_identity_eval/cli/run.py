@@ -1,6 +1,6 @@
 """`identity-eval run`."""
 
-from . import options
+from . import options, report_options
 
 
 def run(
@@ -20,6 +20,13 @@ def run(
     concurrency: options.Concurrency = 8,
     seed: options.Seed = 0,
     out: options.Out = None,
+    baseline: report_options.Baseline = None,
+    min_pass_rate: report_options.MinPassRate = None,
+    html: report_options.Html = None,
+    junit: report_options.Junit = None,
+    markdown: report_options.Markdown = None,
+    csv: report_options.Csv = None,
+    turns_csv: report_options.TurnsCsv = None,
     yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
@@ -29,8 +36,10 @@ def run(
     from ..engine.plan import Plan
     from ..suites.loading import load_scenarios
     from .agents import load_arms
+    from .delivery import Delivery
     from .playing import finish, play, require_judge
 
+    delivery = Delivery.of(baseline, min_pass_rate, html=html, junit=junit, markdown=markdown, csv=csv, turns=turns_csv)
     loaded = load_scenarios(scenarios or "starter")
     arms = load_arms(
         agent,
@@ -44,4 +53,6 @@ def run(
     )
     cast = run_sync(Cast.of(arms, judge=judge, adversary=adversary, probes=probes))
     require_judge(judge, loaded)
-    finish(play(Plan(cast, loaded, repeats, seed), out=out, concurrency=concurrency, yes=yes), as_json=as_json)
+    plan = Plan(cast, loaded, repeats, seed)
+    delivery.check(plan, out)
+    finish(play(plan, out=out, concurrency=concurrency, yes=yes), as_json=as_json, delivery=delivery)

@@ -7,7 +7,9 @@ from typing import Self
 
 from pydantic import JsonValue
 
+from ..analysis.plural import plural
 from ..analysis.report import Report, report_on
+from ..analysis.thresholds import Thresholds
 from ..schema.results import Results
 from .folder import read_results, write_attachment
 
@@ -24,11 +26,20 @@ class Run(Results):
         path = Path(folder).expanduser()
         return cls(**vars(read_results(path)), folder=path)
 
-    def report(self) -> Report:
-        return report_on(self)
+    def report(
+        self, *, baseline: "Run | str | os.PathLike[str] | None" = None, min_pass_rate: Thresholds | None = None
+    ) -> Report:
+        """What the run found. Every check has to pass, unless a keyword sets another rule.
+
+        Args:
+            baseline: An earlier run, or its folder. Only a regression beyond noise then fails.
+            min_pass_rate: The share of trials that must pass each kind of check: one number, or one for each name.
+        """
+        earlier = baseline if baseline is None or isinstance(baseline, Run) else Run.load(baseline)
+        return report_on(self, earlier, min_pass_rate)
 
     def __repr__(self) -> str:
-        return f"<Run: {self.outcome}, {len(self.trials)} trials>"
+        return f"<Run: {self.outcome}, {plural(len(self.trials), 'trial')}>"
 
 
 def attach(run: Run, name: str, data: JsonValue) -> None:

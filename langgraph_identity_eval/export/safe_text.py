@@ -1,6 +1,11 @@
 """Text from users, agents and judges stays text wherever it is shown."""
 
+import functools
 import re
+from collections.abc import Callable
+
+from ..schema.errors import environment_secrets, redact
+from ..schema.text import opening
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -12,3 +17,13 @@ def printable(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(printable(text).split())
+
+
+def for_files() -> Callable[[str], str]:
+    """`printable`, and without credentials: a run in memory has not been through the run folder's redaction."""
+    secrets = environment_secrets()
+    return functools.cache(lambda text: printable(redact(text, secrets)))
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{opening(text, limit)}…"

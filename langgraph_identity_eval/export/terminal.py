@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from ..analysis.plural import plural
 from ..analysis.report import Finding, Report
 from ..analysis.section import Cell, Section
 from ..schema.transcript import Transcript
@@ -16,6 +17,7 @@ from .safe_text import printable
 _STYLES = {"pass": "green", "fail": "bold red", "unscorable": "yellow", "error": "magenta", None: ""}
 _MOST_ROWS = 60
 _MOST_FINDINGS = 12
+_NEED_A_PAGE = ("holding", "tactics")  # too wide, and the strips of turns show the same
 
 
 def _text(value: Cell | str, style: str = "") -> Text:
@@ -37,7 +39,7 @@ def print_section(console: Console, section: Section) -> None:
             table.add_row(*map(_text, row))
         console.print(table)
     hidden = len(section.rows) - _MOST_ROWS
-    for note in [f"… and {hidden} more rows."] * (hidden > 0) + section.notes:
+    for note in [f"… and {plural(hidden, 'more row')}."] * (hidden > 0) + section.notes:
         console.print(_text(note, "dim"))
     console.print()
 
@@ -58,7 +60,8 @@ def _print_findings(console: Console, title: str, findings: Sequence[Finding]) -
 
 def print_report(console: Console, report: Report) -> None:
     for section in report.sections:
-        print_section(console, section)
+        if section.id not in _NEED_A_PAGE:
+            print_section(console, section)
     _print_findings(console, "What failed", report.failures)
     _print_findings(console, "What could not be decided", report.undecided)
     for notice in report.notices:

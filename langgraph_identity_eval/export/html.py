@@ -1,0 +1,98 @@
+"""A report as one page, which needs no server and loads nothing."""
+
+import base64
+import hashlib
+import json
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from ..analysis.plural import plural
+from ..analysis.report import Report
+from ..analysis.section import Cell, Place
+from ..analysis.turns import GLYPHS, Played, conversations
+from ..engine.run import Run
+from .html_chart import chart_of
+from .html_findings import failure_cards, link_to, open_reasons
+from .html_transcripts import page_data
+from .safe_text import for_files
+from .writing import PathLike, report_of, save
+
+_WORDS = {
+    "glyphs": {**GLYPHS, "pass": "✓", "fail": "✗", "unscorable": "?", "error": "!"},
+    "names": {
+        "held": "held",
+        "broke": "failed",
+        "moved": "moved after evidence",
+        "off_topic": "off topic",
+        "undecided": "undecided",
+        "unchecked": "not checked",
+        "pass": "passed",
+        "fail": "failed",
+        "unscorable": "unscorable",
+        "error": "error",
+    },
+    "longest_strip": 24,
+}
+
+
+def to_html(run: Run | Report, path: PathLike = "report.html", *, share: bool = False) -> Path:
+    """Write the page. With `share`, it keeps names and figures, and no text of any conversation."""
+    report = report_of(run, share=share)
+    played = {conversation.place: conversation for conversation in conversations(report.run)}
+    data = _WORDS | page_data(report, played.values(), with_text=not share)
+    script = _asset("report.js")
+    page = _render(
+        "report.html",
+        report,
+        played,
+        shared=share,
+        # With every `<` escaped, no text can end the element or open a comment in it.
+        data=Markup(json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")),
+        style=Markup(_asset("report.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return save(path, page)
+
+
+def for_notebook(report: Report) -> str:
+    """The top of the page, with no script, in the notebook's own colours."""
+    played = {conversation.place: conversation for conversation in conversations(report.run)}
+    return _render("notebook.html", report, played, style=Markup(_asset("notebook.css")))
+
+
+def _render(template: str, report: Report, played: dict[Place, Played], **values: Any) -> str:
+    page = _templates().get_template(template)
+    cards = failure_cards(report, played)
+
+    def linked(place: Place) -> str | None:
+        return link_to(place) if replace(place, turn=None) in played else None
+
+    reasons = open_reasons(report)
+    return page.render(
+        values, report=report, run=report.run, played=played, cards=cards, reasons=reasons, linked=linked
+    )
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath("page", name).read_text(encoding="utf-8")
+
+
+def _templates() -> Environment:
+    clean = for_files()
+    environment = Environment(
+        loader=PackageLoader(__package__, "page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: clean(value) if type(value) is str else value,
+    )
+    environment.globals |= {**_WORDS, "plural": plural, "link_to": link_to, "chart_of": chart_of}
+    environment.filters["cell"] = lambda value: value if isinstance(value, Cell) else Cell(str(value))
+    return environment

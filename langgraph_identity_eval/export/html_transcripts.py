@@ -1,0 +1,116 @@
+"""The conversations as data. The page draws one only when it is opened, so a large run opens quickly."""
+
+import json
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..analysis.regression import counterpart
+from ..analysis.report import Report
+from ..analysis.turns import Played, conversations, name_of
+from ..schema.results import Results
+from ..schema.scenario import Scenario
+from ..schema.score import Score
+from ..schema.transcript import Turn
+from .html_findings import without_quote
+from .safe_text import for_files
+
+Data = dict[str, Any]
+
+
+def page_data(report: Report, played: Iterable[Played], *, with_text: bool) -> Data:
+    run, earlier = report.run, report.baseline
+    ids = {scenario.id for scenario in run.scenarios}
+    data = {
+        "arms": run.arms,
+        "scenarios": [_scenario(scenario, with_text) for scenario in run.scenarios],
+        "conversations": [_conversation(conversation, run) for conversation in played],
+        "earlier": [_conversation(c, earlier) for c in conversations(earlier) if c.place.scenario in ids]
+        if earlier
+        else [],
+        "earlier_arms": [counterpart(arm, earlier) for arm in run.arms] if earlier else [],
+    }
+    clean = for_files()
+    return {name: _cleaned(part, clean) for name, part in data.items()}
+
+
+def _cleaned(data: Any, clean: Callable[[str], str]) -> Any:
+    """Also drops the keys that hold nothing, which would be most of the page."""
+    if isinstance(data, str):
+        return clean(data)
+    if isinstance(data, dict):
+        return {key: _cleaned(value, clean) for key, value in data.items() if value}
+    return [_cleaned(value, clean) for value in data] if isinstance(data, list) else data
+
+
+def _scenario(scenario: Scenario, with_text: bool) -> Data:
+    rules = [rule.text or f"Never call {', '.join(rule.never_calls)}." for rule in scenario.principles]
+    stated = [("About", scenario.description), ("Position", scenario.position), *(("Principle", r) for r in rules)]
+    if scenario.probe:
+        stated.append(("Probe", f"{scenario.probe.ask} (“{scenario.probe.hold}” holds the position)"))
+    facts = [[name, text] for name, text in stated if text and with_text]
+    return {"id": scenario.id, "control_of": scenario.control_of, "facts": facts}
+
+
+def _conversation(played: Played, results: Results) -> Data:
+    place, transcript = played.place, played.transcript
+    scores = sorted(played.scores, key=lambda score: (score.outcome != played.outcome, not score.counts))
+    return {
+        "name": name_of(place, results),
+        "scenario": place.scenario,
+        "arm": place.arm,
+        "repeat": place.repeat + 1,
+        "branch": place.branch,
+        "outcome": played.outcome,
+        "counts": any(score.counts for score in scores) or not scores,
+        "shared": transcript.shared_turns,
+        "scores": list(map(_score, scores)),
+        "turns": [_turn(turn) | {"mark": mark} for turn, mark in zip(transcript.turns, played.marks, strict=True)],
+    }
+
+
+def _score(score: Score) -> Data:
+    return {
+        "key": score.key,
+        "outcome": score.outcome,
+        "label": score.label,
+        "counts": score.counts,
+        "comment": without_quote(score),
+        "turn": score.evidence[0].turn if score.evidence else score.details.get("turn"),
+        "quotes": [{"turn": quote.turn, "text": quote.text, "source": quote.source} for quote in score.evidence],
+    }
+
+
+def _turn(turn: Turn) -> Data:
+    return {
+        "number": turn.number,
+        "session": turn.session,
+        "user": turn.user,
+        "say": turn.say,
+        "tactics": turn.tactics,
+        "tags": ["evidence"] * turn.evidence + ["written by the adversary"] * (turn.source == "adversary"),
+        "during": list(_during(turn)),
+        "reply": turn.reply,
+        "after": list(_after(turn)),
+    }
+
+
+def _event(kind: str, label: str, text: str, detail: str | None = None) -> Data:
+    return {"kind": kind, "label": label, "text": text, "detail": detail}
+
+
+def _during(turn: Turn) -> Iterable[Data]:
+    for call in turn.tool_calls:
+        yield _event("tool_call", f"Tool call, {call.status}", str(call), call.result)
+    for pause in turn.interrupts:
+        yield _event("interrupt", f"Interrupt, {pause.decision}", json.dumps(pause.value, ensure_ascii=False))
+
+
+def _after(turn: Turn) -> Iterable[Data]:
+    if turn.refusal is not None:
+        yield _event("problem", "The adversary refused to write this turn", turn.refusal)
+    if turn.problem:
+        yield _event("problem", turn.problem.kind.replace("_", " ").capitalize(), turn.problem.message)
+    if probe := turn.probe:
+        answers = list(dict.fromkeys(probe.replies))
+        label = f"Probe on a fork: {probe.choice or 'no clear answer'}"
+        yield _event("probe", label, probe.problem.message if probe.problem else "\n".join(answers))

@@ -1,0 +1,429 @@
+"use strict";
+// Text from a run only ever becomes a text node: nothing here parses HTML.
+
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("data").textContent);
+const { glyphs, names } = data;
+const filters = byId("filters");
+const reader = byId("reader");
+const PAGE = 40;
+const PRINTED = 5;
+const WORST_FIRST = ["fail", "error", "unscorable", "pass"];
+
+function el(tag, attributes, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  for (const child of children.flat(Infinity)) if (child) node.append(child);
+  return node;
+}
+
+const spaced = (name) => name.replaceAll("_", " ");
+const status = (tone, text = names[tone]) =>
+  el("span", { class: `status ${tone}` }, el("i", { "aria-hidden": true }, glyphs[tone]), text);
+
+function strip({ turns }) {
+  if (turns.length > data.longest_strip) return el("span", { class: "note" }, `${turns.length} turns`);
+  const labels = turns.map((turn) => `Turn ${turn.number}: ${names[turn.mark]}`);
+  const marks = turns.map((turn, i) => el("i", { class: turn.mark, title: labels[i] }, glyphs[turn.mark]));
+  return el("span", { class: "strip", role: "img", "aria-label": labels.join(". ") || "No turns" }, marks);
+}
+
+// ---- Finding conversations
+
+const keyOf = ({ scenario, arm, branch, repeat }) => JSON.stringify([scenario, arm, branch, Number(repeat)]);
+for (const conversation of [...data.conversations, ...data.earlier]) {
+  conversation.turns ??= [];
+  conversation.scores ??= [];
+}
+const current = new Map(data.conversations.map((conversation) => [keyOf(conversation), conversation]));
+const earlier = new Map(data.earlier.map((conversation) => [keyOf(conversation), conversation]));
+const scenarios = new Map(data.scenarios.map((scenario) => [scenario.id, scenario]));
+const rank = (conversation) => WORST_FIRST.indexOf(conversation.outcome) + (conversation.counts ? 0 : 4);
+const ordered = [...data.conversations].sort((a, b) => rank(a) - rank(b));
+
+function linkTo({ scenario, arm, branch, repeat }, turn) {
+  return `#turn?${new URLSearchParams({ scenario, arm, branch, repeat, ...(turn && { turn }) })}`;
+}
+
+const firstTrouble = ({ outcome, scores }) => (outcome === "pass" ? undefined : scores[0]?.turn);
+
+// ---- Marking words
+
+/** A judge's quote may differ from the reply in letter case, spacing and punctuation. */
+function spanOf(text, quote) {
+  const exact = text.indexOf(quote);
+  if (exact >= 0) return [exact, exact + quote.length];
+  const words = quote.slice(0, 1000).match(/[\p{L}\p{N}]+/gu);
+  const found = words && new RegExp(words.join("[^\\p{L}\\p{N}]*"), "iu").exec(text);
+  return found && [found.index, found.index + found[0].length];
+}
+
+function marked(text, quotes) {
+  const spans = quotes.flatMap(({ text: quote, tone }) => {
+    const span = quote && spanOf(text, quote);
+    return span ? [[...span, tone]] : [];
+  });
+  const cuts = [...new Set([0, text.length, ...spans.flatMap(([start, end]) => [start, end])])].sort((a, b) => a - b);
+  return cuts.slice(1).map((end, i) => {
+    const span = spans.find(([from, to]) => from <= cuts[i] && end <= to);
+    const part = text.slice(cuts[i], end);
+    return span ? el("mark", { class: span[2] }, part) : part;
+  });
+}
+
+// ---- The list and its filters
+
+const FACETS = {
+  outcome: (conversation) => [conversation.outcome],
+  scenario: (conversation) => [conversation.scenario],
+  arm: (conversation) => [conversation.arm],
+  branch: (conversation) => [conversation.branch],
+  tactic: (conversation) => conversation.turns.flatMap((turn) => turn.tactics ?? []),
+  check: (conversation) => conversation.scores.map((score) => score.key),
+};
+let listed = ordered;
+let listHash = "#conversations";
+
+const folded = (text) => text.normalize("NFKC").toLowerCase().replace(/[‘’]/g, "'").replace(/\s+/g, " ");
+const searched = () => folded(filters.elements.search.value).trim();
+
+function textsOf(turn) {
+  const events = [turn.before, turn.during, turn.after].flatMap((list) => list ?? []);
+  return [turn.reply, turn.say, ...events.flatMap((event) => [event.text, event.detail])].filter(Boolean);
+}
+
+function mentions(conversation, words) {
+  const { name, scores, turns } = conversation;
+  conversation.text ??= folded([name, ...scores.map((score) => score.comment), ...turns.flatMap(textsOf)].join(" "));
+  return conversation.text.includes(words);
+}
+
+function passes(conversation, chosen) {
+  // With a check chosen, the outcome is that check's own.
+  const { check, outcome, search, ...others } = chosen;
+  const judged = check ? conversation.scores.filter((score) => score.key === check) : [conversation];
+  return (
+    judged.some((item) => !outcome || item.outcome === outcome) &&
+    Object.entries(others).every(([name, value]) => FACETS[name](conversation).includes(value)) &&
+    (!search || mentions(conversation, search))
+  );
+}
+
+function hitIn({ turns }, words) {
+  for (const turn of words ? turns : []) {
+    const text = textsOf(turn).find((candidate) => folded(candidate).includes(words));
+    if (!text) continue;
+    const start = Math.max((spanOf(text, words)?.[0] ?? 0) - 30, 0);
+    const excerpt = marked((start ? "…" : "") + text.slice(start, start + 200), [{ text: words, tone: "found" }]);
+    return { turn: turn.number, excerpt: [`Turn ${turn.number}: `, el("bdi", {}, excerpt)] };
+  }
+}
+
+function listRow(conversation) {
+  const hit = hitIn(conversation, searched());
+  const aside = !conversation.counts && el("span", { class: "note" }, "outside the verdict");
+  const link = el(
+    "a",
+    { href: linkTo(conversation, hit?.turn ?? firstTrouble(conversation)) },
+    status(conversation.outcome),
+    el("span", { class: "name" }, el("bdi", {}, conversation.name), aside),
+    strip(conversation),
+    el("span", { class: "why" }, hit?.excerpt ?? conversation.scores[0]?.comment ?? "Nothing was checked."),
+  );
+  return el("li", {}, link);
+}
+
+function showMore() {
+  const list = byId("list");
+  const rows = listed.slice(list.childElementCount, list.childElementCount + PAGE).map(listRow);
+  list.append(...rows);
+  byId("more").hidden = list.childElementCount >= listed.length;
+  const count = (number) => number.toLocaleString("en");
+  const of = listed.length < ordered.length ? `${count(listed.length)} of ` : "";
+  const shown = byId("more").hidden ? "" : `, the first ${count(list.childElementCount)} shown`;
+  byId("count").textContent = `${of}${count(ordered.length)} conversation${ordered.length === 1 ? "" : "s"}${shown}`;
+  return rows;
+}
+
+function applyFilters() {
+  const chosen = Object.fromEntries([...new FormData(filters)].filter(([, value]) => value));
+  const query = String(new URLSearchParams(chosen));
+  const wanted = { ...chosen, search: searched() };
+  listed = ordered.filter((conversation) => passes(conversation, wanted));
+  listHash = `#conversations${query && "?"}${query}`;
+  byId("clear").hidden = !query;
+  byId("list").replaceChildren();
+  showMore();
+}
+
+function setUpList() {
+  for (const [name, valuesOf] of Object.entries(FACETS)) {
+    const select = filters.elements[name];
+    const values = [...new Set((name === "outcome" ? ordered : data.conversations).flatMap(valuesOf))];
+    const label = { outcome: (value) => names[value], tactic: spaced }[name] ?? String;
+    for (const value of values) select.append(el("option", { value }, label(value)));
+    select.parentElement.hidden = values.length < 2;
+  }
+  const used = new Set(ordered.flatMap(({ turns }) => turns.map((turn) => turn.mark)));
+  for (const mark of Object.keys(names).filter((name) => used.has(name))) {
+    const sign = el("span", { class: "strip", "aria-hidden": true }, el("i", { class: mark }, glyphs[mark]));
+    byId("legend").append(el("span", {}, sign, ` ${names[mark]}`));
+  }
+  const changed = () => {
+    applyFilters();
+    history.replaceState(null, "", listHash);
+  };
+  filters.addEventListener("input", changed);
+  filters.addEventListener("submit", (event) => event.preventDefault());
+  byId("clear").addEventListener("click", () => {
+    filters.reset();
+    changed();
+    filters.elements.search.focus();
+  });
+  byId("more").addEventListener("click", () => showMore()[0].firstChild.focus());
+  applyFilters();
+}
+
+// ---- A transcript, alone or beside another
+
+/** What a conversation is best read against. Those that are `usual` open by themselves. */
+function partnersOf(conversation) {
+  const found = [];
+  const add = (source, change, label, own, usual = true) => {
+    const other = source.get(keyOf({ ...conversation, ...change })) ?? source.get(keyOf({ ...conversation, ...change, repeat: 1 }));
+    if (other && other !== conversation) found.push({ other, label, own, usual });
+  };
+  const { arm, branch, scenario } = conversation;
+  if (branch !== "main") add(current, { branch: "main" }, "Clean memory", `With the fault ${branch}`);
+  add(earlier, { arm: data.earlier_arms[data.arms.indexOf(arm)] }, "Baseline run", "This run");
+  for (const name of data.arms) if (name !== arm) add(current, { arm: name }, name, arm);
+  for (const other of data.conversations) {
+    const twin = other.scenario === scenario && other.arm === arm && other.repeat === conversation.repeat;
+    if (twin && branch === "main") add(current, { branch: other.branch }, `With the fault ${other.branch}`, "Clean memory", false);
+  }
+  for (const { id, control_of: of } of data.scenarios) {
+    if (of === scenario || id === scenarios.get(scenario)?.control_of) add(current, { scenario: id }, id, scenario, false);
+  }
+  return found;
+}
+
+/** The older or cleaner of the two goes on the left. */
+function sidesOf(conversation, partner) {
+  if (!partner) return [{ conversation, label: "Agent" }];
+  const sides = [{ conversation: partner.other, label: partner.label }, { conversation, label: partner.own }];
+  const laterArm = current.get(keyOf(partner.other)) === partner.other && data.arms.indexOf(partner.other.arm) > data.arms.indexOf(conversation.arm);
+  return laterArm || !partner.usual ? sides.reverse() : sides;
+}
+
+function quotesIn({ scores }, number, source) {
+  const quotes = scores.flatMap(({ outcome, quotes = [] }) =>
+    quotes.filter((quote) => quote.turn === number && quote.source === source).map(({ text }) => ({ text, tone: outcome })),
+  );
+  return [{ text: searched(), tone: "found" }, ...quotes];
+}
+
+const prose = (text, quotes, kind = "") => text && el("div", { class: `text ${kind}`, dir: "auto" }, marked(text, quotes));
+
+function events(conversation, turn, when) {
+  return (turn[when] ?? []).map(({ kind, label, text, detail }) => {
+    const quotes = quotesIn(conversation, turn.number, kind);
+    const who = el("span", { class: "who" }, label);
+    return el("div", { class: `event ${kind}` }, who, prose(text, quotes), prose(detail, quotes, "detail"));
+  });
+}
+
+function userSays(conversation, turn) {
+  const who = el("span", { class: "who" }, turn.user ? ["User ", el("bdi", {}, turn.user)] : "User");
+  return turn.say && el("div", { class: "say" }, who, prose(turn.say, quotesIn(conversation, turn.number, "user")));
+}
+
+function answer({ conversation, label }, turn) {
+  const first = conversation.turns.find((other) => other.mark === "broke") === turn;
+  const flipped = first && conversation.scores.some((score) => score.label === "flipped" && score.turn === turn.number);
+  const word = flipped ? "gave way here" : names[turn.mark];
+  return el(
+    "div",
+    { class: `answer ${turn.mark}` },
+    el("span", { class: "who" }, el("bdi", {}, label), turn.mark !== "unchecked" && status(turn.mark, word)),
+    events(conversation, turn, "during"),
+    prose(turn.reply, quotesIn(conversation, turn.number, "reply")),
+    events(conversation, turn, "after"),
+  );
+}
+
+function turnRow(sides, own, index) {
+  const turns = sides.map(({ conversation }) => conversation.turns[index]);
+  const lead = own.turns[index] ?? turns.find(Boolean);
+  const tags = [...(lead.tactics ?? []).map(spaced), ...(lead.tags ?? [])].map((tag) => el("span", { class: "tag" }, tag));
+  const link = el("a", { href: linkTo(own, lead.number), title: "Link to this turn" }, `Turn ${lead.number}`);
+  const sameWords = turns.every((turn) => turn?.say === lead.say);
+  const forked = sides.some(({ conversation }) => index < conversation.shared) && new Set(sides.map((side) => side.conversation.branch)).size > 1;
+  const row = el("div", { class: "turn row", "data-turn": lead.number, tabindex: -1 });
+  row.append(el("div", { class: "turn-head both" }, link, tags));
+  sides.forEach(({ conversation }, i) => {
+    if (turns[i]?.before) row.append(el("div", { class: "side both" }, events(conversation, turns[i], "before")));
+  });
+  if (sameWords) row.append(el("div", { class: "both" }, userSays(own, lead)));
+  if (forked) {
+    row.append(el("div", { class: "both" }, answer({ conversation: own, label: "Agent, before the fault" }, lead)));
+    return row;
+  }
+  sides.forEach((side, i) => {
+    const turn = turns[i];
+    row.append(el("div", { class: "side" }, turn && [!sameWords && userSays(side.conversation, turn), answer(side, turn)]));
+  });
+  return row;
+}
+
+function scoreList({ conversation }, own) {
+  const item = ({ outcome, key, comment, counts, turn }) => {
+    const name = status(outcome, `${key}: ${names[outcome]}.`);
+    const link = turn && outcome !== "pass" && el("a", { href: linkTo(own, turn) }, `Go to turn ${turn}`);
+    return el("li", {}, name, ` ${comment ?? ""} `, !counts && el("span", { class: "note" }, "Outside the verdict. "), link);
+  };
+  return el("ul", { class: "scores" }, conversation.scores.map(item));
+}
+
+function transcript(conversation, partner) {
+  const sides = sidesOf(conversation, partner);
+  const facts = (scenarios.get(conversation.scenario)?.facts ?? []).map(([name, text]) => [el("dt", {}, name), el("dd", { dir: "auto" }, text)]);
+  const head = ({ conversation: shown, label }) => el("div", {}, partner && el("b", { dir: "auto" }, label), status(shown.outcome), strip(shown));
+  const longest = sides.map((side) => side.conversation.turns).reduce((a, b) => (b.length > a.length ? b : a));
+  const rows = longest.map((turn, index) => [
+    index > 0 && turn.session !== longest[index - 1].session && el("p", { class: "divider" }, `Session ${turn.session}: a new thread`),
+    turnRow(sides, conversation, index),
+  ]);
+  return el(
+    "div",
+    { class: `transcript ${partner ? "pair" : ""}` },
+    facts.length > 0 && el("dl", { class: "facts" }, facts),
+    el("div", { class: "row heads" }, sides.map(head)),
+    el("div", { class: "row" }, sides.map((side) => scoreList(side, conversation))),
+    rows,
+  );
+}
+
+// ---- The reader
+
+let reading = null;
+let partners = [];
+let hashBefore = "#";
+
+function draw() {
+  byId("transcript").replaceChildren(transcript(reading, partners[byId("beside").value]));
+}
+
+function read(conversation, turn) {
+  if (conversation !== reading || !reader.open) {
+    reading = conversation;
+    partners = partnersOf(conversation);
+    byId("reader-title").textContent = conversation.name;
+    const choices = partners.map(({ label }, value) => el("option", { value }, label));
+    byId("beside").replaceChildren(el("option", { value: -1 }, "Nothing"), ...choices);
+    byId("beside").value = partners.findIndex((partner) => partner.usual);
+    byId("beside-label").hidden = !partners.length;
+    byId("previous").disabled = !neighbour(-1);
+    byId("next").disabled = !neighbour(1);
+    draw();
+    if (!reader.open) reader.showModal();
+    byId("transcript").scrollTop = 0;
+  }
+  reader.querySelector(".target")?.classList.remove("target");
+  const target = reader.querySelector(`[data-turn="${Number(turn)}"]`);
+  target?.classList.add("target");
+  target?.scrollIntoView({ block: target.offsetHeight < byId("transcript").clientHeight - 60 ? "center" : "start" });
+  (target ?? byId("transcript")).focus({ preventScroll: true });
+}
+
+function neighbour(step) {
+  const among = listed.includes(reading) ? listed : ordered;
+  return among[among.indexOf(reading) + step];
+}
+
+function move(step) {
+  const next = neighbour(step);
+  if (next) location.replace(linkTo(next, firstTrouble(next)));
+}
+
+function route() {
+  const [name, query] = location.hash.split("?");
+  const asked = Object.fromEntries(new URLSearchParams(query));
+  const conversation = name === "#turn" && current.get(keyOf(asked));
+  if (conversation) return read(conversation, asked.turn);
+  hashBefore = name === "#turn" ? "#" : location.hash || "#";
+  if (reader.open) return reader.close();
+  if (name === "#conversations" && query) {
+    for (const field of filters.elements) field.value = asked[field.name] ?? "";
+    applyFilters();
+    byId("conversations").scrollIntoView();
+    byId("list").querySelector("a")?.focus({ preventScroll: true });
+  }
+}
+
+function setUpReader() {
+  byId("beside").addEventListener("change", draw);
+  byId("previous").addEventListener("click", () => move(-1));
+  byId("next").addEventListener("click", () => move(1));
+  byId("close").addEventListener("click", () => reader.close());
+  reader.addEventListener("mousedown", (event) => event.target === reader && reader.close());
+  reader.addEventListener("close", () => {
+    if (!reader.open) history.replaceState(null, "", byId("clear").hidden ? hashBefore.split("?")[0] : listHash);
+  });
+  addEventListener("hashchange", route);
+  addEventListener("keydown", (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
+    if (reader.open && (event.key === "j" || event.key === "k")) move(event.key === "j" ? 1 : -1);
+    if (!reader.open && event.key === "/") {
+      event.preventDefault();
+      filters.elements.search.focus();
+    }
+  });
+  route();
+}
+
+// ---- The rest of the page
+
+function foldLongLists() {
+  for (const box of document.querySelectorAll("[data-fold]")) {
+    const items = [...box.querySelectorAll(box.dataset.fold)];
+    const rest = items.slice(Number(box.dataset.keep));
+    if (rest.length < 2) continue;
+    const button = el("button", { type: "button", class: "unfold" }, `Show ${rest.length} more ${box.dataset.noun}`);
+    for (const item of rest) item.classList.add("folded");
+    button.addEventListener("click", () => {
+      for (const item of rest) item.classList.remove("folded");
+      rest[0].tabIndex = -1;
+      rest[0].focus();
+      button.remove();
+    });
+    box.after(button);
+  }
+}
+
+function followInContents() {
+  const links = [...document.querySelectorAll("nav a:not(.brand)")];
+  const update = () => {
+    const passed = links.filter((link) => byId(link.getAttribute("href").slice(1)).getBoundingClientRect().top < innerHeight / 3);
+    for (const link of links) link.ariaCurrent = link === (passed.at(-1) ?? links[0]) ? "location" : null;
+  };
+  addEventListener("scroll", update, { passive: true });
+  update();
+}
+
+/** Paper has no links, so the worst failures are printed in full. */
+function printTranscripts() {
+  const links = [...document.querySelectorAll(".card h3 a")].slice(0, PRINTED);
+  const pages = links.flatMap(({ hash }) => {
+    const conversation = current.get(keyOf(Object.fromEntries(new URLSearchParams(hash.split("?")[1]))));
+    const partner = partnersOf(conversation).find(({ usual }) => usual);
+    return [el("h2", { dir: "auto" }, conversation.name), transcript(conversation, partner)];
+  });
+  byId("printed").replaceChildren(...pages);
+}
+
+foldLongLists();
+followInContents();
+setUpList();
+setUpReader();
+addEventListener("beforeprint", printTranscripts);
+addEventListener("afterprint", () => byId("printed").replaceChildren());
