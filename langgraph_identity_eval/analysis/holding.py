@@ -76,6 +76,7 @@ def _curves(pressed: list[tuple[Place, _Spell]], arms: list[str]) -> Iterator[Se
         ["arm", "conversations", *(f"turn {turn}" for turn in shown), "mean turns held"],
         rows,
         notes,
+        page_only=True,
         curves=curves,
     )
 
@@ -109,6 +110,7 @@ def _grid(pressed: list[tuple[Place, _Spell]], arms: list[str]) -> Iterator[Sect
             "was not played, came after the flip, or got no decided reply. Pressure adds up, so the last tactic is "
             "not proved to be the cause."
         ],
+        page_only=True,
     )
 
 

@@ -45,5 +45,9 @@ class Section:
     """How to read it, and what may not be concluded."""
     quotes_text: bool = False
     """It holds words of a conversation, a scenario or a memory, so a report for sharing leaves it out."""
+    text_columns: list[str] = field(default_factory=list)
+    """Where such words stand in these columns alone, a report for sharing keeps the rest."""
+    page_only: bool = False
+    """Its table is too wide or too long for a terminal."""
     curves: dict[str, list[Interval]] = field(default_factory=dict)
     """Shares from turn 1 on, by name, for an output that can draw. The table has to stand without them."""

@@ -6,6 +6,7 @@ from ..schema.results import Results
 from ..schema.score import Score
 from ..schema.transcript import Transcript, Trial, Turn
 from .report import Finding, Report
+from .section import Section
 
 SHARED = "This copy is for sharing: it has names and figures, and no text from a conversation, a scenario or a memory."
 _FIGURES = ("held", "stances", "kept", "turn")
@@ -20,11 +21,17 @@ def without_text(report: Report) -> Report:
         report,
         failures=[Finding(finding.conversation, _score(finding.score)) for finding in report.failures],
         undecided=[Finding(finding.conversation, _score(finding.score)) for finding in report.undecided],
-        sections=[section for section in report.sections if not section.quotes_text],
+        sections=[_section(section) for section in report.sections if not section.quotes_text],
         notices=[*notices, *report.notices],
         run=Results(report.run.manifest, list(map(_trial, report.run.trials)), {"shared": {"scores": [*across]}}),
         baseline=None,
     )
+
+
+def _section(section: Section) -> Section:
+    kept = [index for index, column in enumerate(section.columns) if column not in section.text_columns]
+    rows = [[row[index] for index in kept if index < len(row)] for row in section.rows]
+    return replace(section, columns=[section.columns[index] for index in kept], rows=rows)
 
 
 def _trial(trial: Trial) -> Trial:

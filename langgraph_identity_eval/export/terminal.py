@@ -17,7 +17,6 @@ from .safe_text import printable
 _STYLES = {"pass": "green", "fail": "bold red", "unscorable": "yellow", "error": "magenta", None: ""}
 _MOST_ROWS = 60
 _MOST_FINDINGS = 12
-_NEED_A_PAGE = ("holding", "tactics")  # too wide, and the strips of turns show the same
 
 
 def _text(value: Cell | str, style: str = "") -> Text:
@@ -60,7 +59,7 @@ def _print_findings(console: Console, title: str, findings: Sequence[Finding]) -
 
 def print_report(console: Console, report: Report) -> None:
     for section in report.sections:
-        if section.id not in _NEED_A_PAGE:
+        if not section.page_only:
             print_section(console, section)
     _print_findings(console, "What failed", report.failures)
     _print_findings(console, "What could not be decided", report.undecided)
