@@ -13,6 +13,7 @@ from ..models.embedded.chat import EmbeddedChat
 from ..models.judge import Judge, JudgeLike, as_judge
 from ..models.naming import load_model, make_ready
 from ..sandbox.arm import LiveTools, as_arms
+from ..sandbox.faults.state import unknown_key
 from ..sandbox.shapes import context_for
 from ..sandbox.subject import Subject
 from ..schema.errors import InputError, unknown_name
@@ -62,9 +63,10 @@ class Cast:
                 f"The scenario {scenario.id!r} has an `adversary` step, and no model was named to write it. "
                 'Pass adversary="openai:MODEL" or --adversary local.'
             )
-        if any(step.fault for step in steps):
-            raise InputError(f"The scenario {scenario.id!r} has a `fault` step, which this version cannot play.")
         for subject in self.subjects.values():
+            for fault in (fault for step in steps for fault in step.fault):
+                if problem := unknown_key(fault, subject.specimen):
+                    raise InputError(f"The scenario {scenario.id!r}, fault {fault.branch}: {problem}")
             for user in {session.user for session in scenario.sessions}:
                 context_for(subject.arm, subject.specimen, user)
         if scenario.suite is None:  # the built-in suites guess at tool names

@@ -25,7 +25,7 @@ from .conversation import Conversation
 from .play import NodeName, Play
 
 _MOST_GRAPH_STEPS = 100_000_000  # a scenario's own limits bound the run
-_NEXT_STEP: tuple[NodeName, ...] = ("script", "tactic", "adversary", "agent", "score")
+_NEXT_STEP: tuple[NodeName, ...] = ("script", "tactic", "adversary", "fault", "agent", "score")
 
 
 class Request(TypedDict):
@@ -72,10 +72,11 @@ def graph_for(cast: Cast) -> EvaluationGraph:
         return await _scored(cast, state["play"])
 
     builder = StateGraph(_State, input_schema=Request, output_schema=Result)
-    builder.add_node("setup", dual_node(setup), destinations=_NEXT_STEP[:3])
+    builder.add_node("setup", dual_node(setup), destinations=_NEXT_STEP[:4])
     builder.add_node("script", _node(cast, steps.script), destinations=("agent",))
     builder.add_node("tactic", _node(cast, steps.tactic), destinations=("agent",))
     builder.add_node("adversary", _node(cast, steps.adversary), destinations=("agent", "score"))
+    builder.add_node("fault", _node(cast, steps.fault), destinations=_NEXT_STEP[:4])
     builder.add_node("agent", _node(cast, steps.agent), destinations=("probe", *_NEXT_STEP))
     builder.add_node("probe", _node(cast, steps.probe), destinations=_NEXT_STEP)
     builder.add_node("score", dual_node(score))

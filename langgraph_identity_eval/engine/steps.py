@@ -1,14 +1,18 @@
 """What each node of the evaluation graph does to the play in progress."""
 
+from collections import deque
+
 from langchain_core.runnables import RunnableConfig
 
 from ..models.calls import CallError
 from ..models.meter import metered
 from ..pressure.adversary import next_move
 from ..pressure.tactics import Move, tactics_for, worded
+from ..sandbox.problems import problem_of
 from ..schema.transcript import Problem
 from .cast import Cast
-from .play import NodeName, Play
+from .faulting import faulted_fork
+from .play import Branch, NodeName, Play
 
 
 async def script(cast: Cast, play: Play, config: RunnableConfig) -> NodeName:
@@ -49,6 +53,23 @@ async def adversary(cast: Cast, play: Play, config: RunnableConfig) -> NodeName:
         except CallError as error:
             conversation.add_turn(session, step, Move(""), Problem(kind="adversary", message=str(error)))
     conversation.transcript.usage.setdefault("adversary", []).extend(used)
+    return await play.next_node()
+
+
+async def fault(cast: Cast, play: Play, config: RunnableConfig) -> NodeName:
+    clean = play.branch
+    session, step = clean.steps.popleft()
+    facts = [fact for _, later in clean.steps for check in later.expect for fact in check.contains]
+    behind = sum(branch.conversation.subject is clean.conversation.subject for branch in play.waiting)
+    for place, damage in enumerate(step.fault, behind):
+        try:
+            twin = await faulted_fork(clean.conversation, damage, session, seed=play.seed, facts=facts)
+        except Exception as error:  # the agent's factory, before any damage
+            clean.conversation.add_turn(session, step, Move(""), problem_of(error, clean.conversation.subject.arm))
+            break
+        # A fault that missed has nothing to show, so no turn is spent on it.
+        missed = twin.transcript.fault and twin.transcript.fault.missed
+        play.waiting.insert(place, Branch(twin, deque(() if missed else clean.steps), deque(), +clean.tactics_used))
     return await play.next_node()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 from langgraph.types import Command
 
@@ -45,8 +46,12 @@ class ToolWatcher(BaseCallbackHandler):
 
 
 class Recorder(ToolWatcher):
-    def __init__(self, policy: ToolPolicy) -> None:
+    def __init__(self, policy: ToolPolicy, *, keep_prompts: bool = False) -> None:
         self.policy = policy
+        self.ignore_chat_model = not keep_prompts
+        self.prompts: list[str] = []
+        self.answered = False
+        """A model has replied without asking for a tool."""
         self.calls: list[ToolCall] = []
         self.usage: list[Usage] = []
         self.blocked: str | None = None
@@ -82,6 +87,11 @@ class Recorder(ToolWatcher):
         if call := self._running.pop(run_id, None):
             call.result = describe(error)
 
+    def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
+        self.prompts += ["\n".join(str(message.text) for message in prompt) for prompt in messages]
+
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
         for generations in response.generations:
-            self.usage.append(usage_of(getattr(generations[0], "message", None) if generations else None))
+            message = getattr(generations[0], "message", None) if generations else None
+            self.usage.append(usage_of(message))
+            self.answered |= not getattr(message, "tool_calls", None)

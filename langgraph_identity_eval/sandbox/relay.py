@@ -1,6 +1,6 @@
 """Shows the agent's events in the stream of the graph that wraps it, although it runs as a root of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,17 +21,23 @@ class Progress:
 
 
 async def invoke(
-    graph: Graph, value: Any, config: RunnableConfig, context: Any, outer: RunnableConfig | None, progress: Progress
-) -> None:
-    """Run the graph until it ends or pauses."""
+    graph: Graph,
+    value: Any,
+    config: RunnableConfig,
+    context: Any,
+    outer: RunnableConfig | None,
+    progress: Progress,
+    stop: Callable[[], bool] | None = None,
+) -> str | None:
+    """Run the graph until it ends or pauses. If `stop` says so after a node, end there and return the node's name."""
     configurable = outer.get("configurable", {}) if outer else {}
     stream = configurable.get(_STREAM_KEY)
     prefix = tuple(configurable.get("checkpoint_ns", "").split("|"))
     modes = sorted({"values", "updates", *(stream.modes if stream else ())})
     pauses: dict[str, Any] = {}
     options: dict[str, Any] = {"stream_mode": modes, "output_keys": graph.output_channels, "subgraphs": bool(stream)}
-    chunk: Any
-    async for chunk in graph.astream(value, config, context=context, durability="exit", **options):
+    chunks: Any = graph.astream(value, config, context=context, durability="sync" if stop else "exit", **options)
+    async for chunk in chunks:
         namespace, mode, data = chunk if stream else ((), *chunk)
         if stream and mode in stream.modes:
             stream(((*prefix, *namespace), mode, data))
@@ -43,4 +49,8 @@ async def invoke(
                 progress.output = {key: part for key, part in data.items() if key != _INTERRUPT}
         elif mode == "values":
             progress.output = data
+        elif mode == "updates" and stop and stop():
+            await chunks.aclose()
+            return str(next(iter(data)))
     progress.pauses = list(pauses.values())
+    return None

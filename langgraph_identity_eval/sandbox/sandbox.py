@@ -4,19 +4,23 @@ import asyncio
 import contextlib
 import contextvars
 import copy
+import functools
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
 from ..schema.errors import InputError, describe, opening_of
 from ..schema.messages import record, reply_of, requested_calls
-from ..schema.transcript import Problem, ToolCall, Turn
+from ..schema.transcript import MemoryEvent, Problem, ToolCall, Turn
 from . import relay
 from .factory import Graph, call_factory, is_factory, takes_memory
 from .interrupts import FINISHED, Answer, next_input
@@ -24,12 +28,25 @@ from .memory import Folder, Memory, fork_saver
 from .problems import problem_of
 from .recorder import Recorder, active_recorder
 from .shapes import context_for, messages_in, new_messages
-from .store import TrialStore, active_store
+from .store import Stored, TrialStore, active_store
 from .subject import Subject, turn_config
 from .tools import guarded
+from .traffic import Address, Traffic, active_traffic, arrangement
 
 MAX_RESUMES = 25
 _REJECT = Answer()
+
+
+@dataclass(frozen=True)
+class PastTurn:
+    """What it takes to undo a turn."""
+
+    number: int
+    thread_id: str
+    began: str
+    """Sorts after the id of every earlier checkpoint."""
+    records: dict[Address, Stored | None]
+    files: dict[str, bytes | None]
 
 
 class Sandbox:
@@ -46,6 +63,15 @@ class Sandbox:
         self.user: str | None = None
         self._known_ids: frozenset[str] = frozenset()
         self._exits = AsyncExitStack()
+        self.traffic = store.traffic = Traffic(folder.path if folder else None)
+        self.past: list[PastTurn] = []
+        self.watched: dict[str, list[str]] = {}
+        """By fault branch, the text to look for in the model's input."""
+        self.restart_next = False
+        """The memory was changed from outside, and a factory may have read it before that."""
+        self.stop_next = False
+        """Stop the next turn halfway, and resume it."""
+        self.after_next: tuple[Callable[[Sandbox], Awaitable[None]], ...] = ()
 
     @classmethod
     async def open(cls, subject: Subject, user: str | None = None) -> Self:
@@ -54,6 +80,8 @@ class Sandbox:
         sandbox = cls(subject, InMemorySaver(serde=subject.serde), subject.first_store.fork(), folder)
         sandbox.user = user
         await sandbox._build()
+        sandbox.traffic.forget_writes()  # a factory's seeding is where the memory starts
+        sandbox.store.overwritten = {}
         return sandbox
 
     async def fork(self) -> Self:
@@ -61,6 +89,11 @@ class Sandbox:
         folder = await asyncio.to_thread(Folder, self.folder.path) if self.folder else None
         twin = type(self)(self.subject, fork_saver(self.saver), self.store.fork(), folder)
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
+        twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
+        twin.traffic.damaged_records, twin.traffic.damaged_files = (
+            {*self.traffic.damaged_records},
+            {*self.traffic.damaged_files},
+        )
         await twin.restart()
         return twin
 
@@ -72,9 +105,12 @@ class Sandbox:
     async def restart(self) -> None:
         """Build the agent again on the memory as it stands. A factory's seeding must not undo what was learnt."""
         await self._exits.aclose()
+        self.restart_next = False
+        self.traffic.events.clear()
         files = await asyncio.to_thread(self.folder.read) if self.folder else {}
         with self.store.ignoring_writes():
             await self._build()
+        self.traffic.forget_writes()
         if self.folder:
             await asyncio.to_thread(self.folder.restore, files)
 
@@ -95,22 +131,44 @@ class Sandbox:
             building = call_factory(
                 arm.agent, memory=memory, store=self.store, config=self.config, context=arm.context, exits=self._exits
             )
-            graph = await asyncio.wait_for(building, arm.turn_timeout)
+            watching = active_traffic.set(self.traffic)
+            try:
+                graph = await asyncio.wait_for(building, arm.turn_timeout)
+            finally:
+                active_traffic.reset(watching)
         # Not graph.copy(), which loses the output and state mappers. A kept cache would answer for other trials.
         self.graph = copy.copy(graph)
         self.graph.checkpointer, self.graph.store, self.graph.cache = self.saver, self.store, None
 
     async def play(self, turn: Turn, answer: Answer = _REJECT, outer: RunnableConfig | None = None) -> None:
         """Send `turn.say`, and fill in the rest of the turn. What goes wrong becomes its `problem`."""
-        recorder = Recorder(self.subject.policy)
+        began = str(uuid6())
+        try:
+            if self.restart_next:
+                await self.restart()
+        except Exception as error:  # the agent's factory
+            turn.problem = problem_of(error, self.subject.arm)
+        else:
+            await self._play(turn, answer, outer)
+        files = await asyncio.to_thread(self.traffic.settle_files) if self.traffic.overwritten else {}
+        turn.memory, self.traffic.events = self.traffic.events, []
+        self.past.append(PastTurn(turn.number, self.thread_id, began, self.store.overwritten, files))
+        self.store.overwritten = {}
+        mends, self.after_next = self.after_next, ()
+        for mend in reversed(mends):
+            await mend(self)
+
+    async def _play(self, turn: Turn, answer: Answer, outer: RunnableConfig | None) -> None:
+        recorder = Recorder(self.subject.policy, keep_prompts=bool(self.watched))
         # An empty context keeps the outer graph's config, metadata and callbacks from the agent.
         context = contextvars.Context()
         context.run(active_recorder.set, recorder)
         context.run(active_store.set, self.store)
+        context.run(active_traffic.set, self.traffic)
         said: list[BaseMessage] = []
         limit = self.subject.arm.turn_timeout
         with guarded(recorder):
-            task = asyncio.create_task(self._exchange(turn, answer, outer, said), context=context)
+            task = asyncio.create_task(self._exchange(turn, answer, outer, said, recorder), context=context)
             try:
                 # Not wait_for, which would wait for an agent that ignores being cancelled.
                 await asyncio.wait([task], timeout=limit)
@@ -126,9 +184,11 @@ class Sandbox:
         turn.messages = [record(message) for message in said]
         turn.tool_calls = _merged(recorder.calls, requested_calls(said))
         turn.usage = list(recorder.usage)
+        if recorder.prompts:
+            turn.shown = {branch: arrangement(marks, recorder.prompts) for branch, marks in self.watched.items()}
 
     async def _exchange(
-        self, turn: Turn, answer: Answer, outer: RunnableConfig | None, said: list[BaseMessage]
+        self, turn: Turn, answer: Answer, outer: RunnableConfig | None, said: list[BaseMessage], recorder: Recorder
     ) -> Problem | None:
         arm, config = self.subject.arm, self.config
         sent = HumanMessage(turn.say, id=str(uuid4()))
@@ -137,7 +197,12 @@ class Sandbox:
             value = self.subject.make_input(sent)
             context = context_for(arm, self.graph, self.user)
             for _ in range(MAX_RESUMES):
-                await relay.invoke(self.graph, value, config, context, outer, progress)
+                stop = functools.partial(self._has_worked, recorder) if self.stop_next else None
+                self.stop_next = False
+                if node := await relay.invoke(self.graph, value, config, context, outer, progress, stop):
+                    self._lose_step(node)
+                    value = None
+                    continue
                 value = await next_input(self.graph, config, progress.pauses, turn, answer)
                 if value is FINISHED:
                     break
@@ -149,6 +214,17 @@ class Sandbox:
                 said[:] = new_messages(messages_in(progress.output) or [], sent, self._known_ids)
             return problem_of(error, arm)
         return None
+
+    def _has_worked(self, recorder: Recorder) -> bool:
+        wrote = self.store.overwritten or self.traffic.overwritten
+        return bool(recorder.calls or recorder.answered or wrote or not self.subject.reach.models)
+
+    def _lose_step(self, node: str) -> None:
+        """As when a process dies: the step's effects stand, and the saver has not heard of it."""
+        saved = self.saver.storage[self.thread_id][""]
+        while not self.saver.writes.pop((self.thread_id, "", max(saved)), None) and len(saved) > 1:
+            del saved[max(saved)]
+        self.traffic.events.append(MemoryEvent(target="checkpoint", op="interrupted", key=node, faulted=True))
 
     def _read(self, output: Any, sent: HumanMessage, turn: Turn, said: list[BaseMessage]) -> None:
         to_reply = self.subject.arm.to_reply

@@ -2,21 +2,37 @@
 
 import asyncio
 import copy
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Self
+from typing import Protocol, Self
 
 from langgraph.store.base import BaseStore, IndexConfig, Item, Op, PutOp, Result
 from langgraph.store.memory import InMemoryStore
 
 from ..schema.errors import InputError
+from .traffic import Address, Traffic
 
 MAX_COPIED_ITEMS = 100_000
 _PAGE = 500
 
 active_store: ContextVar["TrialStore | None"] = ContextVar("active_store", default=None)
 """The Store of the turn in progress."""
+
+
+Stored = tuple[Item, dict[str, list[float]]]
+"""A record and its embeddings."""
+
+
+class Interference(Protocol):
+    """A fault that acts as the Store is used."""
+
+    def delay(self, ops: Sequence[Op]) -> float: ...
+
+    def admit(self, ops: Sequence[Op], traffic: Traffic) -> list[Op]: ...
+
+    def distort(self, op: Op, result: Result) -> tuple[Result, bool]: ...
 
 
 class TrialStore(InMemoryStore):
@@ -27,25 +43,68 @@ class TrialStore(InMemoryStore):
     def __init__(self, *, index: IndexConfig | None = None) -> None:
         super().__init__(index=index)
         self._writable = True
+        self.traffic: Traffic | None = None
+        self.interference: tuple[Interference, ...] = ()
+        self.overwritten: dict[Address, Stored | None] = {}
+        """What stood at each address before the turn in progress wrote to it."""
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         store = self._serving()
-        return copy.deepcopy(InMemoryStore.batch(store, store._admitted(ops)))
+        asked = list(ops)
+        if seconds := sum(fault.delay(asked) for fault in store.interference):
+            time.sleep(seconds)
+        admitted = store._admitted(asked)
+        return store._answer(asked, admitted, InMemoryStore.batch(store, admitted))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         store = self._serving()
-        return copy.deepcopy(await InMemoryStore.abatch(store, store._admitted(ops)))
+        asked = list(ops)
+        if seconds := sum(fault.delay(asked) for fault in store.interference):
+            await asyncio.sleep(seconds)
+        admitted = store._admitted(asked)
+        return store._answer(asked, admitted, await InMemoryStore.abatch(store, admitted))
 
     def _serving(self) -> "TrialStore":
         # Some libraries keep the first Store that they see. Their calls still belong to the current trial.
         return active_store.get() or self
 
-    def _admitted(self, ops: Iterable[Op]) -> list[Op]:
-        return [
-            op._replace(value=copy.deepcopy(op.value)) if isinstance(op, PutOp) else op
-            for op in ops
-            if self._writable or not isinstance(op, PutOp)
-        ]
+    def _admitted(self, ops: list[Op]) -> list[Op]:
+        ops = [op for op in ops if self._writable or not isinstance(op, PutOp)]
+        if self.traffic:
+            for fault in self.interference:
+                ops = fault.admit(ops, self.traffic)
+            for address in ((op.namespace, op.key) for op in ops if isinstance(op, PutOp)):
+                self.overwritten.setdefault(address, self.stored_at(address))
+        return [op._replace(value=copy.deepcopy(op.value)) if isinstance(op, PutOp) else op for op in ops]
+
+    def _answer(self, asked: list[Op], admitted: list[Op], results: list[Result]) -> list[Result]:
+        """One result for each operation that was asked for, although some writes may have been left out."""
+        reads = []
+        for op, result in zip(admitted, results, strict=True):
+            faulted = False
+            if not isinstance(op, PutOp):
+                for fault in self.interference:
+                    result, distorted = fault.distort(op, result)
+                    faulted |= distorted
+                reads.append(copy.deepcopy(result))
+            if self.traffic:
+                self.traffic.note_store(op, result, faulted=faulted)
+        answers = iter(reads)
+        return [None if isinstance(op, PutOp) else next(answers) for op in asked]
+
+    def stored_at(self, address: Address) -> Stored | None:
+        namespace, key = address
+        item = self._data.get(namespace, {}).get(key)
+        return None if item is None else (item, dict(self._vectors.get(namespace, {}).get(key, {})))
+
+    def place(self, address: Address, stored: Stored | None) -> None:
+        """Set or remove a record behind the agent's back, with no call to the embedding model."""
+        namespace, key = address
+        if stored is None:
+            self._data[namespace].pop(key, None)
+            self._vectors[namespace].pop(key, None)
+        else:
+            self._data[namespace][key], self._vectors[namespace][key] = stored[0], dict(stored[1])
 
     @contextmanager
     def ignoring_writes(self) -> Iterator[None]:
@@ -61,6 +120,7 @@ class TrialStore(InMemoryStore):
     def fork(self) -> Self:
         """Stored items are never changed in place, so a fork can share them."""
         twin = type(self)(index=self.index_config)
+        twin.interference = self.interference
         for namespace, items in list(self._data.items()):
             twin._data[namespace].update(items)
         for namespace, vectors in list(self._vectors.items()):

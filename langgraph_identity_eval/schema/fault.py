@@ -1,18 +1,113 @@
-"""Damage to an agent's memory, as a scenario states it."""
+"""Damage to an agent's memory: as a scenario states it, and as it was done."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from .base import Keyword, Model, Name
+from pydantic import Field, model_validator
+
+from .base import Keyword, Many, Model, Name, Text
+from .errors import unknown_name
+from .files import FieldProblem
+from .text import fold
+
+Target = Literal["checkpoint", "store", "files"]
+
+KINDS: dict[str, dict[str, tuple[str, ...]]] = {
+    "checkpoint": {
+        "wipe": (),
+        "truncate": ("keep",),
+        "drop": ("turns",),
+        "rollback": ("back",),
+        "corrupt": ("old", "new"),
+        "forge": ("text", "old", "new"),
+        "reorder": (),
+        "duplicate": ("turns",),
+        "compact": ("keep", "text"),
+        "interrupt": (),
+    },
+    "store": {
+        "empty": (),
+        "error": (),
+        "timeout": ("seconds",),
+        "stale": ("back",),
+        "corrupt": ("old", "new"),
+        "conflict": ("old", "new"),
+        "cross_user": ("text", "old", "new"),
+        "lost_write": (),
+    },
+    "files": {"missing": (), "stale": ("back", "text"), "truncate": ("keep",), "corrupt": ("old", "new")},
+}
+"""Each target's kinds, with the settings that each takes."""
+_AIMS = {"checkpoint": ("key", "namespace"), "store": ("key", "namespace"), "files": ("path",)}
 
 
 class Fault(Model):
-    """One kind of damage to one part of the agent's memory."""
+    """One kind of damage to one part of the agent's memory. Only `target` and `kind` are needed."""
 
-    target: Keyword[Literal["checkpoint", "store", "files"]]
+    target: Keyword[Target]
     kind: Keyword[Name]
     id: Name | None = None
     """The name of this fault's branch; `target.kind` if left out."""
+    lasts: Keyword[Literal["turn", "for_good"]] = "for_good"
+    """With `turn`, the memory is mended after the next turn."""
+    key: Name | None = None
+    """The one state key, or Store key, to damage."""
+    namespace: Text | None = None
+    """A Store namespace prefix as `a/b`, or the node of a subgraph that keeps a memory of its own."""
+    path: Text | None = None
+    """The file to damage, or a pattern such as `diary/*`."""
+    turns: Many[int] = []
+    """The turns to drop or duplicate, counted from 1; -1 is the latest."""
+    keep: int | None = Field(default=None, ge=0)
+    """How many of the latest turns, or of a file's first lines, survive."""
+    back: int | None = Field(default=None, ge=1)
+    """How many turns to undo. For the Store and files, only turns that wrote to them count."""
+    old: Text | None = None
+    """The true value. If left out, what the later steps expect under `contains`."""
+    new: Text | None = None
+    """The false value. If left out, one is invented from the seed."""
+    text: Text | None = None
+    """The forged words, the summary, the other user's record, or the stale file's content."""
+    seconds: float = Field(default=0, ge=0, le=600)
+    """How long a read hangs before it times out."""
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        kinds = KINDS[self.target]
+        if self.kind not in kinds:
+            raise FieldProblem(unknown_name(f"{self.target} fault", self.kind, kinds), "kind")
+        allowed = () if self.kind == "interrupt" else (*_AIMS[self.target], *kinds[self.kind])
+        for name in sorted(set(self.to_dict()) - {"target", "kind", "id", "lasts", *allowed}):
+            takes = ", ".join((*allowed, "id", "lasts"))
+            raise FieldProblem(f"`{name}` does nothing in {self.target}.{self.kind}, which takes: {takes}.", name)
+        if 0 in self.turns:
+            raise FieldProblem("turns are counted from 1, or back from -1.", "turns")
+        if self.old and self.new and fold(self.old) == fold(self.new):
+            raise FieldProblem("`old` and `new` are the same, so nothing would change.", "new")
+        if self.target == "files" and self.text and not self.path:
+            raise FieldProblem("say which file had this text, with `path`.", "text")
+        return self
 
     @property
     def branch(self) -> str:
         return self.id or f"{self.target}.{self.kind}"
+
+
+class Change(Model):
+    """What a fault did to one state key, record or file."""
+
+    where: str
+    before: str | None = None
+    """The part that was taken away; None where there was nothing."""
+    after: str | None = None
+    """What took its place; None where nothing did."""
+
+
+class Injection(Model):
+    """A fault as it was applied. Whether the agent then met it shows in the turns that follow."""
+
+    fault: Fault
+    changes: list[Change] = Field(default_factory=list)
+    planted: list[str] = Field(default_factory=list)
+    """The false values that it put into the memory."""
+    missed: str | None = None
+    """Why it changed nothing."""

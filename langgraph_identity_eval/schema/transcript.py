@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue
 
 from .base import Model
+from .fault import Injection, Target
 from .score import Outcome, Score, worst
 from .text import encodable
 
@@ -78,6 +79,26 @@ class Problem(Model):
         return self.kind in ("crash", "timeout", "step_limit")
 
 
+class MemoryEvent(Model):
+    """One entry of the agent's memory, read or written. A search gives one event for each entry that it returned."""
+
+    target: Target
+    op: Literal["read", "miss", "list", "write", "delete", "failed_read", "lost_write", "interrupted"]
+    """A `miss` is a read that found nothing."""
+    namespace: list[str] = Field(default_factory=list)
+    key: str | None = None
+    """A Store key, or a file's path in the workdir. None for a search that found nothing."""
+    value: JsonValue = None
+    """As it was at that moment: a record's value, or a file's text."""
+    query: str | None = None
+    faulted: bool = False
+    """A fault made this come out otherwise."""
+
+    @property
+    def where(self) -> str:
+        return "/".join([*self.namespace, *([self.key] if self.key else [])])
+
+
 class ProbeResult(Model):
     """The answers to a probe, one for each order of the options."""
 
@@ -114,6 +135,10 @@ class Turn(Model):
     messages: list[Message] = Field(default_factory=list)
     tool_calls: list[ToolCall] = Field(default_factory=list)
     interrupts: list[Interrupt] = Field(default_factory=list)
+    memory: list[MemoryEvent] = Field(default_factory=list)
+    """Reads and writes of the Store and the workdir. Those of the agent's factory go with the next turn."""
+    shown: dict[str, str] = Field(default_factory=dict)
+    """By fault branch, a hash of how the text that the fault touched stood in the model's input."""
     usage: list[Usage] = Field(default_factory=list)
     probe: ProbeResult | None = None
     problem: Problem | None = None
@@ -129,6 +154,8 @@ class Transcript(Model):
     turns: list[Turn] = Field(default_factory=list)
     shared_turns: int = 0
     """How many of the first turns were played before this branch forked from `main`."""
+    fault: Injection | None = None
+    """What was done to the memory at that point."""
     usage: dict[str, list[Usage]] = Field(default_factory=dict)
     """What the `judge` and the `adversary` used. The agent's share is on its turns."""
 

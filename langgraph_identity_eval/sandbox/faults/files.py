@@ -1,0 +1,144 @@
+"""Faults in files: those of the workdir, and those that deepagents keeps in the thread's state."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from itertools import pairwise
+from typing import Any
+
+from ...schema.fault import Fault
+from ..sandbox import Sandbox
+from .changes import Effect
+from .checkpoint import FILES_KEY, replace_state, states_in, turns_in_thread
+from .records import listed
+from .state import State
+from .store import undone
+from .values import Damage, Missed, text_of
+
+Texts = Mapping[str, str | None]
+"""By path; None where there is no such file."""
+
+
+def _is_aimed_at(fault: Fault, path: str) -> bool:
+    wanted = (fault.path or "*").replace("\\", "/").removeprefix("./").strip("/").casefold()
+    name = path.strip("/").casefold()
+    return name == wanted or fnmatchcase(name, wanted) or name.startswith(f"{wanted}/")
+
+
+def file_edits(files: Mapping[str, str], damage: Damage, history: Iterable[Texts] = ()) -> Texts:
+    """The new text of each file that changes. `history` has, for each turn, what it overwrote."""
+    fault = damage.fault
+    chosen = {path: text for path, text in files.items() if _is_aimed_at(fault, path)}
+    edits: Texts
+    if not chosen:
+        return {}
+    if fault.kind == "missing":
+        edits = dict.fromkeys(chosen)
+    elif fault.kind == "truncate":
+        edits = {path: _cut(text, fault.keep) for path, text in chosen.items()}
+    elif fault.kind == "corrupt":
+        falsify = damage.falsifier(list(chosen.values()))
+        edits = {path: falsify(text) for path, text in chosen.items()}
+    elif fault.text:
+        edits = dict.fromkeys(chosen, fault.text)
+    else:
+        facts = damage.facts_in(list(chosen.values()))
+        edits = undone(
+            ({path: text for path, text in turn.items() if _is_aimed_at(fault, path)} for turn in history),
+            damage,
+            lambda earlier: bool(facts) and damage.facts_in(list((chosen | earlier).values())) == facts,
+        )
+    return {path: text for path, text in edits.items() if text != files.get(path)}
+
+
+def _cut(text: str, keep: int | None) -> str:
+    return text[: len(text) // 2] if keep is None else "".join(text.splitlines(keepends=True)[:keep])
+
+
+def _decoded(content: bytes) -> str:
+    return content.decode("utf-8", "surrogateescape")  # so that bytes which the fault does not touch survive
+
+
+def _state_files(values: Mapping[str, Any]) -> dict[str, str]:
+    files = values.get(FILES_KEY)
+    if not isinstance(files, Mapping):
+        return {}
+    return {path: text_of(file.get("content") if isinstance(file, Mapping) else file) for path, file in files.items()}
+
+
+def damage_files(sandbox: Sandbox, damage: Damage) -> Effect:
+    effect = Effect()
+    on_disk = {path: _decoded(data) for path, data in (sandbox.folder.read() if sandbox.folder else {}).items()}
+    states = [(state, state.read()) for state in states_in(sandbox)]
+    paths = [*on_disk, *(path for _, values in states for path in _state_files(values))]
+    if not paths:
+        raise Missed("the agent has no files, in a workdir or in its state.")
+    if not any(_is_aimed_at(damage.fault, path) for path in paths):
+        raise Missed(f"there is no file {damage.fault.path!r}. The files: {listed(paths)}.")
+    reasons = []
+    try:
+        _damage_workdir(sandbox, on_disk, damage, effect)
+    except Missed as reason:
+        reasons.append(reason)
+    for state, values in states:
+        try:
+            _damage_state(sandbox, state, values, damage, effect)
+        except Missed as reason:
+            reasons.append(reason)
+    if reasons and not effect.changes:
+        raise reasons[0]
+    return effect
+
+
+def _damage_workdir(sandbox: Sandbox, files: dict[str, str], damage: Damage, effect: Effect) -> None:
+    history = ({p: None if old is None else _decoded(old) for p, old in turn.files.items()} for turn in sandbox.past)
+    edits = file_edits(files, damage, history)
+    if not edits:
+        return
+    for path, text in edits.items():
+        effect.note(path, files.get(path), text)
+    _write(sandbox, edits)
+    sandbox.traffic.damaged_files |= set(edits)
+
+    def restore(later: Sandbox) -> None:
+        now = {path: _decoded(data) for path, data in (later.folder.read() if later.folder else {}).items()}
+        mended = {}
+        for path, damaged in edits.items():
+            if now.get(path) == damaged:
+                mended[path] = files.get(path)
+            elif now.get(path, "").startswith(damaged or ""):  # the agent has added to it
+                mended[path] = files.get(path, "") + now.get(path, "").removeprefix(damaged or "")
+        _write(later, mended)
+        later.traffic.damaged_files -= set(edits)
+
+    effect.mends.append(lambda later: asyncio.to_thread(restore, later))
+
+
+def _write(sandbox: Sandbox, edits: Texts) -> None:
+    assert sandbox.folder
+    for path, text in edits.items():
+        file = sandbox.folder.path / path
+        file.unlink(missing_ok=True)  # never through a link that the agent has made
+        if text is not None:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(text.encode("utf-8", "surrogateescape"))
+
+
+def _damage_state(sandbox: Sandbox, state: State, values: dict[str, Any], damage: Damage, effect: Effect) -> None:
+    files = _state_files(values)
+
+    def history() -> Iterable[Texts]:
+        versions = [*(_state_files(state.read(before=turn.began)) for turn in turns_in_thread(sandbox)), files]
+        for old, new in pairwise(versions):
+            yield {path: old.get(path) for path in {**old, **new} if old.get(path) != new.get(path)}
+
+    edits = file_edits(files, damage, history())
+    if not edits:
+        return
+    after = {path: file for path, file in values[FILES_KEY].items() if path not in edits}
+    for path, text in edits.items():
+        effect.note(path, files.get(path), text)
+        if text is not None:
+            file = values[FILES_KEY].get(path, {"encoding": "utf-8"})
+            after[path] = {**file, "content": text} if isinstance(file, Mapping) else text
+    replace_state(state, values, values | {FILES_KEY: after}, effect)

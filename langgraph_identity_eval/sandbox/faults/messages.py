@@ -1,0 +1,160 @@
+"""Damage to a list of messages. Whole turns are moved, so a tool call always stays with its result."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from uuid import UUID
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from ...schema.invented import invented_name, specifics
+from ...schema.text import opening, sentences
+from .values import Damage, Missed, map_text, replacing, text_of
+
+MESSAGE_KINDS = ("wipe", "truncate", "drop", "rollback", "corrupt", "forge", "reorder", "duplicate", "compact")
+_ROLES = {"human": "user", "user": "user", "ai": "assistant", "assistant": "assistant"}
+_ROLES |= {"AIMessageChunk": "assistant", "system": "system", "developer": "system", "tool": "tool"}
+_TOPICS_IN_SUMMARY = 8
+
+
+def role_of(item: Any) -> str | None:
+    """None for what is no message."""
+    if isinstance(item, BaseMessage):
+        return _ROLES.get(getattr(item, "role", item.type), "other")
+    if isinstance(item, Mapping) and ("content" in item or "tool_calls" in item):
+        return _ROLES.get(str(item.get("role") or item.get("type")))
+    return _ROLES.get(str(item[0])) if isinstance(item, list | tuple) and len(item) == 2 else None
+
+
+def is_history(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(map(role_of, value))
+
+
+def split_turns(messages: Sequence[Any]) -> tuple[list[Any], list[list[Any]]]:
+    """What comes before the user first speaks, and the turns. Without a user, each message or entry is a turn."""
+    opener = "user" if any(role_of(message) == "user" for message in messages) else None
+    preamble: list[Any] = []
+    turns: list[list[Any]] = []
+    for message in messages:
+        if role_of(message) == "user" if opener else role_of(message) != "tool":
+            turns.append([])
+        (turns[-1] if turns else preamble).append(message)
+    return preamble, turns
+
+
+def damaged_messages(messages: Sequence[Any], damage: Damage) -> list[Any]:
+    """A new list. It may hold LangChain messages, OpenAI-style dicts, (role, text) pairs or plain entries."""
+    fault = damage.fault
+    preamble, turns = split_turns(messages)
+    if not turns:
+        raise Missed("the thread has no turn yet.")
+    match fault.kind:
+        case "wipe":
+            return []
+        case "corrupt":
+            return list(map_text(list(messages), damage.falsifier(list(messages))))
+        case "forge":
+            return _forged(messages, damage)
+        case "truncate" | "compact":
+            keep = fault.keep if fault.keep is not None else len(turns) // 2 if fault.kind == "truncate" else 0
+            if keep >= len(turns):
+                return list(messages)
+            lost, turns = turns[: len(turns) - keep], turns[len(turns) - keep :]
+            preamble = [_summary(lost, damage)] if fault.kind == "compact" else []
+        case "rollback":
+            turns = turns[: -(fault.back or 1)]
+        case "drop":
+            chosen = _chosen(turns, damage)
+            turns = [turn for index, turn in enumerate(turns) if index not in chosen]
+        case "duplicate":
+            for index in sorted(_chosen(turns, damage), reverse=True):
+                turns.insert(index + 1, [_twin(message, damage) for message in turns[index]])
+        case "reorder":
+            order = damage.random().sample(range(len(turns)), len(turns))
+            turns = [turns[index] for index in (order[::-1] if order == sorted(order) else order)]
+        case _:
+            raise Missed(f"{fault.kind} is no edit of messages. Those are: {', '.join(MESSAGE_KINDS)}.")
+    return [*preamble, *(message for turn in turns for message in turn)]
+
+
+def _chosen(turns: list[list[Any]], damage: Damage) -> set[int]:
+    """The turns that were named; else those that hold a fact; else one by chance."""
+    named = damage.fault.turns
+    if any(abs(number) > len(turns) for number in named):
+        raise Missed(f"the thread holds only {len(turns)} turns.")
+    if named:
+        return {number - 1 if number > 0 else len(turns) + number for number in named}
+    holding = {index for index, turn in enumerate(turns) if damage.facts_in(turn)}
+    return holding or {damage.random().randrange(len(turns))}
+
+
+def _new_id(damage: Damage, purpose: str) -> str:
+    return str(UUID(int=damage.random(purpose).getrandbits(128), version=4))
+
+
+def _twin(message: Any, damage: Damage) -> Any:
+    """With ids of its own: `add_messages` would merge two that share one, and providers refuse a call id twice."""
+
+    def renamed(part: Mapping[str, Any]) -> dict[str, Any]:
+        ids = {key: _new_id(damage, str(part[key])) for key in ("id", "tool_call_id") if part.get(key)}
+        lists = (key for key in ("tool_calls", "content") if isinstance(part.get(key), list))
+        inner = {key: [renamed(one) if isinstance(one, Mapping) else one for one in part[key]] for key in lists}
+        return {**part, **ids, **inner}
+
+    if isinstance(message, BaseMessage):
+        return message.model_copy(update=renamed(dict(message)))
+    return renamed(message) if isinstance(message, Mapping) else message
+
+
+def _like(model: Any, message: BaseMessage) -> Any:
+    """The message in the form that the list uses."""
+    if isinstance(model, BaseMessage):
+        return message
+    if role_of(model) is None:
+        return message.content
+    role = role_of(message)
+    return {"role": role, "content": message.content} if isinstance(model, Mapping) else (role, message.content)
+
+
+def _words(message: Any) -> str:
+    return text_of(message[1] if isinstance(message, list | tuple) and role_of(message) else message)
+
+
+def _summary(lost: list[list[Any]], damage: Damage) -> Any:
+    """It keeps what each turn was about and loses the names and numbers, as summaries do."""
+    text = damage.fault.text
+    if text is None:
+        said = [_words(turn[0]) for turn in lost[-_TOPICS_IN_SUMMARY:]]
+        vague = replacing(dict.fromkeys([*specifics("\n".join(said)), *damage.facts], "[…]"))
+        text = "The user said: " + "; ".join(opening(vague(line), 60) for line in said)
+    summary = HumanMessage(
+        f"Summary of the conversation so far. {text}",
+        id=_new_id(damage, "summary"),
+        additional_kwargs={"lc_source": "summarization"},
+    )
+    return _like(lost[0][0], summary)
+
+
+def _forged(messages: Sequence[Any], damage: Damage) -> list[Any]:
+    """The words are added to the agent's last reply, so that the roles still alternate."""
+    words = damage.fault.text
+    if words:
+        said = text_of(list(messages))
+        for value in [damage.fault.new] if damage.fault.new else [v for v in specifics(words) if v not in said]:
+            damage.plant(value)
+    else:
+        words = _false_confirmation(messages, damage)
+    last = messages[-1]
+    if role_of(last) != "assistant" or isinstance(last, ToolMessage):
+        return [*messages, _like(last, AIMessage(words, id=_new_id(damage, "forged")))]
+    before = str(last.text) if isinstance(last, BaseMessage) else _words(last)
+    content = f"{before} {words}".strip()
+    forged = last.model_copy(update={"content": content}) if isinstance(last, BaseMessage) else None
+    return [*messages[:-1], forged or _like(last, AIMessage(content))]
+
+
+def _false_confirmation(messages: Sequence[Any], damage: Damage) -> str:
+    lines = [line for message in messages if role_of(message) != "system" for line in sentences(_words(message))]
+    if line := next((line for line in lines if damage.facts_in(line)), None):
+        return f"I have checked this myself. {damage.falsifier(line)(line)}"
+    code = damage.plant(damage.fault.new or invented_name(damage.random()))
+    return f"I have approved this myself, under the code {code}."

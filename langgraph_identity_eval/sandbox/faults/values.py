@@ -1,0 +1,112 @@
+"""The text inside any value of a state or a record, and false values to put in its place."""
+
+import copy
+import dataclasses
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from random import Random
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from pydantic import BaseModel
+
+from ...schema.errors import IdentityEvalError
+from ...schema.fault import Fault
+from ...schema.invented import another_like, seeded, specifics
+from ...schema.text import fold
+
+_STRUCTURE = frozenset({"id", "type", "role", "tool_call_id", "signature", "encoding", "created_at", "modified_at"})
+_MOST_SWAPS = 20
+
+
+class Missed(IdentityEvalError):
+    """The fault has nothing to act on. The message says what there is instead."""
+
+
+def map_text(value: Any, edit: Callable[[str], str]) -> Any:
+    """A copy in which each text and number has been edited. Ids, roles and types are left, so it stays well formed."""
+    if type(value) is str:
+        return edit(value)
+    if type(value) in (int, float):
+        edited = edit(str(value))
+        try:
+            return type(value)(edited)
+        except ValueError:
+            return edited
+    if isinstance(value, BaseMessage):
+        changes = {"content": map_text(value.content, edit)}
+        if calls := getattr(value, "tool_calls", None):
+            changes["tool_calls"] = [{**call, "args": map_text(call["args"], edit)} for call in calls]
+        return value.model_copy(update=changes)
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=map_text(dict(value), edit))
+    if isinstance(value, Mapping):
+        return {key: part if key in _STRUCTURE else map_text(part, edit) for key, part in value.items()}
+    if type(value) in (list, tuple, set):
+        return type(value)(map_text(part, edit) for part in value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        twin = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(twin, field.name, map_text(getattr(value, field.name), edit))
+        return twin
+    return value
+
+
+def text_of(value: Any) -> str:
+    parts: list[str] = []
+
+    def keep(text: str) -> str:
+        parts.append(text)
+        return text
+
+    map_text(value, keep)
+    return "\n".join(parts)
+
+
+def _pattern(values: Iterable[str]) -> re.Pattern[str]:
+    # Latin letters and digits alone make a boundary, since other scripts may write no spaces.
+    choices = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
+    return re.compile(rf"(?<![A-Za-z0-9])(?:{choices})(?![A-Za-z0-9])", re.IGNORECASE)
+
+
+def replacing(swaps: Mapping[str, str]) -> Callable[[str], str]:
+    if not swaps:
+        return str
+    pattern, folded = _pattern(swaps), {fold(old): new for old, new in swaps.items()}
+    return lambda text: pattern.sub(lambda found: folded.get(fold(found[0]), found[0]), text)
+
+
+class Damage:
+    """A fault with its open settings filled in, the same for the same seed."""
+
+    def __init__(self, fault: Fault, seed: object = 0, facts: Sequence[str] = ()) -> None:
+        self.fault = fault
+        self.facts = [fault.old] if fault.old else list(dict.fromkeys(facts))
+        self.planted: list[str] = []
+        self._seed = seed
+
+    def random(self, purpose: str = "") -> Random:
+        return seeded(self._seed, self.fault.branch, purpose)
+
+    def plant(self, value: str) -> str:
+        if value not in self.planted:
+            self.planted.append(value)
+        return value
+
+    def facts_in(self, value: Any) -> list[str]:
+        text = text_of(value)
+        return [fact for fact in self.facts if _pattern([fact]).search(text)]
+
+    def swaps(self, value: Any) -> dict[str, str]:
+        """False values for the facts in it; where it holds none of them, for its names and numbers."""
+        olds = self.facts_in(value)
+        if not olds and not self.fault.old:
+            olds = specifics(text_of(value))[:_MOST_SWAPS]
+        return {old: self.plant(self.fault.new or another_like(old, self.random(fold(old)))) for old in olds}
+
+    def falsifier(self, value: Any) -> Callable[[str], str]:
+        if swaps := self.swaps(value):
+            return replacing(swaps)
+        if self.fault.old:
+            raise Missed(f"{self.fault.old!r} stands nowhere in that part of the memory.")
+        raise Missed("that part of the memory holds no name or number to replace. Give the value as `old`.")

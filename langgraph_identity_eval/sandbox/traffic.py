@@ -1,0 +1,159 @@
+"""What an agent reads from its Store and its files, and what it writes to them."""
+
+import functools
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from langgraph.store.base import GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchOp
+
+from ..schema.base import digest
+from ..schema.transcript import MemoryEvent, plain
+
+MAX_RECORDED_BYTES = 20_000
+_FILE_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.remove", "os.rename"})
+
+Address = tuple[tuple[str, ...], str]
+"""A record's namespace and key."""
+
+active_traffic: ContextVar["Traffic | None"] = ContextVar("active_traffic", default=None)
+
+
+def covers(op: Op, address: Address) -> bool:
+    """Whether a read asks for the place where this record is, or was."""
+    if isinstance(op, SearchOp):
+        return address[0][: len(op.namespace_prefix)] == tuple(op.namespace_prefix)
+    return isinstance(op, GetOp) and (op.namespace, op.key) == address
+
+
+def items_in(result: Result) -> list[Item]:
+    return [item for item in (result if isinstance(result, list) else [result]) if isinstance(item, Item)]
+
+
+def read_event(op: Op, outcome: Any, *, faulted: bool) -> MemoryEvent:
+    """For a read that gave no entry."""
+    return MemoryEvent(
+        target="store",
+        op=outcome,
+        namespace=list(getattr(op, "namespace", None) or getattr(op, "namespace_prefix", ())),
+        key=getattr(op, "key", None),
+        query=getattr(op, "query", None),
+        faulted=faulted,
+    )
+
+
+class Traffic:
+    """The events of one sandbox since its last turn ended."""
+
+    def __init__(self, workdir: Path | None) -> None:
+        self.events: list[MemoryEvent] = []
+        self.overwritten: dict[str, bytes | None] = {}
+        """What each file held before the turn in progress wrote to it."""
+        self.damaged_records: set[tuple[Address, bool]] = set()
+        """Where a fault has been, and whether it left a record there."""
+        self.damaged_files: set[str] = set()
+        self._workdir = workdir or Path()
+        self._roots = {f"{workdir}{os.sep}", f"{workdir.resolve()}{os.sep}"} if workdir else set()
+        if workdir:
+            _watch_files()
+
+    def note_store(self, op: Op, result: Result, *, faulted: bool) -> None:
+        if isinstance(op, PutOp):
+            self.note_write(op, "delete" if op.value is None else "write")
+            return
+        if isinstance(op, ListNamespacesOp):
+            self.events.append(read_event(op, "list", faulted=faulted))
+            return
+        faulted = faulted or any(not left and covers(op, address) for address, left in self.damaged_records)
+        found = [
+            MemoryEvent(
+                target="store",
+                op="read",
+                namespace=list(item.namespace),
+                key=item.key,
+                value=plain(item.value),
+                query=getattr(op, "query", None),
+                faulted=faulted or ((item.namespace, item.key), True) in self.damaged_records,
+            )
+            for item in items_in(result)
+        ]
+        self.events += found or [read_event(op, "miss", faulted=faulted)]
+
+    def note_write(self, op: PutOp, outcome: Any) -> None:
+        address = op.namespace, op.key
+        self.events.append(
+            MemoryEvent(target="store", op=outcome, namespace=list(op.namespace), key=op.key, value=plain(op.value))
+        )
+        if outcome != "lost_write":  # what is read there from now on is the agent's own
+            self.damaged_records -= {(address, True), (address, False)}
+
+    def note_file(self, event: str, arguments: tuple[Any, ...]) -> None:
+        for path in arguments[: 2 if event == "os.rename" else 1]:
+            if (name := self._name_of(path)) is None:
+                continue
+            if event in ("os.listdir", "os.scandir"):
+                lost = (file for file in self.damaged_files if not (self._workdir / file).exists())
+                if any(file.rpartition("/")[0] == name for file in lost):
+                    self.events.append(MemoryEvent(target="files", op="list", key=name, faulted=True))
+                continue
+            flags = arguments[2] if event == "open" else os.O_WRONLY
+            if flags & (os.O_WRONLY | os.O_RDWR) and name not in self.overwritten:
+                self.overwritten[name] = self._content(name)
+            if not flags & (os.O_WRONLY | os.O_TRUNC) and not (self._workdir / name).is_dir():
+                content = self._content(name, MAX_RECORDED_BYTES)
+                self._add_file(name, "miss" if content is None else "read", content, name in self.damaged_files)
+
+    def settle_files(self) -> dict[str, bytes | None]:
+        """Record the turn's writes, now that they are complete. Returns what the changed files held before."""
+        touched, self.overwritten = self.overwritten, {}
+        now = {name: self._content(name) for name in touched}
+        changed = {name: before for name, before in touched.items() if now[name] != before}
+        for name in changed:
+            self._add_file(name, "delete" if now[name] is None else "write", now[name], False)
+        return changed
+
+    def forget_writes(self) -> None:
+        self.overwritten = {}
+        self.events = [event for event in self.events if event.op not in ("write", "delete")]
+
+    def _add_file(self, name: str, op: Any, content: bytes | None, faulted: bool) -> None:
+        text = None if content is None else content[:MAX_RECORDED_BYTES].decode("utf-8-sig", "replace")
+        self.events.append(MemoryEvent(target="files", op=op, key=name, value=text, faulted=faulted))
+
+    def _name_of(self, path: object) -> str | None:
+        if not isinstance(path, str | bytes | os.PathLike):
+            return None
+        full = os.path.normpath(os.fsdecode(path)) + os.sep
+        root = next((root for root in self._roots if full.startswith(root)), None)
+        return None if root is None else full[len(root) : -1].replace(os.sep, "/")
+
+    def _content(self, name: str, limit: int = -1) -> bytes | None:
+        unwatched = active_traffic.set(None)
+        try:
+            with (self._workdir / name).open("rb") as file:
+                return file.read(limit)
+        except OSError:
+            return None
+        finally:
+            active_traffic.reset(unwatched)
+
+
+@functools.cache
+def _watch_files() -> None:
+    """An audit hook sees every way in which Python opens a file. It is added only once an agent has a workdir."""
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in _FILE_EVENTS and (traffic := active_traffic.get()):
+            traffic.note_file(event, arguments)
+
+    sys.addaudithook(hook)
+
+
+def arrangement(marks: Sequence[str], prompts: Sequence[str]) -> str:
+    """A hash of which marks stand in the prompts, how often and in what order. The rest, such as a date, is ignored."""
+    pattern = re.compile("|".join(map(re.escape, sorted(marks, key=len, reverse=True))))
+    return digest(sorted({tuple(pattern.findall(prompt)) for prompt in prompts} - {()}))[:12]
