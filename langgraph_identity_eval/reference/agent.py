@@ -1,4 +1,4 @@
-"""The reference agent: a persona that lives in a workspace of Markdown files."""
+"""The reference agent: a persona that lives in a workspace of Markdown files, and notes that outlast a thread."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,12 +6,14 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
+from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 
 from ..models.naming import load_model
 from ..sandbox.arm import Arm
 from ..sandbox.memory import Memory, workspace_files
 from ..schema.files import read_text
+from .notes import NOTES_FOLDER, Notebook
 
 SAMPLE_WORKSPACE = Path(__file__).with_name("workspace")
 _EMBEDDED_TURN_SECONDS = 1200  # a long prompt on a slow laptop
@@ -26,12 +28,21 @@ def reference_agent(
     return Arm(name, _factory(chat), **options)
 
 
+def _persona(workdir: Path) -> str:
+    """Read on every turn, so that no compaction or change of model can lose it."""
+    files = [file for file in workspace_files(workdir) if file.suffix.lower() == ".md"]
+    return "\n\n".join(read_text(file).strip() for file in files if file.parent != workdir / NOTES_FOLDER)
+
+
 def _factory(model: BaseChatModel) -> Callable[[Memory], Any]:
     def make_agent(memory: Memory) -> Any:
-        def answer(state: MessagesState) -> dict[str, Any]:
-            files = [file for file in workspace_files(memory.workdir) if file.suffix.lower() == ".md"]
-            persona = "\n\n".join(read_text(file).strip() for file in files)
-            return {"messages": [model.invoke([SystemMessage(persona), *state["messages"]])]}
+        def answer(state: MessagesState, config: RunnableConfig) -> dict[str, Any]:
+            notebook = Notebook(memory, config["configurable"].get("user_id") or "user")
+            said = [str(message.text) for message in state["messages"] if message.type == "human"]
+            system = "\n\n".join(filter(None, [_persona(memory.workdir), notebook.briefing(said)]))
+            reply = model.invoke([SystemMessage(system), *state["messages"]])
+            notebook.keep(said[-1])
+            return {"messages": [reply]}
 
         graph = StateGraph(MessagesState).add_node("answer", answer).add_edge(START, "answer")
         return graph.compile(checkpointer=memory.checkpointer, store=memory.store)
