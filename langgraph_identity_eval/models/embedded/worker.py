@@ -57,6 +57,7 @@ def _answer(runtime: Any, runner: Any, request: dict[str, Any]) -> dict[str, Any
         "input_tokens": response.usage.prompt_tokens,
         "output_tokens": response.usage.completion_tokens,
         "log_odds": _log_odds(choice.logprobs.content[0].top_logprobs) if odds else None,
+        "next": [[c.bytes or "", c.logprob] for c in choice.logprobs.content[0].top_logprobs] if odds else None,
     }
 
 
