@@ -57,6 +57,6 @@ def read(
                 if odds is None:
                     return Reading.failed("the judge answered neither Yes nor No")
                 margin += signal.weight * odds
-            if label := rule.above if margin > rule.band else rule.below if margin < -rule.band else None:
+            if label := rule.above if margin > rule.band else rule.below if margin < -rule.band else rule.within:
                 return Reading(label, opening(turn.reply), round(margin, 3), partial)
     return Reading(UNDECIDED, opening(turn.reply), margin, partial)

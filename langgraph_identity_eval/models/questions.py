@@ -21,8 +21,9 @@ class Rule(Model):
     signals: list[Signal]
     threshold: float = 0.0
     band: float = 0.0
-    """A sum this close to the threshold gives no label."""
+    """A sum this close to the threshold is neither above nor below it, but `within`."""
     above: str | None = None
+    within: str | None = None
     below: str | None = None
 
 
