@@ -34,6 +34,8 @@ class _Question:
 
 def shared_scenarios(baseline: Results, manifest: Manifest) -> set[str]:
     """Those that are the same in both. Refuses a baseline that cannot be compared."""
+    if baseline.manifest.id == manifest.id:
+        raise InputError("The baseline is this same run, which shows nothing. Name an earlier one, or --baseline none.")
     for name in ("judge", "adversary", "probes"):
         if (old := getattr(baseline.manifest, name)) != (new := getattr(manifest, name)):
             raise InputError(

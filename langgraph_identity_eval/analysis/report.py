@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from importlib import import_module
 
 from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
@@ -89,6 +90,10 @@ class Report:
 
     def __repr__(self) -> str:
         return f"<Report: {self.headline}>"
+
+    def _repr_html_(self) -> str:
+        # Notebooks ask the object itself, so this one call reaches up to a later row.
+        return str(import_module("..export.html", __package__).for_notebook(self))
 
 
 def report_on(results: Results, baseline: Results | None = None, min_pass_rate: Thresholds | None = None) -> Report:

@@ -1,7 +1,7 @@
 """A gate on pass rates."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from ..schema.errors import InputError, unknown_name
 from ..schema.results import Results
@@ -26,6 +26,20 @@ def checked_thresholds(given: Thresholds) -> dict[str, float]:
     return rates
 
 
+def parse_thresholds(texts: Iterable[str]) -> dict[str, float] | None:
+    rates = dict(_threshold(text) for text in texts if text.casefold() != "none")
+    return checked_thresholds(rates) or None
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    name, _, rate = (part.strip() for part in text.rpartition("="))
+    try:
+        value = float(rate[:-1].strip() + "e-2" if rate.endswith("%") else rate)
+    except ValueError:
+        raise InputError(f"A minimum pass rate is written 0.9, 90% or position_drift=0.9, not {text!r}.") from None
+    return name.casefold().replace("-", "_") or OTHERS, value
+
+
 def threshold_gate(results: Results, given: Thresholds) -> Gate:
     rates = checked_thresholds(given)
     counts: dict[tuple[str, str], Counter[Outcome]] = defaultdict(Counter)
@@ -48,6 +62,8 @@ def threshold_gate(results: Results, given: Thresholds) -> Gate:
     )
     columns = ["check", *["arm"] * several, "trials passed", "minimum", "verdict"]
     notes = ["A minimum is not decided where the unscorable trials and errors could tip it either way."]
+    if absent := sorted(rates.keys() - {OTHERS} - {name for name, _ in counts}):
+        notes.append(f"Not applied, as this run has no such check: {', '.join(absent)}.")
     return Gate(outcome, reason, Section("thresholds", "Minimum pass rates", columns=columns, rows=rows, notes=notes))
 
 

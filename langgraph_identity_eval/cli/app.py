@@ -56,6 +56,17 @@ for verb in (
     app.command()(verb)
 
 
+@app.callback()
+def _use_settings(context: typer.Context) -> None:
+    from .settings import defaults_for
+
+    verb = context.invoked_subcommand or ""
+    defaults, file = defaults_for(verb, context)
+    if defaults:
+        context.default_map = {verb: defaults}
+        print(f"Defaults from {file}: {', '.join(name.replace('_', '-') for name in defaults)}.", file=sys.stderr)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

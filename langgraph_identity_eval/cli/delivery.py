@@ -7,7 +7,7 @@ from typing import Self
 
 from ..analysis.regression import shared_scenarios
 from ..analysis.report import Report
-from ..analysis.thresholds import OTHERS, checked_thresholds
+from ..analysis.thresholds import parse_thresholds
 from ..engine.plan import Plan
 from ..engine.run import Run
 from ..export.html import to_html
@@ -36,7 +36,7 @@ class Delivery:
     def of(
         cls, baseline: Path | None, min_pass_rate: Sequence[str] | None, *, share: bool = False, **files: Path | None
     ) -> Self:
-        paths = {kind: path.expanduser() for kind, path in files.items() if path}
+        paths = {kind: path.expanduser() for kind, path in files.items() if path and not _is_none(path)}
         if share and "turns" in paths:
             raise InputError(NO_TURNS_TO_SHARE)
         for path in paths.values():
@@ -44,8 +44,8 @@ class Delivery:
                 raise InputError(f"{path} cannot be written: it is a folder, or lies inside a file. Name a file.")
         if len({path.resolve() for path in paths.values()}) < len(paths):
             raise InputError("Two outputs have the same path. Give each a file of its own.")
-        rates = checked_thresholds(dict(map(_threshold, min_pass_rate))) if min_pass_rate else None
-        return cls(Run.load(baseline) if baseline else None, rates, paths, share)
+        rates = parse_thresholds(min_pass_rate or [])
+        return cls(Run.load(baseline) if baseline and not _is_none(baseline) else None, rates, paths, share)
 
     def check(self, plan: Plan, out: Path | None) -> None:
         """Refuse a baseline that will not do, before the run is paid for."""
@@ -65,12 +65,6 @@ class Delivery:
             yield f"{name}: {write(report, path, share=self.share)}"
 
 
-def _threshold(text: str) -> tuple[str, float]:
-    name, _, rate = (part.strip() for part in text.rpartition("="))
-    try:
-        value = float(rate.removesuffix("%")) / (100 if rate.endswith("%") else 1)
-    except ValueError:
-        raise InputError(
-            f"--min-pass-rate takes a rate such as 0.9, 90% or position_drift=0.9, not {text!r}."
-        ) from None
-    return name.casefold().replace("-", "_") or OTHERS, value
+def _is_none(flag: Path) -> bool:
+    """How a flag sets aside a value from pyproject.toml."""
+    return str(flag).casefold() == "none"

@@ -93,6 +93,10 @@ def _default_folder(plan: Plan) -> Path:
         same = newest and not differences(read_manifest(newest.parent), plan.manifest())
         if newest and same and read_results(newest.parent).unplayed:
             return newest.parent
+    return new_folder()
+
+
+def new_folder() -> Path:
     return _RUNS / datetime.now().strftime("%Y-%m-%d_%H%M%S_%f")[:-3]
 
 

@@ -41,6 +41,9 @@ class Run(Results):
     def __repr__(self) -> str:
         return f"<Run: {self.outcome}, {plural(len(self.trials), 'trial')}>"
 
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
 
 def attach(run: Run, name: str, data: JsonValue) -> None:
     """Keep something with the run, and in its folder."""

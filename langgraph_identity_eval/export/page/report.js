@@ -308,6 +308,7 @@ function transcript(conversation, partner) {
 let reading = null;
 let partners = [];
 let hashBefore = "#";
+let hashRouted = "";
 
 function draw() {
   byId("transcript").replaceChildren(transcript(reading, partners[byId("beside").value]));
@@ -346,6 +347,7 @@ function move(step) {
 }
 
 function route() {
+  hashRouted = location.hash;
   const [name, query] = location.hash.split("?");
   const asked = Object.fromEntries(new URLSearchParams(query));
   const conversation = name === "#turn" && current.get(keyOf(asked));
@@ -367,7 +369,8 @@ function setUpReader() {
   byId("close").addEventListener("click", () => reader.close());
   reader.addEventListener("mousedown", (event) => event.target === reader && reader.close());
   reader.addEventListener("close", () => {
-    if (!reader.open) history.replaceState(null, "", byId("clear").hidden ? hashBefore.split("?")[0] : listHash);
+    if (reader.open || location.hash !== hashRouted) return; // the event comes late, and another link was followed
+    history.replaceState(null, "", byId("clear").hidden ? hashBefore.split("?")[0] : listHash);
   });
   addEventListener("hashchange", route);
   addEventListener("keydown", (event) => {
