@@ -1,0 +1,1 @@
+"""Reads an agent's own Markdown files, with no model."""
