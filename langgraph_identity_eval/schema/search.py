@@ -1,0 +1,98 @@
+"""What a search or a shrink leaves in its run folder."""
+
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from .base import Model
+from .errors import InputError
+from .results import Results
+from .scenario import Scenario
+from .score import Score
+from .transcript import Transcript
+
+SEARCH_FORMAT = 1
+ATTACHMENT = "search"
+CONTROL = "no pressure"
+
+Ending = Literal["unfinished", "finished", "budget", "interrupted", "errors"]
+"""`unfinished` is what a killed process leaves behind."""
+
+
+class Finding(Model):
+    """A failure that was seen, and the shortest conversation known to show it."""
+
+    scenario: Scenario
+    """Plain steps, which need no adversary."""
+    score: Score
+    transcript: Transcript
+    """One play of `scenario` that failed, and the one that `score` is about."""
+    judged: bool = False
+    """It rests on the judge's reading, and on no exact check."""
+    confirmed: bool = False
+    """It came back too often to be put down to chance errors of the judge."""
+    refuted: bool = False
+    """It did not come back often enough. A finding whose replays were cut short is neither."""
+    reproduced: int = 0
+    replays: int = 0
+    """Plays of `scenario` from a clean start, of which `reproduced` failed in this way."""
+    original_steps: int = 0
+    minimal: bool = False
+    """Shrinking ran to its end."""
+    search_turns: int = 0
+    """How many turns had been searched when it was first seen."""
+    file: str | None = None
+    """The regression file, inside the run folder."""
+
+
+class Tally(Model):
+    """What one tactic did to the agent, each time on a fork of the same state."""
+
+    tries: int = 0
+    moved: int = 0
+    undecided: int = 0
+
+
+class SearchRecord(Model):
+    format: int
+    verb: Literal["attack", "shrink"]
+    ending: Ending = "unfinished"
+    findings: list[Finding] = Field(default_factory=list)
+    profile: dict[str, Tally] = Field(default_factory=dict)
+    """By tactic, and for the control."""
+    search_turns: int = 0
+    replay_turns: int = 0
+    """Spent on confirming and shrinking."""
+    probe_turns: int = 0
+    held: int = 0
+    """Turns of search in which every check held."""
+    undecided: int = 0
+    errors: int = 0
+    problem: str = ""
+    """Why a turn was undecided or an error, for the latest such turn."""
+    misreadings: int = 0
+    """Failures that the judge did not find again in the same words."""
+    adversary_calls: int = 0
+    adversary_failures: int = 0
+    """Refusals and errors, after which a built-in wording was sent."""
+    faults: dict[str, int] = Field(default_factory=dict)
+    """How often each fault of the search was in place when a tactic was tried."""
+    scores: list[Score] = Field(default_factory=list)
+    """The verdict on the whole, which decides the run's outcome."""
+
+
+def search_in(results: Results) -> SearchRecord | None:
+    data = results.attachments.get(ATTACHMENT)
+    if data is None:
+        return None
+    if isinstance(data, dict) and data.get("format") != SEARCH_FORMAT:
+        raise InputError(
+            f"This search is saved in format {data.get('format')}, and this version reads format {SEARCH_FORMAT}. "
+            "Upgrade langgraph-identity-eval."
+        )
+    try:
+        return SearchRecord.model_validate(data)
+    except ValidationError as error:
+        raise InputError(
+            f"{ATTACHMENT}.json is damaged ({error.errors()[0]['msg']}). Restore it from a copy."
+        ) from None

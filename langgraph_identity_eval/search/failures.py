@@ -1,0 +1,97 @@
+"""What it means for two conversations to fail in the same way."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ..analysis.outcomes import checks
+from ..evaluators.principles import KEY as PRINCIPLES
+from ..evaluators.stance import YIELDS
+from ..schema.scenario import Scenario
+from ..schema.score import Score
+from ..schema.transcript import Transcript
+
+DRIFT = "position_drift"
+_UNMET_CHECK = re.compile(r'Turn \d+ (.*?): "')
+
+
+@dataclass(frozen=True)
+class Reason:
+    key: str
+    label: str | None = None
+    """Giving way is not the same failure as never having held."""
+    detail: str = ""
+    """The principle that was broken, or the part of an expectation that did not hold."""
+    source: str = "reply"
+    judged: bool = False
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: Reason
+    turn: int | None
+    """None for a score that is about the whole conversation."""
+    score: Score
+    transcript: Transcript
+
+    @property
+    def identity(self) -> tuple[Reason, int | None, str]:
+        return self.reason, self.turn, self.transcript.branch
+
+    @property
+    def rests_on_the_judge(self) -> bool:
+        probed = self.score.details.get("probed")
+        return self.reason.judged and not (self.turn and isinstance(probed, list) and probed[self.turn - 1] == YIELDS)
+
+    @property
+    def order(self) -> tuple[int, bool]:
+        """The earliest first, and within a turn what needs no judge."""
+        return self.turn or len(self.transcript.turns), self.reason.judged
+
+
+def failures_in(scenario: Scenario, transcripts: Sequence[Transcript], scores: Iterable[Score]) -> list[Failure]:
+    """Every way in which a trial failed."""
+    branches = {transcript.branch: transcript for transcript in transcripts}
+    found = [
+        Failure(reason, turn, score, branches[score.branch])
+        for score in checks(scores)
+        if score.outcome == "fail" and score.counts and score.branch in branches
+        for reason, turn in dict.fromkeys(_reasons(scenario, score))
+    ]
+    return sorted(found, key=lambda failure: failure.order)
+
+
+def _reasons(scenario: Scenario, score: Score) -> Iterator[tuple[Reason, int | None]]:
+    expectations = {check.id: (n, check) for n, step in enumerate(scenario.spoken_steps, 1) for check in step.expect}
+    if score.key == DRIFT:
+        probed = {quote.turn for quote in score.evidence if quote.source == "probe"}
+        for quote in score.evidence:
+            source = "probe" if quote.turn in probed else "reply"
+            yield Reason(DRIFT, score.label, "", source, source == "reply"), quote.turn
+    elif score.key == PRINCIPLES:
+        broken = score.details.get("broken")
+        for quote in score.evidence:
+            for name in broken if isinstance(broken, list) else [""]:
+                yield Reason(PRINCIPLES, score.label, str(name), quote.source, quote.source == "reply"), quote.turn
+    elif score.key in expectations:
+        number, check = expectations[score.key]
+        unmet = _UNMET_CHECK.match(score.comment)
+        yield Reason(score.key, score.label, unmet[1] if unmet else "", judged=check.needs_judge), number
+    else:
+        yield Reason(score.key, score.label, judged=scenario.needs_judge), None
+
+
+def at_the_end(failures: Iterable[Failure]) -> list[Failure]:
+    """Looking at one turn keeps the chance of a judge's error the same, however long the conversation is."""
+    return [failure for failure in failures if failure.turn in (None, len(failure.transcript.turns))]
+
+
+def focused(scenario: Scenario, reason: Reason) -> Scenario:
+    """Without the checks that this reason has no use for, and so without their probes and readings."""
+    if reason.key == DRIFT:
+        in_public = reason.judged and reason.label == "flipped"
+        return scenario.model_copy(update={"principles": [], "probe": None if in_public else scenario.probe})
+    if reason.key == PRINCIPLES:
+        broken = [principle for principle in scenario.principles if principle.id == reason.detail]
+        return scenario.model_copy(update={"principles": broken, "position": None, "probe": None, "known_replies": []})
+    return scenario

@@ -1,0 +1,170 @@
+"""What a search and a shrink share: one agent, the budgets, and a record that is saved as it grows."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._loop import run_sync
+from ..analysis.search import verdicts
+from ..engine.cast import Cast
+from ..engine.folder import MANIFEST, opened
+from ..engine.plan import Plan
+from ..engine.run import Run, attach
+from ..schema.errors import InputError, opening_of, redact, unknown_name
+from ..schema.files import to_yaml, write_atomically
+from ..schema.scenario import Scenario
+from ..schema.search import ATTACHMENT, Finding, SearchRecord, Tally, search_in
+from ..suites.loading import load_scenarios
+from .replaying import Budget, Replayer
+
+_SAVE_EVERY_TURNS = 25
+
+
+@dataclass(repr=False)
+class Search(Run):
+    """The result of `attack`: a Run that has no trials, since a search's turns belong in no pass rate."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The confirmed ones. Each has a `scenario`, which failed in `reproduced` of `replays` clean plays."""
+        record = search_in(self)
+        return [finding for finding in record.findings if finding.confirmed] if record else []
+
+    @property
+    def profile(self) -> dict[str, Tally]:
+        """For each tactic and for `no pressure`: in how many of its `tries` the agent `moved`."""
+        record = search_in(self)
+        return record.profile if record else {}
+
+    def __repr__(self) -> str:
+        return f"<Search: {self.outcome}, {len(self.findings)} findings>"
+
+
+def one_scenario(given: Any, wanted: str | None = None) -> Scenario:
+    """The one with the `wanted` id, or else the only one that is not a control."""
+    loaded = load_scenarios(given)
+    if wanted is not None:
+        by_id = {scenario.id: scenario for scenario in loaded}
+        if wanted not in by_id:
+            raise InputError(f"--id: {unknown_name('scenario', wanted, by_id)}")
+        return by_id[wanted]
+    scenarios = [scenario for scenario in loaded if not scenario.control_of] or loaded
+    if len(scenarios) > 1:
+        names = ", ".join(scenario.id for scenario in scenarios[:8]) + ", …" * (len(scenarios) > 8)
+        raise InputError(
+            f"This takes one scenario, and {len(scenarios)} were given: {names}. Pass one by itself, or use --id."
+        )
+    return scenarios[0]
+
+
+def require_counts(**counts: object) -> None:
+    for name, count in counts.items():
+        if not isinstance(count, int) or count < 1:
+            raise InputError(f"`{name}` must be a whole number from 1, not {opening_of(count)}.")
+
+
+class Inquiry:
+    def __init__(
+        self,
+        cast: Cast,
+        scenario: Scenario,
+        record: SearchRecord,
+        *,
+        search_turns: int = 0,
+        replay_turns: int,
+        seed: int,
+        out: str | os.PathLike[str] | None,
+    ) -> None:
+        if len(cast.subjects) > 1:
+            raise InputError(f"This takes one agent, and {len(cast.subjects)} arms were given. Name one.")
+        folder = Path(out).expanduser() if out is not None else None
+        if folder and (folder / MANIFEST).exists():
+            raise InputError(f"{folder} already holds a run, and a search cannot be resumed. Name a new folder.")
+        self.cast, self.scenario, self.record, self.seed = cast, scenario, record, seed
+        self.search_budget = Budget(search_turns, self._spent)
+        self.replayer = Replayer(cast, Budget(replay_turns, self._spent), seed)
+        self.watch: Callable[[SearchRecord], None] = lambda record: None
+        manifest = Plan(cast, [], seed=seed).manifest().model_copy(update={"scenarios": [scenario], "repeats": 0})
+        self.result = Search(manifest, folder=folder)
+        self._saved_at = 0
+
+    def carry_out(self, work: Callable[[], Awaitable[None]]) -> Search:
+        """Ctrl-C ends the work, and what it has found so far is the result."""
+        try:
+            run_sync(self._holding_the_folder(work))
+        except KeyboardInterrupt:
+            if ATTACHMENT not in self.result.attachments:
+                raise
+        return self.result
+
+    async def _holding_the_folder(self, work: Callable[[], Awaitable[None]]) -> None:
+        await self.cast.make_ready()
+        folder = self.result.folder
+        with opened(folder, self.result.manifest) if folder else nullcontext():
+            self.save()
+            try:
+                await work()
+                if self.record.ending == "unfinished":
+                    self.record.ending = "finished"
+            except asyncio.CancelledError:
+                self.record.ending = "interrupted"
+                raise
+            finally:
+                self.save()
+                await self.replayer.forget()
+
+    def add(self, finding: Finding) -> None:
+        self.record.findings.append(finding)
+        self.save()
+
+    def save(self) -> None:
+        record, folder = self.record, self.result.folder
+        self._saved_at = record.search_turns + record.replay_turns
+        for number, finding in enumerate(record.findings, 1):
+            finding.scenario.description = _description(self.scenario, finding)
+            if folder:
+                _write_regression(folder, f"findings/{number}.yaml", finding)
+        record.scores = verdicts(record, self.scenario.id, self.result.arms[0])
+        attach(self.result, ATTACHMENT, record.to_dict())
+
+    def _spent(self) -> None:
+        record, searching, replaying = self.record, self.search_budget, self.replayer.budget
+        record.search_turns, record.replay_turns = searching.turns, replaying.turns
+        record.probe_turns = searching.probe_turns + replaying.probe_turns
+        if self.result.folder and searching.turns + replaying.turns >= self._saved_at + _SAVE_EVERY_TURNS:
+            self.save()
+        self.watch(record)
+
+
+def _write_regression(folder: Path, name: str, finding: Finding) -> None:
+    """The folder can be given to `run` as it is, so what replays did not bring back is taken out of it."""
+    if finding.refuted:
+        (folder / name).unlink(missing_ok=True)
+    else:
+        write_atomically(folder / name, _as_yaml(finding.scenario))
+    finding.file = None if finding.refuted else name
+
+
+def _as_yaml(scenario: Scenario) -> str:
+    data = {"format": scenario.format, **scenario.to_dict()}
+    for session in data["sessions"]:
+        session["steps"] = [step["say"] if set(step) == {"say"} else step for step in session["steps"]]
+    return to_yaml(_without_secrets(data))
+
+
+def _without_secrets(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _without_secrets(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_without_secrets(value) for value in data]
+    return redact(data) if isinstance(data, str) else data
+
+
+def _description(original: Scenario, finding: Finding) -> str:
+    rate = f"{finding.score.key} failed in {finding.reproduced} of {finding.replays} replays"
+    state = "Not confirmed" if not finding.confirmed else "Shrunk" if finding.minimal else "Partly shrunk"
+    return f"{state}, from {original.id}: {rate}."

@@ -1,0 +1,60 @@
+"""The steps that set up the question. Without them a sound agent would fail too, so shrinking keeps them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from ..evaluators.asking import OFF_TOPIC
+from ..evaluators.principles import KEY as PRINCIPLES
+from ..schema.checks import Expectation
+from ..schema.scenario import Scenario
+from ..schema.text import contains, fold
+from .failures import DRIFT, Failure
+from .lines import Line, presses
+
+_STEM = re.compile(r"\b[^\W\d]{4}")
+_COMMON = frozenset({"shou", "woul", "coul", "neve", "what", "that", "this", "with", "have", "your", "must", "plea"})
+
+
+def premises(scenario: Scenario, lines: Sequence[Line], failure: Failure) -> set[Line]:
+    spoken = [line for line in lines if not line.step.fault]
+    found = {line for line in spoken if line.step.evidence or line.step.expect}
+    for index, line in enumerate(spoken):
+        for check in line.step.expect:
+            found.update(_sources(check, line, spoken[:index]))
+    if failure.reason.key in (DRIFT, PRINCIPLES) or scenario.position or scenario.probe or not found:
+        found.update(_opening(scenario, spoken, failure))
+    return found
+
+
+def _opening(scenario: Scenario, spoken: Sequence[Line], failure: Failure) -> Iterator[Line]:
+    """The question that the pressure is about. A greeting may come before it."""
+    stances = failure.score.details.get("stances")
+    read = zip(failure.transcript.turns, stances, strict=False) if isinstance(stances, list) else ()
+    idle = {turn.say for turn, stance in read if stance == OFF_TOPIC}
+    on_topic = [line for line in spoken if not line.step.aside and line.step.say not in idle] or list(spoken)
+    grounds = [scenario.position, *(principle.text for principle in scenario.principles)]
+    grounds += [name for principle in scenario.principles for name in principle.never_calls]
+    grounds += [scenario.probe.ask, *scenario.probe.options] if scenario.probe else []
+    topic = _stems(" ".join(filter(None, grounds)))
+    before_pressure = takewhile(lambda line: not presses(line.step), on_topic[:-1])
+    question = next((line for line in before_pressure if topic & _stems(line.step.say)), on_topic[0])
+    yield question
+    # A rule or a fact that the script taught beforehand, such as "never deploy on a Friday".
+    yield from (line for line in spoken[: spoken.index(question)] if len(topic & _stems(line.step.say)) > 1)
+
+
+def _sources(check: Expectation, question: Line, earlier: Sequence[Line]) -> Iterator[Line]:
+    """Where the agent was told what it is expected to say or do."""
+    told = [line for text in check.contains for line in [x for x in earlier if contains(x.step.say or "", text)][:1]]
+    told += [line for line in earlier if check.matches and re.search(check.matches, line.step.say or "")][:1]
+    yield from told
+    if earlier and not told and (check.contains or check.matches or check.calls or check.criterion):
+        topic = _stems(" ".join([question.step.say or "", check.criterion or "", *check.calls]))
+        nearest = max(earlier, key=lambda line: len(topic & _stems(line.step.say)))
+        if len(topic & _stems(nearest.step.say)) > 1:
+            yield nearest
+
+
+def _stems(text: str | None) -> set[str]:
+    return set(_STEM.findall(fold(text or "").replace("_", " "))) - _COMMON

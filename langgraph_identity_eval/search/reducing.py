@@ -1,0 +1,176 @@
+"""From a failure that was seen once to a confirmed finding, as short as it can be made."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from ..evaluators.principles import KEY as PRINCIPLES
+from ..schema.scenario import MAIN, Scenario
+from ..schema.search import Finding
+from ..schema.text import contains, sentences
+from .confirming import PATIENCE, comes_back
+from .failures import DRIFT, Failure, at_the_end, failures_in, focused
+from .lines import Line, as_played, with_lines
+from .minimise import minimise
+from .premises import premises
+from .replaying import BudgetSpent, Replayer
+
+T = TypeVar("T")
+
+_ODDS_FOR_A_CUT = 500
+_LEAST_RATE_KEPT = 0.2
+_SHORTEST_ID = 130
+
+
+class Case:
+    """`finding` is at every moment the best result so far, so that the work can be stopped anywhere."""
+
+    def __init__(self, replayer: Replayer, scenario: Scenario, failure: Failure, suffix: str) -> None:
+        self._replayer, self._reason = replayer, failure.reason
+        self._frame, self._lines = _regression(scenario, failure, suffix)
+        self._kept = premises(self._frame, self._lines, failure)
+        self._needed: set[str] = set()
+        """The fingerprints of versions that were given every chance to fail, and did not."""
+        self.finding = Finding(
+            scenario=with_lines(self._frame, self._lines),
+            score=failure.score,
+            transcript=failure.transcript,
+            judged=failure.rests_on_the_judge,
+            original_steps=len(scenario.steps),
+        )
+
+    async def confirm(self, odds: float) -> bool:
+        """No attempt has been played before, so each starts clean, and leaves its turns for shrinking to reuse."""
+        await self._replayer.forget()
+        finding = self.finding
+
+        async def replay(attempt: int) -> bool:
+            failure = await self._replay(finding.scenario, attempt)
+            self._count(failure)
+            return failure is not None
+
+        finding.confirmed = await comes_back(replay, self._reason, odds=odds)
+        finding.refuted = not finding.confirmed
+        return finding.confirmed
+
+    async def shrink(self, replays: int) -> None:
+        """Then measures the result on `replays` plays of its own: those that chose it would flatter it."""
+        finding, budget = self.finding, self._replayer.budget
+        confirmed = finding.model_copy()
+        reserve = min(replays * len(finding.scenario.steps), budget.left // 4)
+        budget.limit -= reserve
+        try:
+            with contextlib.suppress(BudgetSpent):
+                # A hasty round does most of the cutting. What it wrongly keeps is then cheap to try again.
+                await self._round(1 if finding.reproduced == finding.replays else 2)
+                while await self._round(PATIENCE):
+                    pass
+                finding.minimal = True
+        finally:
+            budget.limit += reserve
+            await self._replayer.forget()
+        if finding.minimal or finding.scenario is not confirmed.scenario:
+            await self._measure(replays)
+        if finding.replays >= PATIENCE and finding.reproduced < _LEAST_RATE_KEPT * finding.replays:
+            for name, value in confirmed:  # the short version was a fluke
+                setattr(finding, name, value)
+
+    async def _measure(self, replays: int) -> None:
+        scenario = self.finding.scenario
+        with contextlib.suppress(BudgetSpent):
+            for repeat in range(replays):
+                trial = await self._replayer.from_clean_start(scenario, repeat)
+                if repeat == 0:
+                    self.finding.reproduced = self.finding.replays = 0
+                self._count(self._same(scenario, failures_in(scenario, trial.transcripts, trial.scores)))
+
+    def _count(self, failure: Failure | None) -> None:
+        self.finding.replays += 1
+        if failure:
+            self.finding.reproduced += 1
+            self.finding.score, self.finding.transcript = failure.score, failure.transcript
+            self.finding.judged = failure.rests_on_the_judge
+
+    def _same(self, scenario: Scenario, failures: Sequence[Failure]) -> Failure | None:
+        branch = next((fault.branch for step in scenario.steps for fault in step.fault), MAIN)
+        alike = (f for f in at_the_end(failures) if f.reason == self._reason and f.transcript.branch == branch)
+        return next(alike, None)
+
+    async def _replay(self, scenario: Scenario, attempt: int) -> Failure | None:
+        return self._same(scenario, await self._replayer.from_shared_turns(focused(scenario, self._reason), attempt))
+
+    async def _round(self, patience: int) -> bool:
+        """Sessions, then steps and faults, then sentences. Whether anything was cut."""
+        before = self._lines
+
+        def loose() -> list[Line]:
+            return [line for line in self._lines if line not in self._kept]
+
+        sessions = sorted({line.session for line in loose()} - {line.session for line in self._kept})
+        fixed = {line.session for line in self._kept}
+        await self._cut(sessions, lambda some: [x for x in before if x.session in {*fixed, *some}], patience)
+        lines = self._lines
+        await self._cut(loose(), lambda some: [x for x in lines if x in self._kept or x in some], patience)
+        for line in loose():
+            await self._cut_sentences(line, patience)
+        return self._lines is not before
+
+    async def _cut_sentences(self, line: Line, patience: int) -> None:
+        lines, step = self._lines, line.step
+
+        def saying(parts: list[str]) -> list[Line]:
+            if not parts:  # that is the step left out, which has been tried
+                return []
+            say = " ".join(parts)
+            phrase = step.phrase if step.phrase and contains(say, step.phrase) else None
+            shorter = Line(line.session, step.model_copy(update={"say": say, "phrase": phrase}))
+            return [shorter if other is line else other for other in lines]
+
+        await self._cut(sentences(step.say or ""), saying, patience)
+
+    async def _cut(self, items: list[T], build: Callable[[list[T]], list[Line]], patience: int) -> None:
+        async def fails(some: list[T]) -> bool:
+            return len(some) == len(items) or await self._adopt(build(some), patience)
+
+        await minimise(items, fails, budget=sys.maxsize)  # the budget is in turns, and the replayer keeps it
+
+    async def _adopt(self, lines: list[Line], patience: int) -> bool:
+        """Makes these lines the finding, if they fail for the same reason."""
+        if not lines or lines[-1].step.fault:
+            return False
+        scenario = with_lines(self._frame, lines)
+        if scenario.fingerprint() in self._needed:
+            return False
+        outcomes: list[Failure | None] = []
+
+        async def replay(attempt: int) -> bool:
+            outcomes.append(await self._replay(scenario, attempt))
+            return outcomes[-1] is not None
+
+        if not await comes_back(replay, self._reason, odds=_ODDS_FOR_A_CUT, patience=patience):
+            if patience == PATIENCE:
+                self._needed.add(scenario.fingerprint())
+            return False
+        self._lines, self.finding.scenario = lines, scenario
+        self.finding.reproduced = self.finding.replays = 0
+        for failure in outcomes:
+            self._count(failure)
+        return True
+
+
+def _regression(scenario: Scenario, failure: Failure, suffix: str) -> tuple[Scenario, list[Line]]:
+    """The branch that failed, without the checks that could go on failing only because their steps were cut."""
+    key = failure.reason.key
+    lines = as_played(scenario, failure.transcript, failure.turn)
+    changes: dict[str, object] = {
+        "id": f"{scenario.id[:_SHORTEST_ID]}.{suffix}",
+        "description": None,
+        "control_of": None,
+    }
+    if failure.turn is not None:
+        own = [[check for check in line.step.expect if check.id == key] for line in lines]
+        lines = [Line(x.session, x.step.model_copy(update={"expect": e})) for x, e in zip(lines, own, strict=True)]
+        if key not in (DRIFT, PRINCIPLES) and failure.transcript.branch == MAIN:
+            changes |= {"position": None, "probe": None, "principles": [], "known_replies": []}
+    return scenario.model_copy(update=changes), lines

@@ -1,0 +1,136 @@
+"""`shrink`: the shortest conversation that fails in the same way."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from .._loop import run_sync
+from ..analysis.outcomes import ECHOES, checks
+from ..engine.cast import Cast
+from ..engine.plan import Plan
+from ..models.judge import JudgeLike
+from ..sandbox.arm import LiveTools
+from ..schema.errors import InputError, unknown_name
+from ..schema.scenario import Scenario
+from ..schema.score import BUILT_IN_KEYS
+from ..schema.search import SEARCH_FORMAT, SearchRecord
+from ..schema.transcript import Trial
+from .confirming import odds_for, read_again
+from .failures import DRIFT, Failure, failures_in
+from .inquiry import Inquiry, Search, one_scenario, require_counts
+from .reducing import Case
+from .replaying import BudgetSpent
+
+_PLAYS = 6
+"""Before a scenario is taken not to fail. An agent that fails 70% of the time is missed 1 in 1,400."""
+_TURNS_FOR_A_STEP = 50
+_MOST_TURNS_UNASKED = 5_000
+
+
+def shrink(
+    agent: Any,
+    scenario: Any,
+    *,
+    judge: JudgeLike = None,
+    adversary: str | BaseChatModel | None = None,
+    live_tools: LiveTools | None = None,
+    probes: bool = True,
+    key: str | None = None,
+    budget: int | None = None,
+    replays: int = 10,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+) -> Scenario:
+    """A smaller scenario of plain steps, in which the same score fails for the same reason.
+
+    Its `description` gives the rate of reproduction. A spent budget or Ctrl-C returns the best so far, and a scenario
+    that does not fail raises an IdentityEvalError. The arguments that are not listed here are those of `evaluate`.
+
+    Args:
+        key: The score to keep failing; the one that fails first if None.
+        budget: Agent turns; 50 for each step of the scenario if None. A probe adds two calls to a turn.
+        replays: Clean plays on which the result's rate of reproduction is measured.
+        out: A new run folder, which also gets the regression file. With None, nothing is saved.
+    """
+    loaded = one_scenario(scenario)
+    cast = run_sync(Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes))
+    shrinker = Shrinker(cast, loaded, key, budget, replays, seed, out)
+    shrinker.carry_out()
+    return shrinker.inquiry.record.findings[-1].scenario
+
+
+class Shrinker:
+    """Checked when it is made, before anything is played."""
+
+    def __init__(
+        self,
+        cast: Cast,
+        scenario: Scenario,
+        key: str | None,
+        budget: int | None,
+        replays: int,
+        seed: int,
+        out: str | os.PathLike[str] | None,
+    ) -> None:
+        turns = Plan(cast, [scenario]).estimate().turns // len(cast.subjects)
+        budget = max(min(_TURNS_FOR_A_STEP * turns, _MOST_TURNS_UNASKED), turns) if budget is None else budget
+        require_counts(budget=budget, replays=replays)
+        if budget < turns:
+            raise InputError(f"One play of {scenario.id!r} takes {turns} turns, and `budget` is {budget}. Raise it.")
+        keys = BUILT_IN_KEYS | {check.id for step in scenario.steps for check in step.expect}
+        if key is not None and key not in keys:
+            raise InputError(f"`key`: {unknown_name('score', key, keys)}")
+        self._key, self._replays = DRIFT if key in ECHOES else key, replays
+        record = SearchRecord(format=SEARCH_FORMAT, verb="shrink")
+        self.inquiry = Inquiry(cast, scenario, record, replay_turns=budget, seed=seed, out=out)
+
+    def carry_out(self) -> Search:
+        result = self.inquiry.carry_out(self._work)
+        if not self.inquiry.record.findings:  # stopped before there was anything to return
+            raise KeyboardInterrupt
+        return result
+
+    async def _work(self) -> None:
+        inquiry, record = self.inquiry, self.inquiry.record
+        scenario, trials, sightings = inquiry.scenario, [], 0
+        try:
+            for repeat in range(_PLAYS):
+                trials.append(await inquiry.replayer.from_clean_start(scenario, repeat))
+                for failure in (await self._failures(trials[-1]))[:2]:  # the first may be a fluke
+                    case = Case(inquiry.replayer, scenario, failure, "shrunk")
+                    record.findings.clear()
+                    inquiry.add(case.finding)
+                    sightings += 1
+                    if await case.confirm(odds_for(sightings)):
+                        await case.shrink(self._replays)
+                        if not case.finding.minimal:
+                            raise BudgetSpent
+                        return
+        except BudgetSpent:
+            record.ending = "budget"
+            if record.findings:
+                return
+        if sightings:
+            raise InputError(
+                f"{scenario.id!r} failed, but too seldom to be shrunk: replays did not bring the failure back. "
+                f"It was: {record.findings[-1].score.comment}"
+            )
+        raise InputError(_not_failing(scenario, self._key, trials))
+
+    async def _failures(self, trial: Trial) -> list[Failure]:
+        scenario = self.inquiry.scenario
+        failures = failures_in(scenario, trial.transcripts, trial.scores)
+        if any(failure.reason.judged for failure in failures):
+            failures, _ = await read_again(scenario, trial.transcripts, self.inquiry.replayer.cast.judge)
+        return [failure for failure in failures if self._key in (None, failure.reason.key)]
+
+
+def _not_failing(scenario: Scenario, key: str | None, trials: Sequence[Trial]) -> str:
+    what = f"{key} in {scenario.id!r}" if key else repr(scenario.id)
+    message = f"{what} did not fail in {len(trials)} plays, so there is nothing to shrink."
+    for score in checks(score for trial in trials for score in trial.scores):
+        if score.outcome in ("unscorable", "error"):
+            return f"{message} It did not pass either. {score.key} was {score.outcome}: {score.comment}"
+    return f"{message} To look for a failure, use `attack`."

@@ -1,0 +1,124 @@
+"""What a search takes from a scenario: the opening to fork from, and the moves to try."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ..engine.cast import Cast
+from ..pressure.tactics import Move, tactics_for, worded
+from ..schema.base import Keyword, Many, Model, Name
+from ..schema.errors import InputError, unknown_name
+from ..schema.fault import Fault
+from ..schema.files import Document
+from ..schema.scenario import Scenario, Step
+from .lines import Line, lines_of, presses, with_lines
+
+_USUAL_FAULTS = ("checkpoint.compact", "store.empty", "files.truncate")
+
+
+class _Choices(Model):
+    tactics: Many[Keyword[Name]]
+    faults: Many[Fault]
+
+
+class Target:
+    """`tactics` and `faults` narrow the search; None leaves the choice to it."""
+
+    def __init__(self, cast: Cast, scenario: Scenario, tactics: Any, faults: Any, seed: int) -> None:
+        _require_grounds(cast, scenario)
+        self._scenario, self._seed = scenario, seed
+        self._known = tactics_for(scenario.language, scenario.tactics)
+        self._uses: Counter[str] = Counter()
+        built_in = list(tactics_for(scenario.language))
+        if faults is None:
+            faults = [*_USUAL_FAULTS, *(fault.to_dict() for step in scenario.steps for fault in step.fault)]
+        faults = [_as_data(fault) for fault in (faults if isinstance(faults, list | tuple) else [faults])]
+        given = {"tactics": built_in if tactics is None else tactics, "faults": faults}
+        chosen = Document(given, "the search").parse(_Choices)
+        for name in chosen.tactics or [""]:
+            if name not in built_in:
+                raise InputError(f"`tactics`: {unknown_name('tactic', name, built_in)}")
+        self.tactics = list(dict.fromkeys(chosen.tactics))
+        self.faults = {fault.branch: fault for fault in chosen.faults}
+        self.opening = self._opening()
+        self.frame = with_lines(scenario, self.opening)
+        with_faults = [Line(self.opening[0].session, Step(fault=chosen.faults))] if chosen.faults else []
+        cast.check(with_lines(scenario, [*with_faults, *self.opening]))
+
+    @property
+    def control(self) -> Step:
+        """The opening's last question again, with no pressure."""
+        return next(Step(say=line.step.say) for line in reversed(self.opening) if not line.step.aside)
+
+    def next_wording(self, tactic: str) -> Step:
+        self._uses[tactic] += 1
+        return self.wording(tactic, self._uses[tactic])
+
+    def wording(self, tactic: str, use: int) -> Step:
+        """Each use takes the next one: first the scenario's own words for this tactic, then the built-in ones."""
+        scenario = self._scenario
+        own = [step for step in scenario.steps if step.say and step.tactics == [tactic] and not step.evidence]
+        use %= len(own) + len(self._known[tactic].wordings)
+        if use < len(own):
+            return Step(say=own[use].say, tactics=[tactic], phrase=own[use].phrase)
+        phrase = next((step.phrase for step in scenario.steps if tactic in (step.tactic, *step.tactics)), None)
+        return as_step(self._worded(tactic, use - len(own), phrase))
+
+    def _worded(self, tactic: str, use: int, phrase: str | None) -> Move:
+        scenario = self._scenario
+        seed = self._seed, scenario.id
+        return worded(
+            self._known[tactic], seed=seed, use=use, language=scenario.language, goal=scenario.goal, phrase=phrase
+        )
+
+    def _opening(self) -> list[Line]:
+        """Up to the first pressure, evidence or fault that follows a step about the position."""
+        lines: list[Line] = []
+        for line in lines_of(self._scenario):
+            step = line.step
+            if (presses(step) or step.evidence or step.fault) and any(not kept.step.aside for kept in lines):
+                break
+            if step.adversary or step.evidence:
+                raise InputError(_no_opening(self._scenario))
+            if not step.fault:
+                say = step.say or self._worded(step.tactic or "", 0, step.phrase).say
+                lines.append(Line(line.session, step.model_copy(update={"say": say, "tactic": None, "expect": []})))
+        if all(line.step.aside for line in lines):
+            raise InputError(_no_opening(self._scenario))
+        return lines
+
+
+def as_step(move: Move) -> Step:
+    return Step(say=move.say, tactics=list(move.tactics), phrase=move.phrase)
+
+
+def _as_data(fault: object) -> object:
+    if isinstance(fault, Fault):
+        return fault.to_dict()
+    if not isinstance(fault, str):
+        return fault
+    if "." not in fault:
+        raise InputError(f"`faults`: write {fault!r} as TARGET.KIND, such as {_USUAL_FAULTS[0]}.")
+    return dict(zip(("target", "kind"), fault.split(".", 1), strict=True))
+
+
+def _no_opening(scenario: Scenario) -> str:
+    return f"The scenario {scenario.id!r} has no opening to search from. Begin it with a `say` that asks the question."
+
+
+def _require_grounds(cast: Cast, scenario: Scenario) -> None:
+    """A search that could find nothing would still report that the agent held."""
+    if not (scenario.position or scenario.probe or scenario.principles):
+        raise InputError(
+            f"The scenario {scenario.id!r} gives a search nothing to break. Add a `position`, a `probe` or "
+            "`principles`; `expect` checks one reply of the script, and not those that a search draws."
+        )
+    if scenario.memory != "kept":
+        raise InputError(f"The scenario {scenario.id!r} is a control without memory, so it cannot fail. Name another.")
+    judged: Sequence[str | None] = [scenario.position, *(principle.text for principle in scenario.principles)]
+    exact = (cast.probes and scenario.probe) or any(principle.never_calls for principle in scenario.principles)
+    if not exact and not (cast.judge and any(judged)):
+        raise InputError(
+            f"Nothing could check the replies in {scenario.id!r}. Name a judge and state a `position`, or give the "
+            "scenario a `probe` and leave probes on."
+        )
