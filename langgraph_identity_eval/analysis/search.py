@@ -45,6 +45,16 @@ def _without_finding(record: SearchRecord) -> Score:
     return Score(key="attack", outcome=outcome, value=record.held, label=None if gaps else "held", comment=comment)
 
 
+def search_headline(results: Results) -> str | None:
+    """In place of a count of checks and trials, which a search does not have."""
+    if (record := search_in(results)) is None:
+        return None
+    if confirmed := sum(finding.confirmed for finding in record.findings):
+        return plural(confirmed, "confirmed finding")
+    held = f"held for {plural(record.held, 'turn')} of search"
+    return held if results.outcome == "pass" else "no finding was confirmed, but the result is open"
+
+
 def search_sections(results: Results) -> list[Section]:
     record = search_in(results)
     if record is None:
