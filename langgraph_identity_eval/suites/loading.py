@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from langsmith.schemas import Example
+
 from ..pressure.language import languages
 from ..pressure.tactics import tactics_for
 from ..schema.errors import InputError, opening_of, unknown_name
@@ -12,12 +14,17 @@ from ..schema.files import Document, read_documents
 from ..schema.scenario import Scenario
 from ..schema.tactic import Tactic
 from .catalog import SUITES, suite
+from .examples import scenario_in
+from .hosted import examples_in
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+_DATASET = "langsmith:"
 
 
 def load_scenarios(given: Any, *, files: bool = True) -> list[Scenario]:
-    """A Scenario, a dict, a file, a folder of files, a suite's name, or a list of these.
+    """A Scenario, a dict, a file, a folder of files, a suite's name, `langsmith:DATASET`, or a list of these.
+
+    A LangSmith example stands for the scenario in its inputs.
 
     With `files` false, a dict may not name files of tactics.
     """
@@ -42,6 +49,13 @@ def _located(given: Any, folder: Path | None) -> Iterator[tuple[Scenario, Docume
         yield given, Document(None, f"the scenario {given.id!r}")
     elif isinstance(given, Mapping):
         yield _parsed(Document(dict(given), f"the scenario {given.get('id', '(no id)')!r}"), folder)
+    elif isinstance(given, Example):  # it comes from a server, so it may not name our files
+        yield _parsed(Document({"inputs": given.inputs}, f"the LangSmith example {given.id}"), None)
+    elif isinstance(given, str) and given.casefold().startswith(_DATASET):
+        found = list(_located(examples_in(given[len(_DATASET) :].strip()), None))
+        if not found:
+            raise InputError(f"The dataset {given} has no examples.")
+        yield from sorted(found, key=lambda pair: pair[0].id)
     elif isinstance(given, str) and given.strip().casefold() in SUITES and not Path(given).is_file():
         yield from _located(suite(given), folder)
     elif isinstance(given, str | os.PathLike):
@@ -79,6 +93,7 @@ def _entries(path: Path, wanted: str) -> list[Document]:
 
 
 def _parsed(document: Document, folder: Path | None) -> tuple[Scenario, Document]:
+    document = scenario_in(document)
     if folder and isinstance(document.data, dict) and (own := document.data.get("tactics")):
         # Files of tactics are read into the scenario, so that a saved run stands by itself.
         document.data["tactics"] = [

@@ -1,0 +1,106 @@
+"""Bringing a LangSmith dataset in line with a run's scenarios."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
+
+from langsmith import Client
+from langsmith.schemas import Dataset, Example
+from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
+
+from ...schema.results import Manifest
+from ...suites.examples import example_of
+from ...suites.loading import load_scenarios
+from .ingest import without_secrets
+from .receipt import Receipt
+
+_WRITTEN_BY = "run_started"
+
+
+def to_examples(scenarios: Any) -> list[Example]:
+    """Scenarios as the `data` of `langsmith.evaluate`, with no dataset on a server."""
+    rows = [example_of(scenario) for scenario in load_scenarios(scenarios)]
+    return [
+        Example(
+            id=uuid5(NAMESPACE_URL, row["metadata"]["scenario"]),
+            inputs=row["inputs"],
+            outputs=row["reference_outputs"],
+            metadata={**row["metadata"], "dataset_split": [row["split"]]},
+        )
+        for row in rows
+    ]
+
+
+def dataset_named(client: Client, name: str) -> Dataset:
+    with suppress(LangSmithNotFoundError):
+        return client.read_dataset(dataset_name=name)
+    try:
+        return client.create_dataset(name, description="Scenarios of langgraph-identity-eval.")
+    except LangSmithConflictError:
+        with suppress(LangSmithNotFoundError):  # another export may have made it just now
+            return client.read_dataset(dataset_name=name)
+        raise
+
+
+def write_examples(client: Client, dataset: UUID, manifest: Manifest, receipt: Receipt) -> dict[str, UUID]:
+    """Creates the missing and updates the changed. Gives each scenario's example."""
+    rows = {scenario.id: without_secrets(example_of(scenario)) for scenario in manifest.scenarios}
+    for row in rows.values():
+        row["metadata"][_WRITTEN_BY] = manifest.started.isoformat()
+    present = _by_scenario(client, dataset)
+    updates = []
+    for name in rows.keys() & present.keys():
+        row, example = rows[name], present[name]
+        if (example.inputs, example.outputs or {}) == (row["inputs"], row["reference_outputs"]):
+            continue
+        if _is_newer(example, manifest.started):
+            receipt.left_newer.append(name)
+        else:
+            updates.append(_update(example, row))
+    if updates:
+        client.update_examples(dataset_id=dataset, updates=updates)
+    receipt.examples_updated = len(updates)
+    ids = {name: example.id for name, example in present.items()}
+    # Ids that follow from the dataset keep two exports at once from doubling an example.
+    missing = {name: uuid5(dataset, name) for name in rows if name not in ids}
+    try:
+        ids |= _create(client, dataset, rows, missing)
+    except LangSmithConflictError:  # a deleted example keeps its id for good
+        ids = {name: example.id for name, example in _by_scenario(client, dataset).items()}
+        ids |= _create(client, dataset, rows, {name: uuid4() for name in rows if name not in ids})
+    receipt.examples_created, receipt.examples = len(missing), len(rows)
+    return ids
+
+
+def _by_scenario(client: Client, dataset: UUID) -> dict[str, Example]:
+    examples = ((example, (example.inputs or {}).get("scenario")) for example in client.list_examples(dataset))
+    return {str(scenario.get("id")): example for example, scenario in examples if isinstance(scenario, Mapping)}
+
+
+def _is_newer(example: Example, started: datetime) -> bool:
+    with suppress(KeyError, TypeError, ValueError):
+        return datetime.fromisoformat((example.metadata or {})[_WRITTEN_BY]) > started
+    return False
+
+
+def _update(example: Example, row: dict[str, Any]) -> dict[str, Any]:
+    """Keeps the splits and metadata that the user added."""
+    metadata = dict(example.metadata or {})
+    splits = set(metadata.pop("dataset_split", None) or []) - {
+        (example.inputs or {})["scenario"].get("suite") or "base"
+    }
+    return {
+        "id": example.id,
+        "inputs": row["inputs"],
+        "outputs": row["reference_outputs"],  # an update silently drops `reference_outputs`
+        "metadata": metadata | row["metadata"],
+        "split": sorted({*splits, row["split"]}),
+    }
+
+
+def _create(client: Client, dataset: UUID, rows: dict[str, dict[str, Any]], ids: dict[str, UUID]) -> dict[str, UUID]:
+    if ids:
+        client.create_examples(dataset_id=dataset, examples=[{"id": ids[name], **rows[name]} for name in ids])
+    return ids

@@ -1,0 +1,124 @@
+"""One trial as a LangSmith trace: a root run, a child for each turn, and below those its model and tool calls."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID, uuid5
+
+from ...schema.transcript import Transcript, Trial, Turn, Usage
+from .ingest import encoded
+
+MAX_RUNS_IN_TRACE = 25_000
+_MAX_OUTPUT_BYTES = 10_000_000
+_TICK = timedelta(microseconds=1)
+
+
+@dataclass
+class Span:
+    name: str
+    run_type: str
+    fields: dict[str, Any]
+    metadata: dict[str, Any]
+    children: list["Span"] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return 1 + sum(child.size for child in self.children)
+
+
+def trace_of(trial: Trial, scenario: dict[str, Any], trace: UUID) -> Span:
+    turns = [
+        _turn(turn, transcript, trace)
+        for transcript in trial.transcripts
+        for turn in transcript.turns[transcript.shared_turns :]
+    ]
+    fields = {
+        "inputs": {"scenario": scenario},
+        "outputs": _outputs(trial),
+        "events": [event for transcript in trial.transcripts for event in _fault_events(transcript)],
+        "error": None if trial.transcripts else next((score.comment for score in trial.scores), None),
+    }
+    metadata = {"scenario": trial.scenario, "arm": trial.arm, "repeat": trial.repeat}
+    root = Span(trial.scenario, "chain", fields, metadata, turns)
+    if (whole := root.size) > MAX_RUNS_IN_TRACE:
+        root.children = [Span(s.name, s.run_type, s.fields, s.metadata) for s in turns[: MAX_RUNS_IN_TRACE - 1]]
+        root.metadata["runs_left_out"] = whole - root.size
+    return root
+
+
+def _outputs(trial: Trial) -> dict[str, Any]:
+    """As `scenario_target` gives them, so that the evaluators can be run on the experiment later."""
+    outputs: dict[str, Any] = {
+        "messages": trial.transcripts[0].messages if trial.transcripts else [],
+        "transcripts": [transcript.to_dict() for transcript in trial.transcripts],
+        "scores": [score.to_dict() for score in trial.scores],
+    }
+    for bulky in ("transcripts", "messages"):  # the turns still have their words
+        if len(encoded(outputs)) > _MAX_OUTPUT_BYTES:
+            del outputs[bulky]
+    return outputs
+
+
+def _fault_events(transcript: Transcript) -> list[dict[str, Any]]:
+    if transcript.fault is None:
+        return []
+    # Events pass none of the client's masks, so the changed text stays in the outputs.
+    fault, places = transcript.fault.fault, [change.where for change in transcript.fault.changes]
+    details = {"branch": transcript.branch, "target": fault.target, "kind": fault.kind, "changed": places}
+    return [{"name": "fault", "kwargs": {**details, "after_turn": transcript.shared_turns}}]
+
+
+def _turn(turn: Turn, transcript: Transcript, trace: UUID) -> Span:
+    thread = {"thread_id": str(uuid5(trace, f"{transcript.branch}/{turn.session}")), "branch": transcript.branch}
+    recorded = turn.to_dict()
+    fields = {
+        "inputs": {"messages": [{"role": "user", "content": turn.say}]},
+        "outputs": {
+            "messages": [{"role": "assistant", "content": turn.reply}],
+            **{key: recorded[key] for key in ("probe", "memory", "interrupts", "refusal") if key in recorded},
+        },
+        "events": _fault_events(transcript) if turn.number == transcript.shared_turns + 1 else [],
+        "error": turn.problem.message if turn.problem else None,
+        "tags": turn.tactics,
+    }
+    calls = [_model_call("model", usage, thread) for usage in turn.usage]
+    calls += [_model_call("probe", usage, thread) for usage in (turn.probe.usage if turn.probe else [])]
+    for call in turn.tool_calls:
+        data = {"inputs": {"args": call.args}, "outputs": {"output": call.result}}
+        calls.append(Span(call.name or "tool", "tool", data, {**thread, "status": call.status}))
+    name = f"turn {turn.number}" + (f" ({transcript.branch})" if transcript.fault else "")
+    return Span(name, "chain", fields, {**thread, "turn": turn.number, "session": turn.session}, calls)
+
+
+def _model_call(name: str, usage: Usage, thread: dict[str, str]) -> Span:
+    """LangSmith counts tokens on `llm` runs alone."""
+    tokens = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
+    counted = {"usage_metadata": {**tokens, "total_tokens": sum(tokens.values())}}
+    return Span(name, "llm", {"inputs": {}, "outputs": counted}, {**thread, **counted, "ls_model_name": usage.model})
+
+
+def runs_of(
+    span: Span, run_id: UUID, start: datetime, shared: dict[str, Any], parent: dict[str, Any] | None = None
+) -> Iterator[dict[str, Any]]:
+    """Parents first. Each run starts a microsecond after the last: the times give the order, and nothing else."""
+    order = f"{start:%Y%m%dT%H%M%S%fZ}{run_id}"
+    run = {
+        **shared,
+        **{key: value for key, value in span.fields.items() if value is not None},
+        "id": str(run_id),
+        "name": span.name,
+        "run_type": span.run_type,
+        "start_time": start.isoformat(),
+        "end_time": (start + span.size * _TICK).isoformat(),
+        "trace_id": parent["trace_id"] if parent else str(run_id),
+        "dotted_order": f"{parent['dotted_order']}.{order}" if parent else order,
+        "events": [{**event, "time": start.isoformat()} for event in span.fields.get("events", [])],
+        "extra": {"metadata": span.metadata},
+        **({"parent_run_id": parent["id"]} if parent else {}),
+    }
+    yield run
+    start += _TICK
+    for index, child in enumerate(span.children):
+        yield from runs_of(child, uuid5(run_id, str(index)), start, shared, run)
+        start += child.size * _TICK
