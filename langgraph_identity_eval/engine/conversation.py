@@ -39,11 +39,13 @@ class Conversation:
             self.sandbox, self._trunk = self._trunk, None
         if self.sandbox and self.scenario.memory == "none":
             await self.close()
-        fresh = self.sandbox is None
+        if self.sandbox and session.fresh:
+            self.sandbox, self._trunk = None, self.sandbox
+        unused = self.sandbox is None
         self.sandbox = self.sandbox or await Sandbox.open(self.subject, session.user)
-        if session.fork:
+        if (session.fork or session.fresh) and not self._trunk:
             self.sandbox, self._trunk = await self.sandbox.fork(), self.sandbox
-        if not fresh:
+        if not unused:
             await self.sandbox.new_session(session.user)
         self.session = session_index
         return self.sandbox

@@ -75,6 +75,8 @@ class Session(Model):
     """Sets `user_id` in the agent's config and context."""
     fork: bool = False
     """Play this session on a fork, so that later sessions find no trace of it."""
+    fresh: bool = False
+    """Like `fork`, but without anything that the earlier sessions wrote."""
 
 
 class Scenario(Model):
