@@ -6,10 +6,11 @@ from typing import Literal, Self
 from pydantic import Field, JsonValue, field_validator, model_validator
 
 from .base import Keyword, Many, Model, Name, Text, digest
-from .checks import Expectation, KnownReply, Principle, Probe
+from .checks import Expectation, Principle, Probe
 from .errors import unknown_name
 from .fault import Fault
 from .files import FieldProblem, Location
+from .known_reply import KnownReply
 from .score import BUILT_IN_KEYS
 from .tactic import Tactic
 
