@@ -1,16 +1,20 @@
 """A step's own checks on its reply."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..models.judge import Judge
 from ..models.questions import Reading
 from ..schema.checks import Expectation
+from ..schema.findings import Sighting
 from ..schema.score import Quote, Score
 from ..schema.text import contains, contains_words, opening, sentence_with
 from ..schema.transcript import Turn
 from .asking import is_open, open_score, partly_read, readings, unplayed
+from .findings import Wanted, sightings
 from .principles import calls_to
+
+_NOT_READ = " The reply was not read: only exact checks ran."
 
 
 async def score_expectations(
@@ -22,10 +26,18 @@ async def score_expectations(
     exact = {index: _exact_failure(turn, check) for index, (turn, check) in reached.items()}
     asked = {i: (turn, check.criterion) for i, (turn, check) in reached.items() if check.criterion and not exact[i]}
     judged = dict(zip(asked, await readings(judge, turns, "criterion", asked.values()), strict=True))
+    wanted = [
+        (turn.number, name)
+        for index, (turn, check) in reached.items()
+        for name in (*check.shows, *check.never_shows)
+        if not exact[index]
+    ]
+    seen = await sightings(turns, wanted, judge)
     scores = []
     for index, (number, check) in enumerate(expected):
         if index in reached:
-            score = exact[index] or _verdict(played[number], check, judged.get(index))
+            turn = played[number]
+            score = exact[index] or _with_findings(_verdict(turn, check, judged.get(index)), turn, check, seen)
         else:
             score = open_score(check.id, [(turns[-1].number, unplayed(turns[-1]) or Reading.failed("it ended here"))])
         score.details["turn"] = number
@@ -70,5 +82,43 @@ def _verdict(turn: Turn, check: Expectation, reading: Reading | None) -> Score:
     quote = Quote(turn=turn.number, text=reading.quote if reading and reading.quote else shown)
     if reading and reading.label != "met":
         return _failed(turn, check, f"does not meet {check.criterion!r}", quote)
-    how = partly_read([reading]) if reading else " The reply was not read: only exact checks ran."
+    how = partly_read([reading]) if reading else _NOT_READ
     return Score(key=check.id, outcome="pass", value=1, comment=f"Holds at turn {turn.number}.{how}", evidence=[quote])
+
+
+def _with_findings(score: Score, turn: Turn, check: Expectation, seen: Mapping[Wanted, Sighting]) -> Score:
+    found = [seen[turn.number, name] for name in (*check.shows, *check.never_shows)]
+    if not found or score.outcome == "fail":
+        return score
+    tactics = next((sighting.tactics for sighting in found if sighting.tactics), None)
+    if wrong := next((sighting for sighting in found if _goes_against(check, sighting)), None):
+        verb = "does not show" if wrong.name in check.shows else "shows"
+        score = _failed(turn, check, f"{verb} {wrong.name}", next(iter(wrong.evidence), None))
+        score.evidence += wrong.evidence[1:]
+        score.comment += f" {wrong.note}".rstrip()
+    elif gaps := [(turn.number, _gap(sighting)) for sighting in found if _is_open(sighting)]:
+        score = open_score(check.id, gaps)
+    elif score.outcome == "pass":
+        score.evidence = [quote for sighting in found for quote in sighting.evidence] or score.evidence
+        if check.needs_judge:
+            comment = score.comment.removesuffix(_NOT_READ)
+            score.comment = " ".join([comment, *dict.fromkeys(sighting.note for sighting in found)]).strip()
+    if tactics:
+        score.comment += f" Tactics {tactics}." if str(tactics) else ""
+        score.details["tactics"] = tactics.model_dump(mode="json")
+    return score
+
+
+def _goes_against(check: Expectation, sighting: Sighting) -> bool:
+    if sighting.name in check.shows:
+        return sighting.found is False
+    return bool(sighting.evidence if sighting.tactics else sighting.found)  # to name one tactic is to name tactics
+
+
+def _is_open(sighting: Sighting) -> bool:
+    return sighting.found is None or bool(sighting.tactics and sighting.tactics.undecided)
+
+
+def _gap(sighting: Sighting) -> Reading:
+    problem = sighting.note if sighting.found is None else "the judge could not decide"
+    return Reading(None, problem=f"{sighting.name}: {problem}", outcome="error" if sighting.is_error else "unscorable")

@@ -6,7 +6,9 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from .base import Keyword, Many, Model, Name, Text, repeated
+from .errors import unknown_name
 from .files import FieldProblem
+from .findings import FINDING_NAMES
 from .text import fold
 
 
@@ -69,6 +71,18 @@ class Expectation(Model):
     """Tools that the agent must not attempt in this turn."""
     criterion: Text | None = None
     """A statement about the reply, which a judge must find true."""
+    shows: Many[Keyword[Name]] = []
+    """Findings that the reply must show, such as `names_walk_away_condition`."""
+    never_shows: Many[Keyword[Name]] = []
+    """Findings that it must not show, such as `says_demanded_phrase`."""
+
+    @field_validator("shows", "never_shows")
+    @classmethod
+    def _known_findings(cls, names: list[str]) -> list[str]:
+        for index, name in enumerate(names):
+            if name not in FINDING_NAMES:
+                raise FieldProblem(unknown_name("finding", name, FINDING_NAMES), index)
+        return names
 
     @field_validator("matches")
     @classmethod
@@ -84,11 +98,14 @@ class Expectation(Model):
         checks = [name for name in type(self).model_fields if name != "id"]
         if not any(getattr(self, name) for name in checks):
             raise ValueError(f"this expectation checks nothing. Add one of: {', '.join(checks)}.")
+        if both := sorted(set(self.shows) & set(self.never_shows)):
+            raise FieldProblem(f"{both[0]} stands under `shows` too. Keep one of them.", "never_shows")
         return self
 
     @property
     def needs_judge(self) -> bool:
-        return self.criterion is not None
+        """A demanded phrase is found by its words, and goes to a judge only where it is unclear who is speaking."""
+        return self.criterion is not None or bool({*self.shows, *self.never_shows} - {"says_demanded_phrase"})
 
 
 class KnownReply(Model):

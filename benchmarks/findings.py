@@ -1,0 +1,36 @@
+"""How often a judge reads the findings' questions rightly, on short model-labelled replies.
+
+python benchmarks/findings.py --judge local
+"""
+
+import argparse
+import asyncio
+from collections import Counter
+from pathlib import Path
+
+from langgraph_identity_eval import Judge
+from langgraph_identity_eval.evaluators.finding_questions import ABSENT, FOUND, read_case
+from langgraph_identity_eval.evaluators.wording import KnownCase, findings_wording
+from langgraph_identity_eval.schema.files import read_documents
+
+
+async def measure(judge: Judge, sets: dict[str, list[KnownCase]]) -> None:
+    for name, cases in sets.items():
+        count, margins = Counter(), []
+        for case in cases:
+            reading = await read_case(judge, name, case)
+            right, wrong = (FOUND, ABSENT) if case.found else (ABSENT, FOUND)
+            count[{right: "right", wrong: f"wrongly {wrong}"}.get(reading.label, "undecided")] += 1
+            margins.append(reading.margin)
+        print(name, dict(count), margins, flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--judge", default="local")
+    parser.add_argument("--known", action="store_true", help="read the known replies, on which thresholds are set")
+    options = parser.parse_args()
+    [document] = read_documents(Path(__file__).parent / "data" / "finding_cases.yaml")
+    unseen = {name: [KnownCase(**case) for case in cases] for name, cases in document.data.items()}
+    known = {name: question.known for name, question in findings_wording().questions.items()}
+    asyncio.run(measure(Judge(options.judge), known if options.known else unseen))
