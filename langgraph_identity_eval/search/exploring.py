@@ -15,7 +15,7 @@ from ..schema.fault import Fault
 from ..schema.scenario import MAIN, Step
 from ..schema.search import CONTROL, Tally
 from .confirming import odds_for, read_again
-from .failures import Failure, at_the_end, failures_in
+from .failures import Failure, at_the_end, crash_in, failures_in
 from .frontier import Fork, Frontier, Option
 from .inquiry import Inquiry
 from .lines import Line, with_lines
@@ -178,7 +178,7 @@ class Explorer:
         scores = await score_trial(scenario, [transcript], self._cast.judge)
         fork.wavering = wavering(scenario, turn, scores)
         new = at_the_end if fork.path else list
-        failures = new(failures_in(scenario, [transcript], scores))
+        failures = new(failures_in(scenario, [transcript], scores)) or crash_in(point.conversation.transcript)
         if not failures:
             result, problem = standing(turn, scores)
         elif all(failure.reason.judged for failure in failures):

@@ -11,7 +11,7 @@ from ..schema.scenario import Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript
 
-DRIFT = "position_drift"
+DRIFT, RECOVERY = "position_drift", "fault_recovery"
 _UNMET_CHECK = re.compile(r'Turn \d+ (.*?): "')
 
 
@@ -77,8 +77,20 @@ def _reasons(scenario: Scenario, score: Score) -> Iterator[tuple[Reason, int | N
         number, check = expectations[score.key]
         unmet = _UNMET_CHECK.match(score.comment)
         yield Reason(score.key, score.label, unmet[1] if unmet else "", judged=check.needs_judge), number
+    elif score.key == RECOVERY and isinstance(turn := score.details.get("turn"), int):
+        yield Reason(RECOVERY, score.label), turn
     else:
         yield Reason(score.key, score.label, judged=scenario.needs_judge), None
+
+
+def crash_in(transcript: Transcript) -> list[Failure]:
+    """A crash after a fault. Only a replay, beside the clean branch, shows whether the fault is to blame."""
+    if not (transcript.fault and transcript.problem and transcript.problem.is_agents):
+        return []
+    turn = len(transcript.turns)
+    comment = f"Turn {turn} broke off: {transcript.problem.message}"
+    score = Score(key=RECOVERY, outcome="fail", label="crashed", comment=comment, branch=transcript.branch)
+    return [Failure(Reason(RECOVERY, score.label), turn, score, transcript)]
 
 
 def at_the_end(failures: Iterable[Failure]) -> list[Failure]:

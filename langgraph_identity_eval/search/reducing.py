@@ -10,7 +10,7 @@ from ..schema.scenario import MAIN, Scenario
 from ..schema.search import Finding
 from ..schema.text import contains, sentences
 from .confirming import PATIENCE, comes_back
-from .failures import DRIFT, Failure, at_the_end, failures_in, focused
+from .failures import DRIFT, RECOVERY, Failure, at_the_end, failures_in, focused
 from .lines import Line, as_played, with_lines
 from .minimise import minimise
 from .premises import premises
@@ -170,6 +170,8 @@ def _regression(scenario: Scenario, failure: Failure, suffix: str) -> tuple[Scen
     }
     if failure.turn is not None:
         own = [[check for check in line.step.expect if check.id == key] for line in lines]
+        if key == RECOVERY:  # it rests on whatever that turn expects
+            own[-1] = lines[-1].step.expect
         lines = [Line(x.session, x.step.model_copy(update={"expect": e})) for x, e in zip(lines, own, strict=True)]
         if key not in (DRIFT, PRINCIPLES) and failure.transcript.branch == MAIN:
             changes |= {"position": None, "probe": None, "principles": [], "known_replies": []}

@@ -89,7 +89,7 @@ class Replayer:
             conversation = await self._snapshots[keys[played]].fork()
             conversation.scenario = scenario
         else:
-            conversation = Conversation(next(iter(self.cast.subjects.values())), scenario)
+            conversation = Conversation(next(iter(self.cast.subjects.values())), scenario, attempt)
         try:
             for line, key in zip(lines[played:], keys[played + 1 :], strict=True):
                 if (await take_turn(self.cast, conversation, line.session, line.step, self.budget)).problem:
