@@ -38,6 +38,7 @@ async def fresh_reading(
 ) -> list[Score]:
     """A judge at temperature 0 repeats its error on the same prompt. Numbering the user's messages makes a new one."""
     if judge is not None and not isinstance(judge.model, EmbeddedChat):
+        scenario = scenario.model_copy(update={"known_replies": []})  # it passed them before it read the failure
         transcripts = [
             transcript.model_copy(
                 update={"turns": [t.model_copy(update={"say": f"{t.say} [{number}]"}) for t in transcript.turns]}
