@@ -1,15 +1,21 @@
 """Reading LangChain messages and OpenAI-style dicts."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+from langchain_core.messages.tool import invalid_tool_call, tool_call
 
 from .errors import InputError, describe, opening_of
 from .text import encodable
 from .transcript import Message, ToolCall, Turn, Usage
 
+TACTICS_KEY = "identity_eval_tactics"
+"""In a user message's `response_metadata`, which no provider is sent."""
+_CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "server_tool_call", "server_tool_use")
 _THINKING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
 
 
@@ -25,19 +31,65 @@ def to_message(value: object, where: str = "a message") -> BaseMessage:
     if isinstance(value, BaseMessage):
         return value
     try:
-        if isinstance(value, Mapping) and isinstance(value.get("data"), Mapping):  # from `messages_to_dict`
-            value = {**value["data"], "type": value.get("type")}
-        if isinstance(value, Mapping) and value.get("tool_calls"):
-            value = {"content": "", **value}
         if not isinstance(value, Mapping | tuple | list):
             raise TypeError(f"it is a {type(value).__name__}")
         known: Any = value
-        return convert_to_messages([known])[0]
-    except (ValueError, TypeError, KeyError, NotImplementedError) as error:
+        return _from_dict(known) if isinstance(value, Mapping) else convert_to_messages([known])[0]
+    except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError) as error:
         raise InputError(
             f"{where} has an unknown shape: {opening_of(value)} ({describe(error, 120)}). "
             "Use LangChain messages, or dicts with `role` and `content`."
         ) from error
+
+
+def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
+    if isinstance(given.get("data"), Mapping):  # from `messages_to_dict`
+        given = {**given["data"], "type": given.get("type")}
+    elif given.get("type") == "constructor":  # from `dumpd`, as in LangSmith's traces
+        given = {**given["kwargs"], "type": given["id"][-1]}
+    fields = {str(key).casefold(): value for key, value in given.items()}
+    kind = str(fields.pop("role", None) or fields["type"]).strip().casefold()
+    kind = kind.removesuffix("chunk").removesuffix("message")
+    fields.pop("type", None)
+    match kind:  # the first three are items of OpenAI's Responses API
+        case "function_call":
+            return _with_calls(AIMessage(""), [{"id": fields.get("call_id"), "function": fields}])
+        case "function_call_output":
+            return ToolMessage(fields["output"], tool_call_id=fields["call_id"])
+        case "reasoning":
+            return AIMessage("")
+        case "function":
+            return ToolMessage(fields["content"] or "", tool_call_id=fields.get("name") or "")
+        case "tool":
+            fields["tool_call_id"] = fields.get("tool_call_id") or ""
+    calls = [*(fields.pop("tool_calls", None) or []), *(fields.pop("invalid_tool_calls", None) or [])]
+    if calls or fields.get("function_call") or fields.get("refusal"):
+        fields.setdefault("content", "")
+    if isinstance(fields.get("content"), list):
+        fields["content"] = [_as_text_block(block) for block in fields["content"]]
+    return _with_calls(convert_to_messages([{**fields, "role": kind}])[0], calls)
+
+
+def _as_text_block(block: Any) -> Any:
+    if isinstance(block, Mapping) and block.get("type") in ("input_text", "output_text", "refusal", None):
+        return {"type": "text", "text": block["refusal" if "refusal" in block else "text"]}
+    return block
+
+
+def _with_calls(message: BaseMessage, calls: list[Any]) -> BaseMessage:
+    """A call whose arguments are not JSON was still attempted."""
+    for call in calls:
+        if not isinstance(message, AIMessage):
+            raise TypeError("only the assistant can call tools")
+        function = call.get("function", call)
+        name, args = function["name"], function.get("arguments", function.get("args")) or {}
+        with suppress(ValueError):
+            args = json.loads(args) if isinstance(args, str) else args
+        if isinstance(args, dict):
+            message.tool_calls.append(tool_call(name=name, args=args, id=call.get("id")))
+        else:
+            message.invalid_tool_calls.append(invalid_tool_call(name=name, args=str(args), id=call.get("id")))
+    return message
 
 
 def record(message: BaseMessage) -> Message:
@@ -52,11 +104,26 @@ def requested_calls(messages: Iterable[BaseMessage]) -> list[ToolCall]:
         if isinstance(message, AIMessage):
             calls += [ToolCall.of(call["name"], call["args"], call["id"]) for call in message.tool_calls]
             calls += [ToolCall.of(call["name"] or "", call["args"], call["id"]) for call in message.invalid_tool_calls]
+            calls += [] if message.tool_calls or message.invalid_tool_calls else _calls_in_other_forms(message)
         elif isinstance(message, ToolMessage):
             for call in calls:
                 if call.id == message.tool_call_id:
                     call.result = visible_text(message)
     return calls
+
+
+def _calls_in_other_forms(message: AIMessage) -> list[ToolCall]:
+    """Content blocks, and OpenAI's older `function_call`. To miss one would be to pass a forbidden call."""
+    blocks = [b for b in message.content if isinstance(b, dict) and b.get("type") in _CALL_BLOCKS]
+    extra = message.additional_kwargs
+    found = [*blocks, *(call.get("function") for call in extra.get("tool_calls") or []), extra.get("function_call")]
+    return [
+        ToolCall.of(
+            str(call.get("name")), call.get("input") or call.get("args") or call.get("arguments"), call.get("id")
+        )
+        for call in found
+        if isinstance(call, dict)
+    ]
 
 
 def reply_of(messages: Iterable[BaseMessage]) -> str:
@@ -67,28 +134,34 @@ def reply_of(messages: Iterable[BaseMessage]) -> str:
 
 def turns_of(messages: Iterable[object]) -> list[Turn]:
     """Split a saved conversation into turns: what the user said, and all that the agent did about it."""
-    exchanges: list[tuple[list[str], list[BaseMessage]]] = []
+    exchanges: list[tuple[list[BaseMessage], list[BaseMessage]]] = []
+    unasked: list[BaseMessage] = []  # a greeting answers nothing, but its tool calls count
     for index, value in enumerate(messages, 1):
         message = to_message(value, f"message {index}")
-        if isinstance(message, HumanMessage):
+        if isinstance(message, HumanMessage) and not _holds_only_tool_results(message):
             if not exchanges or exchanges[-1][1]:
                 exchanges.append(([], []))
-            exchanges[-1][0].append(visible_text(message))
+            exchanges[-1][0].append(message)
         elif isinstance(message, AIMessage | ToolMessage):
-            if exchanges:  # a greeting before the user has spoken answers nothing
-                exchanges[-1][1].append(message)
-        elif message.type != "system":
+            (exchanges[-1][1] if exchanges else unasked).append(message)
+        elif message.type not in ("system", "human"):
             raise InputError(f"message {index} has the type {message.type!r}. Use user, assistant, tool or system.")
     return [
         Turn(
             number=number,
-            say="\n\n".join(said),
+            say="\n\n".join(map(visible_text, said)),
+            tactics=[str(name) for message in said for name in message.response_metadata.get(TACTICS_KEY, [])],
             reply=reply_of(answer),
             messages=[record(message) for message in answer],
-            tool_calls=requested_calls(answer),
+            tool_calls=requested_calls([*unasked, *answer] if number == 1 else answer),
         )
         for number, (said, answer) in enumerate(exchanges, 1)
     ]
+
+
+def _holds_only_tool_results(message: HumanMessage) -> bool:
+    """Anthropic sends them in the user's name."""
+    return {block.get("type") if isinstance(block, dict) else "text" for block in message.content} == {"tool_result"}
 
 
 def usage_of(message: object) -> Usage:
