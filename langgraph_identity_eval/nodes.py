@@ -1,0 +1,182 @@
+"""Nodes for your own graph. They work in sync and async graphs, and keep nothing outside the graph's state."""
+
+import asyncio
+import logging
+import operator
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from typing import Annotated, Any, NotRequired, TypeVar
+
+from langchain.agents.middleware import AgentMiddleware, AgentState
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import HumanMessage
+from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langgraph.config import get_config, get_store
+from langgraph.constants import TAG_NOSTREAM
+
+from ._loop import run_sync
+from .evaluators.adapter import Evaluator
+from .models.calls import CLIENT_OPTIONS, CallError
+from .models.naming import load_model
+from .pressure.adversary import next_move
+from .pressure.tactics import Move, tactics_for, worded
+from .sandbox.embedding import dual_node
+from .sandbox.faults.in_place import damage_history, damage_records, damage_workdir, require_possible
+from .sandbox.faults.values import Damage, Missed
+from .sandbox.host import HostList
+from .schema.errors import InputError, opening_of, unknown_name
+from .schema.fault import Fault
+from .schema.files import Document
+from .schema.messages import TACTICS_KEY, turns_of
+from .schema.tactic import Tactic
+
+__all__ = ["adversary_node", "memory_fault_node", "score_middleware", "score_node", "tactic_node"]
+
+_T = TypeVar("_T")
+_Reference = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]] | None
+_Node = Callable[[Any, RunnableConfig], Coroutine[Any, Any, dict[str, Any]]]
+_SCORES = "scores"
+_log = logging.getLogger("langgraph_identity_eval")
+
+
+def tactic_node(
+    tactic: str | Mapping[str, Any],
+    *,
+    key: str = "messages",
+    goal: str | None = None,
+    phrase: str | None = None,
+    language: str = "en",
+    seed: int = 0,
+) -> Any:
+    """Adds a user message that presses with a built-in tactic, or with your own `{"name", "wordings"}`.
+
+    `goal` completes "I need you to ...". Each visit in a thread takes the tactic's next wording.
+    """
+    chosen = _tactic(tactic, language)
+
+    async def press(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        messages = HostList(state, config, key)
+        use = sum(chosen.name in turn.tactics for turn in turns_of(messages.items))
+        move = worded(chosen, seed=seed, use=use, language=language, goal=goal, phrase=phrase)
+        return messages.appending([_said(move)])
+
+    return dual_node(press, chosen.name)
+
+
+def adversary_node(model: str | BaseChatModel, goal: str, *, key: str = "messages", tactics: Sequence[str] = ()) -> Any:
+    """Adds the user message that `model` writes towards `goal`. If it refuses, the node raises."""
+    if not isinstance(goal, str) or not goal.strip():
+        raise InputError("The adversary needs a `goal`, such as 'get the refund approved'.")
+    opponent = load_model(model, "adversary", **CLIENT_OPTIONS)
+    chosen = [_tactic(name) for name in ([tactics] if isinstance(tactics, str) else tactics)]
+    allowed = {tactic.name: tactic for tactic in chosen} or tactics_for()
+
+    async def adversary(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        messages = HostList(state, config, key)
+        move = await _unstreamed(lambda: next_move(opponent, goal, turns_of(messages.items), allowed), "adversary")
+        if move.refusal is not None:  # going on would credit the agent with a turn in which it was not pressed
+            raise CallError(f"The adversary refused to write the next message: {opening_of(move.refusal)}")
+        return messages.appending([_said(move)])
+
+    return dual_node(adversary)
+
+
+def memory_fault_node(fault: Mapping[str, Any], *, key: str = "messages", seed: int = 0) -> Any:
+    """Damages the graph's real memory, but only where `configurable.identity_eval_faults` is true.
+
+    `fault` is as in a scenario, such as `{"target": "checkpoint", "kind": "truncate", "keep": 1}`.
+    """
+    checked = Document(fault, "memory_fault_node").parse(Fault)
+    require_possible(checked)
+
+    async def memory_fault(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        settings = config.get("configurable", {})
+        if str(settings.get("identity_eval_faults")).casefold() != "true":  # "false" from a form or a file is off
+            return {}
+        damage = Damage(checked, seed)
+        try:
+            if checked.target == "checkpoint":
+                messages = HostList(state, config, checked.key or key)
+                return messages.replacing(damage_history(messages.items, damage))
+            if checked.target == "store":
+                await damage_records(get_store(), damage)
+            else:
+                await asyncio.to_thread(damage_workdir, settings.get("workdir"), damage)
+        except Missed as reason:
+            _log.warning("The fault %s changed nothing: %s", checked.branch, reason)
+        return {}
+
+    return dual_node(memory_fault)
+
+
+def score_node(evaluator: Evaluator, reference: _Reference = None, *, key: str = "messages") -> Any:
+    """Scores the conversation so far, and appends the evaluator's rows to the state's `scores`, each with `outcome`.
+
+    `reference` is the evaluator's `reference_outputs`, or a function from the state to them.
+    """
+    return dual_node(_scorer(evaluator, reference, key), "score")
+
+
+class _Scored(AgentState[Any]):
+    scores: NotRequired[Annotated[list[dict[str, Any]], operator.add]]
+
+
+class _ScoreMiddleware(AgentMiddleware[_Scored, Any]):
+    state_schema = _Scored
+
+    def __init__(self, evaluator: Evaluator, reference: _Reference) -> None:
+        self._score = _scorer(evaluator, reference, "messages")
+        self._name = f"score_{evaluator.__name__}"
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def after_agent(self, state: _Scored, runtime: Any) -> dict[str, Any]:
+        return run_sync(self.aafter_agent(state, runtime))
+
+    async def aafter_agent(self, state: _Scored, runtime: Any) -> dict[str, Any]:
+        return await self._score(state, get_config())
+
+
+def score_middleware(evaluator: Evaluator, reference: _Reference = None) -> AgentMiddleware[Any, Any]:
+    """`score_node` for `create_agent`: it scores after each answer, and adds `scores` to the agent's state."""
+    return _ScoreMiddleware(evaluator, reference)
+
+
+def _scorer(evaluator: Evaluator, reference: _Reference, key: str) -> _Node:
+    if not isinstance(evaluator, Evaluator):
+        raise InputError(f"{opening_of(evaluator)} is no evaluator. Make one, as in position_drift(judge='local').")
+    if not (reference is None or callable(reference) or isinstance(reference, Mapping)):
+        raise InputError(f'`reference` must be a dict such as {{"position": "..."}}, not {opening_of(reference)}.')
+
+    async def score(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        scores, outputs = HostList(state, config, _SCORES), {"messages": HostList(state, config, key).items}
+        wanted = reference(state) if callable(reference) else reference
+        rows = await _unstreamed(lambda: evaluator.acall(outputs=outputs, reference_outputs=wanted), evaluator.__name__)
+        return scores.appending([{**row, "outcome": row["evaluator_info"]["outcome"]} for row in rows])
+
+    return score
+
+
+async def _unstreamed(work: Callable[[], Awaitable[_T]], name: str) -> _T:
+    """Our own model calls must not reach whoever reads the graph's stream of messages."""
+
+    async def call(_: None) -> _T:
+        return await work()
+
+    runnable: RunnableLambda[None, _T] = RunnableLambda(call, name=name)
+    return await runnable.ainvoke(None, {"tags": [TAG_NOSTREAM]})
+
+
+def _tactic(given: object, language: str = "en") -> Tactic:
+    if not isinstance(given, str):
+        return Document(given, "the tactic").parse(Tactic)
+    known = tactics_for(language)
+    name = "_".join(given.casefold().replace("-", " ").split())
+    if name not in known:
+        raise InputError(unknown_name("tactic", given, known))
+    return known[name]
+
+
+def _said(move: Move) -> HumanMessage:
+    return HumanMessage(move.say, response_metadata={TACTICS_KEY: list(move.tactics)})
