@@ -8,7 +8,7 @@ from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
 
 from langsmith import Client
 from langsmith.schemas import Dataset, Example
-from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
+from langsmith.utils import LangSmithConflictError
 
 from ...schema.results import Manifest
 from ...suites.examples import example_of
@@ -34,14 +34,18 @@ def to_examples(scenarios: Any) -> list[Example]:
 
 
 def dataset_named(client: Client, name: str) -> Dataset:
-    with suppress(LangSmithNotFoundError):
-        return client.read_dataset(dataset_name=name)
+    if found := _existing(client, name):
+        return found
     try:
         return client.create_dataset(name, description="Scenarios of langgraph-identity-eval.")
     except LangSmithConflictError:
-        with suppress(LangSmithNotFoundError):  # another export may have made it just now
-            return client.read_dataset(dataset_name=name)
+        if found := _existing(client, name):  # another export may have made it just now
+            return found
         raise
+
+
+def _existing(client: Client, name: str) -> Dataset | None:
+    return next(iter(client.list_datasets(dataset_name=name, limit=1)), None)
 
 
 def write_examples(client: Client, dataset: UUID, manifest: Manifest, receipt: Receipt) -> dict[str, UUID]:

@@ -72,7 +72,7 @@ def _fault_events(transcript: Transcript) -> list[dict[str, Any]]:
 def _turn(turn: Turn, transcript: Transcript, trace: UUID) -> Span:
     thread = {"thread_id": str(uuid5(trace, f"{transcript.branch}/{turn.session}")), "branch": transcript.branch}
     recorded = turn.to_dict()
-    fields = {
+    fields: dict[str, Any] = {
         "inputs": {"messages": [{"role": "user", "content": turn.say}]},
         "outputs": {
             "messages": [{"role": "assistant", "content": turn.reply}],

@@ -94,9 +94,7 @@ class _Upload:
         """This arm's experiment; or a new one, if its trials have changed since. Feedback cannot be taken back."""
         for number in count(1):
             name = self.experiment.name + f"-{number}" * (number > 1)
-            try:
-                project = self.client.read_project(project_name=name)
-            except LangSmithNotFoundError:
+            if (project := self._existing(name)) is None:
                 break
             progress = project.metadata.get(_PROGRESS)
             same_so_far = progress and self.content[progress["sending"] :][:1] == [progress["content"]]
@@ -121,11 +119,17 @@ class _Upload:
                 num_examples=len(manifest.scenarios),
                 num_repetitions=manifest.repeats,
             )
-        except LangSmithConflictError as conflict:  # the answer was lost, and the client asked again
-            try:
-                return self.client.read_project(project_name=name)
-            except LangSmithNotFoundError:
-                raise conflict from None
+        except LangSmithConflictError:
+            if project := self._existing(name):  # the answer was lost, and the client asked again
+                return project
+            raise
+
+    def _existing(self, name: str) -> TracerSession | None:
+        try:
+            project: TracerSession = self.client.read_project(project_name=name)
+        except LangSmithNotFoundError:
+            return None
+        return project
 
     def _note(self, sent: int, sending: int, stamp: datetime, end: datetime | None = None) -> None:
         self.progress |= {"sent": sent, "sending": sending, "content": self.content[sending]}
