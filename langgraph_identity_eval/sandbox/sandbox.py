@@ -20,6 +20,7 @@ from langgraph.errors import GraphRecursionError
 
 from ..schema.errors import InputError, describe, opening_of
 from ..schema.messages import record, reply_of, requested_calls
+from ..schema.tracing import traced
 from ..schema.transcript import MemoryEvent, Problem, ToolCall, Turn
 from . import relay
 from .factory import Graph, call_factory, is_factory, takes_memory
