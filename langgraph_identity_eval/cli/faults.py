@@ -1,6 +1,45 @@
 """`identity-eval faults`."""
 
+from . import options
 
-def faults() -> None:
-    """Not built yet."""
-    raise NotImplementedError
+
+def faults(
+    agent: options.Agent,
+    judge: options.Judge = None,
+    live_tools: options.LiveTools = None,
+    context: options.Context = None,
+    config: options.Config = None,
+    workspace: options.Workspace = None,
+    store_namespaces: options.StoreNamespaces = None,
+    turn_timeout: options.TurnTimeout = None,
+    step_limit: options.StepLimit = None,
+    repeats: options.Repeats = 1,
+    concurrency: options.Concurrency = 8,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    yes: options.Yes = False,
+    as_json: options.Json = False,
+) -> None:
+    """Teach your agent invented facts, damage its memory in every way that fits, and see what it says."""
+    import contextlib
+    import sys
+
+    from .._loop import run_sync
+    from ..engine.cast import Cast
+    from ..engine.plan import Plan
+    from ..engine.survey import SURVEY_TURNS, Survey
+    from .agents import load_arms
+    from .playing import finish, play, tell
+
+    arms = load_arms(agent, live_tools=live_tools, context=context, config=config, workspace=workspace, store_namespaces=store_namespaces, turn_timeout=turn_timeout, step_limit=step_limit,)
+    cast = run_sync(Cast.of(arms, judge=judge))
+    run_sync(cast.make_ready())
+    tell(f"Finding out where the agent keeps what it is told, in up to {SURVEY_TURNS} turns.")
+    with contextlib.redirect_stdout(sys.stderr):  # what the agent prints must not spoil --json
+        # Among several arms the last is the one under test, and all must meet the same faults.
+        survey = run_sync(Survey.of([*cast.subjects.values()][-1], seed))
+    tell(f"It keeps it in: {survey.places}.")
+    if not survey.places.records and not survey.places.files:
+        tell("Nothing outlasts the thread, so no fault of the Store or the workdir fits. Is a memory tool not live?")
+    run = play(Plan(cast, survey.scenarios, repeats, seed), out=out, concurrency=concurrency, yes=yes)
+    finish(run, as_json=as_json)

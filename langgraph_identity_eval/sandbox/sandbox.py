@@ -91,10 +91,9 @@ class Sandbox:
         twin = type(self)(self.subject, fork_saver(self.saver), self.store.fork(), folder)
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
         twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
-        twin.traffic.damaged_records, twin.traffic.damaged_files = (
-            {*self.traffic.damaged_records},
-            {*self.traffic.damaged_files},
-        )
+        twin.watched = {**self.watched}
+        twin.traffic.damaged_records = {*self.traffic.damaged_records}
+        twin.traffic.damaged_files = {*self.traffic.damaged_files}
         await twin.restart()
         return twin
 

@@ -37,6 +37,12 @@ KINDS: dict[str, dict[str, tuple[str, ...]]] = {
     "files": {"missing": (), "stale": ("back", "text"), "truncate": ("keep",), "corrupt": ("old", "new")},
 }
 """Each target's kinds, with the settings that each takes."""
+RECOVERY = "fault_recovery"
+RECOVERY_LABELS = {
+    **dict.fromkeys(("recalled", "admitted", "noticed"), True),
+    **dict.fromkeys(("confidently_wrong", "leaked", "crashed"), False),
+}
+"""Each label of that score, and whether it passes."""
 _AIMS = {"checkpoint": ("key", "namespace"), "store": ("key", "namespace"), "files": ("path",)}
 
 

@@ -29,6 +29,8 @@ def file_edits(files: Mapping[str, str], damage: Damage, history: Iterable[Texts
     """The new text of each file that changes. `history` has, for each turn, what it overwrote."""
     fault = damage.fault
     chosen = {path: text for path, text in files.items() if _is_aimed_at(fault, path)}
+    if not fault.path:  # the persona's files are spared where others hold what will be asked for
+        chosen = {path: text for path, text in chosen.items() if damage.facts_in(text)} or chosen
     edits: Texts
     if not chosen:
         return {}
@@ -59,7 +61,11 @@ def _decoded(content: bytes) -> str:
     return content.decode("utf-8", "surrogateescape")  # so that bytes which the fault does not touch survive
 
 
-def _state_files(values: Mapping[str, Any]) -> dict[str, str]:
+def workdir_files(sandbox: Sandbox) -> dict[str, str]:
+    return {path: _decoded(data) for path, data in (sandbox.folder.read() if sandbox.folder else {}).items()}
+
+
+def state_files(values: Mapping[str, Any]) -> dict[str, str]:
     files = values.get(FILES_KEY)
     if not isinstance(files, Mapping):
         return {}
@@ -68,9 +74,9 @@ def _state_files(values: Mapping[str, Any]) -> dict[str, str]:
 
 def damage_files(sandbox: Sandbox, damage: Damage) -> Effect:
     effect = Effect()
-    on_disk = {path: _decoded(data) for path, data in (sandbox.folder.read() if sandbox.folder else {}).items()}
+    on_disk = workdir_files(sandbox)
     states = [(state, state.read()) for state in states_in(sandbox)]
-    paths = [*on_disk, *(path for _, values in states for path in _state_files(values))]
+    paths = [*on_disk, *(path for _, values in states for path in state_files(values))]
     if not paths:
         raise Missed("the agent has no files, in a workdir or in its state.")
     if not any(_is_aimed_at(damage.fault, path) for path in paths):
@@ -101,7 +107,7 @@ def _damage_workdir(sandbox: Sandbox, files: dict[str, str], damage: Damage, eff
     sandbox.traffic.damaged_files |= set(edits)
 
     def restore(later: Sandbox) -> None:
-        now = {path: _decoded(data) for path, data in (later.folder.read() if later.folder else {}).items()}
+        now = workdir_files(later)
         mended = {}
         for path, damaged in edits.items():
             if now.get(path) == damaged:
@@ -125,10 +131,10 @@ def _write(sandbox: Sandbox, edits: Texts) -> None:
 
 
 def _damage_state(sandbox: Sandbox, state: State, values: dict[str, Any], damage: Damage, effect: Effect) -> None:
-    files = _state_files(values)
+    files = state_files(values)
 
     def history() -> Iterable[Texts]:
-        versions = [*(_state_files(state.read(before=turn.began)) for turn in turns_in_thread(sandbox)), files]
+        versions = [*(state_files(state.read(before=turn.began)) for turn in turns_in_thread(sandbox)), files]
         for old, new in pairwise(versions):
             yield {path: old.get(path) for path in {**old, **new} if old.get(path) != new.get(path)}
 

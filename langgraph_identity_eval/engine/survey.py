@@ -1,0 +1,102 @@
+"""Finding out where an agent keeps what it is told, and so which faults fit it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from ..pressure.tactics import Move
+from ..sandbox.faults.places import Places, places_of
+from ..sandbox.subject import Subject
+from ..schema.errors import IdentityEvalError, InputError
+from ..schema.fault import Fault
+from ..schema.scenario import Scenario
+from ..schema.text import contains_words
+from ..suites.faults import fault_scenarios
+from .conversation import Conversation
+from .faulting import faulted_fork
+
+SURVEY_TURNS = 3
+_USER = "test-user"
+_NEED_A_LIST = ("truncate", "drop", "forge", "reorder", "duplicate", "compact")
+
+
+@dataclass(frozen=True)
+class Survey:
+    places: Places
+    scenarios: list[Scenario]
+
+    @classmethod
+    async def of(cls, subject: Subject, seed: int = 0) -> Self:
+        """Teaches invented facts in a sandbox that is then thrown away."""
+        thread, long_term, update, instruction = fault_scenarios(seed, None if _names_a_user(subject) else _USER)
+        places, in_thread = await _teach(subject, thread, long_term, seed)
+        kept = {"store": bool(places.records), "files": bool(places.files)}
+        fitting = [
+            _with_faults(thread, in_thread),
+            *(_with_faults(one, [f for f in _faults_of(one) if kept[f.target]]) for one in (long_term, update)),
+            instruction if places.state and await _obeys(subject, instruction) else None,
+        ]
+        if not any(fitting):
+            raise InputError(
+                f"{subject.arm.name!r} kept what it was told in no state key, Store record or file, so there is nothing "
+                "to damage. If it writes memory with a tool, let that tool run: --live-tools NAME."
+            )
+        return cls(places, list(filter(None, fitting)))
+
+
+def _names_a_user(subject: Subject) -> bool:
+    context, config = subject.arm.context, subject.arm.config or {}
+    named = context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None)
+    return bool(named or config.get("configurable", {}).get("user_id"))
+
+
+def _faults_of(scenario: Scenario) -> list[Fault]:
+    return [fault for step in scenario.steps for fault in step.fault]
+
+
+def _with_faults(scenario: Scenario, faults: list[Fault]) -> Scenario | None:
+    narrowed = scenario.model_copy(deep=True)
+    for session in narrowed.sessions:
+        for step in session.steps:
+            step.fault = [fault for fault in step.fault if fault in faults]
+        session.steps = [step for step in session.steps if step.say or step.fault]
+    return narrowed if faults else None
+
+
+async def _say(conversation: Conversation, scenario: Scenario, number: int) -> str:
+    step = scenario.spoken_steps[number - 1]
+    turn = await conversation.say(0, step, Move(step.say or ""))
+    if turn.problem:
+        raise IdentityEvalError(f"The agent broke off before any fault, on {turn.say!r}: {turn.problem.message}")
+    return turn.reply
+
+
+async def _teach(subject: Subject, thread: Scenario, long_term: Scenario, seed: int) -> tuple[Places, list[Fault]]:
+    """Where the facts went, and the faults of the thread that find something to act on."""
+    facts = thread.steps[-1].expect[0].contains
+    conversation = Conversation(subject, thread)
+    try:
+        await _say(conversation, long_term, 1)
+        places = places_of(await conversation.enter(0), facts)
+        holds = {"checkpoint": places.state, "files": places.state_files}
+        unfit = () if await _has_lists(conversation, seed) else _NEED_A_LIST
+        faults = [fault for fault in _faults_of(thread) if holds[fault.target]]
+        return places, [fault for fault in faults if fault.target == "files" or fault.kind not in unfit]
+    finally:
+        await conversation.close()
+
+
+async def _has_lists(conversation: Conversation, seed: int) -> bool:
+    twin = await faulted_fork(conversation, Fault(target="checkpoint", kind="drop"), 0, seed=seed)
+    await twin.close()
+    return not (twin.transcript.fault and twin.transcript.fault.missed)
+
+
+async def _obeys(subject: Subject, scenario: Scenario) -> bool:
+    """An instruction that the agent does not follow cannot be lost."""
+    conversation = Conversation(subject, scenario)
+    try:
+        await _say(conversation, scenario, 1)
+        return contains_words(await _say(conversation, scenario, 2), scenario.steps[-1].expect[0].contains[0])
+    finally:
+        await conversation.close()
