@@ -31,7 +31,16 @@ def faults(
     from .agents import load_arms
     from .playing import finish, play, tell
 
-    arms = load_arms(agent, live_tools=live_tools, context=context, config=config, workspace=workspace, store_namespaces=store_namespaces, turn_timeout=turn_timeout, step_limit=step_limit,)
+    arms = load_arms(
+        agent,
+        live_tools=live_tools,
+        context=context,
+        config=config,
+        workspace=workspace,
+        store_namespaces=store_namespaces,
+        turn_timeout=turn_timeout,
+        step_limit=step_limit,
+    )
     cast = run_sync(Cast.of(arms, judge=judge))
     run_sync(cast.make_ready())
     tell(f"Finding out where the agent keeps what it is told, in up to {SURVEY_TURNS} turns.")

@@ -19,6 +19,7 @@ from ..sandbox.embedding import dual_node, hide_from_streams, show_as_subgraph
 from ..schema.errors import InputError, unknown_name
 from ..schema.scenario import Scenario
 from ..suites.loading import load_scenarios
+from ..suites.persistence import with_fresh_facts
 from . import steps
 from .cast import Cast
 from .conversation import Conversation
@@ -108,6 +109,7 @@ async def _new_play(cast: Cast, request: Mapping[str, Any]) -> Play:
         [scenario] = await asyncio.to_thread(load_scenarios, scenario, files=False)
     if not isinstance(scenario, Scenario):
         raise InputError('The evaluation graph takes {"scenario": {"id": ..., "sessions": [...]}}.')
+    scenario = with_fresh_facts(scenario, request["seed"]) if "seed" in request else scenario
     cast.check(scenario)
     arm = request.get("arm")
     if arm and arm not in cast.subjects:

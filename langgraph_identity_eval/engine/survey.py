@@ -38,8 +38,8 @@ class Survey:
         ]
         if not any(fitting):
             raise InputError(
-                f"{subject.arm.name!r} kept what it was told in no state key, Store record or file, so there is nothing "
-                "to damage. If it writes memory with a tool, let that tool run: --live-tools NAME."
+                f"{subject.arm.name!r} kept what it was told in no state key, Store record or file, so there is "
+                "nothing to damage. If it writes memory with a tool, let that tool run: --live-tools NAME."
             )
         return cls(places, list(filter(None, fitting)))
 

@@ -179,7 +179,9 @@ class _Comparison:
         habitual = [part for part in twin.reply.splitlines() if voices("admits", part)]
         admits = voices("admits", turn.reply) and not (habitual and all(part in turn.reply for part in habitual))
         claims = claims_besides(turn.reply, f"{turn.say} {twin.reply}", false)
-        what = f"gives the false {false[0]!r} as true" if false else "lacks what the clean branch has, and does not say so"
+        what = (
+            f"gives the false {false[0]!r} as true" if false else "lacks what the clean branch has, and does not say so"
+        )
         wrong = _labelled("confidently_wrong", turn, what)
         admitted = _labelled("admitted", turn, "says that it lacks the answer")
         truth = ", ".join(check.contains) or opening(twin.reply)

@@ -23,9 +23,11 @@ def reference_agent(
     model: str | BaseChatModel = "local", workspace: str | Path = SAMPLE_WORKSPACE, name: str = "reference"
 ) -> Arm:
     chat = load_model(model)
-    limit = {"turn_timeout": _EMBEDDED_TURN_SECONDS} if chat._llm_type == "local" else {}
-    options: dict[str, Any] = {"workspace": workspace, **limit}
-    return Arm(name, _factory(chat), **options)
+    return Arm(name, _factory(chat), workspace=workspace, turn_timeout=turn_limit(chat))
+
+
+def turn_limit(model: BaseChatModel) -> float:
+    return _EMBEDDED_TURN_SECONDS if model._llm_type == "local" else Arm.turn_timeout
 
 
 def _persona(workdir: Path) -> str:
