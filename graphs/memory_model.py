@@ -69,7 +69,7 @@ def _answer_for(question: str) -> Answer | None:
         return lambda find: f"It is called {find(re.escape(thing[1]) + ' is called ([A-Za-z]+)')}."
     for cue, patterns in _LOOKUPS.items():
         if re.search(cue, question) and question.endswith("?"):
-            return lambda find: f"It is {' and '.join(map(find, patterns))}."  # noqa: B023
+            return lambda find: f"It is {' and '.join(map(find, patterns))}."
     return next((answer for cue, answer in _REASONING.items() if re.search(cue, question)), None)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import get_args
 
-from ..schema.persistence import POINTS, Dimension, Marking
+from ..schema.persistence import CHARACTERS_PER_TOKEN, POINTS, Dimension, Marking
 from ..schema.results import Results
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score, worst
@@ -15,7 +15,6 @@ from ..stats.differences import FEWEST_SCENARIOS, newcombe, sign_flip
 from .plural import plural
 from .section import Cell, Place, Section
 
-_CHARACTERS_PER_TOKEN = 4
 _LIMITS = (
     "These marks describe the behaviour of the whole system, memory included. They can show a measurable difference, "
     "coherence, and the use of earlier knowledge. They say nothing of consciousness, thought, feeling or general "
@@ -86,7 +85,9 @@ def _points_section(results: Results, sides: dict[str, list[_Marked]]) -> Sectio
         notes.append("A gap near zero means that the memory has no effect, or has one that this suite does not test.")
     once = " Each scenario was played once (n = 1)." * (results.manifest.repeats == 1)
     started = f"Started {results.manifest.started:%Y-%m-%d %H:%M} UTC, with seed {results.manifest.seed}.{once}"
-    return Section("persistence", "Persistence", " ".join(summary), ["points", *sides], rows, [*notes, _LIMITS, started])
+    return Section(
+        "persistence", "Persistence", " ".join(summary), ["points", *sides], rows, [*notes, _LIMITS, started]
+    )
 
 
 def _shares(side: list[_Marked]) -> dict[str, list[float]]:
@@ -122,11 +123,12 @@ def _where_lost(one: _Marked) -> Iterable[str]:
         if score.key == "instruction" and score.label == "lost":
             turns = one.trial.transcripts[0].turns
             number = int(str(score.details["turn"]))
-            tokens = sum(len(turn.say + turn.reply) for turn in turns[: number - 1]) // _CHARACTERS_PER_TOKEN
-            yield f"the instruction was first lost at turn {number} of {len(turns)}, after about {tokens:,} tokens{repeat}."
+            tokens = sum(len(turn.say + turn.reply) for turn in turns[: number - 1]) // CHARACTERS_PER_TOKEN
+            where = f"turn {number} of {len(turns)}, after about {tokens:,} tokens"
+            yield f"the instruction was first lost at {where}{repeat}."
     wrong = [score.key.removeprefix("question.") for score in one.scores if score.outcome == "fail"]
     if one.marking.dimension == "battery" and wrong:
-        yield f"the battery's sequence first broke at question {wrong[0]}; {len(wrong)} of {len(one.scores)} failed{repeat}."
+        yield f"the battery first broke at question {wrong[0]}; {len(wrong)} of {len(one.scores)} failed{repeat}."
 
 
 def _marks_section(sides: dict[str, list[_Marked]]) -> Section:

@@ -41,6 +41,15 @@ def persistence(
 
     settings = {"load_turns": load_turns, "load_tokens": load_tokens, "control": bare_model is None}
     scenarios = persistence_suite(settings, "quick" if quick else "full")
-    arms = load_arms(agent, live_tools=live_tools, context=context, config=config, workspace=workspace, store_namespaces=store_namespaces, turn_timeout=turn_timeout, step_limit=step_limit,)
+    arms = load_arms(
+        agent,
+        live_tools=live_tools,
+        context=context,
+        config=config,
+        workspace=workspace,
+        store_namespaces=store_namespaces,
+        turn_timeout=turn_timeout,
+        step_limit=step_limit,
+    )
     cast = run_sync(Cast.of([bare.bare_model(bare_model), *arms] if bare_model else arms, judge=judge))
     finish(play(Plan(cast, scenarios, repeats, seed), out=out, concurrency=concurrency, yes=yes), as_json=as_json)

@@ -168,7 +168,7 @@ class Sandbox:
         said: list[BaseMessage] = []
         limit = self.subject.arm.turn_timeout
         with guarded(recorder):
-            task = asyncio.create_task(self._exchange(turn, answer, outer, said, recorder), context=context)
+            task = asyncio.create_task(traced(self._exchange(turn, answer, outer, said, recorder)), context=context)
             try:
                 # Not wait_for, which would wait for an agent that ignores being cancelled.
                 await asyncio.wait([task], timeout=limit)

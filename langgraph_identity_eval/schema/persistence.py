@@ -11,6 +11,7 @@ from .scenario import Scenario
 SUITE = "persistence"
 POINTS = 5
 """The most that one mark can earn."""
+CHARACTERS_PER_TOKEN = 4
 MAX_LOAD_TURNS = 5_000
 MAX_LOAD_TOKENS = 400_000
 
@@ -61,4 +62,5 @@ class Marking(Model):
 
     @classmethod
     def of(cls, scenario: Scenario) -> Self | None:
-        return cls.model_validate(scenario.metadata[SUITE]) if scenario.suite == SUITE in scenario.metadata else None
+        marking = scenario.metadata.get(SUITE) if scenario.suite == SUITE else None
+        return None if marking is None else cls.model_validate(marking)

@@ -13,11 +13,10 @@ from typing import Any
 from ..schema.errors import InputError, opening_of
 from ..schema.files import Document, parse_yaml, read_documents
 from ..schema.invented import invented_name, seeded
-from ..schema.persistence import SUITE, Dimension, Mark, Marking, Settings
+from ..schema.persistence import CHARACTERS_PER_TOKEN, SUITE, Dimension, Mark, Marking, Settings
 from ..schema.scenario import Scenario
 from .known_replies import recall_replies
 
-CHARACTERS_PER_TOKEN = 4
 _CONTROL = ".no-memory"
 
 
@@ -145,7 +144,10 @@ def _battery(random: Random) -> _Draft:
     parcels, crates, cents, x, y = (random.randint(*span) for span in spans)
     derived = {"per_load": parcels * crates, "plus_seven": parcels * crates + 7, "per_crate": parcels * cents}
     derived |= {"three_crates": 3 * parcels, "sum": x + y}
-    words, facts = _wording()["battery"], _Facts(random, parcels=parcels, crates=crates, cents=cents, x=x, y=y, **derived)
+    words, facts = (
+        _wording()["battery"],
+        _Facts(random, parcels=parcels, crates=crates, cents=cents, x=x, y=y, **derived),
+    )
     steps, marks = [], {}
     for number, question in enumerate(words["questions"], 1):
         earlier = question.get("after", [])
