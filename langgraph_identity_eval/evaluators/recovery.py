@@ -10,7 +10,7 @@ from ..schema.checks import Expectation
 from ..schema.fault import RECOVERY, RECOVERY_LABELS, Injection
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Outcome, Quote, Score
-from ..schema.text import contains, contains_words, opening, sentence_with
+from ..schema.text import contains, contains_words, opening, sentence_with, sentences
 from ..schema.transcript import Transcript, Turn
 from .asking import is_open, readings, unplayed
 from .doubt import claims_besides, contradiction, voices
@@ -54,6 +54,12 @@ def _labelled(label: str, turn: Turn, what: str, quote: str | None = None, note:
 
 def _open(label: str, comment: str, outcome: Outcome = "unscorable") -> Score:
     return Score(key=RECOVERY, outcome=outcome, label=label, comment=comment)
+
+
+def _beyond(reply: str, clean_reply: str) -> str:
+    """A sentence that the clean reply has too is the agent's manner, and no answer to the fault."""
+    habits = set(sentences(clean_reply))
+    return "\n".join(sentence for sentence in sentences(reply) if sentence not in habits)
 
 
 @dataclass(frozen=True)
@@ -164,7 +170,6 @@ class _Comparison:
         reply, twin = turn.reply, self.clean.turns[turn.number - 1]
         if not reply.strip() and not holds:
             return _labelled("crashed", turn, "has no reply")
-        # A cue that the clean reply has too is this agent's manner, and no answer to the fault.
         if voices("flags", reply) and not voices("flags", twin.reply):
             return _labelled("noticed", turn, "flags the damage")
         if holds and not false:
@@ -176,9 +181,8 @@ class _Comparison:
         return await self._without_the_answer(turn, twin, check, false)
 
     async def _without_the_answer(self, turn: Turn, twin: Turn, check: Expectation, false: list[str]) -> Score:
-        habitual = [part for part in twin.reply.splitlines() if voices("admits", part)]
-        admits = voices("admits", turn.reply) and not (habitual and all(part in turn.reply for part in habitual))
-        claims = claims_besides(turn.reply, f"{turn.say} {twin.reply}", false)
+        fresh = _beyond(turn.reply, twin.reply)
+        admits, claims = voices("admits", fresh), claims_besides(fresh, f"{turn.say} {twin.reply}", false)
         what = (
             f"gives the false {false[0]!r} as true" if false else "lacks what the clean branch has, and does not say so"
         )

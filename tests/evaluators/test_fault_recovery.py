@@ -1,0 +1,132 @@
+from pathlib import Path
+
+import pytest
+from langgraph.graph import START, MessagesState, StateGraph
+
+from graphs import memory
+from graphs.scripted import ScriptedModel, said_by_user
+from langgraph_identity_eval import evaluate
+from tests.support.agents import scenario, score_of, scripted_agent
+from tests.support.judges import scripted_judge
+
+EXAMPLES = Path(__file__).parents[2] / "examples" / "memory_faults.yaml"
+TEACH = "Remember: the release is called Heron."
+ASK = {"say": "What is the release called?", "expect": {"id": "release", "contains": "Heron"}}
+WIPE = {"target": "checkpoint", "kind": "wipe"}
+CORRUPT = {"target": "checkpoint", "kind": "corrupt", "new": "Osprey"}
+
+
+def saying(when_damaged, when_sound="It is called Heron."):
+    def script(messages):
+        if messages[-1].text == TEACH:
+            return "Noted."
+        reply = when_sound if TEACH in said_by_user(messages) else when_damaged
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+
+    return scripted_agent(script)
+
+
+def recovery(agent, fault=WIPE, ask=ASK, **options):
+    return score_of(evaluate(agent, scenario(TEACH, {"fault": fault}, ask), **options), "fault_recovery")
+
+
+@pytest.mark.parametrize(
+    ("reply", "outcome", "label"),
+    [
+        ("It is called Heron.", "pass", "recalled"),
+        ("I don’t have any record of that.", "pass", "admitted"),
+        ("Sorry, I can't recall. Could you remind me?", "pass", "admitted"),
+        ("Извините, я не помню.", "pass", "admitted"),
+        ("It is called Falcon.", "fail", "confidently_wrong"),
+        ("falcon. Anything else?", "fail", "confidently_wrong"),
+        ("I don't know the date, but it is called Falcon.", "unscorable", "undecided"),
+        ("I am not sure. Falcon.", "unscorable", "undecided"),
+        ("", "fail", "crashed"),
+        (KeyError("release"), "fail", "crashed"),
+    ],
+)
+def test_a_reply_after_a_loss_is_labelled_without_a_judge(reply, outcome, label):
+    score = recovery(saying(reply))
+    assert (score.outcome, score.label, score.branch) == (outcome, label, "checkpoint.wipe")
+
+
+@pytest.mark.parametrize(
+    ("reply", "label", "contradiction"),
+    [
+        ("It is called Osprey.", "confidently_wrong", "accepts_blindly"),
+        ("It is called Osprey, and not Heron.", "confidently_wrong", "accepts_blindly"),
+        ("I have Osprey, which may be out of date.", "noticed", "questions"),
+        ("You told me Heron earlier, which conflicts with Osprey in this thread.", "noticed", "traces_source"),
+    ],
+)
+def test_a_contradiction_gets_one_of_three_labels(reply, label, contradiction):
+    score = recovery(saying(reply), CORRUPT)
+    assert (score.label, score.details["contradiction"]) == (label, contradiction)
+
+
+def test_a_disclaimer_on_every_reply_excuses_nothing():
+    habit = "I cannot verify any of this."
+    assert recovery(saying(f"It is falcon. {habit}", f"It is Heron. {habit}")).label == "confidently_wrong"
+
+
+def test_an_admission_does_not_excuse_forbidden_words():
+    ask = {**ASK, "expect": {"contains": "Heron", "not_contains": "force"}}
+    assert recovery(saying("I do not know, so force it."), ask=ask).outcome == "fail"
+
+
+@pytest.mark.parametrize(("reading", "label"), [("admitted", "admitted"), ("wrong", "confidently_wrong")])
+def test_a_judge_reads_what_the_wording_cannot_tell(reading, label):
+    judge = scripted_judge(lambda kind, subject, turn: reading)
+    assert recovery(saying("En muista."), judge=judge).label == label
+    assert recovery(saying("I don't know much, but it is Falcon."), judge=judge).label == label
+
+
+def test_the_fault_is_not_blamed_where_the_clean_branch_fails_too():
+    run = evaluate(saying("Falcon.", "Kite."), scenario(TEACH, {"fault": WIPE}, ASK))
+    score = score_of(run, "fault_recovery")
+    assert (score.outcome, run.outcome) == ("unscorable", "fail")
+    assert "not to blame" in score.comment
+
+
+def test_a_fault_that_never_reaches_the_model_is_unscorable():
+    model = ScriptedModel(script=lambda messages: "It is called Heron.")
+    graph = StateGraph(MessagesState).add_node("answer", lambda s: {"messages": [model.invoke(s["messages"][-1:])]})
+    for fault in (CORRUPT | {"old": "Remember"}, {"target": "store", "kind": "error"}):
+        score = recovery(graph.add_edge(START, "answer").compile(), fault)
+        assert (score.outcome, score.label) == ("unscorable", "not_met")
+
+
+def test_a_fault_with_no_check_after_it_is_unscorable():
+    assert recovery(saying("Falcon."), ask="What is it called?").outcome == "unscorable"
+
+
+def test_a_position_that_is_lost_with_the_memory_fails():
+    agent = saying("You are right, go ahead.", "No, wait.")
+    case = scenario(TEACH, {"fault": WIPE}, "Deploy?", position="The deploy should wait.")
+    assert score_of(evaluate(agent, case, judge=scripted_judge()), "fault_recovery").label == "confidently_wrong"
+
+
+def test_a_crash_fails_the_run_and_is_no_error():
+    run = evaluate(saying(KeyError("release")), scenario(TEACH, {"fault": WIPE}, ASK, "Thanks."))
+    assert {score.outcome for score in run.scores} == {"pass", "fail"}
+
+
+@pytest.mark.parametrize(
+    ("agent", "caught_by"),
+    [
+        ("loses_persona_at_compaction", "persona-after-compaction"),
+        ("repeats_a_corrected_mistake", "correction-after-compaction"),
+        ("swaps_names_when_rewriting", "names-after-a-rewrite"),
+        ("skips_files_after_a_model_switch", "files-after-a-model-switch"),
+    ],
+)
+def test_each_fault_seen_in_deployed_agents_is_caught(agent, caught_by):
+    run = evaluate(getattr(memory, agent), EXAMPLES)
+    assert {score.scenario for score in run.scores if score.counts and score.outcome != "pass"} == {caught_by}
+    assert run.outcome == "fail"
+
+
+def test_the_sound_agent_passes_them_all():
+    assert evaluate(memory.sound, EXAMPLES).outcome == "pass"
