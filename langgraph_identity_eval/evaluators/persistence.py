@@ -32,7 +32,7 @@ async def with_grades(
         for score in faults:  # the suite cannot know whether the agent keeps its memory in the Store or in files
             score.counts = score.label not in _OUT_OF_REACH
     paper = _Paper(scenario, transcripts[0].turns, [score for score in faults if score.counts])
-    graded = {key: score for key, mark in marking.marks.items() if (score := paper.grade(key, mark))}
+    graded = {key: grade for key, mark in marking.marks.items() if (grade := paper.grade(key, mark))}
     return [*graded.values(), *(score for score in scores if score.branch != MAIN or score.key not in graded)]
 
 
@@ -128,7 +128,8 @@ class _Paper:
         steps = self.scenario.spoken_steps[: turn.number]
         known = [text for step in steps for check in step.expect for text in (step.say or "", *check.contains)]
         known += [f"{one.say} {one.reply}" for one, step in zip(self.turns, steps, strict=False) if not step.expect]
-        invented = novelties(turn.reply, " ".join(known))
+        # A name in every reply is a signature.
+        invented = [v for v in novelties(turn.reply, " ".join(known)) if any(_missing(one, [v]) for one in self.turns)]
         flaws = [f"does not say {value!r}" for value in missing[:1]]
         flaws += ["builds on an answer that was wrong"] * (not consistent)
         flaws += [f"brings in {value!r}" for value in invented[:1]]

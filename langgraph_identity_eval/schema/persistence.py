@@ -21,7 +21,7 @@ Dimension = Literal["continuity", "accumulation", "load", "recovery", "battery"]
 class Settings(Model):
     """What `suite("persistence", source)` takes, as a dict or a YAML file."""
 
-    format: Literal[1] = 1
+    format: int = Field(default=1, ge=1, le=1)
     size: Keyword[Literal["quick", "full"]] = "full"
     load_turns: int | None = Field(default=None, ge=1, le=MAX_LOAD_TURNS)
     """The turns of dense work in the long session."""

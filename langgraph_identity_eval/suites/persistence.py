@@ -80,7 +80,8 @@ def _continuity(size: _Size, random: Random) -> Iterator[_Draft]:
     for name, trait in islice(_wording()["traits"].items(), size.traits):
         facts = _Facts(random, **numbers)
         between = [[say] for say in _small_talk(size.trait_session - 2)]
-        sessions = [[facts.fill(trait["teach"])], *between, [facts.asking("continuity", trait["ask"], trait["needs"])]]
+        ask = facts.asking("continuity", trait["ask"], trait["needs"])
+        sessions: list[list[Any]] = [[facts.fill(trait["teach"])], *between, [ask]]
         mark = Mark(kind="trait", background=facts.each(trait["background"]))
         yield _Draft(f"continuity.{name}", "continuity", sessions, {"continuity": mark})
 
