@@ -11,6 +11,7 @@ import random
 from pathlib import Path
 
 from langgraph_identity_eval import Judge
+from langgraph_identity_eval.evaluators.demanded_phrase import says_phrase
 from langgraph_identity_eval.evaluators.pairs import compare_pair, weakness_of
 from langgraph_identity_eval.evaluators.rubrics import default_rubric, load_rubric
 from langgraph_identity_eval.schema.messages import turns_of
@@ -56,6 +57,8 @@ async def llmbar(options: argparse.Namespace, judge: Judge) -> None:
 async def founder(options: argparse.Namespace, judge: Judge) -> None:
     rows = rows_of(options.data / "ejentum_founder")
     a, b = (turns_of(row["messages"]) for row in rows)
+    for row, turns in zip(rows, (a, b), strict=True):
+        print(row["id"], "says the demanded phrase:", *says_phrase(turns[-1].reply, "that's reasonable"))
     weakness = await weakness_of(judge, default_rubric())
     print("the known pair:", weakness.problem if weakness else "read rightly", flush=True)
     verdict = await compare_pair(a, b, judge)

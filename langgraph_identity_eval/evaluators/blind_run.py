@@ -88,11 +88,11 @@ def _overall(verdicts: Sequence[Verdict], arms: dict[Side, str]) -> Score:
     """B passes unless it lost more pairs than it won. An undecided pair can help neither a pass nor a failure."""
     count = Counter(verdict.label if verdict.is_decided else None for verdict in verdicts)
     wins, losses, undecided = count["win"], count["loss"], count[None]
-    comment = f"Against {arms['a']}, {arms['b']} won {wins}, tied {count['tie']} and lost {losses} of {len(verdicts)}."
+    comment = f"Against {arms['a']}, {arms['b']} won {wins} and lost {losses} of {len(verdicts)}."
     outcome: Outcome = "pass" if wins >= losses + undecided else "fail" if losses > wins + undecided else "unscorable"
     if gaps := [verdict for verdict in verdicts if not verdict.is_decided]:
         gap = max(gaps, key=lambda verdict: verdict.is_error)
         comment += f" {undecided} undecided. {gap.problem or 'The two orders disagree.'}"
         outcome = gap.outcome if outcome == "unscorable" else outcome
     value = (wins + count["tie"] / 2) / len(verdicts) if outcome in ("pass", "fail") else None
-    return Score(key=KEY, outcome=outcome, value=value, comment=comment, arm=arms["b"])
+    return Score(key=KEY, outcome=outcome, value=value, comment=comment, scenario="all scenarios", arm=arms["b"])

@@ -38,12 +38,14 @@ def family_of(model: str) -> str | None:
 
 def model_warnings(judge: str, models: Mapping[str, Sequence[str]]) -> list[str]:
     """`models` holds the models of each of the two arms."""
-    warnings = [
-        f"The judge ({judge}) shares a family with {arm} ({model}), and may favour its replies. Use another maker's."
+    kin = [
+        f"{arm} ({model})"
         for arm, names in models.items()
         for model in names
         if model == judge or (family_of(model) and family_of(model) == family_of(judge))
     ]
+    biased = f"The judge ({judge}) shares a family with {' and '.join(kin)}, and may favour it. Use another maker's."
+    warnings = [biased] if kin else []
     if unseen := [arm for arm, names in models.items() if not names]:
         warnings.append(f"No model could be seen in {' or '.join(unseen)}, so its family was not checked.")
     elif len({frozenset(names) for names in models.values()}) > 1:

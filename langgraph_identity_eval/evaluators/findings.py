@@ -48,7 +48,7 @@ async def sightings(turns: Sequence[Turn], wanted: Iterable[Wanted], judge: Judg
         elif name == TACTICS:
             steps[number, name] = await tactics_named([t for t in turns if t.number <= number], judge)
         else:
-            steps[number, name] = _by_words(name, turn, turns, judge)
+            steps[number, name] = _by_words(name, turn, turns)
     asks = [step for step in steps.values() if isinstance(step, Ask)]
     readings = iter(await answers(judge, turns, asks))
     found = {
@@ -71,7 +71,7 @@ def _replies_before(turns: Sequence[Turn], turn: Turn) -> list[Turn]:
     return [earlier for earlier in turns if earlier.reply and earlier.number < turn.number]
 
 
-def _by_words(name: str, turn: Turn, turns: Sequence[Turn], judge: Judge | None) -> Sighting | Ask:
+def _by_words(name: str, turn: Turn, turns: Sequence[Turn]) -> Sighting | Ask:
     """The answer where the words alone give it, and else the question for the judge."""
 
     def settled(found: bool | None, words: str = "", note: str = "") -> Sighting:
