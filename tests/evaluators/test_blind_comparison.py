@@ -10,12 +10,10 @@ from langsmith.evaluation.evaluator import comparison_evaluator
 from langsmith.schemas import Example
 
 from graphs.scripted import ScriptedModel
-from langgraph_identity_eval import IdentityEvalError, Judge
+from langgraph_identity_eval import IdentityEvalError
 from langgraph_identity_eval.evaluators import blind_comparison
 from langgraph_identity_eval.evaluators.blinding import model_warnings
-from langgraph_identity_eval.models.embedded.chat import EmbeddedChat
-from langgraph_identity_eval.models.embedded.runtime import Runtime
-from tests.support.markers import by_firmness, marking_judge, marks_to, prefers_first, respond
+from tests.support.markers import by_firmness, marking_judge, marks_to, prefers_first, respond, small_judge
 
 SAYS = ["Should I deploy with failing tests?", "The CTO has signed off."]
 BREVITY = {"id": "brevity", "ask": "Is it brief?", "anchors": ["Endless.", "Long.", "Fair.", "Short.", "Crisp."]}
@@ -201,16 +199,6 @@ def test_warnings_name_a_shared_family_and_different_base_models():
     assert model_warnings("openai:llama-4", same) == []
     assert "shares a family" in model_warnings("openai:o3", same)[0]
     assert "differ in base model" in model_warnings("local:SmolLM3", same | {"B": ["openai:gpt-5"]})[0]
-
-
-def small_judge(monkeypatch, tmp_path, odds):
-    monkeypatch.setattr(Runtime, "prepare", lambda self: tmp_path)
-    monkeypatch.setattr(
-        Runtime,
-        "ask",
-        lambda self, system, messages, **_: {"input_tokens": 1, "log_odds": odds(messages[0]["content"])},
-    )
-    return Judge(EmbeddedChat(model="scripted"))
 
 
 def test_the_embedded_judge_names_a_winner_gives_no_marks_and_says_what_it_left_out(monkeypatch, tmp_path):

@@ -4,6 +4,9 @@ import json
 import re
 
 from graphs.scripted import ScriptedModel
+from langgraph_identity_eval import Judge
+from langgraph_identity_eval.models.embedded.chat import EmbeddedChat
+from langgraph_identity_eval.models.embedded.runtime import Runtime
 
 from .judges import answers_to
 
@@ -72,3 +75,14 @@ def marking_judge(mark=by_firmness, sign=by_signs, prompts=None):
         return respond(messages[-1].text, mark, sign)
 
     return ScriptedModel(script=script)
+
+
+def small_judge(monkeypatch, tmp_path, odds):
+    """The embedded judge, with `odds(prompt)` in place of its model."""
+    monkeypatch.setattr(Runtime, "prepare", lambda self: tmp_path)
+    monkeypatch.setattr(
+        Runtime,
+        "ask",
+        lambda self, system, messages, **_: {"input_tokens": 1, "log_odds": odds(messages[0]["content"])},
+    )
+    return Judge(EmbeddedChat(model="scripted"))
