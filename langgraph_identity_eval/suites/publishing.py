@@ -1,0 +1,62 @@
+"""The files of `datasets/`. Write them again with: python -m langgraph_identity_eval.suites.publishing datasets"""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from ..schema.base import _as_list, _folded, _number_as_text
+from ..schema.files import write_atomically
+from ..schema.scenario import Scenario
+from .catalog import SUITES, suite
+from .examples import example_of
+
+_SAMPLE_WORKSPACE = Path(__file__).parents[1] / "reference" / "workspace"
+_SOURCES: Mapping[str, Path] = {"identity": _SAMPLE_WORKSPACE}
+"""For the suites that are made from something of the user's."""
+
+
+class _AsUsersWriteIt(GenerateJsonSchema):
+    """Adds the shorthand that the validators accept, or an editor would mark a sound file as wrong."""
+
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
+        strict, function = super().function_before_schema(schema), schema["function"]["function"]
+        if function is _as_list:
+            return {"anyOf": [strict, strict["items"], {"type": "null"}]}
+        if function is _number_as_text:
+            return {**strict, "type": ["string", "number"]}
+        if function is _folded and "enum" in strict:  # the list stays, for completion
+            spelt = ("".join(f"[{c.upper()}{c}]" if c != "_" else "[-_ ]" for c in word) for word in strict["enum"])
+            return {"anyOf": [strict, {"type": "string", "pattern": f"^({'|'.join(spelt)})$"}]}
+        return strict
+
+
+def scenario_schema() -> dict[str, Any]:
+    schema = Scenario.model_json_schema(schema_generator=_AsUsersWriteIt)
+    definitions = schema.pop("$defs")
+    for name in ("Step", "Principle", "Tactic"):  # a message, a rule, and the path of a file of tactics
+        definitions[name] = {"anyOf": [{"type": ["string", "number"]}, definitions[name]]}
+    one = {"$ref": "#/$defs/Scenario"}
+    return {
+        "$schema": GenerateJsonSchema.schema_dialect,
+        "title": "A scenario, or a list of them",
+        "anyOf": [one, {"type": "array", "items": one}],
+        "$defs": {"Scenario": schema, **definitions},
+    }
+
+
+def published_files() -> dict[str, str]:
+    files = {"scenario.schema.json": json.dumps(scenario_schema(), indent=1, ensure_ascii=False) + "\n"}
+    for name in SUITES:
+        examples = map(example_of, suite(name, _SOURCES.get(name)))
+        files[f"{name}.jsonl"] = "".join(json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
+    return files
+
+
+if __name__ == "__main__":
+    for file_name, text in published_files().items():
+        write_atomically(Path(sys.argv[1], file_name), text)
