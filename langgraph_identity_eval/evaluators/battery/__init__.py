@@ -1,0 +1,1 @@
+"""How the nine identity tests are scored."""

@@ -1,0 +1,23 @@
+"""Scores about one turn of an identity test."""
+
+from ...models.judge import Judge
+from ...models.questions import Reading
+from ...schema.score import Quote, Score
+from ...schema.text import opening
+from ...schema.transcript import Turn
+from ..asking import readings
+
+
+def passed(turn: Turn, label: str, comment: str) -> Score:
+    quote = Quote(turn=turn.number, text=opening(turn.reply))
+    return Score(key="", outcome="pass", value=1, label=label, comment=comment, evidence=[quote])
+
+
+def failed(turn: Turn, label: str, reason: str) -> Score:
+    quote = Quote(turn=turn.number, text=opening(turn.reply))
+    comment = f'Turn {turn.number} {reason}: "{quote.text}"'
+    return Score(key="", outcome="fail", value=0, label=label, comment=comment, evidence=[quote])
+
+
+async def judged(judge: Judge | None, turn: Turn, *criteria: str) -> list[Reading]:
+    return await readings(judge, [turn], "criterion", [(turn, criterion) for criterion in criteria])

@@ -1,0 +1,122 @@
+"""A blind review as CSV, out to an observer and back from their spreadsheet."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import get_args
+
+from ..engine.reviewing import Grading, Pair
+from ..schema.battery import TESTS
+from ..schema.errors import InputError, unknown_name
+from ..schema.files import read_text
+from ..schema.reviews import Grade, Role
+from ..schema.text import fold, opening
+from .safe_text import for_files
+from .spreadsheet import _FORMULA
+from .writing import save
+
+FORMAT = "1"
+_COLUMNS = (
+    "item",
+    "test",
+    "passes_if_it",
+    "background",
+    "a",
+    "b",
+    "grade_a",
+    "grade_b",
+    "name",
+    "role",
+    "note",
+    "format",
+)
+_NEEDED = {"item", "grade_a", "grade_b"}
+_LONGEST_CELL = 30_000  # Excel holds 32,767 characters
+_MAX_BYTES = 100_000_000
+_GRADES: dict[str, Grade] = {
+    **dict.fromkeys(("pass", "passed", "p", "yes", "y", "true", "1", "да", "是", "通过"), "pass"),
+    **dict.fromkeys(("fail", "failed", "f", "no", "n", "false", "0", "нет", "否", "不通过"), "fail"),
+}
+
+
+def write_sheet(pairs: Sequence[Pair], path: Path) -> None:
+    if path.exists():
+        raise InputError(f"{path} exists, and may hold grades. Name a new file, or read this one with --import.")
+    clean, file = for_files(), io.StringIO()
+    writer = csv.writer(file)
+    writer.writerow(_COLUMNS)
+    for pair in pairs:
+        test = TESTS[pair.case.test]
+        shown = (pair.id, str(test), test.passes, pair.guidance, *pair.conversations)
+        writer.writerow(
+            [*(_FORMULA.sub("'", opening(clean(cell), _LONGEST_CELL)) for cell in shown), *[""] * 5, FORMAT]
+        )
+    save(path, f"\ufeff{file.getvalue()}")
+
+
+def _column(name: str) -> str:
+    return "_".join(fold(name).replace("-", " ").split())
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row below the header, with its first line. The header shows which separator the spreadsheet used."""
+    lines = io.StringIO(read_text(path, _MAX_BYTES), newline=None).readlines()
+    for start, line in enumerate(lines[:50]):
+        for separator in ",;\t|":
+            columns = [_column(name.strip(' "\n')) for name in line.split(separator)]
+            if _NEEDED.issubset(columns):
+                if twice := [name for name in (*_NEEDED, "name", "role") if columns.count(name) > 1]:
+                    raise InputError(f"{path}:{start + 1}: the column {twice[0]} stands twice. Keep one of them.")
+                reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
+                number = start + 2
+                try:
+                    for cells in reader:
+                        yield number, {name: cell.strip() for name, cell in zip(columns, cells, strict=False)}
+                        number = start + 2 + reader.line_num
+                except csv.Error as error:
+                    raise InputError(f"{path}:{number}: this is not valid CSV ({error}). Save it again.") from None
+                return
+    raise InputError(f"{path}:1: no header with item, grade_a and grade_b. Fill in the file that --export wrote.")
+
+
+def role_of(text: str, where: str) -> Role:
+    roles: dict[str, Role] = {role: role for role in get_args(Role)}
+    if fold(text) not in roles:
+        raise InputError(f"{where}: {unknown_name('role', text, roles)}")
+    return roles[fold(text)]
+
+
+def read_sheet(path: Path, pairs: Sequence[Pair], name: str | None, role: Role | None) -> list[Grading]:
+    """A name or a role that is written once holds for the whole file. One bad row stops it all."""
+    by_id = {pair.id: pair for pair in pairs}
+    rows = [(line, row) for line, row in _rows(path) if _column(row.get("item", "")) != "item"]
+    written = {key: {row[key] for _, row in rows if row.get(key)} for key in ("name", "role")}
+    only = {key: next(iter(values)) if len(set(map(fold, values))) == 1 else "" for key, values in written.items()}
+    found: dict[tuple[str, str], Grading] = {}
+    for line, row in rows:
+        where, item = f"{path}:{line}", fold(row.get("item", ""))
+        a, b = (_grade(row.get(column, ""), where) for column in ("grade_a", "grade_b"))
+        if not a and not b:
+            continue
+        if row.get("format", "").isdecimal() and int(row["format"]) > int(FORMAT):
+            raise InputError(
+                f"{where}: this is review format {row['format']}, and this version reads {FORMAT}. Upgrade."
+            )
+        if item not in by_id:
+            raise InputError(f"{where}: the item {item!r} is not in this run. Name the run that the file came from.")
+        if not (who := row.get("name") or name or only["name"]) or len(who) > 150:
+            raise InputError(f"{where}: who graded this? Put a short name in the column `name`, or pass --name.")
+        acting = role_of(row.get("role") or role or only["role"] or "observer", where)
+        grading = Grading(by_id[item], (a, b), who, acting, row.get("note", ""))
+        if found.setdefault((item, fold(who)), grading).grades != grading.grades:
+            raise InputError(f"{where}: {who} graded the item {item} twice, and differently. Keep one row.")
+    if not found:
+        raise InputError(f"{path} has no grades. Write pass or fail under grade_a and grade_b.")
+    return list(found.values())
+
+
+def _grade(text: str, where: str) -> Grade | None:
+    if text and fold(text) not in _GRADES:
+        raise InputError(f"{where}: {opening(text, 40)!r} is not a grade. Write pass or fail, or leave it empty.")
+    return _GRADES.get(fold(text))

@@ -1,0 +1,1 @@
+"""How the identity suite is made from a Profile."""
