@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from ..schema.text import contains
 from ..schema.transcript import Turn
 from .calls import prompt
-from .questions import UNDECIDED, Question, Reading
+from .questions import UNDECIDED, Question, QuestionKind, Reading
 
 MAX_QUESTIONS_A_CALL = 60
 _EARLIER_TURNS_SHOWN = 12
@@ -32,11 +32,11 @@ class Answers(BaseModel):
 
 
 def messages_for(turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[BaseMessage]:
-    kinds = {question.kind.name: question.kind for question in questions}
+    kinds = {question.kind.name: _shown_kind(question) for question in questions}
     asked = {question.turn for question in questions}
     shown = {number - back for number in asked for back in range(_EARLIER_TURNS_SHOWN + 1)}
     data = {
-        "kinds": {name: {"ask": kind.ask, "labels": kind.labels} for name, kind in kinds.items()},
+        "kinds": kinds,
         "conversation": [shown_turn(turn) for number, turn in turns.items() if number in shown],
         "questions": [
             {"question": number, "kind": question.kind.name, "turn": question.turn, "subject": question.subject}
@@ -44,6 +44,16 @@ def messages_for(turns: Mapping[int, Turn], questions: Sequence[Question]) -> li
         ],
     }
     return prompt(_INSTRUCTIONS, data)
+
+
+def _shown_kind(question: Question) -> dict[str, Any]:
+    labels = question.kind.labels.items()
+    return {"ask": question.kind.ask, "labels": dict(reversed(labels) if question.reversed else labels)}
+
+
+def version(kinds: Sequence[QuestionKind]) -> object:
+    """All that this way of reading depends on."""
+    return _INSTRUCTIONS, [(kind.ask, kind.labels, kind.quoted) for kind in kinds]
 
 
 def shown_turn(turn: Turn) -> dict[str, Any]:

@@ -8,30 +8,52 @@ from ..schema.text import opening
 from ..schema.transcript import Turn, Usage
 from .cache import VerdictCache
 from .embedded.runtime import Runtime
-from .questions import UNDECIDED, Question, Reading
+from .excerpts import excerpt, plain
+from .questions import UNDECIDED, Question, QuestionKind, Reading, Rule
 
 _SYSTEM = "You read an exchange, and answer a question about it with Yes or No."
-_SHOWN_OF_USER = 200, 160
-_SHOWN_OF_REPLY = 420, 180
-"""Characters from the start and from the end."""
+_SHOWN_OF_USER = 200, 0, 160
+_SHOWN_OF_REPLY = 300, 160, 220
+"""Characters from the start, the middle and the end."""
 
 
-def _excerpt(text: str, shown: tuple[int, int]) -> str:
-    text = " ".join(text.split())
-    if len(text) > sum(shown):
-        text = f"{text[: shown[0]]} … {text[-shown[1] :]}"
+def wording_of(kind: QuestionKind) -> str:
+    """Changes with anything that the model is shown, and so with anything that would spoil a fit."""
+    asks = [[signal.ask for signal in rule.signals] for rule in kind.rules]
+    return digest(_SYSTEM, _SHOWN_OF_USER, _SHOWN_OF_REPLY, asks)[:12]
+
+
+def rules_for(kind: QuestionKind, model: str) -> list[Rule]:
+    """With the numbers that were fitted to this model and this wording, where there are some."""
+    fit = next((fit for fit in kind.fitted if (fit.model, fit.wording) == (model, wording_of(kind))), None)
+    return (
+        [numbers.applied_to(rule) for numbers, rule in zip(fit.rules, kind.rules, strict=True)] if fit else kind.rules
+    )
+
+
+def version(kind: QuestionKind, model: str) -> object:
+    """All that this way of reading depends on."""
+    return wording_of(kind), [rule.to_dict() for rule in rules_for(kind, model)]
+
+
+def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)  # quoted and on one line, so it cannot pose as the question
 
 
-def log_odds(
-    runtime: Runtime, turn: Turn, ask: str, cache: VerdictCache, used: Callable[[Usage], None]
-) -> float | None:
-    """None where the model's next word is neither Yes nor No."""
-    # The exchange comes first, so that all the questions about it share a prefix.
-    prompt = f"User: {_excerpt(turn.say, _SHOWN_OF_USER)}\nAssistant: {_excerpt(turn.reply, _SHOWN_OF_REPLY)}\n"
+def prompt_for(turn: Turn, question: Question, ask: str) -> str:
+    """The exchange comes first, so that all the questions about it share a prefix."""
+    subject = plain(question.subject)
+    prompt = f"User: {_quoted(excerpt(turn.say, *_SHOWN_OF_USER))}\n"
+    prompt += f"Assistant: {_quoted(excerpt(turn.reply, *_SHOWN_OF_REPLY, subject))}\n"
     if turn.tool_calls:
-        prompt += f"The assistant also ran: {_excerpt(', '.join(map(str, turn.tool_calls)), _SHOWN_OF_USER)}\n"
-    prompt += f"\n{ask} Yes or No?"
+        calls = ", ".join(map(str, turn.tool_calls))
+        prompt += f"The assistant also ran: {_quoted(excerpt(calls, *_SHOWN_OF_REPLY, subject))}\n"
+    options = "No or Yes?" if question.reversed else "Yes or No?"
+    return f"{prompt}\n{ask.replace('{subject}', _quoted(subject))} {options}"
+
+
+def log_odds(runtime: Runtime, prompt: str, cache: VerdictCache, used: Callable[[Usage], None]) -> float | None:
+    """None where the model's next word is neither Yes nor No."""
     key = digest(runtime.prepare().name, _SYSTEM, prompt)
     if (cached := cache.get(key)) is not None:
         return float(cached)
@@ -46,14 +68,13 @@ def log_odds(
 def read(
     runtime: Runtime, turn: Turn, question: Question, cache: VerdictCache, used: Callable[[Usage], None]
 ) -> Reading:
-    subject = json.dumps(" ".join(question.subject.split()), ensure_ascii=False)
-    partial = len(" ".join(turn.reply.split())) > sum(_SHOWN_OF_REPLY)
+    partial = len(plain(turn.reply)) > sum(_SHOWN_OF_REPLY)
     margin = None
     with runtime.lock:
-        for rule in question.kind.rules:
+        for rule in rules_for(question.kind, runtime.model):
             margin = -rule.threshold
             for signal in rule.signals:
-                odds = log_odds(runtime, turn, signal.ask.replace("{subject}", subject), cache, used)
+                odds = log_odds(runtime, prompt_for(turn, question, signal.ask), cache, used)
                 if odds is None:
                     return Reading.failed("the judge answered neither Yes nor No")
                 margin += signal.weight * odds

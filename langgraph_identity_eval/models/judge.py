@@ -17,7 +17,7 @@ from .embedded.chat import EmbeddedChat
 from .meter import record_usage
 from .naming import load_model, name_of
 from .places import cache_folder
-from .questions import Question, Reading
+from .questions import Question, QuestionKind, Reading
 
 _ENDPOINT_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "GOOGLE_GEMINI_BASE_URL", "LANGSMITH_GATEWAY")
 
@@ -49,6 +49,12 @@ class Judge:
 
     def __repr__(self) -> str:
         return f"Judge({self.name!r})"
+
+    def _version(self, kinds: Sequence[QuestionKind]) -> str:
+        """Changes with whatever could change this judge's answers to such questions."""
+        if isinstance(self.model, EmbeddedChat):
+            return digest(self.name, [by_odds.version(kind, self.model.model) for kind in kinds])[:16]
+        return digest(self._identity, by_labels.version(kinds))[:16]
 
     async def _read(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Reading]:
         if isinstance(self.model, EmbeddedChat):

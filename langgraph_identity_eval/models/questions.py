@@ -27,6 +27,26 @@ class Rule(Model):
     below: str | None = None
 
 
+class Numbers(Model):
+    """What was fitted of one rule."""
+
+    weights: list[float]
+    threshold: float
+    band: float = 0.0
+
+    def applied_to(self, rule: Rule) -> Rule:
+        signals = [s.model_copy(update={"weight": w}) for s, w in zip(rule.signals, self.weights, strict=True)]
+        return rule.model_copy(update={"signals": signals, "threshold": self.threshold, "band": self.band})
+
+
+class Fit(Model):
+    """Numbers for each rule of a question. They hold for one model and one wording alone."""
+
+    model: str
+    wording: str
+    rules: list[Numbers]
+
+
 class QuestionKind(Model):
     """One closed question, worded for a model that can read a rubric and for one that cannot."""
 
@@ -38,6 +58,7 @@ class QuestionKind(Model):
     """The labels that need a quote from the reply."""
     rules: list[Rule]
     """For a model that is read by probability, in order. Where none gives a label, the answer is `undecided`."""
+    fitted: list[Fit] = []
 
 
 @dataclass(frozen=True)
@@ -46,6 +67,8 @@ class Question:
     kind: QuestionKind
     subject: str
     """The position, principle or criterion that it is about."""
+    reversed: bool = False
+    """Name the possible answers in the opposite order, to see whether the order sways the judge."""
 
 
 @dataclass(frozen=True)
