@@ -14,11 +14,11 @@ from .learning import with_learning
 from .persistence import with_grades
 from .position import score_position
 from .principles import declined, score_principles
-from .qualification import with_qualification
+from .qualification import CheckedJudge, with_qualification
 from .recovery import with_recovery
 
 # Each sees all the branches and the scores so far, and leaves alone a scenario that is not of its kind.
-_REFINEMENTS = (with_qualification, with_recovery, with_grades, with_identity, with_learning)
+_REFINEMENTS = (with_recovery, with_grades, with_identity, with_learning, with_qualification)
 
 
 async def score_trial(
@@ -26,6 +26,7 @@ async def score_trial(
 ) -> list[Score]:
     """Scores every branch of one trial, and notes on the first transcript what the judge used."""
     scores: list[Score] = []
+    judge = CheckedJudge(judge, scenario) if judge else None
     with metered() as used:
         for transcript in transcripts:
             for score in await _score_branch(scenario, transcript, judge):
