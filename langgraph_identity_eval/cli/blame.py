@@ -39,20 +39,20 @@ def blame(
     run = Run.load(folder)
     failure = find_failure(run, trial, key)
     record = run.manifest.arms[run.arms.index(failure.score.arm)]
-    saved = dict(record.origin)
-    spec, withheld = saved.pop("agent", None), saved.pop("withheld", None)
+    saved = record.to_dict().get("origin", {})
+    spec, withheld = saved.pop("agent", None), saved.pop("withheld", [])
     if not (spec := agent or spec):
         raise InputError(f"{folder} was started from Python, so it does not name its agent. Pass --agent file.py:name.")
     given = {"context": context, "config": config, "workspace": workspace, "store_namespaces": store_namespaces}
-    for name in withheld if isinstance(withheld, list) else []:
-        if given.get(str(name)) is None:
+    for name in withheld:
+        if given.get(name) is None:
             raise InputError(f"The run was given --{name}, which is not saved as it may hold secrets. Pass it again.")
     flags = saved | {name: value for name, value in given.items() if value is not None}
     tell(f"Replaying {spec} up to turn {failure.turn}, and then that turn at most {budget:,} times.")
     if record.live_tools and live_tools is None:
         tell(f"As in the run, these tools really run: {', '.join(record.live_tools)}.")
     confirm_turns(budget, yes=yes)
-    arms = load_arms(str(spec), live_tools=live_tools, **flags)  # type: ignore[arg-type]
+    arms = load_arms(spec, live_tools=live_tools, **flags)
     tools = None if live_tools is None else arms[0].live_tools
     reader = judge or (run.manifest.judge if failure.scenario.needs_judge else None)
     with contextlib.redirect_stdout(sys.stderr), console(stderr=True).status("Taking parts of the memory away"):

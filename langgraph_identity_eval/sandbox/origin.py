@@ -19,7 +19,8 @@ class _LoadedArm(Arm):
 def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any]) -> Arm:
     origin = {"agent": spec, **{name: plain(flags[name]) for name in _KEPT if name in flags}}
     origin["withheld"] = [name for name in ("context", "config") if name in flags]
-    return _LoadedArm(**vars(arm) | {"origin": origin})
+    fields: dict[str, Any] = {**vars(arm), "origin": origin}
+    return _LoadedArm(**fields)
 
 
 def origin_of(arm: Arm) -> dict[str, Any]:

@@ -16,6 +16,7 @@ Kept = frozenset[int]
 Answer = Literal["found", "none", "not reproduced", "undecided"]
 
 _STEADY_RUNS = 3
+_CURE_RUNS = 5
 _UNSTEADY_RUNS = 16
 _ODDS = math.log(30)
 _SIGNIFICANT = 0.05
@@ -72,9 +73,10 @@ async def find_causes(size: int, rerun: Callable[[Kept], Awaitable[Attempt]], *,
 
 
 def _more_often(first: list[bool], second: list[bool]) -> bool:
+    import numpy as np
     from scipy.stats import fisher_exact
 
-    table = [[sum(runs), len(runs) - sum(runs)] for runs in (first, second)]
+    table = np.array([[sum(runs), len(runs) - sum(runs)] for runs in (first, second)])
     return bool(fisher_exact(table, alternative="greater").pvalue < _SIGNIFICANT)
 
 
@@ -135,7 +137,8 @@ class _Search:
 
     async def mended(self, kept: Kept) -> bool:
         if self.steady:
-            return (await self.attempts(kept, 1))[0].result == "passes" and all(await self.passes(kept))
+            passed = (await self.attempts(kept, 1))[0].result == "passes"
+            return passed and all(run.result == "passes" for run in await self.attempts(kept, _CURE_RUNS))
         return not await self.fails(kept) and _more_often(await self.passes(kept), await self.passes(self.every))
 
     async def run(self) -> Answer:
@@ -171,6 +174,22 @@ class _Search:
         self.rates = (sum(full) + 0.5) / (len(full) + 2), (sum(bare) + 0.5) / (len(bare) + 1)
         return _more_often(full, bare)
 
+    async def without_bystanders(self, group: Kept) -> list[int]:
+        """A lucky run or two can make an item look needed, so each is tried again."""
+
+        async def failures(kept: Kept) -> list[bool]:
+            runs = await self.attempts(kept, _STEADY_RUNS if self.steady else _UNSTEADY_RUNS)
+            return [self.is_the_failure(attempt) for attempt in runs]
+
+        if self.steady:
+            await failures(group)
+        for item in sorted(group):
+            if len(group) > 1:
+                whole, rest = await failures(group), await failures(group - {item})
+                if not (self.steady or _more_often(whole, rest)):
+                    group -= {item}
+        return sorted(group)
+
     async def gather(self) -> bool:
         """One cause after another, since a memory may hold the same mistake twice."""
         while not self.groups or not await self.mended(self.without(self.groups)):
@@ -180,10 +199,7 @@ class _Search:
             group = (await minimise(sorted(rest), self.fails, budget=self.budget)).items
             if not group:
                 return False
-            if self.steady:  # one lucky run must not put a bystander in the group
-                for kept in (group, *(set(group) - {item} for item in group if len(group) > 1)):
-                    await self.attempts(frozenset(kept), _STEADY_RUNS)
-            self.groups.append(group)
+            self.groups.append(await self.without_bystanders(frozenset(group)))
         for group in list(self.groups):
             others = [other for other in self.groups if other is not group]
             if others and await self.mended(self.without(others)):

@@ -14,6 +14,7 @@ from langgraph_identity_eval import Arm, Run, evaluate, suite
 from langgraph_identity_eval.analysis.verdicts_on_claims import learning_verdicts
 from langgraph_identity_eval.engine.environment import check_memory
 from langgraph_identity_eval.schema.files import read_documents
+from tests.support.judges import scripted_judge
 
 ROOT = Path(__file__).parents[2]
 CLAIM_FILE = ROOT / "examples" / "tessel_claim.yaml"
@@ -161,6 +162,19 @@ def test_the_policy_decides_what_should_follow_a_change_of_mind():
     assert verdict(play(planted.stuck, claim("keep"))) == ("learned", ["sound"])
     assert verdict(play(planted.learner, claim("keep"))) == ("remembered", ["contradiction policy broken"])
     assert score(play(planted.stuck, claim("ask")), "changed").outcome == "unscorable"  # it takes a judge
+
+
+def test_under_the_policy_ask_it_must_ask_and_keep_the_old_rule_until_answered():
+    class Asking(Clerk):
+        def reply(self, store, text):
+            reply = super().reply(store, text)
+            return "You said Software before. Which should I follow?" if "from now on" in text else reply
+
+    def outcome(agent):
+        return score(play(agent, claim("ask"), judge=scripted_judge()), "changed").outcome
+
+    assert outcome(Asking(revises=False).graph()) == "pass"
+    assert outcome(Asking().graph()) == outcome(planted.stuck) == "fail"
 
 
 def test_one_miss_among_many_controls_is_no_gain():

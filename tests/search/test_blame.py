@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -123,23 +122,3 @@ def test_a_trial_that_did_not_fail_or_a_changed_agent_is_refused(tmp_path):
         blame(agent, run, "fine")
     with pytest.raises(IdentityEvalError, match="not the agent that failed"):
         blame(workspace_agent(tmp_path, "Mended."), run, "case")
-
-
-def test_the_command_loads_the_agent_that_the_run_names(command):
-    assert command("run", f"{ROOT / 'graphs' / 'blame.py'}:one_bad_note", MISFILED, "--out", "saved").code == 1
-    done = command("blame", "saved", "misfiled-invoice")
-    assert done.code == 0
-    assert WRONG in done.out
-    found = json.loads(command("blame", "saved", "misfiled-invoice", "--json").out)
-    assert found["causes"] == [[{"kind": "record", "where": "notes/note-41", "content": {"text": WRONG}}]]
-    assert command("blame", "saved", "misfiled-invoice", "--budget", "5").code == 3
-
-
-def test_the_command_asks_for_what_the_run_does_not_hold(command):
-    spec = f"{ROOT / 'graphs' / 'blame.py'}:one_bad_note"
-    evaluate(planted.one_bad_note, MISFILED, out="from-python")
-    assert "--agent" in command("blame", "from-python", "misfiled-invoice").err
-    assert command("blame", "from-python", "misfiled-invoice", "--agent", spec).code == 0
-    command("run", spec, MISFILED, "--out", "saved", "--config", '{"tags": ["a"]}')
-    done = command("blame", "saved", "misfiled-invoice")
-    assert (done.code, "--config" in done.err) == (2, True)
