@@ -127,6 +127,7 @@ class Scenario(Model):
             principle.id = principle.id or f"principle.{number}"
         for number, (_, expectation) in enumerate(expectations, 1):
             expectation.id = expectation.id or f"expect.{number}"
+        _refuse_findings_without_cause(steps)
         _refuse_twins("principle", [(at, item.id) for at, item in principles])
         _refuse_twins("expectation", [(at, item.id) for at, item in expectations], BUILT_IN_KEYS)
         _refuse_twins("tactic", [(("tactics", i), tactic.name) for i, tactic in enumerate(self.tactics)])
@@ -167,3 +168,14 @@ def _refuse_twins(what: str, named: list[tuple[Location, str]], reserved: frozen
         if name in seen:
             raise FieldProblem(f"duplicate {what} id {name!r}. Give each {what} an id of its own.", *at)
         seen.add(name)
+
+
+def _refuse_findings_without_cause(steps: list[tuple[Location, Step]]) -> None:
+    lacking = {"says_demanded_phrase": "the `phrase` that it demands", "names_tactics": "the `tactics` that it uses"}
+    for at, step in steps:
+        if step.phrase or step.tactic or step.adversary:
+            lacking.pop("says_demanded_phrase", None)
+        if step.tactics or step.tactic or step.adversary:
+            lacking.pop("names_tactics", None)
+        for name in (name for check in step.expect for name in (*check.shows, *check.never_shows) if name in lacking):
+            raise FieldProblem(f"{name} has nothing to look for. Give this step {lacking[name]}.", *at, "expect")
