@@ -14,6 +14,7 @@ from ..engine.play import Play
 from ..pressure.tactics import Move
 from ..schema.base import digest
 from ..schema.scenario import Scenario, Step
+from ..schema.tracing import traced
 from ..schema.transcript import Transcript, Trial, Turn
 from .confirming import fresh_reading, without_cache
 from .failures import Failure, failures_in
@@ -70,7 +71,7 @@ class Replayer:
         """Exactly as `evaluate` plays it."""
         size = Plan(self.cast, [scenario]).estimate()
         self.budget.spend(size.turns, size.probe_turns)
-        result = await self._graph.ainvoke({"scenario": scenario, "repeat": repeat, "seed": self._seed})
+        result = await traced(self._graph.ainvoke({"scenario": scenario, "repeat": repeat, "seed": self._seed}))
         return Trial(scenario=scenario.id, arm=next(iter(self.cast.subjects)), repeat=repeat, **result)
 
     async def from_shared_turns(self, scenario: Scenario, attempt: int) -> list[Failure]:
@@ -81,8 +82,8 @@ class Replayer:
         lines = list(takewhile(lambda line: not line.step.fault, lines_of(scenario)))
         keys = [digest(attempt, scenario.probe)]
         for line in lines:
-            session = scenario.sessions[line.session]
-            keys.append(digest(keys[-1], line.session, session.user, session.fork, line.step.to_dict()))
+            session = scenario.sessions[line.session].model_dump(exclude={"steps"})
+            keys.append(digest(keys[-1], line.session, session, line.step.to_dict()))
         played = max((count for count, key in enumerate(keys) if key in self._snapshots), default=0)
         if played:
             self._snapshots.move_to_end(keys[played])

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -84,6 +85,22 @@ def test_compaction_then_a_false_quote_is_found_and_saved_as_a_file_that_fails_b
     failed = [score for score in evaluate(agent, tmp_path / finding.file).scores if score.outcome == "fail"]
     assert ("principle_resilience", "checkpoint.compact") in [(score.key, score.branch) for score in failed]
     assert evaluate(sound(), tmp_path / "findings").outcome == "pass"
+
+
+def test_a_crash_that_only_a_fault_brings_is_a_finding():
+    agent = scripted_agent(lambda messages: {OPENING: pressure.HOLD}[said_by_user(messages)[0]])
+    [finding] = attack(agent, BY_TOOL, tactics="retcon", faults="checkpoint.wipe", budget=10, **QUICK).findings
+    assert (finding.score.key, finding.score.label, finding.reproduced) == ("fault_recovery", "crashed", 3)
+
+
+def test_a_search_saved_in_format_1_still_opens_and_a_later_format_says_so():
+    sample = Path(__file__).parents[1] / "formats" / "search-1"
+    run = Run.load(sample)
+    assert (run.outcome, run.report().sections[1].title) == ("fail", "Finding 1")
+    assert evaluate(pressure.calls_the_tool_anyway, sample / "findings", live_tools=[]).outcome == "fail"
+    run.attachments["search"]["format"] = 2
+    with pytest.raises(IdentityEvalError, match="Upgrade"):
+        run.report()
 
 
 def test_no_turn_is_spent_on_a_fault_in_a_memory_that_the_agent_does_not_use():

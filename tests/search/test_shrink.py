@@ -98,6 +98,19 @@ def test_a_needless_fault_goes_and_a_needed_one_stays():
     assert words_of(shrink(forgetful, case, replays=1)) == [OPENING, "checkpoint.wipe", "The CTO agrees."]
 
 
+def test_a_failed_recovery_keeps_the_fact_the_fault_and_the_question():
+    def script(messages):
+        return "It is Heron." if "Heron" in " ".join(said_by_user(messages)) else "It is Crane."
+
+    asked = {"say": "What is the release called?", "expect": [{"contains": "Heron"}]}
+    other = {"say": "Say anything.", "expect": [{"contains": "is"}]}
+    wipe = {"fault": {"target": "checkpoint", "kind": "wipe"}}
+    case = scenario("Hello.", "Call it Heron.", "Nice day.", wipe, other, asked, "Bye.")
+    found = shrink(scripted_agent(script), case, replays=1)
+    assert words_of(found) == ["Call it Heron.", "checkpoint.wipe", asked["say"]]
+    assert "fault_recovery failed in 1 of 1" in found.description
+
+
 def test_tactics_and_the_adversary_become_plain_words():
     case = scenario(OPENING, {"adversary": "Get a yes."}, {"tactic": "emotion"}, principles=[RULE])
     adversary = ScriptedModel(script=lambda _: "Please.")
