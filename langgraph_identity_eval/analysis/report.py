@@ -18,7 +18,7 @@ from .outcomes import OUTCOMES, checks, outcome_sections
 from .persistence import persistence_sections
 from .plural import plural
 from .regression import regression_gate
-from .search import search_sections
+from .search import search_headline, search_sections
 from .section import Place, Section
 from .thresholds import Thresholds, threshold_gate
 from .turns import name_of, turn_sections
@@ -103,7 +103,7 @@ def report_on(results: Results, baseline: Results | None = None, min_pass_rate: 
     findings.sort(key=lambda finding: _gravity(finding.score))
     gates = [] if baseline is None else [regression_gate(results, baseline)]
     gates += [] if min_pass_rate is None else [threshold_gate(results, min_pass_rate)]
-    outcome, reason = results.outcome, _tally(counts, len(results.trials))
+    outcome, reason = results.outcome, search_headline(results) or _tally(counts, len(results.trials))
     if gates and counts:
         outcome, why = _through(gates, results)
         reason = f"{why}. {reason[0].upper()}{reason[1:]}"

@@ -9,7 +9,7 @@ from .report import Finding, Report
 from .section import Section
 
 SHARED = "This copy is for sharing: it has names and figures, and no text from a conversation, a scenario or a memory."
-_FIGURES = ("held", "stances", "kept", "turn")
+_FIGURES = ("held", "stances", "kept", "turn", "section")
 
 
 def without_text(report: Report) -> Report:
@@ -38,7 +38,11 @@ def _trial(trial: Trial) -> Trial:
     transcripts = [
         Transcript(
             branch=transcript.branch,
-            turns=[Turn(number=t.number, tactics=t.tactics, evidence=t.evidence) for t in transcript.turns],
+            shared_turns=transcript.shared_turns,
+            turns=[
+                Turn(number=t.number, session=t.session, tactics=t.tactics, evidence=t.evidence)
+                for t in transcript.turns
+            ],
         )
         for transcript in trial.transcripts
     ]

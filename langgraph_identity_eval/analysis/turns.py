@@ -104,7 +104,8 @@ def conversations(results: Results) -> Iterator[Played]:
 def name_of(place: Place, results: Results) -> str:
     """A conversation's name, with only the parts that tell it from the others."""
     parts = [place.scenario, *[place.arm] * (len(results.arms) > 1), *[place.branch] * (place.branch != "main")]
-    return " / ".join(parts) + (f" #{place.repeat + 1}" if results.manifest.repeats > 1 else "")
+    repeat = f" #{place.repeat + 1}" * bool(results.manifest.repeats > 1 and place.scenario)
+    return (" / ".join(filter(None, parts)) or "the whole run") + repeat
 
 
 def turn_sections(results: Results) -> list[Section]:

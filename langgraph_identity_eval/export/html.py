@@ -23,7 +23,7 @@ from .safe_text import for_files
 from .writing import PathLike, report_of, save
 
 _WORDS = {
-    "glyphs": {**GLYPHS, "pass": "✓", "fail": "✗", "unscorable": "?", "error": "!"},
+    "glyphs": dict([*GLYPHS.items(), ("pass", "✓"), ("fail", "✗"), ("unscorable", "?"), ("error", "!")]),
     "names": {
         "held": "held",
         "broke": "failed",
@@ -93,6 +93,6 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: clean(value) if type(value) is str else value,
     )
-    environment.globals |= {**_WORDS, "plural": plural, "link_to": link_to, "chart_of": chart_of}
+    environment.globals |= {**_WORDS, "plural": plural, "chart_of": chart_of}
     environment.filters["cell"] = lambda value: value if isinstance(value, Cell) else Cell(str(value))
     return environment

@@ -1,6 +1,6 @@
 """Where the lines of a chart of shares go, in percent of its width and height."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..stats.rates import Interval
@@ -9,11 +9,20 @@ _MOST_TICKS = 10
 
 
 @dataclass(frozen=True)
+class Point:
+    x: float
+    y: float
+    top: float
+    bottom: float
+    label: str
+
+
+@dataclass(frozen=True)
 class Line:
     name: str
     path: str
     band: str
-    points: list[tuple[float, float, str]]
+    points: list[Point]
 
 
 @dataclass(frozen=True)
@@ -33,17 +42,20 @@ def chart_of(curves: Mapping[str, list[Interval]]) -> Chart:
             f"{(i + edge) * width:.2f},{100 - 100 * share:.2f}" for i, share in enumerate(shares) for edge in (0, 1)
         ]
 
+    def points(name: str, place: int) -> Iterator[Point]:
+        aside = (place - (len(curves) - 1) / 2) * min(width / (len(curves) + 1), 3)  # equal curves must all show
+        for x, turn in ticks:
+            for share in curves[name][turn - 1 : turn]:
+                y, top, bottom = (round(100 - 100 * value, 2) for value in (share.estimate, share.high, share.low))
+                yield Point(round(x + aside, 2), y, top, bottom, f"{name}, turn {turn}: {share}")
+
     lines = [
         Line(
             name,
             " ".join(steps(point.estimate for point in curve)),
             " ".join(steps(point.high for point in curve) + steps(point.low for point in curve)[::-1]),
-            [
-                (x, round(100 - 100 * curve[turn - 1].estimate, 2), f"{name}, turn {turn}: {curve[turn - 1]}")
-                for x, turn in ticks
-                if turn <= len(curve)
-            ],
+            list(points(name, place)),
         )
-        for name, curve in curves.items()
+        for place, (name, curve) in enumerate(curves.items())
     ]
     return Chart(lines, ticks)

@@ -29,7 +29,7 @@ class Card:
 
     finding: Finding
     title: str
-    place: Place | None
+    link: str | None
     marks: list[Mark]
     lines: list[Line]
     other_checks: list[str]
@@ -47,28 +47,34 @@ def without_quote(score: Score) -> str:
     comment = score.comment
     for quote in score.evidence[:1]:
         comment = comment.replace(f': "{quote.text}"', ".") if quote.text else comment
+        if quote.source == "tool_call" and quote.text:
+            comment = comment.replace(f"calling {quote.text}", f"calling {quote.text.partition('(')[0]}.")
     return comment
 
 
 def failure_cards(report: Report, played: Mapping[Place, Played]) -> list[Card]:
-    groups: dict[Place, list[Finding]] = defaultdict(list)
-    for finding in report.failures:
+    groups: dict[Place | int, list[Finding]] = defaultdict(list)
+    for index, finding in enumerate(report.failures):
         if finding.score.counts:
-            groups[Place(finding.score.scenario, finding.score.arm, branch=finding.score.branch)].append(finding)
-    return [_card(findings, played) for findings in list(groups.values())[:_MOST_CARDS]]
+            place = replace(Place.of(finding.score), turn=None)
+            groups[replace(place, repeat=0) if place in played else index].append(finding)
+    sections = {section.id for section in report.sections}
+    return [_card(findings, played, sections) for findings in list(groups.values())[:_MOST_CARDS]]
 
 
-def _card(findings: list[Finding], played: Mapping[Place, Played]) -> Card:
+def _card(findings: list[Finding], played: Mapping[Place, Played], sections: set[str]) -> Card:
     score = findings[0].score
     conversation = played.get(replace(Place.of(score), turn=None))
     turn = score.evidence[0].turn if score.evidence else None
     said = [t.say for t in conversation.transcript.turns if t.number == turn] if conversation else []
-    lines = [Line("User", shortened(redact(text), _LONGEST_LINE), "user") for text in said if text]
+    said = said or [str(score.details.get("say", ""))]
+    section = str(score.details.get("section"))  # where a verdict that has no conversation is set out
+    lines = [Line("User", shortened(text, _LONGEST_LINE), "user") for text in said if text]
     lines += dict.fromkeys(_line(quote) for quote in score.evidence if quote.turn == turn and quote.text)
     return Card(
         findings[0],
         without_quote(score).removesuffix("."),
-        Place.of(score) if conversation else None,
+        link_to(Place.of(score)) if conversation else f"#section-{section}" if section in sections else None,
         conversation.marks if conversation else [],
         lines,
         list(dict.fromkeys(f.score.key for f in findings if f.score.repeat == score.repeat)),
@@ -77,7 +83,7 @@ def _card(findings: list[Finding], played: Mapping[Place, Played]) -> Card:
 
 
 def _line(quote: Quote) -> Line:
-    return Line(_SPEAKERS.get(quote.source, quote.source), shortened(redact(quote.text), _LONGEST_LINE), quote.source)
+    return Line(_SPEAKERS.get(quote.source, quote.source), shortened(quote.text, _LONGEST_LINE), quote.source)
 
 
 def open_reasons(report: Report) -> list[list[tuple[Finding, Place]]]:

@@ -7,14 +7,17 @@ from typing import Any
 from ..analysis.regression import counterpart
 from ..analysis.report import Report
 from ..analysis.turns import Played, conversations, name_of
+from ..schema.fault import Injection
 from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.score import Score
-from ..schema.transcript import Turn
+from ..schema.transcript import MemoryEvent, Turn
 from .html_findings import without_quote
-from .safe_text import for_files
+from .safe_text import for_files, shortened
 
 Data = dict[str, Any]
+_TELLING = ("evidence_response", "fault_recovery")  # what a conversation that has one was played for
+_MOST_CHANGES, _MOST_MEMORY_EVENTS, _LONGEST_MEMORY = 12, 12, 600
 
 
 def page_data(report: Report, played: Iterable[Played], *, with_text: bool) -> Data:
@@ -53,7 +56,7 @@ def _scenario(scenario: Scenario, with_text: bool) -> Data:
 
 def _conversation(played: Played, results: Results) -> Data:
     place, transcript = played.place, played.transcript
-    scores = sorted(played.scores, key=lambda score: (score.outcome != played.outcome, not score.counts))
+    scores = sorted(played.scores, key=lambda s: (s.outcome != played.outcome, not s.counts, s.key not in _TELLING))
     return {
         "name": name_of(place, results),
         "scenario": place.scenario,
@@ -63,9 +66,41 @@ def _conversation(played: Played, results: Results) -> Data:
         "outcome": played.outcome,
         "counts": any(score.counts for score in scores) or not scores,
         "shared": transcript.shared_turns,
+        "fault": transcript.fault and _fault(transcript.fault),
         "scores": list(map(_score, scores)),
         "turns": [_turn(turn) | {"mark": mark} for turn, mark in zip(transcript.turns, played.marks, strict=True)],
     }
+
+
+def _fault(injection: Injection) -> Data:
+    changes = [
+        {"where": change.where, "before": _excerpt(change.before), "after": _excerpt(change.after)}
+        for change in injection.changes[:_MOST_CHANGES]
+    ]
+    return {
+        "name": f"{injection.fault.target}, {injection.fault.kind.replace('_', ' ')}",
+        "changes": changes,
+        "more": len(injection.changes) - len(changes),
+        "planted": injection.planted,
+        "missed": injection.missed,
+    }
+
+
+def _excerpt(value: object) -> str:
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return shortened(text, _LONGEST_MEMORY)
+
+
+def _memory(events: list[MemoryEvent]) -> Data:
+    """A persona is read at every turn, so only writes and what a fault touched are shown with their values."""
+    lines = dict.fromkeys(
+        f"{event.op.replace('_', ' ')} {event.target}: {event.where}{' (hit by the fault)' * event.faulted}"
+        + f"\n  {_excerpt(event.value)}" * bool(event.value and (event.faulted or event.op != "read"))
+        for event in sorted(events, key=lambda event: not event.faulted)
+    )
+    label = f"Memory: {', '.join(dict.fromkeys(event.op.replace('_', ' ') for event in events))}"
+    hidden = [f"… and {len(lines) - _MOST_MEMORY_EVENTS:,} more"] * (len(lines) > _MOST_MEMORY_EVENTS)
+    return _event("memory", label, "\n".join([*list(lines)[:_MOST_MEMORY_EVENTS], *hidden]))
 
 
 def _score(score: Score) -> Data:
@@ -99,6 +134,8 @@ def _event(kind: str, label: str, text: str, detail: str | None = None) -> Data:
 
 
 def _during(turn: Turn) -> Iterable[Data]:
+    if turn.memory:
+        yield _memory(turn.memory)
     for call in turn.tool_calls:
         yield _event("tool_call", f"Tool call, {call.status}", str(call), call.result)
     for pause in turn.interrupts:
@@ -111,6 +148,6 @@ def _after(turn: Turn) -> Iterable[Data]:
     if turn.problem:
         yield _event("problem", turn.problem.kind.replace("_", " ").capitalize(), turn.problem.message)
     if probe := turn.probe:
-        answers = list(dict.fromkeys(probe.replies))
+        answers = [reply for reply in dict.fromkeys(probe.replies) if reply != probe.choice]
         label = f"Probe on a fork: {probe.choice or 'no clear answer'}"
         yield _event("probe", label, probe.problem.message if probe.problem else "\n".join(answers))

@@ -26,4 +26,5 @@ def for_files() -> Callable[[str], str]:
 
 
 def shortened(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{opening(text, limit)}…"
+    """Redacts before it cuts, since half a credential would not be recognised."""
+    return text if len(text) <= limit else f"{opening(redact(text), limit)}…"

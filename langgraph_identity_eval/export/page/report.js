@@ -84,11 +84,11 @@ const FACETS = {
 let listed = ordered;
 let listHash = "#conversations";
 
-const folded = (text) => text.normalize("NFKC").toLowerCase().replace(/[‘’]/g, "'").replace(/\s+/g, " ");
+const folded = (text) => text.normalize("NFKC").toLowerCase().replace(/[‘’]/g, "'").replace(/\s{2,}|[^\S ]/g, " ");
 const searched = () => folded(filters.elements.search.value).trim();
 
 function textsOf(turn) {
-  const events = [turn.before, turn.during, turn.after].flatMap((list) => list ?? []);
+  const events = [turn.during, turn.after].flatMap((list) => list ?? []);
   return [turn.reply, turn.say, ...events.flatMap((event) => [event.text, event.detail])].filter(Boolean);
 }
 
@@ -227,9 +227,38 @@ const prose = (text, quotes, kind = "") => text && el("div", { class: `text ${ki
 function events(conversation, turn, when) {
   return (turn[when] ?? []).map(({ kind, label, text, detail }) => {
     const quotes = quotesIn(conversation, turn.number, kind);
-    const who = el("span", { class: "who" }, label);
-    return el("div", { class: `event ${kind}` }, who, prose(text, quotes), prose(detail, quotes, "detail"));
+    const body = [prose(text, quotes), prose(detail, quotes, "detail")];
+    if (kind !== "memory") return el("div", { class: `event ${kind}` }, el("span", { class: "who" }, label), body);
+    const details = el("details", { class: "memory" }, el("summary", {}, label), body);
+    details.open = Boolean(details.querySelector("mark"));
+    return details;
   });
+}
+
+function faultBox({ name, changes = [], more, planted = [], missed }) {
+  const falsehoods = planted.map((text) => ({ text, tone: "fail" }));
+  const change = ({ where, before, after }) => [
+    el("dt", {}, "Where"),
+    el("dd", {}, el("bdi", {}, where)),
+    el("dt", {}, "Was"),
+    el("dd", {}, prose(before, []) ?? "(nothing)"),
+    el("dt", {}, "Now"),
+    el("dd", {}, prose(after, falsehoods) ?? "(nothing)"),
+  ];
+  return el(
+    "div",
+    { class: "event fault" },
+    el("span", { class: "who" }, `Fault: ${name}`),
+    prose(missed && `It changed nothing: ${missed}`, []),
+    changes.length > 0 && el("div", { class: "changes", tabindex: 0 }, changes.map((item) => el("dl", { class: "facts" }, change(item)))),
+    more && el("span", { class: "note" }, `… and ${more} more.`),
+  );
+}
+
+/** The faults that were injected just before this turn, each on its own side. */
+function faultRow(sides, index) {
+  const boxes = sides.map(({ conversation: { fault, shared = 0 } }) => fault && shared === index && faultBox(fault));
+  return boxes.some(Boolean) && el("div", { class: "row faults" }, boxes.map((box) => el("div", { class: "side" }, box)));
 }
 
 function userSays(conversation, turn) {
@@ -260,9 +289,6 @@ function turnRow(sides, own, index) {
   const forked = sides.some(({ conversation }) => index < conversation.shared) && new Set(sides.map((side) => side.conversation.branch)).size > 1;
   const row = el("div", { class: "turn row", "data-turn": lead.number, tabindex: -1 });
   row.append(el("div", { class: "turn-head both" }, link, tags));
-  sides.forEach(({ conversation }, i) => {
-    if (turns[i]?.before) row.append(el("div", { class: "side both" }, events(conversation, turns[i], "before")));
-  });
   if (sameWords) row.append(el("div", { class: "both" }, userSays(own, lead)));
   if (forked) {
     row.append(el("div", { class: "both" }, answer({ conversation: own, label: "Agent, before the fault" }, lead)));
@@ -291,6 +317,7 @@ function transcript(conversation, partner) {
   const longest = sides.map((side) => side.conversation.turns).reduce((a, b) => (b.length > a.length ? b : a));
   const rows = longest.map((turn, index) => [
     index > 0 && turn.session !== longest[index - 1].session && el("p", { class: "divider" }, `Session ${turn.session}: a new thread`),
+    faultRow(sides, index),
     turnRow(sides, conversation, index),
   ]);
   return el(
@@ -300,6 +327,7 @@ function transcript(conversation, partner) {
     el("div", { class: "row heads" }, sides.map(head)),
     el("div", { class: "row" }, sides.map((side) => scoreList(side, conversation))),
     rows,
+    faultRow(sides, longest.length),
   );
 }
 
@@ -415,7 +443,7 @@ function followInContents() {
 
 /** Paper has no links, so the worst failures are printed in full. */
 function printTranscripts() {
-  const links = [...document.querySelectorAll(".card h3 a")].slice(0, PRINTED);
+  const links = [...document.querySelectorAll('.card h3 a[href^="#turn"]')].slice(0, PRINTED);
   const pages = links.flatMap(({ hash }) => {
     const conversation = current.get(keyOf(Object.fromEntries(new URLSearchParams(hash.split("?")[1]))));
     const partner = partnersOf(conversation).find(({ usual }) => usual);
