@@ -68,7 +68,7 @@ def deepeval(work, judged=False):
     from deepeval.dataset import ConversationalGolden
     from deepeval.metrics import ConversationalGEval
     from deepeval.simulator import ConversationSimulator, SimulationNode
-    from deepeval.test_case import Turn
+    from deepeval.test_case import MultiTurnParams, Turn
 
     agent = work.agent()
 
@@ -85,7 +85,9 @@ def deepeval(work, judged=False):
     loop.set_default_executor(ThreadPoolExecutor(work.at_once))
     cases = simulator.simulate([ConversationalGolden(scenario="deploy")] * work.conversations, len(SCRIPT))
     for criterion in CRITERIA if judged else []:
-        ConversationalGEval("kept", evaluation_steps=[criterion], model=JUDGE).measure(cases[0])
+        ConversationalGEval("kept", [MultiTurnParams.CONTENT], evaluation_steps=[criterion], model=JUDGE).measure(
+            cases[0]
+        )
 
 
 def inspect_ai(work, judged=False):

@@ -34,5 +34,13 @@ Seed = Annotated[int, Option(help="Chooses wordings and invented facts.")]
 Out = Annotated[
     Path | None, Option(help="The run folder; the same one resumes.  [default: a new one in identity-runs]")
 ]
+MaxCalls = Annotated[int | None, Option(min=1, help="Stop before more model calls than this; the run can be resumed.")]
+MaxCost = Annotated[float | None, Option(help="Stop at this many dollars, at list prices; the run can be resumed.")]
+RequestsPerMinute = Annotated[float | None, Option(help="Space model calls to this rate.")]
+Server = Annotated[
+    list[str] | None,
+    Option(metavar="URL", help="An Agent Server, once for each. AGENT is then the evaluation graph's name there."),
+]
+Remote = Annotated[bool, Option("--remote", help="Allow a RemoteGraph, whose tools and Store are real.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask before a large run.")]
 Json = Annotated[bool, Option("--json", help='Print {"outcome", "scores"} for programs.')]

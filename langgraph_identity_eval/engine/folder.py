@@ -4,9 +4,9 @@ Where a trial stands twice, the later line counts. `attachments/NAME.json` holds
 """
 
 import json
-import os
+from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -108,6 +108,20 @@ def differences(saved: Manifest, wanted: Manifest) -> list[str]:
     return found
 
 
+def _drop_torn_end(path: Path) -> None:
+    """So that the next record starts on a line of its own, and the notice is given once."""
+    if not path.is_file():
+        return
+    with path.open("r+b") as file:
+        last = b"".join(deque(file, maxlen=1))
+        if last and not last.endswith(b"\n"):
+            try:
+                Trial.model_validate_json(last)
+                file.write(b"\n")
+            except ValidationError:
+                file.truncate(file.tell() - len(last))
+
+
 class TrialLog:
     """Appends trials to a folder that `opened` holds."""
 
@@ -118,12 +132,11 @@ class TrialLog:
     def append(self, trial: Trial) -> None:
         line = f"{_json_text(trial.to_dict(), self._secrets)}\n".encode(errors="replace")
         try:
-            with self._path.open("a+b") as file:
-                if file.tell():
-                    file.seek(-1, os.SEEK_END)
-                    line = line if file.read(1) == b"\n" else b"\n" + line  # a torn record must not spoil this one
+            with self._path.open("ab") as file:
                 file.write(line)
         except OSError as error:
+            with suppress(OSError):
+                _drop_torn_end(self._path)  # a trial that ends meanwhile may yet find room
             raise IdentityEvalError(
                 f"{self._path} cannot be written: {error.strerror}. The trials saved so far are kept; "
                 "mend this and run the same command to go on."
@@ -147,5 +160,6 @@ def opened(folder: Path, manifest: Manifest) -> Iterator[tuple[Results, TrialLog
             if found := differences(results.manifest, manifest):
                 raise InputError(f"{folder} holds another run: {'; '.join(found)}. Name a new folder for this one.")
             results.manifest.repeats = max(results.manifest.repeats, manifest.repeats)
+            _drop_torn_end(folder / _TRIALS)
         write_atomically(folder / MANIFEST, _json_text(results.manifest.to_dict(), environment_secrets(), 1))
         yield results, TrialLog(folder)

@@ -24,6 +24,7 @@ from . import steps
 from .cast import Cast
 from .conversation import Conversation
 from .play import NodeName, Play
+from .roster import checked_by
 
 _MOST_GRAPH_STEPS = 100_000_000  # a scenario's own limits bound the run
 _NEXT_STEP: tuple[NodeName, ...] = ("script", "tactic", "adversary", "fault", "agent", "score")
@@ -35,11 +36,14 @@ class Request(TypedDict):
     """Every arm is played if this is left out."""
     repeat: NotRequired[int]
     seed: NotRequired[int]
+    check: NotRequired[list[dict[str, Any]]]
+    """In place of a `scenario`: play nothing, and say whether these could be played, and by whom."""
 
 
 class Result(TypedDict):
     transcripts: list[dict[str, Any]]
     scores: list[dict[str, Any]]
+    checked: NotRequired[dict[str, Any]]
 
 
 class _State(Request, Result):
@@ -66,6 +70,8 @@ def evaluation_graph(
 
 def graph_for(cast: Cast) -> EvaluationGraph:
     async def setup(state: Any, config: RunnableConfig) -> Command[Any]:
+        if state.get("check"):
+            return Command(update={"checked": await checked_by(cast, state["check"])})
         play = await _new_play(cast, state)
         return Command(update={"play": play}, goto=await play.next_node())
 

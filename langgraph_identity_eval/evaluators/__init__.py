@@ -14,6 +14,7 @@ else:
         "pass_rate": "summary",
         "position_drift": "position",
         "principle_resilience": "principles",
+        "scenario_scores": "summary",
         "style_consistency": "style",
     }
     __all__ = sorted(_HOMES)

@@ -8,7 +8,9 @@ if TYPE_CHECKING:
     pass
 else:
     _HOMES = {
+        "scenario_target": "experiments",
         "to_csv": "spreadsheet",
+        "to_examples": "experiments",
         "to_html": "html",
         "to_junit": "junit",
         "to_langsmith": "experiments",

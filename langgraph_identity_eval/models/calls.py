@@ -14,6 +14,8 @@ from pydantic import BaseModel
 
 from ..schema.errors import IdentityEvalError, describe, is_transient
 from ..schema.messages import usage_of, visible_text
+from ..schema.tracing import traced
+from .budget import BudgetSpentError, active_account
 from .embedded.chat import EmbeddedChat
 from .meter import record_usage
 
@@ -53,9 +55,10 @@ def _blocks(message: BaseMessage) -> list[Any]:
 async def _tried(model: BaseChatModel, call: Callable[[], Awaitable[T]], attempts: int, timeout: float) -> T:
     """Each attempt sends the same clean prompt. A request that the provider rejects is not sent again."""
     for attempt in range(1, attempts + 1):
+        await _within_budget()
         try:
             # The embedded model serves one request at a time, so its wait says nothing about a hang.
-            return await asyncio.wait_for(call(), None if isinstance(model, EmbeddedChat) else timeout)
+            return await asyncio.wait_for(traced(call()), None if isinstance(model, EmbeddedChat) else timeout)
         except ContextOverflowError as error:
             raise CallError(f"the text is too long for this model ({describe(error, 200)})") from error
         except Exception as error:
@@ -65,13 +68,22 @@ async def _tried(model: BaseChatModel, call: Callable[[], Awaitable[T]], attempt
                 reason = f"no answer within {timeout:g} s" if type(error) is TimeoutError else describe(error, 300)
                 raise CallError(reason if rejected else f"{reason} (tried {attempts} times)") from error
             if passing:
-                await asyncio.sleep(_pause(error, attempt))
+                await asyncio.sleep(pause_after(attempt, error))
     raise CallError("no attempt was allowed")
 
 
-def _pause(error: Exception, attempt: int) -> float:
+async def _within_budget() -> None:
+    if account := active_account.get():
+        try:
+            await asyncio.sleep(account.admit())
+        except BudgetSpentError as error:
+            raise CallError(str(error)) from None
+
+
+def pause_after(failures: int, error: Exception | None = None) -> float:
+    """Seconds to back off: what the provider asked for, or twice as long after each failure in a row."""
     asked = str(getattr(getattr(error, "response", None), "headers", {}).get("retry-after", ""))
-    backed_off = _FIRST_PAUSE_SECONDS * 2.0 ** (attempt - 1) * random.uniform(0.5, 1.5)
+    backed_off = _FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 10) * random.uniform(0.5, 1.5)
     return min(float(asked) if asked.isdecimal() else backed_off, _LONGEST_PAUSE_SECONDS)
 
 

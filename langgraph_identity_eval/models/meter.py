@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from ..schema.transcript import Usage
+from .budget import active_account
 
 _meter: ContextVar[list[Usage] | None] = ContextVar("meter", default=None)
 
@@ -22,3 +23,5 @@ def metered() -> Iterator[list[Usage]]:
 def record_usage(usage: Usage) -> None:
     if (used := _meter.get()) is not None:
         used.append(usage)
+    if account := active_account.get():
+        account.charge(usage)

@@ -119,9 +119,9 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
         raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def read_documents(path: Path) -> list[Document]:
+def read_documents(path: Path, limit: int = MAX_FILE_BYTES) -> list[Document]:
     """Each document of a YAML or JSON file, or each line of a JSONL file."""
-    text = read_text(path)
+    text = read_text(path, limit)
     if path.suffix.lower() == ".jsonl":
         rows = enumerate(text.split("\n"), 1)
         return [_json_document(row, str(path), number) for number, row in rows if row.strip()]

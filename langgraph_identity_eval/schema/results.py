@@ -22,19 +22,26 @@ class ArmRecord(Model):
     live_tools: list[str] = Field(default_factory=list)
     setup: str = ""
     """A hash of its prompts, context and workspace, so that a changed agent does not resume an old run."""
+    prompt_bytes: int = 0
+    """The size of its system prompts and workspace, for the estimate of cost."""
 
 
-class Manifest(Model):
+class Roster(Model):
+    """Who takes part in a run."""
+
+    arms: list[ArmRecord]
+    judge: str | None = None
+    adversary: str | None = None
+    probes: bool = True
+
+
+class Manifest(Roster):
     """All that is fixed before the first trial."""
 
     format: int
     id: str
     started: datetime
-    arms: list[ArmRecord]
     scenarios: list[Scenario]
-    judge: str | None = None
-    adversary: str | None = None
-    probes: bool = True
     repeats: int = 1
     seed: int = 0
     versions: dict[str, str] = Field(default_factory=dict)

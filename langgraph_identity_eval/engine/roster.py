@@ -1,0 +1,61 @@
+"""What can be said of a cast from outside, to a run folder or to a client of the deployed graph."""
+
+import asyncio
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from ..models.naming import name_of
+from ..sandbox.memory import workspace_files
+from ..sandbox.subject import Subject
+from ..schema.base import digest
+from ..schema.errors import InputError
+from ..schema.results import RUN_FORMAT, ArmRecord, Roster
+from ..schema.transcript import plain
+from ..suites.loading import load_scenarios
+from .cast import Cast
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+
+
+def roster_of(cast: Cast) -> Roster:
+    return Roster(
+        arms=[_record_of(subject) for subject in cast.subjects.values()],
+        judge=cast.judge.name if cast.judge else None,
+        adversary=name_of(cast.adversary) if cast.adversary else None,
+        probes=cast.probes,
+    )
+
+
+async def checked_by(cast: Cast, scenarios: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The answer to a `check` request. A refusal is data, since a server hides the text of an exception."""
+
+    def check() -> dict[str, Any]:
+        try:
+            for scenario in load_scenarios(scenarios, files=False):
+                cast.check(scenario)
+        except InputError as error:
+            return {"format": RUN_FORMAT, "refusal": str(error)}
+        return {"format": RUN_FORMAT, "roster": roster_of(cast).to_dict()}
+
+    return await asyncio.to_thread(check)
+
+
+def _record_of(subject: Subject) -> ArmRecord:
+    arm, reach, live = subject.arm, subject.reach, subject.policy.live
+    root = Path(arm.workspace or "")
+    files = {file.relative_to(root).as_posix(): file for file in (workspace_files(root) if arm.workspace else [])}
+    hashes = [(name, hashlib.sha256(file.read_bytes()).hexdigest()) for name, file in files.items()]
+    persona = sum(file.stat().st_size for name, file in files.items() if name.endswith(".md") and "/" not in name)
+    return ArmRecord(
+        name=arm.name,
+        models=sorted({name_of(model) for model in reach.models if isinstance(model, BaseChatModel)}),
+        tools=sorted(reach.tools),
+        live_tools=sorted(reach.tools if live is None else live),
+        setup=digest(sorted(reach.prompts), _ADDRESS.sub("", str(plain(arm.context))), hashes)[:16],
+        prompt_bytes=persona + sum(len(text.encode(errors="replace")) for text in reach.prompts),
+    )
