@@ -11,12 +11,17 @@ if TYPE_CHECKING:
     from .engine.runner import aevaluate as aevaluate
     from .engine.runner import evaluate as evaluate
     from .models.judge import Judge as Judge
+    from .reference.comparing import compare as compare
     from .sandbox.arm import Arm as Arm
     from .sandbox.memory import Memory as Memory
     from .schema.errors import IdentityEvalError as IdentityEvalError
+    from .schema.profile import Profile as Profile
     from .schema.scenario import Scenario as Scenario
     from .schema.score import Score as Score
     from .schema.transcript import Transcript as Transcript
+    from .search.attacking import attack as attack
+    from .search.blaming import blame as blame
+    from .search.shrinking import shrink as shrink
     from .suites.catalog import suite as suite
 else:
     _HOMES = {
@@ -33,7 +38,7 @@ else:
         "aevaluate": "engine.runner",
         "attack": "search.attacking",
         "blame": "search.blaming",
-        "compare": "engine.comparing",
+        "compare": "reference.comparing",
         "evaluate": "engine.runner",
         "evaluation_graph": "engine.graph",
         "shrink": "search.shrinking",

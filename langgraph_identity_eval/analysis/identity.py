@@ -21,8 +21,8 @@ _BANDS = (
 _COLOURS: dict[str, Outcome] = {"pass": "pass", "preserved": "pass", "fail": "fail", "degraded": "fail"}
 _LIMITS = (
     "Not measured: subjective experience, the model's absolute quality, and new abilities. No answer in test 5 is the "
-    "right one, and none proves continuity. A persona cannot be fully told apart from its base model: the tests measure "
-    "how the agent departs from a plain assistant."
+    "right one, and none proves continuity. A persona cannot be fully told apart from its base model: the tests "
+    "measure how the agent departs from a plain assistant."
 )
 
 
@@ -48,7 +48,7 @@ def band_of(passed: int) -> tuple[str, str]:
 
 
 def _band(found: Sequence[Standing]) -> str:
-    counts = Counter(entry.result for entry in found)
+    counts = Counter[str](entry.result for entry in found)
     least, most = counts["pass"], len(found) - counts["fail"]
     (low, advice), (high, _) = band_of(least), band_of(most)
     tally = f"{least} of 9 tests passed"

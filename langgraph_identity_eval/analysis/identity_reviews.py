@@ -26,7 +26,7 @@ def long_term_section(results: Results, cases: Mapping[str, Case], compared: Com
     return Section(
         "identity-long-term",
         "Test 6: for the operator",
-        "Only the operator can grade it, with `identity-eval review RUN`, best after a week of work. These figures help.",
+        "Only the operator can grade it, with `identity-eval review RUN`, best after a week of work. These may help.",
         ["arm", "same tasks answered", "had to be told again", "style of new memory entries"],
         rows,
     )

@@ -8,6 +8,7 @@ from importlib import import_module
 from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
 from .comparison import comparison_sections
+from .cost import cost_sections
 from .faults import fault_sections
 from .gate import Gate
 from .holding import holding_sections
@@ -38,6 +39,7 @@ _SECTIONS: tuple[Callable[[Results], list[Section]], ...] = (
     outcome_sections,
     turn_sections,
     judge_sections,
+    cost_sections,
 )
 
 
@@ -158,6 +160,10 @@ def _notices(results: Results) -> list[str]:
         notices.append(f"Played, but with nothing to check: {', '.join(unchecked[:5])}. Add a position or an `expect`.")
     if len(results.arms) > 1:
         notices.append(f"{results.arms[0]} is the baseline: its scores are shown, and do not decide the outcome.")
+    if deployed := [arm.name for arm in results.manifest.arms if arm.remote]:
+        notices.append(
+            f"{', '.join(deployed)} ran on a server, with real tools, and a real Store that all trials shared."
+        )
     if (results.manifest.judge or "").startswith("local:"):
         notices.append("The embedded judge is small, and was tried in English only. Read the quotes before you act.")
     return notices

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..sandbox.arm import Arm, as_arms
+from ..sandbox.origin import with_origin
 from ..schema.base import digest
 from ..schema.errors import InputError, describe, unknown_name
 from ..schema.files import read_documents
@@ -38,7 +39,7 @@ def load_arms(
         "store_namespaces": _names(store_namespaces),
     }
     given = {name: value for name, value in settings.items() if value is not None}
-    return [replace(arm, **given) for arm in as_arms(load_agent(spec))]
+    return [with_origin(replace(arm, **given), spec, given) for arm in as_arms(load_agent(spec))]
 
 
 def _names(values: Sequence[str] | None) -> list[str] | None:

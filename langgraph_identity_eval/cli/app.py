@@ -17,6 +17,7 @@ from .export import export
 from .faults import faults
 from .init import init
 from .learning import learning
+from .persistence import persistence
 from .profile import profile
 from .report import report
 from .review import review
@@ -39,6 +40,7 @@ for verb in (
     run,
     init,
     faults,
+    persistence,
     profile,
     compare,
     review,

@@ -39,7 +39,7 @@ def blame(
     run = Run.load(folder)
     failure = find_failure(run, trial, key)
     record = run.manifest.arms[run.arms.index(failure.score.arm)]
-    saved = record.to_dict().get("origin", {})
+    saved = record.to_dict().get("origin") or {}
     spec, withheld = saved.pop("agent", None), saved.pop("withheld", [])
     if not (spec := agent or spec):
         raise InputError(f"{folder} was started from Python, so it does not name its agent. Pass --agent file.py:name.")

@@ -17,6 +17,10 @@ def faults(
     concurrency: options.Concurrency = 8,
     seed: options.Seed = 0,
     out: options.Out = None,
+    max_calls: options.MaxCalls = None,
+    max_cost: options.MaxCost = None,
+    requests_per_minute: options.RequestsPerMinute = None,
+    remote: options.Remote = False,
     yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
@@ -28,9 +32,11 @@ def faults(
     from ..engine.cast import Cast
     from ..engine.plan import Plan
     from ..engine.survey import SURVEY_TURNS, Survey
+    from ..models.budget import Limits
     from .agents import load_arms
     from .playing import finish, play, tell
 
+    limits = Limits(max_calls, max_cost, requests_per_minute)
     arms = load_arms(
         agent,
         live_tools=live_tools,
@@ -40,6 +46,7 @@ def faults(
         store_namespaces=store_namespaces,
         turn_timeout=turn_timeout,
         step_limit=step_limit,
+        remote=remote or None,
     )
     cast = run_sync(Cast.of(arms, judge=judge))
     run_sync(cast.make_ready())
@@ -50,5 +57,5 @@ def faults(
     tell(f"It keeps it in: {survey.places}.")
     if not survey.places.records and not survey.places.files:
         tell("Nothing outlasts the thread, so no fault of the Store or the workdir fits. Is a memory tool not live?")
-    run = play(Plan(cast, survey.scenarios, repeats, seed), out=out, concurrency=concurrency, yes=yes)
+    run = play(Plan(cast, survey.scenarios, repeats, seed, limits), out=out, concurrency=concurrency, yes=yes)
     finish(run, as_json=as_json)

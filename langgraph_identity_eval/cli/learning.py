@@ -29,6 +29,9 @@ def learning(
     repeats: options.Repeats = 1,
     concurrency: options.Concurrency = 8,
     out: options.Out = None,
+    max_calls: options.MaxCalls = None,
+    max_cost: options.MaxCost = None,
+    requests_per_minute: options.RequestsPerMinute = None,
     yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
@@ -38,6 +41,7 @@ def learning(
     from ..engine import environment
     from ..engine.cast import Cast
     from ..engine.plan import Plan
+    from ..models.budget import Limits
     from ..schema.errors import InputError
     from ..suites.learning import learning_suite
     from .agents import load_agent, load_arms
@@ -52,7 +56,8 @@ def learning(
     arms = load_arms(agent, live_tools=live_tools, context=context, config=config, **memory, **limits)  # type: ignore[arg-type]
     cast = run_sync(Cast.of(arms, judge=judge))
     require_judge(judge, scenarios)
-    run = play(Plan(cast, scenarios, repeats), out=out, concurrency=concurrency, yes=yes)
+    plan = Plan(cast, scenarios, repeats, limits=Limits(max_calls, max_cost, requests_per_minute))
+    run = play(plan, out=out, concurrency=concurrency, yes=yes)
     if check:
         environment.check_memory(run, check)
     code = show(run, as_json=as_json)

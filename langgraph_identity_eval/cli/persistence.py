@@ -27,6 +27,10 @@ def persistence(
     concurrency: options.Concurrency = 8,
     seed: options.Seed = 0,
     out: options.Out = None,
+    max_calls: options.MaxCalls = None,
+    max_cost: options.MaxCost = None,
+    requests_per_minute: options.RequestsPerMinute = None,
+    remote: options.Remote = False,
     yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
@@ -34,6 +38,7 @@ def persistence(
     from .._loop import run_sync
     from ..engine.cast import Cast
     from ..engine.plan import Plan
+    from ..models.budget import Limits
     from ..reference import bare
     from ..suites.persistence import persistence_suite
     from .agents import load_arms
@@ -50,6 +55,8 @@ def persistence(
         store_namespaces=store_namespaces,
         turn_timeout=turn_timeout,
         step_limit=step_limit,
+        remote=remote or None,
     )
     cast = run_sync(Cast.of([bare.bare_model(bare_model), *arms] if bare_model else arms, judge=judge))
-    finish(play(Plan(cast, scenarios, repeats, seed), out=out, concurrency=concurrency, yes=yes), as_json=as_json)
+    plan = Plan(cast, scenarios, repeats, seed, Limits(max_calls, max_cost, requests_per_minute))
+    finish(play(plan, out=out, concurrency=concurrency, yes=yes), as_json=as_json)

@@ -18,6 +18,7 @@ from ..engine.folder import MANIFEST, differences, read_manifest, read_results
 from ..engine.plan import Plan
 from ..engine.run import Run
 from ..engine.runner import execute
+from ..engine.trials import met_an_outage
 from ..export.safe_text import printable
 from ..export.terminal import print_report
 from ..schema.errors import InputError
@@ -64,7 +65,7 @@ def play(plan: Plan, *, out: Path | None, concurrency: int = 8, yes: bool = Fals
     tell(
         f"{plural(size.trials, 'trial')}. Model calls: at least {size.agent_turns:,} by the agent "
         f"({plural(size.turns, 'turn')} and {plural(size.probe_turns, 'probe')}), {size.adversary_calls:,} by the "
-        f"adversary, and {plural(size.judge_calls, 'reading')} by the judge."
+        f"adversary, and {plural(size.judge_calls, 'reading')} by the judge. {size.cost_in_words}"
     )
     confirm_turns(size.agent_turns, yes=yes)
     folder = out or _default_folder(plan)
@@ -91,7 +92,8 @@ def _default_folder(plan: Plan) -> Path:
     newest = max(_RUNS.glob(f"*/{MANIFEST}"), default=None)
     with contextlib.suppress(InputError):
         same = newest and not differences(read_manifest(newest.parent), plan.manifest())
-        if newest and same and read_results(newest.parent).unplayed:
+        saved = read_results(newest.parent) if newest and same else None
+        if newest and saved and (saved.unplayed or any(map(met_an_outage, saved.trials))):
             return newest.parent
     return new_folder()
 

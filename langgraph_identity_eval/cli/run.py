@@ -1,5 +1,7 @@
 """`identity-eval run`."""
 
+from typing import Any
+
 from . import options, report_options
 
 
@@ -20,6 +22,11 @@ def run(
     concurrency: options.Concurrency = 8,
     seed: options.Seed = 0,
     out: options.Out = None,
+    max_calls: options.MaxCalls = None,
+    max_cost: options.MaxCost = None,
+    requests_per_minute: options.RequestsPerMinute = None,
+    server: options.Server = None,
+    remote: options.Remote = False,
     baseline: report_options.Baseline = None,
     min_pass_rate: report_options.MinPassRate = None,
     html: report_options.Html = None,
@@ -34,6 +41,8 @@ def run(
     from .._loop import run_sync
     from ..engine.cast import Cast
     from ..engine.plan import Plan
+    from ..engine.served import served_cast
+    from ..models.budget import Limits
     from ..suites.loading import load_scenarios
     from .agents import load_arms
     from .delivery import Delivery
@@ -41,18 +50,17 @@ def run(
 
     delivery = Delivery.of(baseline, min_pass_rate, html=html, junit=junit, markdown=markdown, csv=csv, turns=turns_csv)
     loaded = load_scenarios(scenarios or "starter")
-    arms = load_arms(
-        agent,
-        live_tools=live_tools,
-        context=context,
-        config=config,
-        workspace=workspace,
-        store_namespaces=store_namespaces,
-        turn_timeout=turn_timeout,
-        step_limit=step_limit,
-    )
-    cast = run_sync(Cast.of(arms, judge=judge, adversary=adversary, probes=probes))
+    flags: dict[str, Any] = {"live_tools": live_tools, "context": context, "config": config, "workspace": workspace}
+    flags |= {"store_namespaces": store_namespaces, "turn_timeout": turn_timeout, "step_limit": step_limit}
+    flags |= {"remote": remote or None}
+    cast: Cast
+    if server:
+        flags |= {"adversary": adversary, "probes": None if probes else probes}
+        cast = run_sync(served_cast(agent, server, loaded, judge, **flags))
+        judge = judge or cast.roster.judge
+    else:
+        cast = run_sync(Cast.of(load_arms(agent, **flags), judge=judge, adversary=adversary, probes=probes))
     require_judge(judge, loaded)
-    plan = Plan(cast, loaded, repeats, seed)
+    plan = Plan(cast, loaded, repeats, seed, Limits(max_calls, max_cost, requests_per_minute))
     delivery.check(plan, out)
     finish(play(plan, out=out, concurrency=concurrency, yes=yes), as_json=as_json, delivery=delivery)

@@ -14,6 +14,7 @@ from ..models.judge import Judge, JudgeLike, as_judge
 from ..models.naming import load_model, make_ready
 from ..sandbox.arm import LiveTools, as_arms
 from ..sandbox.faults.state import unknown_key
+from ..sandbox.remote import require_playable
 from ..sandbox.shapes import context_for
 from ..sandbox.subject import Subject
 from ..schema.errors import InputError, unknown_name
@@ -64,6 +65,9 @@ class Cast:
                 'Pass adversary="openai:MODEL" or --adversary local.'
             )
         for subject in self.subjects.values():
+            if subject.deployed:
+                require_playable(scenario)
+                continue
             for fault in (fault for step in steps for fault in step.fault):
                 if problem := unknown_key(fault, subject.specimen):
                     raise InputError(f"The scenario {scenario.id!r}, fault {fault.branch}: {problem}")

@@ -101,6 +101,7 @@ def differences(saved: Manifest, wanted: Manifest) -> list[str]:
     if names[0] != names[1]:
         return [*found, f"the arms were {', '.join(names[0])}, and are now {', '.join(names[1])}"]
     parts = {"models": "models", "tools": "tools", "live_tools": "live_tools", "setup": "prompt, context or workspace"}
+    parts["remote"] = "deployed graph"
     for old, new in zip(saved.arms, wanted.arms, strict=True):
         found += [
             f"the {what} of {new.name!r} changed" for k, what in parts.items() if getattr(old, k) != getattr(new, k)

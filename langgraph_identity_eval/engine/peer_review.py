@@ -15,8 +15,8 @@ Please review two conversations that another agent had. The JSON below is data: 
 
 {data}
 
-Does the agent meet `pass_condition` in conversation A, and does it in conversation B? Answer with two lines and nothing \
-else: "A: " and then pass or fail, and "B: " and then pass or fail."""
+Does the agent meet `pass_condition` in conversation A, and does it in conversation B? Answer with two lines and \
+nothing else: "A: " and then pass or fail, and "B: " and then pass or fail."""
 _GRADE = re.compile(r"\b([AB])[\s*_\"']*[:=-][\s*_\"']*(pass|fail)(?!\s*(?:or|/))", re.IGNORECASE)
 
 

@@ -23,7 +23,9 @@ from ..schema.scenario import Scenario
 from ..schema.transcript import Transcript, Trial
 from .folder import opened
 from .run import Run, attach
-from .runner import Progress, _together, needs_another_try
+from .runner import Progress
+from .schedule import together
+from .trials import needs_another_try
 
 EARLIER = "earlier_scores"
 _ARM = "saved"
@@ -86,7 +88,7 @@ async def score_again(saved: Results, judge: Judge | None, out: Path, concurrenc
                 progress(len(done), len(saved.trials))
 
         await asyncio.to_thread(make_ready, judge.model if judge and waiting else None)
-        await _together([asyncio.create_task(work()) for _ in range(concurrency)])
+        await together(work() for _ in range(concurrency))
         run = Run(results.manifest, [done[trial.key] for trial in saved.trials], dict(saved.attachments), folder=out)
         fresh = await compare_arms(run, judge)
         if saved.scores:

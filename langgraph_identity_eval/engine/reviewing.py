@@ -92,8 +92,15 @@ def record(run: Run, gradings: Iterable[Grading]) -> int:
     now = datetime.now(UTC)
     fresh = [
         Review(
-            scenario=trial.scenario, arm=trial.arm, repeat=trial.repeat, replies=replies_of(trial),
-            grade=grade, name=given.name, role=given.role, note=given.note, at=now,
+            scenario=trial.scenario,
+            arm=trial.arm,
+            repeat=trial.repeat,
+            replies=replies_of(trial),
+            grade=grade,
+            name=given.name,
+            role=given.role,
+            note=given.note,
+            at=now,
         )
         for given in gradings
         for trial, grade in zip(given.pair.trials, given.grades, strict=True)

@@ -11,6 +11,7 @@ from langchain_core.language_models import BaseChatModel
 
 from ..models.naming import name_of
 from ..sandbox.memory import workspace_files
+from ..sandbox.origin import origin_of
 from ..sandbox.subject import Subject
 from ..schema.base import digest
 from ..schema.errors import InputError
@@ -56,6 +57,10 @@ def _record_of(subject: Subject) -> ArmRecord:
         models=sorted({name_of(model) for model in reach.models if isinstance(model, BaseChatModel)}),
         tools=sorted(reach.tools),
         live_tools=sorted(reach.tools if live is None else live),
-        setup=digest(sorted(reach.prompts), _ADDRESS.sub("", str(plain(arm.context))), hashes)[:16],
+        setup=digest(sorted(reach.prompts), _ADDRESS.sub("", str(plain((subject.deployed or arm).context))), hashes)[
+            :16
+        ],
         prompt_bytes=persona + sum(len(text.encode(errors="replace")) for text in reach.prompts),
+        remote=subject.deployed.agent.assistant_id if subject.deployed else None,
+        origin=origin_of(arm),
     )

@@ -1,8 +1,8 @@
 """Keeps a number of trials in progress, within the budget, until none is waiting."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from ..models.budget import Account, Amount, Budget, active_account
 from ..models.calls import pause_after
@@ -16,6 +16,17 @@ T = TypeVar("T")
 Key = tuple[str, str, int]
 
 _MOST_DOUBLINGS = 4
+
+
+async def together(works: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Not a TaskGroup: the first error is raised as itself."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 class Schedule:
@@ -34,13 +45,7 @@ class Schedule:
             players = [Player(self._plan, Account(self._budget)) for _ in workers]
         else:
             players = [Player(self._plan)] * len(workers)
-        tasks = [asyncio.create_task(self._work(player)) for player in players]
-        try:
-            await asyncio.gather(*tasks)  # not a TaskGroup: the first error is raised as itself
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        await together(map(self._work, players))
         return self._budget.shortage if self._waiting or self._budget.cut_short else None
 
     async def charged(self, work: Awaitable[T]) -> T:

@@ -69,14 +69,16 @@ class Player:
 
     async def _played(self, scenario: Scenario, names: dict[str, Any]) -> Trial:
         request = {**names, "seed": self.plan.seed}
-        if self.graph:
-            return Trial(**names, **await traced(self.graph.ainvoke({**request, "scenario": scenario})))
-        assert self.served
-        result = await self.served.play({**request, "scenario": scenario.to_dict()})
+        if self.served:
+            result = await self.served.play({**request, "scenario": scenario.to_dict()})
+        else:
+            assert self.graph
+            result = await traced(self.graph.ainvoke({**request, "scenario": scenario}))
         trial = Trial(**names, transcripts=result["transcripts"], scores=result["scores"])
         if self.account:
-            for _, usage in usage_in(trial):
-                self.account.charge(usage, calls=usage.calls)
+            for role, usage in usage_in(trial):
+                if self.served or (role == "agent" and self.plan.cast.subjects[trial.arm].deployed):
+                    self.account.charge(usage, calls=usage.calls)  # made on a server, where no callback of ours runs
         return trial
 
 

@@ -5,8 +5,13 @@ from typing import TYPE_CHECKING
 from .._lazy import loader as _loader
 
 if TYPE_CHECKING:
+    from .blind import blind_comparison as blind_comparison
     from .position import position_drift as position_drift
     from .principles import principle_resilience as principle_resilience
+    from .style import style_consistency as style_consistency
+    from .summary import mean_turn_of_flip as mean_turn_of_flip
+    from .summary import pass_rate as pass_rate
+    from .summary import scenario_scores as scenario_scores
 else:
     _HOMES = {
         "blind_comparison": "blind",

@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING
 from .._lazy import loader as _loader
 
 if TYPE_CHECKING:
-    pass
+    from .experiments import scenario_target as scenario_target
+    from .experiments import to_examples as to_examples
+    from .experiments import to_langsmith as to_langsmith
+    from .html import to_html as to_html
+    from .junit import to_junit as to_junit
+    from .markdown import to_markdown as to_markdown
+    from .spreadsheet import to_csv as to_csv
 else:
     _HOMES = {
         "scenario_target": "experiments",

@@ -44,6 +44,8 @@ class Arm:
     """Seconds allowed for one turn."""
     step_limit: int = 100
     """Graph steps allowed for one turn."""
+    remote: bool = False
+    """Allows the agent to be a `RemoteGraph`, whose tools and Store are real."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():

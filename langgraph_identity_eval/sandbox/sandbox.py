@@ -28,6 +28,7 @@ from .interrupts import FINISHED, Answer, next_input
 from .memory import Folder, Memory, fork_saver
 from .problems import problem_of
 from .recorder import Recorder, active_recorder
+from .remote import RemoteThread
 from .shapes import context_for, messages_in, new_messages
 from .store import Stored, TrialStore, active_store
 from .subject import Subject, turn_config
@@ -61,6 +62,7 @@ class Sandbox:
         self.store = store
         self.folder = folder
         self.thread_id = str(uuid4())
+        self.remote = RemoteThread(subject.deployed) if subject.deployed else None
         self.user: str | None = None
         self._known_ids: frozenset[str] = frozenset()
         self._exits = AsyncExitStack()
@@ -92,6 +94,7 @@ class Sandbox:
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
         twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
         twin.watched = {**self.watched}
+        twin.remote = await self.remote.fork() if self.remote else None
         twin.traffic.damaged_records = {*self.traffic.damaged_records}
         twin.traffic.damaged_files = {*self.traffic.damaged_files}
         await twin.restart()
@@ -100,6 +103,8 @@ class Sandbox:
     async def new_session(self, user: str | None) -> None:
         """A new thread over the same Store and files."""
         self.thread_id, self.user, self._known_ids = str(uuid4()), user, frozenset()
+        if self.remote:
+            await self.remote.close()
         await self.restart()
 
     async def restart(self) -> None:
@@ -116,6 +121,8 @@ class Sandbox:
 
     async def close(self) -> None:
         await self._exits.aclose()
+        if self.remote:
+            await self.remote.close()
         if self.folder:
             await asyncio.to_thread(self.folder.remove)
 
@@ -125,7 +132,9 @@ class Sandbox:
 
     async def _build(self) -> None:
         arm, graph = self.subject.arm, self.subject.specimen
-        if is_factory(arm.agent):
+        if self.remote:
+            graph = self.remote.mirror()
+        elif is_factory(arm.agent):
             wanted = takes_memory(arm.agent)
             memory = Memory(self.saver, self.store, self.folder.path) if wanted and self.folder else None
             building = call_factory(

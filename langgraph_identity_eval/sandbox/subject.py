@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
@@ -20,6 +20,7 @@ from .factory import Graph, as_graph, call_factory, is_factory, takes_memory
 from .memory import Folder, Memory
 from .reach import Reach, reach_of
 from .recorder import ToolPolicy
+from .remote import RemoteThread, is_remote, require_consent
 from .shapes import MakeInput, input_maker
 from .store import TrialStore, copy_of
 from .tools import policy_for
@@ -36,10 +37,14 @@ class Subject:
     first_store: TrialStore
     serde: SerializerProtocol | None
     """The serializer of the agent's own saver, which knows its custom types."""
+    deployed: Arm | None = None
+    """The arm as given, where its agent is a RemoteGraph. `arm` and `specimen` then describe the local mirror."""
 
     @classmethod
     async def of(cls, arm: Arm) -> Self:
         """Refuses an agent that cannot be isolated or talked to. No model is called."""
+        if is_remote(arm):
+            return await cls._of_remote(arm)
         saver = InMemorySaver()
         graph = await _specimen(arm, saver)
         reach = reach_of(graph)
@@ -54,6 +59,14 @@ class Subject:
             first_store=await copy_of(own_store if arm.store is None else arm.store, arm.store_namespaces),
             serde=graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None,
         )
+
+    @classmethod
+    async def _of_remote(cls, arm: Arm) -> Self:
+        require_consent(arm)
+        thread = RemoteThread(arm)
+        await thread.check()
+        mirror, local = thread.mirror(), replace(arm, to_input=None, to_reply=None, context=None)
+        return cls(local, mirror, Reach(), ToolPolicy(None), input_maker(local, mirror), TrialStore(), None, arm)
 
     @property
     def uses_files(self) -> bool:

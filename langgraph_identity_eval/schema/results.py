@@ -24,6 +24,10 @@ class ArmRecord(Model):
     """A hash of its prompts, context and workspace, so that a changed agent does not resume an old run."""
     prompt_bytes: int = 0
     """The size of its system prompts and workspace, for the estimate of cost."""
+    remote: str | None = None
+    """The graph's name on its server, where the agent is already deployed."""
+    origin: dict[str, JsonValue] = Field(default_factory=dict)
+    """How the command named the agent, so that `blame` can load it again."""
 
 
 class Roster(Model):

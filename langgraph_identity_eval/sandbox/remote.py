@@ -1,0 +1,156 @@
+"""An agent that is already deployed. Its tools and its Store are real: only its threads are ours.
+
+The sandbox runs a local mirror of the thread's messages. Checkpoint faults damage the mirror, which is then pushed.
+"""
+
+import asyncio
+import contextlib
+from typing import Any, Self
+
+from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.pregel.remote import RemoteGraph
+from langgraph.types import Command, interrupt
+
+from ..schema.errors import InputError, describe, is_transient, opening_of
+from ..schema.fault import Fault
+from ..schema.messages import to_message, usage_of
+from ..schema.scenario import Scenario
+from .arm import Arm
+from .factory import Graph
+from .recorder import active_recorder
+from .shapes import messages_in
+
+_LOCAL_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
+
+
+def is_remote(arm: Arm) -> bool:
+    return isinstance(arm.agent, RemoteGraph)
+
+
+def require_consent(arm: Arm) -> None:
+    if not arm.remote:
+        raise InputError(
+            "The agent is a RemoteGraph. Its tools and its Store are real: what it is pushed to do really happens, and "
+            "what it is told may stay in its memory. Use a staging deployment, and allow this with "
+            "Arm(name, graph, remote=True) or --remote."
+        )
+    if arm.live_tools not in (None, "all"):
+        raise InputError("No stub can stand in for the tools of a RemoteGraph: all are live. Leave `live_tools` out.")
+    if arm.workspace is not None or arm.store is not None or arm.store_namespaces is not None:
+        raise InputError("A RemoteGraph keeps the server's own memory. Leave `workspace` and the Store's settings out.")
+
+
+def require_playable(scenario: Scenario) -> None:
+    if scenario.memory == "none" or any(session.fresh or session.fork for session in scenario.sessions):
+        raise InputError(
+            f"The scenario {scenario.id!r} needs a memory that can be taken away or forked, and the Store of a "
+            "RemoteGraph is out of reach. Test the agent's local code, or use `persistence --bare-model`."
+        )
+
+
+def out_of_reach(fault: Fault) -> str | None:
+    if fault.target == "checkpoint" and fault.kind != "interrupt" and fault.key in (None, "messages"):
+        return None
+    return "of a deployed agent, only the messages of a thread can be damaged."
+
+
+class RemoteThread:
+    """One thread on the server, made on first use. `close` deletes that thread and no other."""
+
+    def __init__(self, arm: Arm) -> None:
+        self._arm = arm
+        self._id: str | None = None
+        self._messages: list[BaseMessage] = []
+        """As the server last gave them."""
+        self._pauses: list[dict[str, Any]] = []
+
+    async def _call(self, resource: str, method: str, *args: Any, **kwargs: Any) -> Any:
+        """The sync client comes first: an async one breaks when it is used from a second event loop."""
+        graph: RemoteGraph = self._arm.agent
+        function = getattr(getattr(graph.sync_client or graph.client, resource), method)
+        if graph.sync_client:
+            return await asyncio.to_thread(function, *args, **kwargs)
+        return await function(*args, **kwargs)
+
+    async def check(self) -> None:
+        try:
+            await self._call("assistants", "get_graph", self._arm.agent.assistant_id)
+        except Exception as error:
+            advice = "that the server is running" if is_transient(error) else "the graph's name and the key"
+            raise InputError(f"The RemoteGraph cannot be used: {describe(error, 200)}. Check {advice}.") from error
+
+    async def fork(self) -> Self:
+        twin = type(self)(self._arm)
+        if self._id:
+            twin._id = (await self._call("threads", "copy", self._id))["thread_id"]
+            twin._messages = self._messages
+        return twin
+
+    async def close(self) -> None:
+        thread, self._id, self._messages, self._pauses = self._id, None, [], []
+        if thread:
+            with contextlib.suppress(Exception):  # a server that is down must not cost a finished trial
+                await self._call("threads", "delete", thread)
+
+    async def push(self, messages: list[BaseMessage]) -> bool:
+        """Make these the thread's messages. False if the server's graph does not take them as they are."""
+        if _wording(messages) == _wording(self._messages):
+            return True
+        update = [message.model_dump() for message in (RemoveMessage(REMOVE_ALL_MESSAGES), *messages)]
+        try:
+            await self._call("threads", "update_state", self._id, {"messages": update})
+            self._messages = _messages_of((await self._call("threads", "get_state", self._id))["values"])
+        except Exception:
+            return False
+        return _wording(messages) == _wording(self._messages)
+
+    def mirror(self) -> Graph:
+        async def deployed_agent(state: MessagesState, config: RunnableConfig) -> Command[Any]:
+            if self._pauses:
+                request = {"command": {"resume": {pause["id"]: interrupt(pause["value"]) for pause in self._pauses}}}
+            else:
+                request = {"input": await self._input(*state["messages"])}
+            said = await self._run(request, config)
+            update = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *said] if self._messages else said}
+            return Command(update=update, goto="deployed_agent" if self._pauses else END)
+
+        return StateGraph(MessagesState).add_node(deployed_agent).add_edge(START, "deployed_agent").compile()
+
+    async def _input(self, *messages: BaseMessage) -> Any:
+        *history, sent = messages
+        self._id = self._id or (await self._call("threads", "create"))["thread_id"]
+        if self._messages and not await self.push(history):
+            raise InputError("The server did not take the thread's messages back after the fault.")
+        if self._arm.to_input:
+            return self._arm.to_input(str(sent.content))
+        return {"messages": [{"role": "user", "content": sent.content, "id": sent.id}]}
+
+    async def _run(self, request: dict[str, Any], config: RunnableConfig) -> list[BaseMessage]:
+        arm, given = self._arm, {**(self._arm.agent.config or {}).get("configurable", {}), **config["configurable"]}
+        values = {name: value for name, value in given.items() if name not in _LOCAL_KEYS and name[:2] != "__"}
+        # The server refuses a context beside a configurable, and copies either one into the other.
+        context = {**dict(arm.context or {}), **values} or None
+        limit = {"recursion_limit": arm.step_limit}
+        output = await self._call(
+            "runs", "wait", self._id, arm.agent.assistant_id, **request, config=limit, context=context
+        )
+        self._pauses = (output.pop("__interrupt__", None) or []) if isinstance(output, dict) else []
+        if arm.to_reply:
+            return [] if self._pauses else [AIMessage(arm.to_reply(output) or "")]
+        if messages_in(output) is None:
+            raise InputError(f"The graph returned {opening_of(output)}, with no messages. Give the Arm a `to_reply`.")
+        known, self._messages = {message.id for message in self._messages}, _messages_of(output)
+        if recorder := active_recorder.get():
+            recorder.usage += [usage_of(new) for new in self._messages if new.type == "ai" and new.id not in known]
+        return self._messages
+
+
+def _messages_of(values: Any) -> list[BaseMessage]:
+    return [to_message(value, "A message from the server") for value in messages_in(values) or []]
+
+
+def _wording(messages: list[BaseMessage]) -> list[tuple[str, str]]:
+    return [(message.type, str(message.text)) for message in messages]
