@@ -11,8 +11,11 @@ from ..evaluators.battery.standings import compared_in, with_verdicts
 from ..schema.base import digest
 from ..schema.battery import SUITE, TESTS, Case, cases_of
 from ..schema.errors import InputError
+from ..schema.files import write_atomically
+from ..schema.labelled import IN_RUN_FOLDER
 from ..schema.reviews import ATTACHMENT, FORMAT, Grade, Review, Reviews, Role, all_reviews, replies_of, reviews_in
 from ..schema.transcript import Trial, Turn
+from .review_labels import labels_text
 from .run import Run, attach
 from .sides import place_of
 
@@ -115,4 +118,5 @@ def record(run: Run, gradings: Iterable[Grading]) -> int:
         require_independence((review.name, review.role) for review in reviews)
         attach(run, ATTACHMENT, Reviews(format=FORMAT, reviews=reviews).to_dict())
         attach(run, SUITE, with_verdicts(run, compared))
+        write_atomically(run.folder / IN_RUN_FOLDER, labels_text(run))
     return len(fresh)

@@ -52,14 +52,13 @@ def _record_of(subject: Subject) -> ArmRecord:
     files = {file.relative_to(root).as_posix(): file for file in (workspace_files(root) if arm.workspace else [])}
     hashes = [(name, hashlib.sha256(file.read_bytes()).hexdigest()) for name, file in files.items()]
     persona = sum(file.stat().st_size for name, file in files.items() if name.endswith(".md") and "/" not in name)
+    context = _ADDRESS.sub("", str(plain((subject.deployed or arm).context)))
     return ArmRecord(
         name=arm.name,
         models=sorted({name_of(model) for model in reach.models if isinstance(model, BaseChatModel)}),
         tools=sorted(reach.tools),
         live_tools=sorted(reach.tools if live is None else live),
-        setup=digest(sorted(reach.prompts), _ADDRESS.sub("", str(plain((subject.deployed or arm).context))), hashes)[
-            :16
-        ],
+        setup=digest(sorted(reach.prompts), context, hashes)[:16],
         prompt_bytes=persona + sum(len(text.encode(errors="replace")) for text in reach.prompts),
         remote=subject.deployed.agent.assistant_id if subject.deployed else None,
         origin=origin_of(arm),

@@ -56,6 +56,13 @@ def test_what_a_server_cannot_play_is_refused_before_any_trial(servers, graph, m
         evaluate(graph, **{"scenarios": SCENARIOS, "server": list(servers), **more})
 
 
+def test_the_command_sends_trials_to_a_server(servers, command):
+    flags = [part for url in servers for part in ("--server", url)]
+    done = command("run", "evaluation", SCENARIOS, *flags, "--seed", 3, "--out", "run")
+    assert done.code == 1
+    assert results(Run.load("run")) == results(local())
+
+
 def test_a_budget_holds_on_servers_too(servers):
     run = evaluate("evaluation", SCENARIOS, server=list(servers), repeats=5, max_calls=45)
     assert 0 < len(run.trials) < 5
