@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 import httpx
 from langgraph_sdk import get_client
+from langgraph_sdk.client import LangGraphClient
 
 from ..models.calls import pause_after
 from ..models.judge import JudgeLike, as_judge
@@ -26,7 +28,9 @@ class _Server:
         if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
             raise InputError(f"The server {redact(url)!r} is not a URL. Write it as http://HOST:PORT.")
         self.name, self.graph = redact(url), graph
-        self.client = get_client(url=url)
+        # Without the SDK's own retries, which would keep a trial at a dead server while another is free.
+        usual = get_client(url=url).http.client
+        self.client = LangGraphClient(httpx.AsyncClient(base_url=url, headers=usual.headers, timeout=usual.timeout))
         self.busy = self.failures = 0
         self.rests_until = 0.0
 
@@ -69,9 +73,11 @@ class ServedCast(Cast):
 
     async def play(self, request: dict[str, Any]) -> Any:
         """One trial's result, from the least busy server that answers."""
+        tried = Counter[_Server]()
         for _ in range(_TRIES_FOR_EACH_SERVER * len(self.servers)):
             now = time.monotonic()
-            server = min(self.servers, key=lambda one: (max(one.rests_until, now), one.busy))
+            server = min(self.servers, key=lambda one: (max(one.rests_until, now), tried[one], one.busy))
+            tried[server] += 1
             server.busy += 1
             try:
                 await asyncio.sleep(max(0, server.rests_until - now))

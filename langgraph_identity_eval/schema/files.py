@@ -139,16 +139,21 @@ def _json_document(text: str, source: str, line: int | None) -> Document:
         raise InputError(f"{source}:{line or 1}: this JSON is nested too deeply or holds a huge number.") from None
 
 
+class _Yaml(YAML):
+    def official_plug_ins(self) -> list[str]:
+        return []  # looking for them scans a folder, which an Agent Server forbids on its event loop
+
+
 def parse_yaml(text: str, source: str) -> list[Document]:
     """Scalars stay text, so `no`, `007` and `1.10` mean what was typed; each model converts what it needs."""
     try:
         depth = 0
-        for count, event in enumerate(YAML(typ="safe", pure=True).parse(text)):
+        for count, event in enumerate(_Yaml(typ="safe", pure=True).parse(text)):
             depth += isinstance(event, events.CollectionStartEvent) - isinstance(event, events.CollectionEndEvent)
             if depth > MAX_DEPTH or count > 2 * MAX_VALUES:
                 raise _too_big(source, event.start_mark.line + 1, deep=depth > MAX_DEPTH)
         reader = _Reader(source)
-        documents = [reader.document(node) for node in YAML(typ="safe", pure=True).compose_all(text)]
+        documents = [reader.document(node) for node in _Yaml(typ="safe", pure=True).compose_all(text)]
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line + 1
         raise InputError(
@@ -177,7 +182,7 @@ class _Reader:
         self.source = source
         self.values = self.characters = 0
         self.lines: dict[Location, int] = {}
-        self.typed = YAML(typ="safe", pure=True).constructor
+        self.typed = _Yaml(typ="safe", pure=True).constructor
 
     def document(self, node: Node) -> Document:
         self.lines = {}
@@ -222,7 +227,7 @@ class _Reader:
 
 
 def to_yaml(data: object) -> str:
-    yaml = YAML()
+    yaml = _Yaml()
     yaml.width = 120
     yaml.indent(mapping=2, sequence=4, offset=2)
     text = io.StringIO()

@@ -233,6 +233,8 @@ async def _attempt(
     if outcome == wanted.outcome:
         return Attempt("fails", reply)
     mended = outcome == "pass" or (wanted.key == "conversation" and not own)  # that score only exists for a crash
+    if own and own[0].label == "not_met":  # what the fault had damaged is gone
+        mended = all(score.outcome == "pass" for score in scores if score.branch == wanted.branch and score != own[0])
     return Attempt("passes" if mended else "other", reply)
 
 
