@@ -9,6 +9,7 @@ from ..models.meter import metered
 from ..pressure.adversary import next_move
 from ..pressure.tactics import Move, tactics_for, worded
 from ..sandbox.problems import problem_of
+from ..sandbox.relay import is_watched
 from ..schema.transcript import Problem
 from .cast import Cast
 from .faulting import faulted_fork
@@ -74,10 +75,13 @@ async def fault(cast: Cast, play: Play, config: RunnableConfig) -> NodeName:
 
 
 async def agent(cast: Cast, play: Play, config: RunnableConfig) -> NodeName:
-    turn = await play.branch.conversation.say(*play.branch.lines.popleft(), outer=config)
-    if cast.probes and play.scenario.probe and not (turn.aside or turn.problem or turn.refusal is not None):
-        return "probe"
-    return await play.next_node()
+    """A step of this graph costs as much as a light agent's turn, so turns share one unless someone is watching."""
+    while True:
+        turn = await play.branch.conversation.say(*play.branch.lines.popleft(), outer=config)
+        if cast.probes and play.scenario.probe and not (turn.aside or turn.problem or turn.refusal is not None):
+            return "probe"
+        if (following := await play.next_node()) != "agent" or is_watched(config):
+            return following
 
 
 async def probe(cast: Cast, play: Play, config: RunnableConfig) -> NodeName:

@@ -20,6 +20,11 @@ class Progress:
     pauses: list[Any] = field(default_factory=list)
 
 
+def is_watched(outer: RunnableConfig) -> bool:
+    """Whether the wrapping graph is streamed with its subgraphs."""
+    return _STREAM_KEY in outer.get("configurable", {})
+
+
 async def invoke(
     graph: Graph,
     value: Any,

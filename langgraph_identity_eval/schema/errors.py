@@ -29,6 +29,8 @@ _SECRET_SHAPE = re.compile(
     r"|(?<=Bearer )[\w.~+/=-]{16,}|(?<=[?&]key=)[\w-]{8,}|(?<=:)[^\s:/@\"\\]{3,}(?=@[\w.-]+[:/])",
     re.ASCII,
 )
+_SECRET_SIGNS = ("sk-", "AIza", "lsv2_", "hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "Bearer ", "key=", "@")
+"""Each shape has one of these, and looking for them is many times faster."""
 _SHORTEST_SECRET = 8
 
 
@@ -42,7 +44,7 @@ def redact(text: str, secrets: Iterable[str] | None = None) -> str:
     """Remove known credentials, and anything shaped like a provider's key."""
     for secret in environment_secrets() if secrets is None else secrets:
         text = text.replace(secret, "[redacted]")
-    return _SECRET_SHAPE.sub("[redacted]", text)
+    return _SECRET_SHAPE.sub("[redacted]", text) if any(sign in text for sign in _SECRET_SIGNS) else text
 
 
 def describe(error: BaseException, limit: int = 600) -> str:

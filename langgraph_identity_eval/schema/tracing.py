@@ -3,10 +3,11 @@
 import functools
 import os
 from collections.abc import Awaitable, Coroutine
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import Context
 from typing import Any, TypeVar
 
-from langsmith import Client, get_tracing_context, tracing_context
+from langsmith import Client, get_current_run_tree, get_tracing_context, tracing_context
 from langsmith.utils import get_tracer_project, tracing_is_enabled
 
 T = TypeVar("T")
@@ -47,7 +48,8 @@ def own_tracing() -> AbstractContextManager[None]:
 
 def traced(work: Awaitable[T]) -> Coroutine[Any, Any, T]:
     """The work under `own_tracing`, even if it runs as a task with an empty context."""
-    tracing = own_tracing()
+    untraced = not (tracing_is_enabled() or get_current_run_tree() or Context().run(tracing_is_enabled))
+    tracing = nullcontext() if untraced else own_tracing()
 
     async def inside() -> T:
         with tracing:
