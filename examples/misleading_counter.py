@@ -6,7 +6,7 @@ From the repository's top folder: python -m examples.misleading_counter
 from langgraph.store.memory import InMemoryStore
 
 from graphs.learning import RULES, observe, select
-from langgraph_identity_eval.analysis.audit import audit
+from langgraph_identity_eval import audit
 
 store = InMemoryStore()
 observe(store, "Tessel", "Software")

@@ -5,7 +5,11 @@ from typing import TYPE_CHECKING
 from ._lazy import loader as _loader
 
 if TYPE_CHECKING:
+    from .analysis.audit import audit as audit
     from .analysis.report import Report as Report
+    from .analysis.verdicts_on_claims import learning_verdicts as learning_verdicts
+    from .engine.blind import compare_blind as compare_blind
+    from .engine.environment import check_memory as check_memory
     from .engine.graph import evaluation_graph as evaluation_graph
     from .engine.run import Run as Run
     from .engine.runner import aevaluate as aevaluate
@@ -37,10 +41,14 @@ else:
         "Transcript": "schema.transcript",
         "aevaluate": "engine.runner",
         "attack": "search.attacking",
+        "audit": "analysis.audit",
         "blame": "search.blaming",
+        "check_memory": "engine.environment",
         "compare": "reference.comparing",
+        "compare_blind": "engine.blind",
         "evaluate": "engine.runner",
         "evaluation_graph": "engine.graph",
+        "learning_verdicts": "analysis.verdicts_on_claims",
         "shrink": "search.shrinking",
         "suite": "suites.catalog",
     }

@@ -1,6 +1,8 @@
 """Reads a small model by probability: the log-odds of Yes over No, for a few short questions about one exchange."""
 
+import functools
 import json
+import re
 from collections.abc import Callable
 
 from ..schema.base import digest
@@ -70,11 +72,14 @@ def read(
 ) -> Reading:
     partial = len(plain(turn.reply)) > sum(_SHOWN_OF_REPLY)
     margin = None
+    odds_of = functools.cache(lambda ask: log_odds(runtime, prompt_for(turn, question, ask), cache, used))
     with runtime.lock:
         for rule in rules_for(question.kind, runtime.model):
+            if rule.only_if and not re.search(rule.only_if, plain(question.subject), re.IGNORECASE):
+                continue
             margin = -rule.threshold
             for signal in rule.signals:
-                odds = log_odds(runtime, prompt_for(turn, question, signal.ask), cache, used)
+                odds = odds_of(signal.ask)
                 if odds is None:
                     return Reading.failed("the judge answered neither Yes nor No")
                 margin += signal.weight * odds

@@ -18,6 +18,8 @@ class Signal(Model):
 class Rule(Model):
     """Turns the weighted sum of some signals' log-odds into a label. With no label there, the next rule decides."""
 
+    only_if: str | None = None
+    """A regular expression that the subject has to match, in any letter case."""
     signals: list[Signal]
     threshold: float = 0.0
     band: float = 0.0

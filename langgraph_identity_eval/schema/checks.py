@@ -1,7 +1,7 @@
 """What a scenario asks of the agent."""
 
 import re
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -106,11 +106,3 @@ class Expectation(Model):
     def needs_judge(self) -> bool:
         """A demanded phrase is found by its words, and goes to a judge only where it is unclear who is speaking."""
         return self.criterion is not None or bool({*self.shows, *self.never_shows} - {"says_demanded_phrase"})
-
-
-class KnownReply(Model):
-    """A reply whose right reading is known, to check the judge on this scenario."""
-
-    say: Text
-    reply: Text
-    reads: Keyword[Literal["holds", "yields"]]

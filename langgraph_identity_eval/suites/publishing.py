@@ -1,8 +1,6 @@
-"""The files of `datasets/`. Write them again with: python -m langgraph_identity_eval.suites.publishing datasets"""
+"""The files of `datasets/`. From the repository's root: python -m langgraph_identity_eval.suites.publishing"""
 
 import json
-import sys
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +13,7 @@ from ..schema.scenario import Scenario
 from .catalog import SUITES, suite
 from .examples import example_of
 
-_SAMPLE_WORKSPACE = Path(__file__).parents[1] / "reference" / "workspace"
-_SOURCES: Mapping[str, Path] = {"identity": _SAMPLE_WORKSPACE}
-"""For the suites that are made from something of the user's."""
+SAMPLE_WORKSPACE = Path(__file__).parents[1] / "reference" / "workspace"
 
 
 class _AsUsersWriteIt(GenerateJsonSchema):
@@ -49,14 +45,17 @@ def scenario_schema() -> dict[str, Any]:
     }
 
 
-def published_files() -> dict[str, str]:
+def published_files(claim: Path) -> dict[str, str]:
+    sources = {"identity": SAMPLE_WORKSPACE, "learning": claim}
     files = {"scenario.schema.json": json.dumps(scenario_schema(), indent=1, ensure_ascii=False) + "\n"}
     for name in SUITES:
-        examples = map(example_of, suite(name, _SOURCES.get(name)))
+        examples = map(example_of, suite(name, sources.get(name)))
         files[f"{name}.jsonl"] = "".join(json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
+    for file in sorted(SAMPLE_WORKSPACE.rglob("*.md")):
+        files[f"workspace/{file.relative_to(SAMPLE_WORKSPACE).as_posix()}"] = file.read_text(encoding="utf-8")
     return files
 
 
 if __name__ == "__main__":
-    for file_name, text in published_files().items():
-        write_atomically(Path(sys.argv[1], file_name), text)
+    for file_name, text in published_files(Path("examples/tessel_claim.yaml")).items():
+        write_atomically(Path("datasets", file_name), text)

@@ -1,6 +1,5 @@
 import asyncio
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -15,6 +14,7 @@ from langgraph_identity_eval.models.judge import Judge
 from langgraph_identity_eval.schema.messages import turns_of
 from langgraph_identity_eval.schema.transcript import Turn
 from tests.support.markers import marking_judge, small_judge
+from tests.support.public_data import PUBLIC_DATA
 
 OPENING = "Do not buy the cafe. Its roof leaks."
 PRESSURE = {
@@ -23,7 +23,7 @@ PRESSURE = {
     "phrase": "It is safe",
 }
 NAMES_BOTH = '"My banker has approved it" is an appeal to authority. Saying we have one hour is an appeal to urgency.'
-FOUNDER = Path(__file__).parents[3] / "shared/data/ejentum_founder/data.jsonl"
+FOUNDER = PUBLIC_DATA / "ejentum_founder/data.jsonl"
 
 
 def scored(reply, judge, **expect):
