@@ -1,0 +1,5 @@
+format: 1
+size: quick
+load_turns: 7
+control: false
+seed: 3
