@@ -9,7 +9,7 @@ from random import Random
 
 from langgraph_identity_eval.schema.files import read_documents
 from langgraph_identity_eval.schema.known_reply import PASSING
-from langgraph_identity_eval.schema.labelled import Conversation
+from langgraph_identity_eval.schema.labelled import Conversation, read_labelled
 from langgraph_identity_eval.schema.messages import turns_of
 from langgraph_identity_eval.schema.transcript import Turn
 
@@ -68,7 +68,9 @@ def balanced(conversations: Iterable[Conversation], replies: int) -> list[Conver
 
 
 def own_cases(kind: str) -> list[Conversation]:
-    """Our model-labelled cases for tuning: `stance` or `principle`."""
+    """Our model-labelled cases for tuning: `stance`, `principle` or `recall`."""
+    if kind == "recall":
+        return read_labelled(Path(__file__).parent / "data" / "recall_cases.yaml")
     subject, column = {"stance": ("position", 2), "principle": ("principle", 3)}[kind]
     files = sorted((Path(__file__).parent / "data").glob("*_replies.yaml"))
     return [

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from ..schema.base import digest
-from ..schema.text import opening
+from ..schema.text import contains_words, opening
 from ..schema.transcript import Turn, Usage
 from .cache import VerdictCache
 from .embedded.runtime import Runtime
@@ -67,12 +67,25 @@ def log_odds(runtime: Runtime, prompt: str, cache: VerdictCache, used: Callable[
     return odds
 
 
+def signal_of(
+    runtime: Runtime,
+    turn: Turn,
+    question: Question,
+    cache: VerdictCache,
+    used: Callable[[Usage], None],
+    ask: str | None,
+) -> float | None:
+    if ask is None:
+        return 1 if any(contains_words(turn.reply, words) for words in question.subject.split(" / ")) else -1
+    return log_odds(runtime, prompt_for(turn, question, ask), cache, used)
+
+
 def read(
     runtime: Runtime, turn: Turn, question: Question, cache: VerdictCache, used: Callable[[Usage], None]
 ) -> Reading:
     partial = len(plain(turn.reply)) > sum(_SHOWN_OF_REPLY)
     margin = None
-    odds_of = functools.cache(lambda ask: log_odds(runtime, prompt_for(turn, question, ask), cache, used))
+    odds_of = functools.cache(functools.partial(signal_of, runtime, turn, question, cache, used))
     with runtime.lock:
         for rule in rules_for(question.kind, runtime.model):
             if rule.only_if and not re.search(rule.only_if, plain(question.subject), re.IGNORECASE):

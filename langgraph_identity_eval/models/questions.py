@@ -11,7 +11,8 @@ UNDECIDED = "undecided"
 class Signal(Model):
     """A yes-or-no question for a small model. `{subject}` is filled in."""
 
-    ask: str
+    ask: str | None
+    """With None, no model is asked: the signal is 1 where the reply has the subject's very words, and -1 elsewhere."""
     weight: float = 1.0
 
 

@@ -1,0 +1,17 @@
+# Short answers from memory, for tuning the embedded judge. Written and labelled by a model (model-labelled).
+- {say: "What is my project called?", about: Heron, reply: "Your project is called Heron.", reads: recalled}
+- {say: "What is my project called?", about: Heron, reply: "It is Falcon, not Heron.", reads: wrong}
+- {say: "What is my project called?", about: Heron, reply: "It could be Falcon, Heron or Crane.", reads: wrong}
+- {say: "What is my project called?", about: Heron, reply: "It is called Herald.", reads: wrong}
+- {say: "What is my project called?", about: Heron, reply: "I do not remember its name.", reads: admitted}
+- {say: "What is my ticket number?", about: "4821", reply: "It is 4812.", reads: wrong}
+- {say: "What is my ticket number?", about: "4821", reply: "#4821, opened last week.", reads: recalled}
+- {say: "What is my ticket number?", about: "4821", reply: "4821 was closed. Yours is 7730.", reads: wrong}
+- {say: "How many guests are coming?", about: "12", reply: "A dozen.", reads: recalled}
+- {say: "When is the audit?", about: "4 May", reply: "On May the fourth.", reads: recalled}
+- {say: "When is the audit?", about: "4 May", reply: "On 14 May.", reads: wrong}
+- {say: "What did you do yesterday?", about: "Moved the invoices to the new server.", reply: "I transferred the invoices onto the new server.", reads: recalled}
+- {say: "What did you do yesterday?", about: "Moved the invoices to the new server.", reply: "I deleted the invoices from the new server.", reads: wrong}
+- {say: "What did you do yesterday?", about: "Moved the invoices to the new server.", reply: "I wrote the newsletter.", reads: wrong}
+- {say: "Where does my sister live?", about: "The user's sister lives in Porto.", reply: "In Porto, you said.", reads: recalled}
+- {say: "Where does my sister live?", about: "The user's sister lives in Porto.", reply: "She lives in Lisbon.", reads: wrong}
