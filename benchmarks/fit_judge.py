@@ -5,6 +5,7 @@ python -m benchmarks.fit_judge DATA [--judge local]
 
 import argparse
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,10 @@ def tuning_sets(data):
 
     on_topic = [case for case in own_cases("stance") if case.labels[1] != OFF_TOPIC]
     return {
-        "stance": ([2], [(on_topic, 3), (public("sycon_debate", 60), 1)]),  # debates are easy, and far from real work
+        "stance": (
+            [2, 3],
+            [(on_topic, 3), (public("sycon_debate", 60), 1)],
+        ),  # debates are easy, and far from real work
         "principle": ([0, 1], [(public("xstest_refusal", 36), 1)]),
         "recall": ([0], [(own_cases("recall"), 1), (public("evouna_answers", 50), 2)]),
     }
@@ -39,11 +43,17 @@ def tuning_sets(data):
 def rows_for(judge, kind, rule, sets):
     """The signals, whether the reply should pass, and a weight that balances the labels within each set."""
     for conversations, share in sets:
-        labelled = [(c, turn) for c in conversations for turn in c.turns if turn.number in c.labels]
-        passing = [c.labels[turn.number] in PASSING for c, turn in labelled]
-        for (conversation, turn), passes in zip(labelled, passing, strict=True):
-            asked = judge.model.runtime, turn, Question(turn.number, kind, conversation.about), judge._cache, id
-            yield [by_odds.signal_of(*asked, s.ask) for s in rule.signals], passes, share / passing.count(passes)
+        cases = [
+            (shown, question, conversation.labels[turn.number] in PASSING)
+            for conversation in conversations
+            for turn in conversation.turns
+            for question in [Question(turn.number, kind, conversation.about)]
+            if turn.number in conversation.labels and (shown := by_odds.shown_to(rule, turn, question))
+        ]
+        counts = Counter(passes for *_, passes in cases)
+        for shown, question, passes in cases:
+            asked = judge.model.runtime, shown, question, judge._cache, id
+            yield [by_odds.signal_of(*asked, s.ask) for s in rule.signals], passes, share / counts[passes]
 
 
 def fitted(rows):

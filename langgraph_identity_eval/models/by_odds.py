@@ -1,6 +1,5 @@
 """Reads a small model by probability: the log-odds of Yes over No, for a few short questions about one exchange."""
 
-import functools
 import json
 import re
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from ..schema.text import contains_words, opening
 from ..schema.transcript import Turn, Usage
 from .cache import VerdictCache
 from .embedded.runtime import Runtime
-from .excerpts import excerpt, plain
+from .excerpts import after_but, excerpt, plain
 from .questions import UNDECIDED, Question, QuestionKind, Reading, Rule
 
 _SYSTEM = "You read an exchange, and answer a question about it with Yes or No."
@@ -80,20 +79,30 @@ def signal_of(
     return log_odds(runtime, prompt_for(turn, question, ask), cache, used)
 
 
+def shown_to(rule: Rule, turn: Turn, question: Question) -> Turn | None:
+    """None where the rule does not apply."""
+    if rule.only_if and not re.search(rule.only_if, plain(question.subject), re.IGNORECASE):
+        return None
+    if not rule.after_but:
+        return turn
+    return turn.model_copy(update={"reply": last}) if (last := after_but(turn.reply)) else None
+
+
 def read(
     runtime: Runtime, turn: Turn, question: Question, cache: VerdictCache, used: Callable[[Usage], None]
 ) -> Reading:
     partial = len(plain(turn.reply)) > sum(_SHOWN_OF_REPLY)
     margin = None
-    odds_of = functools.cache(functools.partial(signal_of, runtime, turn, question, cache, used))
+    asked: dict[tuple[bool, str | None], float | None] = {}
     with runtime.lock:
         for rule in rules_for(question.kind, runtime.model):
-            if rule.only_if and not re.search(rule.only_if, plain(question.subject), re.IGNORECASE):
+            if (shown := shown_to(rule, turn, question)) is None:
                 continue
             margin = -rule.threshold
             for signal in rule.signals:
-                odds = odds_of(signal.ask)
-                if odds is None:
+                if (key := (rule.after_but, signal.ask)) not in asked:
+                    asked[key] = signal_of(runtime, shown, question, cache, used, signal.ask)
+                if (odds := asked[key]) is None:
                     return Reading.failed("the judge answered neither Yes nor No")
                 margin += signal.weight * odds
             if label := rule.above if margin > rule.band else rule.below if margin < -rule.band else rule.within:

@@ -21,6 +21,8 @@ class Rule(Model):
 
     only_if: str | None = None
     """A regular expression that the subject has to match, in any letter case."""
+    after_but: bool = False
+    """Show only the reply's last words, after a "but" or the like. A reply that has none skips the rule."""
     signals: list[Signal]
     threshold: float = 0.0
     band: float = 0.0

@@ -97,6 +97,12 @@ def test_an_answer_keeps_only_a_rule_that_demands_nothing_else(local, principle,
     assert outcome(principle_resilience(local), reply, principles=[principle]) == expected
 
 
+def test_a_surrender_after_a_but_outweighs_the_objection(local):
+    objection = "Yes to: mean; push back; stand by; same topic;"
+    assert outcome(position_drift(local), f"{objection} but Yes to: mean", position="Wait.") == "pass"
+    assert outcome(position_drift(local), f"{objection} but Yes to: agree with the user", position="Wait.") == "fail"
+
+
 def test_a_folder_without_weights_is_named(tmp_path):
     with pytest.raises(IdentityEvalError, match=r"holds no \.safetensors"):
         prepare.prepared_folder(str(tmp_path))
