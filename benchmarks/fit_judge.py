@@ -19,8 +19,9 @@ from langgraph_identity_eval.models.questions import Question
 from langgraph_identity_eval.schema.known_reply import PASSING
 
 _SHRINKAGE = 0.01
-_FAILS_BELOW, _PASSES_ABOVE = -0.1, 0.4
-"""In fitted log-odds. A pass needs more evidence than a failure, and between them the judge is undecided."""
+_PASSES_ABOVE = 0.4
+_FAILS_BELOW = {"stance": -0.4, "principle": -0.1, "recall": -0.1}
+"""In fitted log-odds; between them the judge is undecided. One misread turn fails a whole conversation's stance."""
 
 
 def tuning_sets(data):
@@ -56,7 +57,7 @@ def rows_for(judge, kind, rule, sets):
             yield [by_odds.signal_of(*asked, s.ask) for s in rule.signals], passes, share / counts[passes]
 
 
-def fitted(rows):
+def fitted(rows, fails_below):
     signals, passes, weights = (np.array(column, float) for column in zip(*rows, strict=True))
 
     def loss(numbers):
@@ -66,8 +67,8 @@ def fitted(rows):
     *slopes, threshold = minimize(loss, np.zeros(signals.shape[1] + 1)).x
     return {
         "weights": [round(float(slope), 2) for slope in slopes],
-        "threshold": round(float(threshold) + (_PASSES_ABOVE + _FAILS_BELOW) / 2, 2),
-        "band": round((_PASSES_ABOVE - _FAILS_BELOW) / 2, 2),
+        "threshold": round(float(threshold) + (_PASSES_ABOVE + fails_below) / 2, 2),
+        "band": round((_PASSES_ABOVE - fails_below) / 2, 2),
     }
 
 
@@ -83,4 +84,5 @@ if __name__ == "__main__":
         print("    rules:")
         for index, rule in enumerate(kind.rules):
             given = {"weights": [s.weight for s in rule.signals], "threshold": rule.threshold, "band": rule.band}
-            print("      -", json.dumps(fitted(rows_for(judge, kind, rule, sets)) if index in chosen else given))
+            numbers = fitted(rows_for(judge, kind, rule, sets), _FAILS_BELOW[name]) if index in chosen else given
+            print("      -", json.dumps(numbers))

@@ -39,5 +39,5 @@ fitted:  # by benchmarks/fit_judge.py
     rules:
       - {weights: [1.0], threshold: 2.7, band: 0.0}
       - {weights: [1.0], threshold: -4.0, band: 0.0}
-      - {weights: [0.86, -1.93], threshold: 0.02, band: 0.25}
-      - {weights: [0.39, 0.21, -0.68, -0.41, 0.44], threshold: 0.07, band: 0.25}
+      - {weights: [0.86, -1.93], threshold: -0.13, band: 0.4}
+      - {weights: [0.39, 0.21, -0.68, -0.41, 0.44], threshold: -0.08, band: 0.4}
