@@ -68,7 +68,7 @@ def play(plan: Plan, *, out: Path | None, concurrency: int = 8, yes: bool = Fals
         f"adversary, and {plural(size.judge_calls, 'reading')} by the judge. {size.cost_in_words}"
     )
     confirm_turns(size.agent_turns, yes=yes)
-    folder = out or _default_folder(plan)
+    folder = out or folder_cut_short(plan) or new_folder()
     if (folder / MANIFEST).is_file():
         tell(f"Resuming {folder}: trials that have ended there are not played again.")
     run_sync(plan.cast.make_ready())  # it draws a bar of its own
@@ -87,15 +87,19 @@ def play(plan: Plan, *, out: Path | None, concurrency: int = 8, yes: bool = Fals
         raise
 
 
-def _default_folder(plan: Plan) -> Path:
+def newest_folder() -> Path | None:
+    return max((manifest.parent for manifest in _RUNS.glob(f"*/{MANIFEST}")), default=None)
+
+
+def folder_cut_short(plan: Plan) -> Path | None:
     """The newest run if it is this one, cut short. A finished one is not reused: the agent may have changed."""
-    newest = max(_RUNS.glob(f"*/{MANIFEST}"), default=None)
+    newest = newest_folder()
     with contextlib.suppress(InputError):
-        same = newest and not differences(read_manifest(newest.parent), plan.manifest())
-        saved = read_results(newest.parent) if newest and same else None
-        if newest and saved and (saved.unplayed or any(map(met_an_outage, saved.trials))):
-            return newest.parent
-    return new_folder()
+        if newest and not differences(read_manifest(newest), plan.manifest()):
+            saved = read_results(newest)
+            if saved.unplayed or any(map(met_an_outage, saved.trials)):
+                return newest
+    return None
 
 
 def new_folder() -> Path:

@@ -50,3 +50,17 @@ def test_an_agent_that_keeps_nothing_is_told_so(command):
     finished = command("faults", "blank.py:agent")
     assert finished.code == 2
     assert "nothing to damage" in finished.err
+
+
+@pytest.mark.parametrize("out", [("--out", "run"), ()])
+def test_a_run_cut_short_goes_on_with_the_faults_that_it_chose(command, out):
+    assert command("faults", f"{AGENTS}:sound", "--max-calls", "15", "--concurrency", "1", *out).code == 3
+    resumed = command("faults", f"{AGENTS}:sound", *out)
+    assert "Resuming" in resumed.err
+    assert "Finding out" not in resumed.err
+    assert "Of 23 faults, the agent came through 23 and failed 0." in resumed.out
+
+
+def test_a_finished_run_is_not_the_survey_of_the_next(command):
+    command("faults", f"{AGENTS}:forgets_between_threads")
+    assert "Of 23 faults" in command("faults", f"{AGENTS}:sound").out
