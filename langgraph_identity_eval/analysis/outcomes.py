@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import get_args
 
+from ..schema.claim import CONTROL
 from ..schema.results import Results
 from ..schema.score import BUILT_IN_KEYS, Outcome, Score, worst
 from ..stats.rates import pass_every_time, rate_over_scenarios
@@ -19,8 +20,8 @@ def checks(scores: Iterable[Score]) -> list[Score]:
 
 
 def group_of(score: Score) -> str:
-    """A scenario's own expectations are pooled, since each has a key to itself."""
-    return score.key if score.key in BUILT_IN_KEYS else "expectations"
+    """A scenario's own expectations are pooled, since each has a key to itself. A control is meant to fail."""
+    return score.key if score.key in BUILT_IN_KEYS or score.key == CONTROL else "expectations"
 
 
 def outcome_sections(results: Results) -> list[Section]:

@@ -244,3 +244,9 @@ def test_the_command_ends_with_the_verdict(command, name, flags, code, line):
     done = command("learning", f"{ROOT / 'graphs' / 'learning.py'}:{name}", CLAIM_FILE, *flags)
     assert (done.code, done.err.splitlines()[-1]) == (code, f"tessel: {line}")
     assert ("learned" in done.out) == line.startswith("learned")
+
+
+def test_a_control_that_fails_as_it_should_stands_apart_from_the_cases_in_the_outcomes():
+    [outcomes] = [section for section in play(planted.learner).report().sections if section.id == "outcomes"]
+    passed_and_failed = {row[0]: [cell.text for cell in row[1:3]] for row in outcomes.rows}
+    assert passed_and_failed == {"expectations": ["5", "0"], "learning.control": ["0", "2"]}
