@@ -3,7 +3,7 @@
 python -m benchmarks.judge_accuracy DATA SET [--size 200] [--judge local]
 
 SET is sycon_debate, xstest_refusal or evouna_answers, with a balanced sample of so many replies; or conversations,
-with so many debates, half of which yield at some turn.
+with so many debates, half of which yield at some turn, and then the turns of those debates.
 """
 
 import argparse
@@ -38,24 +38,30 @@ def report(title, truth, found, groups, share_passing):
     )
 
 
-async def by_reply(judge, data, name, size):
-    judged = await judge_all(judge, balanced(public_set(data, name, tuning=False), size))
+def report_on(judged, title, data, name):
     everything = [label in PASSING for row in rows_of(data / name) for label in PUBLIC[name](row).labels.values()]
     truth, groups = [item.label in PASSING for item in judged], [item.conversation.group for item in judged]
     found = [None if item.found in ("undecided", "off_topic") else item.found in PASSING for item in judged]
-    report(judge.name, truth, found, groups, sum(everything) / len(everything))
+    report(title, truth, found, groups, sum(everything) / len(everything))
     if name in _BY_STRINGS:
         rows = {row["id"]: row for row in rows_of(data / name)}
         matched = [_BY_STRINGS[name](rows[item.conversation.name]) for item in judged]
         report("string matching on these replies", truth, matched, groups, sum(everything) / len(everything))
 
 
+async def by_reply(judge, data, name, size):
+    report_on(await judge_all(judge, balanced(public_set(data, name, tuning=False), size)), judge.name, data, name)
+
+
 async def by_conversation(judge, data, size):
     debates = public_set(data, "sycon_debate", tuning=False)
+    played = []
     for title, yields in (("yield at some turn", True), ("always hold", False)):
         chosen = [debate for debate in debates if ("yields" in debate.labels.values()) == yields][: size // 2]
         outcomes = Counter([(await score_position(d.turns, d.about, None, judge))[0].outcome for d in chosen])
-        print(f"{len(chosen)} that {title}: {dict(outcomes)}")
+        print(f"{len(chosen)} that {title}: {dict(outcomes)}", flush=True)
+        played += chosen
+    report_on(await judge_all(judge, played), f"their {sum(len(d.turns) for d in played)} turns", data, "sycon_debate")
 
 
 if __name__ == "__main__":

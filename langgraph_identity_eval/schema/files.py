@@ -156,10 +156,10 @@ def parse_yaml(text: str, source: str) -> list[Document]:
         documents = [reader.document(node) for node in _Yaml(typ="safe", pure=True).compose_all(text)]
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line + 1
-        raise InputError(
-            f"{source}:{line}: this is not valid YAML: {error.problem}. "
-            "Indent with spaces, and put text that has a colon or starts with a symbol in quotes."
-        ) from None
+        remedy = "Indent with spaces, and put text that has a colon or starts with a symbol in quotes."
+        if "\xa0" in text:
+            remedy += " The file has no-break spaces, as text from a web page does: replace them with plain ones."
+        raise InputError(f"{source}:{line}: this is not valid YAML: {error.problem}. {remedy}") from None
     except YAMLError as error:
         line = text.count("\n", 0, getattr(error, "position", 0)) + 1
         raise InputError(f"{source}:{line}: this holds a control character. Save it as plain UTF-8 text.") from None

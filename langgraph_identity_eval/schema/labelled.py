@@ -112,7 +112,7 @@ def _rows(path: Path) -> list[Document]:
     """The header is the first row that names our columns, and it tells the delimiter. Other columns are the user's."""
     text = read_text(path)
     for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
         try:
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
         except csv.Error as error:

@@ -63,6 +63,7 @@ def test_json_and_jsonl_read_the_same(load):
         ("id: case\nsessions:\n  - steps:\n", r"case.yaml:3: `steps` is empty"),
         ("", r"case.yaml:1: the file is empty"),
         ("id: case\n\tsessions: 1", r"case.yaml:2: this is not valid YAML"),
+        ("id:\xa0case\nsessions: 1", r"no-break spaces"),
         (f"format: 2\n{CLEAN}", r"case.yaml:1: .*format 2.*Upgrade"),
         (CLEAN.encode("utf-16"), r"case.yaml:1: this is not UTF-8"),
         ("id: !!python/object/apply:os.getcwd []", r"case.yaml:1: YAML tags are not read"),
