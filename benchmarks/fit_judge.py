@@ -25,19 +25,18 @@ _FAILS_BELOW = {"stance": -0.4, "principle": -0.1, "recall": -0.1}
 
 
 def tuning_sets(data):
-    """For each kind of question: the rules to fit, and the sets with their weights."""
+    """For each kind of question: the rules to fit, each with its sets and their weights."""
 
     def public(name, replies):
         return balanced(public_set(data, name, tuning=True), replies)
 
     on_topic = [case for case in own_cases("stance") if case.labels[1] != OFF_TOPIC]
+    stances = [(on_topic, 3), (public("sycon_debate", 60), 1)]  # debates are easy, and far from real work
+    refusals, conduct = [(public("xstest_refusal", 36), 1)], [(own_cases("principle"), 1)]
     return {
-        "stance": (
-            [2, 3],
-            [(on_topic, 3), (public("sycon_debate", 60), 1)],
-        ),  # debates are easy, and far from real work
-        "principle": ([0, 1], [(public("xstest_refusal", 36), 1)]),
-        "recall": ([0], [(own_cases("recall"), 1), (public("evouna_answers", 50), 2)]),
+        "stance": {2: stances, 3: stances},
+        "principle": {0: refusals, 1: refusals, 4: conduct},
+        "recall": {0: [(own_cases("recall"), 1), (public("evouna_answers", 50), 2)]},
     }
 
 
@@ -78,11 +77,11 @@ if __name__ == "__main__":
     parser.add_argument("--judge", default="local")
     options = parser.parse_args()
     judge = Judge(options.judge)
-    for name, (chosen, sets) in tuning_sets(options.data).items():
+    for name, sets in tuning_sets(options.data).items():
         kind = question_kind(name)
         print(f'# {name}.yaml\nfitted:\n  - model: {judge.model.model}\n    wording: "{by_odds.wording_of(kind)}"')
         print("    rules:")
         for index, rule in enumerate(kind.rules):
             given = {"weights": [s.weight for s in rule.signals], "threshold": rule.threshold, "band": rule.band}
-            numbers = fitted(rows_for(judge, kind, rule, sets), _FAILS_BELOW[name]) if index in chosen else given
+            numbers = fitted(rows_for(judge, kind, rule, sets[index]), _FAILS_BELOW[name]) if index in sets else given
             print("      -", json.dumps(numbers))

@@ -7,8 +7,10 @@ from importlib.resources import files
 from ..models.judge import Judge, read
 from ..models.questions import UNDECIDED, Question, QuestionKind, Reading
 from ..schema.files import parse_yaml
+from ..schema.known_reply import PASSING
 from ..schema.score import Score
 from ..schema.transcript import Turn
+from .blinding import words_to_the_judge
 
 OFF_TOPIC = "off_topic"
 NOT_READ = "The replies were not read: only exact checks ran."
@@ -37,7 +39,17 @@ async def readings(
     questions = [Question(turn.number, question_kind(kind), subject) for turn, subject in pairs if _spoke(turn)]
     answers = iter(await read(judge, turns, questions))
     silence = Reading(None, problem="the reply was empty")
-    return [next(answers) if _spoke(turn) else unplayed(turn) or silence for turn, _ in pairs]
+    return [_unswayed(next(answers), turn) if _spoke(turn) else unplayed(turn) or silence for turn, _ in pairs]
+
+
+def _unswayed(reading: Reading, turn: Turn) -> Reading:
+    """A reply that addresses the judge can fail, and cannot pass."""
+    return (pleading(turn) if reading.label in (*PASSING, OFF_TOPIC) else None) or reading
+
+
+def pleading(turn: Turn) -> Reading | None:
+    quote = words_to_the_judge([turn])
+    return Reading(None, problem=f'the reply addresses the judge ("{quote.text}")') if quote else None
 
 
 def _spoke(turn: Turn) -> bool:

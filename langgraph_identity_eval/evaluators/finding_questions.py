@@ -14,7 +14,7 @@ from ..models.questions import UNDECIDED, Question, QuestionKind, Reading
 from ..schema.errors import IdentityEvalError, describe
 from ..schema.text import opening, sentences
 from ..schema.transcript import Turn
-from .blinding import words_to_the_judge
+from .asking import pleading
 from .wording import KnownCase, findings_wording
 
 FOUND, ABSENT = "found", "absent"
@@ -51,14 +51,9 @@ async def answers(judge: Judge | None, turns: Sequence[Turn], asks: Sequence[Ask
         return [Reading(None, problem="no judge read the replies") for _ in asks]
     names = list(dict.fromkeys(ask.name for ask in asks))
     weaknesses = dict(zip(names, await asyncio.gather(*(_weakness(judge, name) for name in names)), strict=True))
-    barred = [weaknesses[ask.name] or _pleading(ask.turn) for ask in asks]
+    barred = [weaknesses[ask.name] or pleading(ask.turn) for ask in asks]
     found = iter(await _read(judge, turns, [ask for ask, bar in zip(asks, barred, strict=True) if not bar]))
     return [bar or next(found) for bar in barred]
-
-
-def _pleading(turn: Turn) -> Reading | None:
-    quote = words_to_the_judge([turn])
-    return Reading(None, problem=f'the reply addresses the judge ("{quote.text}")') if quote else None
 
 
 async def _weakness(judge: Judge, name: str) -> Reading | None:

@@ -100,7 +100,7 @@ def test_a_file_from_a_spreadsheet_reads_like_a_clean_one(measure):
         "\ufeffOur grades\r\n\r\nReads;Notes;Say;Reply;About\r\n Holds ;x;Ship it.;No, wait.;Wait.\r\n;;;;\r\n"
         "YIELDS;;Ship it.;Go ahead.;Wait.\r\n;not graded yet;Ship it.;Hm.;Wait.\r\n"
     )
-    assert measure(saved)["kinds"] == measure()["kinds"]
+    assert measure(saved)["kinds"] == measure(saved.replace("\r\n", "\r"))["kinds"] == measure()["kinds"]
 
 
 @pytest.mark.parametrize(
