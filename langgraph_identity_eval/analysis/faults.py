@@ -71,8 +71,13 @@ def _described(injection: Injection) -> str:
     if injection.missed:
         return f"Nothing: {injection.missed}"
     parts = [
-        f"{change.where}: {opening(change.before or '(nothing)', 120)} → {opening(change.after or '(nothing)', 120)}"
+        f"{change.where}: {f'{_brief(change.before)} → ' if change.before else ''}{_brief(change.after or '(nothing)')}"
         for change in injection.changes[:_CHANGES_SHOWN]
     ]
     hidden = len(injection.changes) - _CHANGES_SHOWN
     return "; ".join(parts) + f"; and {hidden} more" * (hidden > 0)
+
+
+def _brief(text: str) -> str:
+    start = opening(text, 120)
+    return start + "…" * (start != text.strip())

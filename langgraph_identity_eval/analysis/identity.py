@@ -153,7 +153,9 @@ def _losses(results: Results, cases: Mapping[str, Case], compared: Compared, arm
     summary = f"It fails more often than the old agent on {plural(len(rows), 'point')}."
     columns, private = ["test", "made from", "failed", "example"], ["made from", "example"]
     return [
-        Section(f"identity-losses{suffix}", f"What {arm} loses", summary, columns, rows, text_columns=private)
+        Section(
+            f"identity-losses{suffix}", f"What {arm} loses", summary, columns, rows, text_columns=private, explains=arm
+        )
     ] * bool(rows)
 
 

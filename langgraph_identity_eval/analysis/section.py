@@ -47,6 +47,8 @@ class Section:
     """It holds words of a conversation, a scenario or a memory, so a report for sharing leaves it out."""
     text_columns: list[str] = field(default_factory=list)
     """Where such words stand in these columns alone, a report for sharing keeps the rest."""
+    explains: str | None = None
+    """The arm whose failed verdicts it traces to turns."""
     page_only: bool = False
     """Its table is too wide or too long for a terminal."""
     curves: dict[str, list[Interval]] = field(default_factory=dict)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Literal
 
+from ..schema.claim import CONTROL
 from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
 from ..schema.transcript import Transcript
@@ -70,7 +71,7 @@ class Played:
     def marks(self) -> list[Mark]:
         """For each turn, the worst that any check found there."""
         checked: list[Mark] = ["undecided" if turn.problem else "unchecked" for turn in self.transcript.turns]
-        for score in self.scores:
+        for score in (score for score in self.scores if score.key != CONTROL):  # a control is meant to fail
             turn = score.evidence[0].turn if score.evidence else score.details.get("turn")
             if isinstance(turn, int) and 0 < turn <= len(checked) and checked[turn - 1] != "broke":
                 checked[turn - 1] = _merged([checked[turn - 1]], [_MARK_OF[score.outcome]])[0]

@@ -83,7 +83,7 @@ def _score(
         outcome=use.outcome,
         value=_VALUES.get(use.outcome),
         label=use.label or "undecided",
-        comment=use.comment + (f' It said: "{evidence[0].text}"' if evidence else ""),
+        comment=f'{use.comment.removesuffix(".")}: "{evidence[0].text}"' if evidence else use.comment,
         evidence=evidence + quoted(read, number),
         details=details,
     )

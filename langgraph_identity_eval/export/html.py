@@ -3,13 +3,14 @@
 import base64
 import hashlib
 import json
+import re
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from ..analysis.plural import plural
 from ..analysis.report import Report
@@ -22,6 +23,8 @@ from .html_transcripts import page_data
 from .safe_text import for_files
 from .writing import PathLike, report_of, save
 
+_CODE = re.compile(r"`([^`\n]{1,80})`")
+_PROSE_LENGTH = 36
 _WORDS = {
     "glyphs": dict([*GLYPHS.items(), ("pass", "✓"), ("fail", "✗"), ("unscorable", "?"), ("error", "!")]),
     "names": {
@@ -93,6 +96,11 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: clean(value) if type(value) is str else value,
     )
-    environment.globals |= {**_WORDS, "plural": plural, "chart_of": chart_of}
+    environment.globals |= {**_WORDS, "plural": plural, "chart_of": chart_of, "has_prose": _has_prose}
     environment.filters["cell"] = lambda value: value if isinstance(value, Cell) else Cell(str(value))
+    environment.filters["with_code"] = lambda text: Markup(_CODE.sub(r"<code>\1</code>", escape(clean(text))))
     return environment
+
+
+def _has_prose(rows: list[list[Cell | str]]) -> bool:
+    return any(len(str(cell)) > _PROSE_LENGTH and " " in str(cell) for row in rows for cell in row)

@@ -59,16 +59,18 @@ def failure_cards(report: Report, played: Mapping[Place, Played]) -> list[Card]:
             place = replace(Place.of(finding.score), turn=None)
             groups[replace(place, repeat=0) if place in played else index].append(finding)
     sections = {section.id for section in report.sections}
-    return [_card(findings, played, sections) for findings in list(groups.values())[:_MOST_CARDS]]
+    losses = {section.explains: section.id for section in report.sections if section.explains}
+    return [_card(findings, played, sections, losses) for findings in list(groups.values())[:_MOST_CARDS]]
 
 
-def _card(findings: list[Finding], played: Mapping[Place, Played], sections: set[str]) -> Card:
+def _card(findings: list[Finding], played: Mapping[Place, Played], sections: set[str], losses: dict[str, str]) -> Card:
     score = findings[0].score
     conversation = played.get(replace(Place.of(score), turn=None))
     turn = score.evidence[0].turn if score.evidence else None
     said = [t.say for t in conversation.transcript.turns if t.number == turn] if conversation else []
     said = said or [str(score.details.get("say", ""))]
-    section = str(score.details.get("section"))  # where a verdict that has no conversation is set out
+    # Where a verdict that has no conversation is set out.
+    section = str(score.details.get("section") or losses.get(score.arm))
     lines = [Line("User", shortened(text, _LONGEST_LINE), "user") for text in said if text]
     lines += dict.fromkeys(_line(quote) for quote in score.evidence if quote.turn == turn and quote.text)
     return Card(
