@@ -98,7 +98,7 @@ def _templates() -> Environment:
     )
     environment.globals |= {**_WORDS, "plural": plural, "chart_of": chart_of, "has_prose": _has_prose}
     environment.filters["cell"] = lambda value: value if isinstance(value, Cell) else Cell(str(value))
-    environment.filters["with_code"] = lambda text: Markup(_CODE.sub(r"<code>\1</code>", escape(clean(text))))
+    environment.filters["with_code"] = lambda text: Markup(_CODE.sub(r"<code>\1</code>", str(escape(clean(text)))))
     return environment
 
 
