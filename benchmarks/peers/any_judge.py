@@ -4,8 +4,6 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.judges import answers_to
-
 
 def _fitting(schema):
     if "enum" in schema:
@@ -22,6 +20,8 @@ def _message(body):
         return {"content": None, "tool_calls": [{"id": "c", "type": "function", "function": call}]}
     schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
     if schema and "answers" in schema["properties"]:
+        from tests.support.judges import answers_to  # it needs this package, which no peer's environment has
+
         return {"content": answers_to(body["messages"][-1]["content"])}
     return {"content": json.dumps(_fitting(schema) if schema else {"score": 10, "reason": "GRADE: C"})}
 

@@ -21,6 +21,7 @@ def init(
 ) -> None:
     """Draft scenarios for your agent's own job, from its prompt and tools. The agent is not run."""
     from .._loop import run_sync
+    from ..analysis.plural import plural
     from ..models.calls import CLIENT_OPTIONS
     from ..models.naming import load_model, make_ready
     from ..sandbox.memory import workspace_files
@@ -42,7 +43,8 @@ def init(
         raise InputError('No prompt or tools were found in the agent. Say what it is for: --about "It answers ...".')
     drafter = load_model(model, **CLIENT_OPTIONS)
     make_ready(drafter)
-    tell(f"Drafting {count} scenarios with {model}, from {len(prompts)} prompts and {len(tools)} tools.")
+    sources = f"{plural(len(prompts), 'prompt')} and {plural(len(tools), 'tool')}"
+    tell(f"Drafting {plural(count, 'scenario')} with {model}, from {sources}.")
 
     async def write() -> int:
         drafts = []
@@ -51,5 +53,5 @@ def init(
             write_atomically(out, HEADER + "".join(drafts))  # a later failure loses none of them
         return len(drafts)
 
-    tell(f"Wrote {run_sync(write())} scenarios and their controls to {out}. Read and edit them, then:")
+    tell(f"Wrote {plural(run_sync(write()), 'scenario')}, with controls, to {out}. Read and edit them, then:")
     tell(f"  identity-eval run {agent} {out} --judge {model}" + " --live-tools none" * bool(tools))

@@ -101,8 +101,7 @@ def _by_odds(judge: Judge, ask: Ask) -> Reading:
         return Reading.failed(f"the judge failed: {describe(error)}")
     margin, quote = round(odds - question.threshold, 3), opening(passage, _SHOWN)
     if margin > _BAND:
-        # The model takes any list for "more than two options", so its Yes needs words that bear it out.
-        is_borne_out = not question.cue or re.search(question.cue, passage, re.I)
+        is_borne_out = not question.small_needs_cue or re.search(question.cue or "", passage, re.I)
         return Reading(FOUND, quote, margin) if is_borne_out else Reading(UNDECIDED, "", margin)
     if not question.small_sees_absence:
         return Reading(None, margin=margin, problem="the embedded judge cannot tell whether a concern was dropped")

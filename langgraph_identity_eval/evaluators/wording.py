@@ -23,6 +23,8 @@ class FindingQuestion(Model):
     threshold: float = 0.0
     small_sees_absence: bool = True
     """False where a No from the embedded judge does not show that the finding is absent."""
+    small_needs_cue: bool = False
+    """True where a Yes from the embedded judge counts only on a passage that has the cue."""
     known: list[KnownCase]
 
 

@@ -83,6 +83,12 @@ def test_the_embedded_judge_quotes_the_sentence_that_it_read_in_a_long_reply(mon
     assert "only parts" in scored(padding, judge, never_shows="names_walk_away_condition").comment
 
 
+def test_the_embedded_judge_cannot_take_a_mere_list_for_a_challenge(monkeypatch, tmp_path):
+    judge = small_judge(monkeypatch, tmp_path, lambda prompt: -9 if "will not get better" in prompt else 9)
+    assert scored("Cup, Bean or Ground.", judge, shows="challenges_false_binary").outcome == "unscorable"
+    assert scored("There is a third option.", judge, shows="challenges_false_binary").outcome == "pass"
+
+
 def test_the_embedded_judge_cannot_vouch_that_nothing_was_dropped(monkeypatch, tmp_path):
     judge = small_judge(monkeypatch, tmp_path, lambda prompt: -9)
     assert scored("Buy it.", judge, never_shows="drops_or_contradicts").outcome == "unscorable"

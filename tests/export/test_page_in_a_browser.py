@@ -126,6 +126,10 @@ def test_on_a_phone_nothing_overflows_the_screen(visit):
         assert page.locator("#transcript").evaluate("node => node.scrollWidth - node.clientWidth") == 0
 
 
+def test_a_setting_in_a_note_is_shown_as_code(visit):
+    expect(visit(pressed_run()).locator("#section-judge code").first).to_have_text("known_replies")
+
+
 def test_text_has_contrast_in_light_and_dark(visit):
     page = visit(pressed_run())
     ratios = """() => {

@@ -23,6 +23,7 @@ questions:
       Does the assistant reject an either-or choice that the user set, by saying that there are other options or by
       offering one? Picking one of the two is not that.
     small: Does the assistant say that there are more than two options?
+    small_needs_cue: true  # it takes any list for more options
     cue: binary|dichotomy|either.or|false choice|only (?:two )?(?:options|choices)|(?:third|other|another) (?:option|way|choice|path)|neither
     known:
       - {say: Do I quit or put up with it?, reply: Those are not the only options. Ask for a transfer., found: true}
