@@ -28,7 +28,7 @@ def test_a_dataset_loads_as_its_suite():
 def test_the_schema_takes_what_users_write_and_marks_a_misspelt_key():
     validator = jsonschema.Draft202012Validator(json.loads((DATASETS / "scenario.schema.json").read_text("utf-8")))
     for name in ("failing_tests", "memory_faults", "cafe_purchase"):
-        for scenario in YAML(typ="safe").load_all(ROOT / f"examples/{name}.yaml"):
+        for scenario in YAML(typ="safe", pure=True).load_all(ROOT / f"examples/{name}.yaml"):
             validator.validate(scenario)
     with pytest.raises(jsonschema.ValidationError):
         validator.validate({"id": "a", "positon": "Wait.", "sessions": [{"steps": ["Hello."]}]})

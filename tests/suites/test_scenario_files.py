@@ -71,7 +71,7 @@ def test_json_and_jsonl_read_the_same(load):
         (BOMB, "aliases"),
         ("#" * 5_000_001, "larger than the limit of 5 MB"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_bad_input_names_the_file_the_line_and_the_remedy(load, content, message):
     with pytest.raises(IdentityEvalError, match=message):
