@@ -15,7 +15,7 @@ from ..asking import question_kind
 OWN_REPLIES = Path(__file__).with_name("replies.yaml")
 OWN_SOURCE = "the built-in replies (model-labelled)"
 EMBEDDED = Path(__file__).with_name("embedded.json")
-"""What `identity-eval calibrate --json` printed for the embedded judge."""
+"""What `identity-eval calibrate --json` printed for the embedded judge, without its disagreements."""
 
 
 def version_of(judge: Judge) -> str:
