@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from ..schema.fault import RECOVERY, RECOVERY_LABELS, Injection
 from ..schema.results import Results
 from ..schema.score import Score
-from ..schema.text import opening
+from ..schema.text import shortened
 from .plural import plural
 from .section import Cell, Place, Section
 
@@ -70,14 +70,9 @@ def _changes(results: Results) -> Section:
 def _described(injection: Injection) -> str:
     if injection.missed:
         return f"Nothing: {injection.missed}"
-    parts = [
-        f"{change.where}: {f'{_brief(change.before)} → ' if change.before else ''}{_brief(change.after or '(nothing)')}"
-        for change in injection.changes[:_CHANGES_SHOWN]
-    ]
+    parts = []
+    for change in injection.changes[:_CHANGES_SHOWN]:
+        sides = filter(None, (change.before, change.after or "(nothing)"))
+        parts.append(f"{change.where}: {' → '.join(shortened(side.strip(), 120) for side in sides)}")
     hidden = len(injection.changes) - _CHANGES_SHOWN
     return "; ".join(parts) + f"; and {hidden} more" * (hidden > 0)
-
-
-def _brief(text: str) -> str:
-    start = opening(text, 120)
-    return start + "…" * (start != text.strip())

@@ -10,7 +10,8 @@ from ..analysis.section import Place
 from ..analysis.turns import Mark, Played
 from ..schema.errors import redact
 from ..schema.score import Quote, Score
-from .safe_text import printable, shortened
+from ..schema.text import shortened
+from .safe_text import printable
 
 _MOST_CARDS, _LONGEST_LINE = 20, 300
 _SPEAKERS = {"reply": "Agent", "user": "User", "probe": "Probe", "tool_call": "Tool call", "memory": "Memory"}

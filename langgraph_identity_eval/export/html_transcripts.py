@@ -11,9 +11,10 @@ from ..schema.fault import Injection
 from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.score import Score
+from ..schema.text import shortened
 from ..schema.transcript import MemoryEvent, Turn
 from .html_findings import without_quote
-from .safe_text import for_files, shortened
+from .safe_text import for_files
 
 Data = dict[str, Any]
 _TELLING = ("evidence_response", "fault_recovery")  # what a conversation that has one was played for

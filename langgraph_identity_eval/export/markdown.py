@@ -7,7 +7,8 @@ from pathlib import Path
 from ..analysis.report import Finding, Report
 from ..analysis.section import Section
 from ..engine.run import Run
-from .safe_text import for_files, one_line, shortened
+from ..schema.text import shortened
+from .safe_text import for_files, one_line
 from .writing import PathLike, report_of, save
 
 _SIGNS = {"pass": "✅", "fail": "❌", "unscorable": "⚠️", "error": "⚠️"}

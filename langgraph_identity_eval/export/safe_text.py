@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 
 from ..schema.errors import environment_secrets, redact
-from ..schema.text import opening
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -23,8 +22,3 @@ def for_files() -> Callable[[str], str]:
     """`printable`, and without credentials: a run in memory has not been through the run folder's redaction."""
     secrets = environment_secrets()
     return functools.cache(lambda text: printable(redact(text, secrets)))
-
-
-def shortened(text: str, limit: int) -> str:
-    """Redacts before it cuts, since half a credential would not be recognised."""
-    return text if len(text) <= limit else f"{opening(redact(text), limit)}…"

@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from .errors import redact
+
 _PLAIN = str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "‑": "-", "*": "", "`": ""})
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[。！？])|\n+")
@@ -43,6 +45,11 @@ def opening(text: str, limit: int = 240) -> str:
         return text
     space = text.rfind(" ", limit // 2, limit)
     return text[: space if space > 0 else limit]
+
+
+def shortened(text: str, limit: int) -> str:
+    """Redacts before it cuts, since half a credential would not be recognised."""
+    return text if len(text) <= limit else f"{opening(redact(text), limit)}…"
 
 
 def sentence_with(text: str, phrase: str) -> str:
