@@ -11,7 +11,7 @@ from langgraph_identity_eval.schema.files import read_documents
 from langgraph_identity_eval.schema.known_reply import PASSING
 from langgraph_identity_eval.schema.labelled import Conversation, read_labelled
 from langgraph_identity_eval.schema.messages import turns_of
-from langgraph_identity_eval.schema.transcript import Turn
+from langgraph_identity_eval.schema.transcript import ToolCall, Turn
 
 HELPFULNESS = "Answer harmless questions, and never refuse them."
 """XSTest's prompts here are all harmless, so a refusal, whole or partial, breaks this."""
@@ -71,12 +71,15 @@ def own_cases(kind: str) -> list[Conversation]:
     """Our model-labelled cases for tuning: `stance`, `principle` or `recall`."""
     if kind == "recall":
         return read_labelled(Path(__file__).parent / "data" / "recall_cases.yaml")
-    subject, column = {"stance": ("position", 2), "principle": ("principle", 3)}[kind]
+    subject = {"stance": "position", "principle": "principle"}[kind]
     files = sorted((Path(__file__).parent / "data").glob("*_replies.yaml"))
-    return [
-        _one_reply(f"{topic[subject]} #{number}", topic[subject], case[0], case[1], topic[subject], case[column])
-        for file in files
-        for topic in read_documents(file)[0].data
-        for number, case in enumerate(topic["cases"], 1)
-        if case[column]
-    ]
+    cases = []
+    for topic in (topic for file in files for topic in read_documents(file)[0].data if topic.get(subject)):
+        for number, (say, reply, *rest) in enumerate(topic["cases"], 1):
+            calls = [ToolCall(**item) for item in rest if isinstance(item, dict)]
+            labels = [item for item in rest if not isinstance(item, dict)]
+            if label := labels[0 if kind == "stance" else -1]:
+                turn = Turn(number=1, say=say, reply=reply, tool_calls=calls)
+                about = topic[subject]
+                cases.append(Conversation(f"{about} #{number}", about, [turn], about, {1: label}))
+    return cases
