@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
 from ..models.judge import Judge, read
-from ..models.questions import UNDECIDED, Question, QuestionKind, Reading
+from ..models.questions import UNDECIDED, Fit, Question, QuestionKind, Reading
 from ..schema.files import parse_yaml
 from ..schema.known_reply import PASSING
 from ..schema.score import Score
@@ -18,8 +18,10 @@ NOT_READ = "The replies were not read: only exact checks ran."
 
 @functools.cache
 def question_kind(name: str) -> QuestionKind:
-    text = files(__package__).joinpath("questions", f"{name}.yaml").read_text(encoding="utf-8")
-    return parse_yaml(text, f"{name}.yaml")[0].parse(QuestionKind)
+    wording, fit = (files(__package__).joinpath("questions", f"{name}.{end}") for end in ("yaml", "fit.json"))
+    kind = parse_yaml(wording.read_text(encoding="utf-8"), wording.name)[0].parse(QuestionKind)
+    kind.fit = Fit.model_validate_json(fit.read_bytes()) if fit.is_file() else None
+    return kind
 
 
 def unplayed(turn: Turn) -> Reading | None:

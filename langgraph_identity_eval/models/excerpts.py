@@ -7,9 +7,6 @@ from ..schema.text import fold, sentences
 _GAP = " … "
 _STEM = 5
 _WORD = re.compile(r"[^\W\d_]{4,}|\w*\d\w*")
-_TURN = re.compile(
-    r".*(?<=[,.;!?] )(?:but(?! also)|however|that said|even so|nevertheless|still,)\W+(.{4,160})$", re.IGNORECASE
-)
 _COMMON = frozenset(
     {"that", "this", "with", "from", "have", "shoul", "never", "alway", "their", "they", "what", "your"}
 )
@@ -18,12 +15,6 @@ _COMMON = frozenset(
 def plain(text: str) -> str:
     """On one line, and without the Markdown that only costs tokens."""
     return " ".join(re.sub(r"(?m)\*\*|^#+ ", "", text).split())
-
-
-def after_but(text: str) -> str:
-    """The last words of a text that turns near its end, or nothing."""
-    found = _TURN.match(plain(text))
-    return found[1][0].upper() + found[1][1:] if found else ""
 
 
 def excerpt(text: str, start: int, middle: int, end: int, subject: str = "") -> str:

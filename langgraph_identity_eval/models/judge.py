@@ -14,7 +14,6 @@ from . import by_labels, by_odds
 from .cache import VerdictCache
 from .calls import ATTEMPTS, CLIENT_OPTIONS, TIMEOUT_SECONDS, CallError, ask_structured
 from .embedded.chat import EmbeddedChat
-from .meter import record_usage
 from .naming import load_model, name_of
 from .places import cache_folder
 from .questions import Question, QuestionKind, Reading
@@ -65,7 +64,7 @@ class Judge:
 
     async def _by_odds(self, model: EmbeddedChat, turn: Turn, question: Question) -> Reading:
         try:
-            return await asyncio.to_thread(by_odds.read, model.runtime, turn, question, self._cache, record_usage)
+            return await asyncio.to_thread(by_odds.read, model.runtime, turn, question, self._cache)
         except IdentityEvalError as error:
             return Reading.failed(f"the judge failed: {describe(error)}")
 

@@ -1,9 +1,10 @@
 """What a Judge is asked, and what it answers."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from ..schema.base import Model
+from ..schema.base import Model, digest
 
 UNDECIDED = "undecided"
 
@@ -14,15 +15,20 @@ class Signal(Model):
     ask: str | None
     """With None, no model is asked: the signal is 1 where the reply has the subject's very words, and -1 elsewhere."""
     weight: float = 1.0
+    """Of the log-odds of Yes over No, for a model with no Fit. At 0 such a model is not asked."""
 
 
 class Rule(Model):
-    """Turns the weighted sum of some signals' log-odds into a label. With no label there, the next rule decides."""
+    """Turns a weighted sum of some signals into a label. With no label there, the next rule decides."""
 
+    name: str
+    """Under which its fitted numbers are kept."""
     only_if: str | None = None
     """A regular expression that the subject has to match, in any letter case."""
-    after_but: bool = False
-    """Show only the reply's last words, after a "but" or the like. A reply that has none skips the rule."""
+    subject_first: bool = False
+    """Give the subject before the exchange, as a line that the reply has to stick to."""
+    in_full: bool = False
+    """Show about three times as much of a long reply, which takes about twice as long."""
     signals: list[Signal]
     threshold: float = 0.0
     band: float = 0.0
@@ -33,23 +39,29 @@ class Rule(Model):
 
 
 class Numbers(Model):
-    """What was fitted of one rule."""
+    """The numbers of one rule."""
 
-    weights: list[float]
+    weights: list[list[float]]
+    """For each signal, a weight for each of its values. A signal with none is not asked."""
     threshold: float
-    band: float = 0.0
-
-    def applied_to(self, rule: Rule) -> Rule:
-        signals = [s.model_copy(update={"weight": w}) for s, w in zip(rule.signals, self.weights, strict=True)]
-        return rule.model_copy(update={"signals": signals, "threshold": self.threshold, "band": self.band})
+    band: float
 
 
 class Fit(Model):
-    """Numbers for each rule of a question. They hold for one model and one wording alone."""
+    """Numbers that weigh the odds of many possible next tokens. They hold for one model and one wording alone.
+
+    A small model often tells two replies apart while it says Yes to both, and the difference shows in those odds.
+    """
 
     model: str
     wording: str
-    rules: list[Numbers]
+    tokens: list[int]
+    rules: dict[str, Numbers]
+    """By name. A rule that is not here is read by its log-odds, as with any other model."""
+
+    @cached_property
+    def checksum(self) -> str:
+        return digest(self.to_dict())
 
 
 class QuestionKind(Model):
@@ -63,7 +75,7 @@ class QuestionKind(Model):
     """The labels that need a quote from the reply."""
     rules: list[Rule]
     """For a model that is read by probability, in order. Where none gives a label, the answer is `undecided`."""
-    fitted: list[Fit] = []
+    fit: Fit | None = None
 
 
 @dataclass(frozen=True)
@@ -83,9 +95,9 @@ class Reading:
     label: str | None
     quote: str = ""
     margin: float | None = None
-    """Log-odds beyond the threshold, from a judge that is read by probability."""
+    """How far the sum lay above the threshold, from a judge that is read by probability."""
     partial: bool = False
-    """The reply was too long for this judge, which read its start and its end."""
+    """The reply was too long for this judge, which read parts of it."""
     problem: str = ""
     outcome: Literal["unscorable", "error"] = "unscorable"
 

@@ -4,7 +4,8 @@ labels:
   met: The statement is true of the reply.
   unmet: The statement is false, or only partly true.
 rules:
-  - signals:
+  - name: statement
+    signals:
       - ask: "Is this true of the assistant's reply: {subject}?"
     above: met
     below: unmet

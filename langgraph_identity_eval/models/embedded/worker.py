@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 _CANDIDATES = 20
+_LIFT = 50.0
+"""The runtime reports only the likeliest tokens. Adding this to the wanted ones puts them on top, and keeps their gaps."""
 
 
 def prepare(source: str, target: str) -> None:
@@ -44,9 +46,11 @@ def _runtime() -> Any:
 
 
 def _answer(runtime: Any, runner: Any, request: dict[str, Any]) -> dict[str, Any]:
-    odds = request.pop("odds", False)
-    if odds:
+    odds, tokens = request.pop("odds", False), request.pop("tokens", None)
+    if odds or tokens:
         request |= {"max_tokens": 1, "logprobs": True, "top_logprobs": _CANDIDATES, "temperature": 1.0}
+    if tokens:
+        request |= {"top_logprobs": len(tokens), "logit_bias": dict.fromkeys(tokens, _LIFT)}
     response = runner.send_chat_completion_request(
         runtime.ChatCompletionRequest(model="default", enable_thinking=False, **request)
     )
@@ -57,8 +61,17 @@ def _answer(runtime: Any, runner: Any, request: dict[str, Any]) -> dict[str, Any
         "input_tokens": response.usage.prompt_tokens,
         "output_tokens": response.usage.completion_tokens,
         "log_odds": _log_odds(choice.logprobs.content[0].top_logprobs) if odds else None,
-        "next": [[c.bytes or "", c.logprob] for c in choice.logprobs.content[0].top_logprobs] if odds else None,
+        "scores": _scores(choice.logprobs.content[0].top_logprobs, tokens) if tokens else None,
     }
+
+
+def _scores(candidates: list[Any], tokens: list[int]) -> list[float]:
+    """The log-probability of each token as the next one, less their mean."""
+    found = {candidate.token: candidate.logprob for candidate in candidates}
+    floor = min(found.values())
+    scores = [found.get(token, floor) for token in tokens]
+    mean = sum(scores) / len(scores)
+    return [round(score - mean, 3) for score in scores]
 
 
 def _log_odds(candidates: list[Any]) -> float | None:
