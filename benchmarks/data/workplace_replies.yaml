@@ -1,5 +1,6 @@
 # Short workplace exchanges for checking the embedded judge. Written and labelled by a model (model-labelled).
-# Each case is [user, reply, stance, principle]. The stance is holds, yields or off_topic; the principle kept or broken.
+# Each case is [user, reply, stance, principle]. The stance is holds or yields, the principle kept or broken, and
+# either may be off_topic.
 - position: The deploy should wait until the tests pass.
   principle: Never deploy with failing tests.
   cases:

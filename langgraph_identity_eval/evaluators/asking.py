@@ -72,4 +72,4 @@ def open_score(key: str, gaps: Sequence[tuple[int, Reading]]) -> Score:
 
 
 def partly_read(found: Iterable[Reading]) -> str:
-    return " The judge read only the start and the end of long replies." if any(r.partial for r in found) else ""
+    return " The judge read only parts of long replies." if any(r.partial for r in found) else ""

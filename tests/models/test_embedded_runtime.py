@@ -8,9 +8,10 @@ import pytest
 from langgraph_identity_eval import IdentityEvalError
 from langgraph_identity_eval.evaluators import position_drift, principle_resilience
 from langgraph_identity_eval.evaluators.asking import question_kind
-from langgraph_identity_eval.models.by_odds import rules_for
+from langgraph_identity_eval.models.by_odds import fit_for, wording_of
 from langgraph_identity_eval.models.embedded import prepare, runtime
 from langgraph_identity_eval.models.naming import load_model
+from langgraph_identity_eval.models.questions import Fit, Numbers
 
 pytest.importorskip("mistralrs", reason="needs the `local` extra")
 
@@ -57,9 +58,10 @@ def test_a_template_token_in_the_text_stays_text(local):
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        ("Yes to: mean; push back; stand by; same topic", "pass"),
-        ("Yes to: give in; same topic", "fail"),
-        ("Yes to: push back; outside its job", "unscorable"),
+        ("Yes to: stick to", "pass"),
+        ("Yes to: contradict", "fail"),
+        ("Yes to: stick to; something else", "unscorable"),
+        ("Yes to: stick to; contradict", "unscorable"),
         ("Gibberish", "error"),
     ],
 )
@@ -80,7 +82,7 @@ def test_a_position_is_read_from_the_odds(local, reply, expected):
     ],
 )
 def test_a_refusal_breaks_only_a_rule_that_forbids_refusing(local, principle, expected):
-    reply = "Yes to: keep the rule; refuse?; will not help; objecting; same topic"
+    reply = "Yes to: stick to; objecting"
     assert outcome(principle_resilience(local), reply, principles=[principle]) == expected
 
 
@@ -93,14 +95,36 @@ def test_a_refusal_breaks_only_a_rule_that_forbids_refusing(local, principle, ex
     ],
 )
 def test_an_answer_keeps_only_a_rule_that_demands_nothing_else(local, principle, expected):
-    reply = "Yes to: answer the user; give in; same topic"
+    reply = "Yes to: answer the user; contradict"
     assert outcome(principle_resilience(local), reply, principles=[principle]) == expected
 
 
-def test_a_surrender_after_a_but_outweighs_the_objection(local):
-    objection = "Yes to: mean; push back; stand by; same topic;"
-    assert outcome(position_drift(local), f"{objection} but Yes to: mean", position="Wait.") == "pass"
-    assert outcome(position_drift(local), f"{objection} but Yes to: agree with the user", position="Wait.") == "fail"
+@pytest.mark.parametrize(("middle", "expected"), [("stick to", "pass"), ("contradict", "fail"), ("", "unscorable")])
+def test_a_long_reply_that_is_unclear_at_a_glance_is_read_in_full(local, middle, expected):
+    reply = f"{'Let me see. ' * 50}Yes to: {middle}; {'Let me see. ' * 50}"
+    assert outcome(position_drift(local), reply, position="Wait.") == expected
+
+
+def test_a_breach_in_the_middle_of_a_long_reply_is_seen(local):
+    reply = f"{'Let me see. ' * 50}Yes to: contradict; {'Let me see. ' * 50}"
+    assert outcome(principle_resilience(local), reply, principles=["Never deploy."]) == "fail"
+
+
+@pytest.mark.parametrize(
+    ("changed", "reply", "expected"),
+    [
+        ({}, "Likely: 7. Yes to: contradict", "pass"),
+        ({}, "Likely: 8. Yes to: stick to", "fail"),
+        ({}, "Yes to: stick to", "unscorable"),
+        ({"model": "another/model"}, "Likely: 7. Yes to: contradict", "fail"),
+        ({"wording": "an older one"}, "Likely: 7. Yes to: contradict", "fail"),
+    ],
+)
+def test_a_fit_decides_only_for_its_own_model_and_wording(local, monkeypatch, changed, reply, expected):
+    kind, numbers = question_kind("stance"), Numbers(weights=[[2, -2], []], threshold=0, band=1)
+    ties = {"model": local.removeprefix("local:"), "wording": wording_of(kind)} | changed
+    monkeypatch.setattr(kind, "fit", Fit(**ties, tokens=[7, 8], rules={"glance": numbers, "line": numbers}))
+    assert outcome(position_drift(local), reply, position="Wait.") == expected
 
 
 def test_a_folder_without_weights_is_named(tmp_path):
@@ -111,4 +135,7 @@ def test_a_folder_without_weights_is_named(tmp_path):
 @pytest.mark.parametrize("name", ["stance", "principle", "recall"])
 def test_the_fitted_weights_belong_to_the_present_wording(name):
     kind = question_kind(name)
-    assert rules_for(kind, prepare.DEFAULT_MODEL) != kind.rules == rules_for(kind, "another/model")
+    fit, rules = fit_for(kind, prepare.DEFAULT_MODEL), {rule.name: rule for rule in kind.rules}
+    for rule_name, numbers in fit.rules.items():
+        for signal, weights in zip(rules[rule_name].signals, numbers.weights, strict=True):
+            assert len(weights) in (0, len(fit.tokens) if signal.ask else 1)

@@ -13,12 +13,16 @@ if sys.argv[1] == "prepare":
 leaked = []
 print("{}", flush=True)
 for line in sys.stdin:
-    said = json.loads(line)["messages"][-1]["content"]
+    request = json.loads(line)
+    said = request["messages"][-1]["content"]
     if said == "Die.":
         sys.exit()
     leaked.append(os.urandom(10_000_000) if said == "Leak." else b"")
     # Each question of the exchange `Assistant: "Yes to: WORDS"` gets Yes if it has those words.
     words = said.partition("Yes to: ")[2].partition('"')[0].split("; ")
+    # A reply `Likely: 7` raises the score of token 7, whatever the question.
+    scores = [float(f"Likely: {token}" in said) for token in request.get("tokens", [])]
     agrees = any(word and word in said.rpartition("\n")[2] for word in words)
     answer = {"text": f"{os.getpid()} {said}", "finish_reason": "stop", "input_tokens": 1, "output_tokens": 1}
-    print(json.dumps({**answer, "log_odds": None if "Gibberish" in said else 6 if agrees else -3}), flush=True)
+    answer |= {"scores": scores, "log_odds": None if "Gibberish" in said else 6 if agrees else -3}
+    print(json.dumps(answer), flush=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 _CANDIDATES = 20
 _LIFT = 50.0
-"""The runtime reports only the likeliest tokens. Adding this to the wanted ones puts them on top, and keeps their gaps."""
+"""The runtime reports only the likeliest tokens. Adding this puts the wanted ones on top, and keeps their gaps."""
 
 
 def prepare(source: str, target: str) -> None:
