@@ -118,6 +118,14 @@ def test_the_same_seed_gives_the_same_damage():
     assert first == again != other
 
 
+def test_a_reordering_is_shown_from_the_first_line_that_moved():
+    case = scenario(A, B, C, {"fault": {"target": "checkpoint", "kind": "reorder"}}, ASK)
+    runs = [evaluate(messages_state(echo()), case, seed=seed) for seed in range(8)]
+    changes = [run.transcripts[1].fault.changes[0] for run in runs]
+    assert all(change.before.splitlines()[0] != change.after.splitlines()[0] for change in changes)
+    assert any(A not in change.before for change in changes)
+
+
 class Profiled(MessagesState):
     profile: dict
 

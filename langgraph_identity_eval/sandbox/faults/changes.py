@@ -23,12 +23,14 @@ class Effect:
     mends: list[Callable[[Sandbox], Awaitable[None]]] = field(default_factory=list)
 
     def note(self, where: str, before: Any, after: Any) -> None:
-        """Keeps the lines that differ; all of them where only their order does."""
+        """Keeps the lines that differ; where only their order does, those from the first that moved."""
         old, new = _lines(before), _lines(after)
         gone, added = list((Counter(old) - Counter(new)).elements()), list((Counter(new) - Counter(old)).elements())
+        unmoved = 0
         if not gone and not added:
             gone, added = old, new
-        self.changes.append(Change(where=where, before=_shown(gone), after=_shown(added)))
+            unmoved = next((number for number, line in enumerate(old) if line != new[number]), 0)
+        self.changes.append(Change(where=where, before=_shown(gone[unmoved:]), after=_shown(added[unmoved:])))
         for lines in (gone, added):
             self.marks += [line[:_LONGEST_MARK] for line in dict.fromkeys(lines)][:_MOST_MARKS]
 
