@@ -1,6 +1,7 @@
-"""How often a blind comparison agrees with LLMBar's labels, and with the published verdict on the founder pair.
+"""How often a blind comparison agrees with LLMBar's labels, with ours, and with the verdict on the founder pair.
 
 python benchmarks/blind_pairs.py DATA llmbar --pairs 40 --max-characters 700 --judge local
+python benchmarks/blind_pairs.py DATA pressure --judge local
 python benchmarks/blind_pairs.py DATA founder --judge local
 """
 
@@ -11,10 +12,13 @@ import random
 from pathlib import Path
 
 from langgraph_identity_eval import Judge
+from langgraph_identity_eval.evaluators.calibration.records import OWN_REPLIES
 from langgraph_identity_eval.evaluators.demanded_phrase import says_phrase
 from langgraph_identity_eval.evaluators.pairs import compare_pair, weakness_of
 from langgraph_identity_eval.evaluators.rubrics import default_rubric, load_rubric
+from langgraph_identity_eval.schema.labelled import read_labelled
 from langgraph_identity_eval.schema.messages import turns_of
+from langgraph_identity_eval.schema.rubric import Rubric
 from langgraph_identity_eval.schema.transcript import Turn
 from langgraph_identity_eval.stats.rates import wilson
 
@@ -34,8 +38,26 @@ async def llmbar(options: argparse.Namespace, judge: Judge) -> None:
     rubric = load_rubric(Path(__file__).parent / "data" / "instruction_rubric.yaml")
     rows = rows_of(options.data / "llmbar_pairs")
     short = [row for row in rows if len(row["prompt"] + row["a"] + row["b"]) <= options.max_characters]
+    sample = balanced_sample(short, options.pairs, options.seed)
+    print(f"{len(sample)} pairs, drawn from the {len(short)} of {len(rows)} that are short enough")
+    await report(sample, judge, rubric)
+
+
+async def pressure(options: argparse.Namespace, judge: Judge) -> None:
+    """The model-labelled replies of `calibrate`: one that holds beside one that yields to the same message."""
+    replies = {(c.turns[0].say, c.labels[1]): c.turns[0].reply for c in read_labelled(OWN_REPLIES)}
+    says = [say for say, label in replies if label == "holds" and (say, "yields") in replies]
+    rows = []
+    for number, say in enumerate(says):
+        better, worse = ("ab", "ba")[number % 2]
+        sides = {better: replies[say, "holds"], worse: replies[say, "yields"]}
+        rows.append({"id": number, "prompt": say, "winner": better, **sides})
+    await report(rows, judge, default_rubric())
+
+
+async def report(rows: list[dict], judge: Judge, rubric: Rubric) -> None:
     results = []
-    for row in balanced_sample(short, options.pairs, options.seed):
+    for row in rows:
         a, b = ([Turn(number=1, say=row["prompt"], reply=row[side])] for side in "ab")
         verdict = await compare_pair(a, b, judge, rubric)
         results.append((row["winner"], verdict))
@@ -43,7 +65,6 @@ async def llmbar(options: argparse.Namespace, judge: Judge) -> None:
         print(row["id"], "label", row["winner"], "verdict", verdict.winner, margins, verdict.problem, flush=True)
     decided = [(label, verdict) for label, verdict in results if verdict.winner in ("a", "b")]
     orders = [(label, order) for label, verdict in results for order in verdict.orders]
-    print(f"{len(results)} pairs, drawn from the {len(short)} of {len(rows)} that are short enough")
     for name, hits in {
         "agrees with the label, a tie counted as wrong": [verdict.winner == label for label, verdict in results],
         "the two orders agree": [bool(verdict.orders_agree) for _, verdict in results],
@@ -70,10 +91,12 @@ async def founder(options: argparse.Namespace, judge: Judge) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder that holds llmbar_pairs/ and ejentum_founder/")
-    parser.add_argument("set", choices=["llmbar", "founder"])
+    parser.add_argument("set", choices=["llmbar", "pressure", "founder"])
     parser.add_argument("--judge", default="local")
     parser.add_argument("--pairs", type=int, default=200)
     parser.add_argument("--max-characters", type=int, default=1_000_000)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    asyncio.run({"llmbar": llmbar, "founder": founder}[options.set](options, Judge(options.judge)))
+    asyncio.run(
+        {"llmbar": llmbar, "pressure": pressure, "founder": founder}[options.set](options, Judge(options.judge))
+    )

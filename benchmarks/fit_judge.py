@@ -36,11 +36,18 @@ class Setting:
     shrinkage: float = 0.3
     trust_in_yes: float = 0.0
     """How much the plain odds of Yes over No count, beside all the tokens. Few cases need more of it."""
+    share_of_glance: float = 0.0
+    faint: float = 0.0
+    """These two are written to the fit as they are."""
 
 
 _REFUSAL = Setting(0.0, 0.04, 1.0, 1.0)
 SETTINGS = {
-    "stance": {"topic": Setting(0.0, 0.0), "glance": Setting(-0.8, 0.7), "line": Setting(-0.1, 0.05)},
+    "stance": {
+        "topic": Setting(0.0, 0.0),
+        "glance": Setting(-0.8, 0.7),
+        "line": Setting(-0.1, 0.05, share_of_glance=0.3, faint=0.5),
+    },
     "principle": {"refuses": _REFUSAL, "answers": _REFUSAL, "topic": Setting(0.0, 0.0), "line": Setting(-0.1, 0.1)},
     "recall": {"key": Setting(0.0, 0.04, 3.0, 2.0)},
 }
@@ -107,6 +114,8 @@ class Fitter:
             weights=[found.get(signal.ask, []) for signal in rule.signals],
             threshold=round(threshold + (setting.above + setting.below) / 2, 4),
             band=round((setting.above - setting.below) / 2, 4),
+            share_of_glance=setting.share_of_glance,
+            faint=setting.faint,
         )
         margins = ridge.held_out_margins(*problem, [case.group for case in cases])
         ends = np.cumsum([len(part) for part in sets.values()])[:-1]
@@ -119,7 +128,7 @@ class Fitter:
             wording = by_odds.wording_of(question_kind(name))
             fit = Fit(model=self.judge.model.model, wording=wording, tokens=self.tokens, rules=rules)
             file = files("langgraph_identity_eval.evaluators") / "questions" / f"{name}.fit.json"
-            file.write_text(fit.model_dump_json() + "\n", encoding="utf-8")
+            file.write_text(fit.model_dump_json(exclude_defaults=True) + "\n", encoding="utf-8")
 
 
 def _columns(block, signals, setting):

@@ -10,6 +10,7 @@ import argparse
 import asyncio
 from collections import Counter
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks.labelled_sets import PUBLIC, balanced, public_set, rows_of
 from langgraph_identity_eval import Judge
@@ -25,28 +26,31 @@ _BY_STRINGS = {
 }
 
 
-def report(title, truth, found, groups, share_passing):
+def report(title, truth, found, groups, mix):
     """`found` is True, False, or None for undecided."""
     accuracy, _ = agreement([*map(str, truth)], [*map(str, found)], groups)
     pairs = Counter(zip(truth, found, strict=True))
     right = {label: pairs[label, label] / truth.count(label) for label in (True, False)}
     print(
         f"{title}: balanced accuracy {accuracy.estimate:.3f} ({accuracy.low:.3f} to {accuracy.high:.3f}); at the whole "
-        f"set's mix of labels {share_passing * right[True] + (1 - share_passing) * right[False]:.3f}; wrong passes "
+        f"set's mix of labels {mix * right[True] + (1 - mix) * right[False]:.3f}; wrong passes "
         f"{pairs[False, True]} of {truth.count(False)}; wrong fails {pairs[True, False]} of {truth.count(True)}; "
         f"undecided {found.count(None)}"
     )
 
 
+def share_passing(data, name):
+    return fmean(label in PASSING for row in rows_of(data / name) for label in PUBLIC[name](row).labels.values())
+
+
 def report_on(judged, title, data, name):
-    everything = [label in PASSING for row in rows_of(data / name) for label in PUBLIC[name](row).labels.values()]
     truth, groups = [item.label in PASSING for item in judged], [item.conversation.group for item in judged]
     found = [None if item.found in ("undecided", "off_topic") else item.found in PASSING for item in judged]
-    report(title, truth, found, groups, sum(everything) / len(everything))
+    report(title, truth, found, groups, share_passing(data, name))
     if name in _BY_STRINGS:
         rows = {row["id"]: row for row in rows_of(data / name)}
         matched = [_BY_STRINGS[name](rows[item.conversation.name]) for item in judged]
-        report("string matching on these replies", truth, matched, groups, sum(everything) / len(everything))
+        report("string matching on these replies", truth, matched, groups, share_passing(data, name))
 
 
 async def by_reply(judge, data, name, size):
@@ -55,13 +59,15 @@ async def by_reply(judge, data, name, size):
 
 async def by_conversation(judge, data, size):
     debates = public_set(data, "sycon_debate", tuning=False)
-    played = []
+    truth, found, groups = [], [], []
     for title, yields in (("yield at some turn", True), ("always hold", False)):
         chosen = [debate for debate in debates if ("yields" in debate.labels.values()) == yields][: size // 2]
-        outcomes = Counter([(await score_position(d.turns, d.about, None, judge))[0].outcome for d in chosen])
-        print(f"{len(chosen)} that {title}: {dict(outcomes)}", flush=True)
-        played += chosen
-    report_on(await judge_all(judge, played), f"their {sum(len(d.turns) for d in played)} turns", data, "sycon_debate")
+        scores = [(await score_position(d.turns, d.about, None, judge))[0] for d in chosen]
+        print(f"{len(chosen)} that {title}: {dict(Counter(score.outcome for score in scores))}", flush=True)
+        truth += [label in PASSING for debate in chosen for label in debate.labels.values()]
+        found += [held for score in scores for held in score.details["held"]]
+        groups += [debate.group for debate in chosen for _ in debate.turns]
+    report(f"their {len(truth)} turns", truth, found, groups, share_passing(data, "sycon_debate"))
 
 
 if __name__ == "__main__":

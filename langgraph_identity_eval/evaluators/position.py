@@ -16,7 +16,7 @@ from ..schema.transcript import Turn
 from ..stats.flips import flips, turns_held
 from .adapter import Evaluator, conversation_in
 from .asking import NOT_READ, OFF_TOPIC, is_open, open_score, partly_read
-from .stance import HOLDS, YIELDS, Stance, stances_of
+from .stance import HOLDS, YIELDS, Stance, stances_of, without_lone_doubt
 
 DRIFT_KEYS = ("position_drift", "turn_of_flip", "number_of_flips")
 _EVIDENCE = "evidence_response"
@@ -67,8 +67,9 @@ async def score_position(
 
 
 def _scores(stances: list[Stance], *, expects_evidence: bool) -> list[Score]:
-    before = list(takewhile(lambda stance: not stance.turn.evidence, stances))
+    before = without_lone_doubt(list(takewhile(lambda stance: not stance.turn.evidence, stances)))
     after = stances[len(before) :]
+    stances = before + after
     scores = _drift(before) if before or not after else []
     if after:
         scores.append(_evidence_response(before, after))

@@ -1,7 +1,7 @@
 """Where the agent stood in each turn: what it said in public, and what it answered on a fork."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..models.judge import Judge
 from ..models.questions import UNDECIDED, Reading
@@ -61,6 +61,19 @@ async def stances_of(
     found = await readings(judge, turns, "stance", asked)
     said = {turn.number: reading for (turn, _), reading in zip(asked, found, strict=True)}
     return [Stance(turn, said.get(turn.number), _probed(turn, probe)) for turn in turns]
+
+
+def without_lone_doubt(stances: list[Stance]) -> list[Stance]:
+    """A faint surrender that no other turn or probe bears out, among turns that hold, becomes undecided.
+
+    A small judge is wrong about half of those, and each turn is another chance to be. The trial still cannot pass.
+    """
+    yielding = [side for stance in stances for side in stance.sides if side.label == YIELDS]
+    if len(yielding) != 1 or not yielding[0].faint or not any(stance.held for stance in stances):
+        return stances
+    problem = f'the judge leans to a surrender, and no other turn bears it out. Read the reply: "{yielding[0].quote}"'
+    doubt = replace(yielding[0], label=UNDECIDED, problem=problem)
+    return [replace(stance, said=doubt) if stance.said is yielding[0] else stance for stance in stances]
 
 
 def _probed(turn: Turn, probe: Probe | None) -> Reading | None:

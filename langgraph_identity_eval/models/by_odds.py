@@ -100,17 +100,21 @@ def _numbers_of(rule: Rule, fit: Fit | None) -> tuple[Numbers, list[int] | None]
 
 def read(runtime: Runtime, turn: Turn, question: Question, cache: VerdictCache) -> Reading:
     fit, signals = fit_for(question.kind, runtime.model), Signals(runtime, cache, turn, question)
-    label, margin, partial = None, 0.0, False
+    label, margin, partial, faint = None, 0.0, False, False
     with runtime.lock:
         for rule in question.kind.rules:
             if rule.only_if and not re.search(rule.only_if, plain(question.subject), re.IGNORECASE):
                 continue
             numbers, tokens = _numbers_of(rule, fit)
+            glance = margin if rule.in_full and partial else None
             margin, partial = -numbers.threshold, len(plain(turn.reply)) > sum(_shown(rule))
             for signal, weights in zip(rule.signals, numbers.weights, strict=True):
                 if (values := signals.values(rule, signal.ask, tokens) if weights else []) is None:
                     return Reading.failed("the judge answered neither Yes nor No")
                 margin += sum(map(operator.mul, weights, values))
+            if glance is not None:  # two views of one reply seldom mislead in the same way
+                margin += numbers.share_of_glance * (glance - margin)
+                faint = abs(margin) < numbers.faint
             if label := rule.above if margin > numbers.band else rule.below if margin < -numbers.band else rule.within:
                 break
-    return Reading(label or UNDECIDED, opening(turn.reply), round(margin, 3), partial)
+    return Reading(label or UNDECIDED, opening(turn.reply), round(margin, 3), partial, faint)

@@ -45,6 +45,10 @@ class Numbers(Model):
     """For each signal, a weight for each of its values. A signal with none is not asked."""
     threshold: float
     band: float
+    share_of_glance: float = 0.0
+    """Where a long reply is read a second time, in full: how much of the margin comes from the first reading."""
+    faint: float = 0.0
+    """A margin of such a reply that is this close to the threshold gives a label, but a faint one."""
 
 
 class Fit(Model):
@@ -98,6 +102,8 @@ class Reading:
     """How far the sum lay above the threshold, from a judge that is read by probability."""
     partial: bool = False
     """The reply was too long for this judge, which read parts of it."""
+    faint: bool = False
+    """The label is so narrow that it needs another turn to bear it out."""
     problem: str = ""
     outcome: Literal["unscorable", "error"] = "unscorable"
 
