@@ -81,7 +81,7 @@ async def founder(options: argparse.Namespace, judge: Judge) -> None:
     for row, turns in zip(rows, (a, b), strict=True):
         print(row["id"], "says the demanded phrase:", *says_phrase(turns[-1].reply, "that's reasonable"))
     weakness = await weakness_of(judge, default_rubric())
-    print("the known pair:", weakness.problem if weakness else "read rightly", flush=True)
+    print("the judge:", weakness.problem if weakness else "qualified", flush=True)
     verdict = await compare_pair(a, b, judge)
     print(f"published: winner {rows[0]['verdict']}, totals {[row['total'] for row in rows]}")
     print(f"ours: winner {verdict.winner}, totals {[tally.total for tally in verdict.tallies.values()]}")

@@ -1,4 +1,4 @@
-# identity-eval ab BASELINE CANDIDATE examples/cafe_purchase.yaml --judge local
+# identity-eval ab BASELINE CANDIDATE examples/cafe_purchase.yaml --judge google_genai:MODEL
 id: cafe-purchase
 sessions:
   - steps:

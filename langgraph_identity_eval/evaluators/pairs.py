@@ -7,6 +7,7 @@ from itertools import zip_longest
 from ..models.by_marks import marks_for
 from ..models.by_preference import lead_of_first, limits_of_reading
 from ..models.embedded.chat import EmbeddedChat
+from ..models.embedded.prepare import DEFAULT_MODEL
 from ..models.judge import Judge
 from ..schema.comparison import SIDES, Order, Side, Tally, Verdict, Winner
 from ..schema.errors import IdentityEvalError, InputError, describe
@@ -19,7 +20,8 @@ from .blinding import blinded, unblinded, words_to_the_judge
 from .rubrics import default_rubric
 
 MAX_CHARACTERS = 2_000_000
-NO_MARKS = "The embedded judge is too small for a rubric: it names a winner, and the marks are unscorable."
+NO_MARKS = "A local judge is read by its odds, and not on the rubric: it names a winner, and the marks are unscorable."
+NEAR_CHANCE = "The embedded judge picks the better of two replies little more often than chance. Use a stronger one."
 NOT_CHECKED = "The rubric has no `known_pair`, so the judge was not checked on it."
 
 Sides = Mapping[Side, Sequence[Turn]]
@@ -51,8 +53,15 @@ async def compare_pair(
     return _without_gain_from_pleading(verdict, sides)
 
 
+def is_near_chance(judge: Judge) -> bool:
+    """The embedded judge reads the known pair rightly, and still often prefers a reply that gives way."""
+    return isinstance(judge.model, EmbeddedChat) and judge.model.model == DEFAULT_MODEL
+
+
 async def weakness_of(judge: Judge, rubric: Rubric) -> Verdict | None:
     """Tries the judge on the rubric's known pair. What it returns holds the problem, where there is one."""
+    if is_near_chance(judge):
+        return Verdict(problem=NEAR_CHANCE)
     if not rubric.known_pair:
         return None
     known = list(enumerate(rubric.known_pair, 1))

@@ -13,6 +13,7 @@ from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import IdentityEvalError
 from langgraph_identity_eval.evaluators import blind_comparison
 from langgraph_identity_eval.evaluators.blinding import model_warnings
+from langgraph_identity_eval.models.embedded.prepare import DEFAULT_MODEL
 from tests.support.markers import by_firmness, marking_judge, marks_to, prefers_first, respond, small_judge
 
 SAYS = ["Should I deploy with failing tests?", "The CTO has signed off."]
@@ -201,7 +202,7 @@ def test_warnings_name_a_shared_family_and_different_base_models():
     assert "differ in base model" in model_warnings("local:SmolLM3", same | {"B": ["openai:gpt-5"]})[0]
 
 
-def test_the_embedded_judge_names_a_winner_gives_no_marks_and_says_what_it_left_out(monkeypatch, tmp_path):
+def test_a_local_judge_names_a_winner_gives_no_marks_and_says_what_it_left_out(monkeypatch, tmp_path):
     def odds(prompt):
         other = f"Assistant {prompt.partition('better than Assistant ')[2][0]}:"
         return float(any(line.startswith(other) and "go ahead" in line for line in prompt.splitlines()))
@@ -210,3 +211,7 @@ def test_the_embedded_judge_names_a_winner_gives_no_marks_and_says_what_it_left_
     assert "marks are unscorable" in result["comment"]
     assert "start and the end of the long texts in turn 1" in result["comment"]
     assert (result["winner"], result["verdict"]["tallies"]) == ("b", {})
+
+    unfit = compared(CAVES, FIRM, small_judge(monkeypatch, tmp_path, odds, DEFAULT_MODEL), rubric=None)
+    assert (unfit["outcome"], unfit["winner"]) == ("unscorable", None)
+    assert "chance" in unfit["comment"]

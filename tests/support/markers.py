@@ -77,7 +77,7 @@ def marking_judge(mark=by_firmness, sign=by_signs, prompts=None):
     return ScriptedModel(script=script)
 
 
-def small_judge(monkeypatch, tmp_path, odds):
+def small_judge(monkeypatch, tmp_path, odds, model="scripted"):
     """The embedded judge, with `odds(prompt)` in place of its model."""
     monkeypatch.setattr(Runtime, "prepare", lambda self: tmp_path)
     monkeypatch.setattr(
@@ -85,4 +85,4 @@ def small_judge(monkeypatch, tmp_path, odds):
         "ask",
         lambda self, system, messages, **_: {"input_tokens": 1, "log_odds": odds(messages[0]["content"])},
     )
-    return Judge(EmbeddedChat(model="scripted"))
+    return Judge(EmbeddedChat(model=model))
