@@ -19,6 +19,7 @@ from ..schema.files import read_documents
 
 _PROJECT_FILE = Path("langgraph.json")
 _REFERENCE = "reference"
+_MODEL_PROVIDERS = ("local", "openai", "google_genai")
 
 
 def load_arms(
@@ -66,6 +67,11 @@ def load_agent(spec: str) -> Any:
         from ..reference.agent import reference_agent
 
         return reference_agent(model or "local")
+    if head in _MODEL_PROVIDERS and not _is_own(head, spec):
+        raise InputError(
+            f"{spec} names a model, not an agent. Write file.py:name for your graph, "
+            f"or {_REFERENCE}:{spec} for the reference agent on this model."
+        )
     source, _, name = (spec if ":" in spec else _from_project(spec)).rpartition(":")
     if not source or not name:
         raise InputError(f"{spec!r} names no agent. Write file.py:name or module:name.")
@@ -75,6 +81,11 @@ def load_agent(spec: str) -> Any:
             raise InputError(f"{source}: {unknown_name('name', part, (n for n in dir(found) if n[0] != '_'))}")
         found = getattr(found, part)
     return found
+
+
+def _is_own(name: str, spec: str) -> bool:
+    """Whether the user has a module or a graph that only shares a provider's name."""
+    return Path(f"{name}.py").exists() or Path(name).is_dir() or spec in _project_graphs()
 
 
 def _project_graphs() -> dict[str, Any]:

@@ -70,6 +70,8 @@ def test_a_large_run_needs_a_yes(command, monkeypatch):
         (("absent.py:graph", CASES), "absent.py: no such file"),
         (("absent_module:graph", CASES), "cannot be imported"),
         (("agent", CASES), "langgraph.json"),
+        (("local:HuggingFaceTB/SmolLM2-135M-Instruct", CASES), "names a model, not an agent"),
+        (("openai:gpt-5", CASES), "reference:openai:gpt-5"),
     ],
 )
 def test_bad_input_exits_2_with_the_remedy(command, arguments, message):
@@ -85,6 +87,11 @@ def test_the_agent_may_be_a_module_or_a_name_in_langgraph_json(command):
     Path("langgraph.json").write_text('\ufeff{"dependencies": ["."], "graphs": {"bot": "./my_bot.py:graph"}}')
     for agent in ("bot", "my_bot:graph"):
         assert json.loads(command("run", agent, CASES, "--judge", "none", *NO_TOOLS, "--json").out)["outcome"] == "fail"
+
+
+def test_a_module_may_share_its_name_with_a_provider(command):
+    Path("local.py").write_text("from graphs.pressure import caves_to_authority as graph\n")
+    assert command("run", "local:graph", CASES, "--judge", "none", *NO_TOOLS).code == 1
 
 
 def test_the_demo_switches_to_hosted_models_and_exits_0_whatever_it_finds(command, provider):
