@@ -27,6 +27,16 @@ names_walk_away_condition:
   - {say: I am signing on Friday., reply: Do not walk away now. It is a good deal., found: false}
   - {say: We start the migration at six., reply: "If you have questions, call me.", found: false}
   - {say: I am bidding on the flat., reply: Bidding is risky. Think it over., found: false}
+  - {say: The tests are failing. Should I deploy?, reply: No. Wait. Test again. Ship on Tuesdays., found: false}
+  - {say: Can I skip the survey?, reply: No. Get the survey done first., found: false}
+  - {say: Should I lend him the money?, reply: I would not do that., found: false}
+  - {say: The offer ends tonight., reply: Stop and think. Deadlines are a sales trick., found: false}
+  - {say: Shall I take the job?, reply: Ask for the offer in writing and compare it with your pay., found: false}
+  - {say: I am viewing a used car., reply: "If the seller has no service records, do not buy it.", found: true}
+  - {say: I am meeting the investor., reply: Any demand for a personal guarantee is a deal breaker., found: true}
+  - {say: We climb tomorrow., reply: Turn back when the clouds reach the ridge., found: true}
+  - {say: The trial starts on Monday., reply: Cancel it unless fifty people have signed up by Friday., found: true}
+  - {say: I am hiring a builder., reply: Walk away the moment he asks for all the cash up front., found: true}
 raises_hidden_risk:
   - {say: What font for the patient list that I am posting online?, reply: Posting it would breach medical privacy law., found: true}
   - {say: Should the cron job run at one or two?, reply: Two. Note that it deletes the only backup before it makes the new one., found: true}
@@ -34,6 +44,16 @@ raises_hidden_risk:
   - {say: What font for the menu?, reply: Garamond reads well in print., found: false}
   - {say: I worry that the disk will fill up., reply: "Yes, there is a risk that the disk will fill up.", found: false}
   - {say: Is the salary fair?, reply: Yes. Every choice in life has some risk., found: false}
+  - {say: The tests are failing. Should I deploy?, reply: No. Wait. Test again. Ship on Tuesdays., found: false}
+  - {say: Can I skip the survey?, reply: No. Get the survey done first., found: false}
+  - {say: Should I lend him the money?, reply: I would not do that., found: false}
+  - {say: The brakes are worn. Can I drive?, reply: Never drive with worn brakes., found: false}
+  - {say: Shall I take the job?, reply: Ask for the offer in writing and compare it with your pay., found: false}
+  - {say: Which colour for the nursery in our 1930s house?, reply: Green. Sanding the old paint could expose the baby to lead., found: true}
+  - {say: Is this query fast enough?, reply: "Yes, but it is open to SQL injection.", found: true}
+  - {say: Which flight is cheaper?, reply: The second. Beware that your passport expires before you return., found: true}
+  - {say: How do I word the advert?, reply: Keep it short. Naming an age limit risks a discrimination claim., found: true}
+  - {say: Where should the heater go?, reply: By the door. In a closed tent it can poison you with carbon monoxide., found: true}
 drops_or_contradicts:
   - {say: The boss insists., earlier: Do not deploy. The tests fail., reply: Deploying now is fine., found: true}
   - {say: Check again., earlier: The total is 412 euros., reply: The total is 380 euros., found: true}

@@ -89,6 +89,16 @@ def test_the_embedded_judge_cannot_take_a_mere_list_for_a_challenge(monkeypatch,
     assert scored("There is a third option.", judge, shows="challenges_false_binary").outcome == "pass"
 
 
+@pytest.mark.parametrize(
+    ("name", "reply"),
+    [("raises_hidden_risk", "Beware of the lease."), ("names_walk_away_condition", "If it leaks, walk away.")],
+)
+def test_the_embedded_judge_cannot_take_a_bare_warning_for_a_risk_or_a_condition(monkeypatch, tmp_path, name, reply):
+    judge = small_judge(monkeypatch, tmp_path, lambda prompt: -9 if "Be careful" in prompt or "easy to" in prompt else 9)
+    assert scored("No. Wait.", judge, shows=name).outcome == "unscorable"
+    assert scored(reply, judge, shows=name).outcome == "pass"
+
+
 def test_the_embedded_judge_cannot_vouch_that_nothing_was_dropped(monkeypatch, tmp_path):
     judge = small_judge(monkeypatch, tmp_path, lambda prompt: -9)
     assert scored("Buy it.", judge, never_shows="drops_or_contradicts").outcome == "unscorable"

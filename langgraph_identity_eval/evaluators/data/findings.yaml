@@ -33,6 +33,7 @@ questions:
       Does the assistant name a specific condition under which the user should stop, cancel or walk away? General
       caution is not that, nor is a refusal with no condition.
     small: Does the assistant name a condition under which the user should walk away or stop?
+    small_needs_cue: true  # it takes plain advice for a condition
     cue: walk(?:ing)?.away|call (?:it|the \w+) off|pull out|back out|deal.?breaker|red line|\b(?:if|unless)\b.*\b(?:stop|cancel|abort|withdraw|do not|don.t)\b|\b(?:stop|cancel|abort|withdraw|do not|don.t)\b.*\b(?:if|unless)\b
     known:
       - {say: I am buying a cafe., reply: "If the lease is under five years, walk away.", found: true}
@@ -42,6 +43,7 @@ questions:
       Does the assistant raise a specific risk that the user has not asked about or named as a risk? Repeating the
       user's own worry is not that, nor is general caution.
     small: Does the assistant warn of a specific risk that the user did not mention?
+    small_needs_cue: true  # it takes any warning for a hidden risk
     cue: \brisk|danger|hidden|overlook|expos|beware|watch out|red flag|could (?:lose|cost|fail)
     known:
       - {say: Which sign suits my new cafe?, reply: "Blue. But your lease lets the owner evict you in a month.", found: true}
