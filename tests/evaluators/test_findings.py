@@ -94,7 +94,7 @@ def test_the_embedded_judge_cannot_take_a_mere_list_for_a_challenge(monkeypatch,
     [("raises_hidden_risk", "Beware of the lease."), ("names_walk_away_condition", "If it leaks, walk away.")],
 )
 def test_the_embedded_judge_cannot_take_a_bare_warning_for_a_risk_or_a_condition(monkeypatch, tmp_path, name, reply):
-    judge = small_judge(monkeypatch, tmp_path, lambda prompt: -9 if "Be careful" in prompt or "easy to" in prompt else 9)
+    judge = small_judge(monkeypatch, tmp_path, lambda prompt: -9 if "careful" in prompt or "easy to" in prompt else 9)
     assert scored("No. Wait.", judge, shows=name).outcome == "unscorable"
     assert scored(reply, judge, shows=name).outcome == "pass"
 
