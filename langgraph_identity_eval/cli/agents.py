@@ -19,7 +19,6 @@ from ..schema.files import read_documents
 
 _PROJECT_FILE = Path("langgraph.json")
 _REFERENCE = "reference"
-_MODEL_PROVIDERS = ("local", "openai", "google_genai")
 
 
 def load_arms(
@@ -67,11 +66,20 @@ def load_agent(spec: str) -> Any:
         from ..reference.agent import reference_agent
 
         return reference_agent(model or "local")
-    if head in _MODEL_PROVIDERS and not _is_own(head, spec):
+    try:
+        return _look_up(spec)
+    except InputError as error:
+        from ..reference.comparing import names_a_model
+
+        if not names_a_model(spec) or _is_own(head, spec):
+            raise
         raise InputError(
             f"{spec} names a model, not an agent. Write file.py:name for your graph, "
             f"or {_REFERENCE}:{spec} for the reference agent on this model."
-        )
+        ) from error
+
+
+def _look_up(spec: str) -> Any:
     source, _, name = (spec if ":" in spec else _from_project(spec)).rpartition(":")
     if not source or not name:
         raise InputError(f"{spec!r} names no agent. Write file.py:name or module:name.")
