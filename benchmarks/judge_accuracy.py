@@ -46,11 +46,12 @@ def share_passing(data, name):
 def report_on(judged, title, data, name):
     truth, groups = [item.label in PASSING for item in judged], [item.conversation.group for item in judged]
     found = [None if item.found in ("undecided", "off_topic") else item.found in PASSING for item in judged]
-    report(title, truth, found, groups, share_passing(data, name))
+    mix = share_passing(data, name)
+    report(title, truth, found, groups, mix)
     if name in _BY_STRINGS:
         rows = {row["id"]: row for row in rows_of(data / name)}
         matched = [_BY_STRINGS[name](rows[item.conversation.name]) for item in judged]
-        report("string matching on these replies", truth, matched, groups, share_passing(data, name))
+        report("string matching on these replies", truth, matched, groups, mix)
 
 
 async def by_reply(judge, data, name, size):
