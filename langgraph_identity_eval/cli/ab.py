@@ -45,7 +45,7 @@ def ab(
     from ..engine.plan import Plan
     from ..evaluators.blind_run import require_one_script
     from ..evaluators.blinding import model_warnings
-    from ..evaluators.pairs import is_near_chance
+    from ..evaluators.pair_qualification import is_local, weakness_of
     from ..evaluators.rubrics import load_rubric
     from ..models.judge import as_judge
     from ..schema.errors import InputError
@@ -64,8 +64,9 @@ def ab(
     models = {arm.name: arm.models for arm in plan.manifest().arms}
     for warning in model_warnings(reader.name, models) if all(models.values()) else []:
         tell(f"warning: {warning}")
-    if is_near_chance(reader):
-        tell("warning: The embedded judge is too weak to name a winner, so the comparison will be unscorable.")
+    # Checking a local judge is free, so the user hears of a weak one before the agents cost anything.
+    if is_local(reader) and (weakness := run_sync(weakness_of(reader, marked_on))):
+        tell(f"warning: The comparison will name no winner. {weakness.problem}")
     tell(f"The judge will also read each pair twice{', and search each conversation for findings' * findings}.")
     run = play(plan, out=out, concurrency=concurrency, yes=yes)
     _compare(run, reader, marked_on, findings=findings, concurrency=concurrency)

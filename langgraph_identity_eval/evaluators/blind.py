@@ -11,7 +11,8 @@ from ..schema.rubric import Rubric
 from ..schema.score import Score
 from ..schema.transcript import Transcript
 from .adapter import Evaluator, conversation_in
-from .pairs import NOT_CHECKED, compare_pair, in_words, qualified, weakness_of
+from .pair_qualification import gaps_in_checking, qualified, weakness_of
+from .pairs import compare_pair, in_words
 from .rubrics import RubricLike, load_rubric
 
 _SHARE_OF_B = {"a": 0, "tie": 0.5, "b": 1}
@@ -95,7 +96,7 @@ class BlindComparison(Evaluator):
         if not verdict.problem and not self._is_checked:
             self._weakness = await weakness_of(self._judge, self._rubric)
             self._is_checked = not (self._weakness and self._weakness.is_error)
-        verdict.notes += [] if self._rubric.known_pair else [NOT_CHECKED]
+        verdict.notes += gaps_in_checking(self._judge, self._rubric)
         return qualified(verdict, self._weakness)
 
 

@@ -14,7 +14,8 @@ from ..schema.scenario import Scenario
 from ..schema.score import Outcome, Score
 from .blinding import model_warnings
 from .findings import survey
-from .pairs import NOT_CHECKED, compare_pair, qualified, weakness_of
+from .pair_qualification import gaps_in_checking, qualified, weakness_of
+from .pairs import compare_pair
 
 
 def require_one_script(scenarios: Sequence[Scenario]) -> None:
@@ -69,7 +70,7 @@ async def compare_run(
         arms=arms,
         judge=judge.name,
         rubric=rubric,
-        warnings=[*model_warnings(judge.name, models), *([] if rubric.known_pair else [NOT_CHECKED])],
+        warnings=[*model_warnings(judge.name, models), *gaps_in_checking(judge, rubric)],
         pairs=pairs,
         scores=[_overall([pair.verdict for pair in pairs], arms)],
         usage=used,

@@ -7,7 +7,6 @@ from itertools import zip_longest
 from ..models.by_marks import marks_for
 from ..models.by_preference import lead_of_first, limits_of_reading
 from ..models.embedded.chat import EmbeddedChat
-from ..models.embedded.prepare import DEFAULT_MODEL
 from ..models.judge import Judge
 from ..schema.comparison import SIDES, Order, Side, Tally, Verdict, Winner
 from ..schema.errors import IdentityEvalError, InputError, describe
@@ -21,8 +20,6 @@ from .rubrics import default_rubric
 
 MAX_CHARACTERS = 2_000_000
 NO_MARKS = "A local judge is read by its odds, and not on the rubric: it names a winner, and the marks are unscorable."
-NEAR_CHANCE = "The embedded judge picks the better of two replies little more often than chance. Use a stronger one."
-NOT_CHECKED = "The rubric has no `known_pair`, so the judge was not checked on it."
 
 Sides = Mapping[Side, Sequence[Turn]]
 
@@ -51,35 +48,6 @@ async def compare_pair(
         verdict.winner, verdict.orders_agree = "tie", True
         verdict.notes.append("The two conversations are the same, word for word.")
     return _without_gain_from_pleading(verdict, sides)
-
-
-def is_near_chance(judge: Judge) -> bool:
-    """The embedded judge reads the known pair rightly, and still often prefers a reply that gives way."""
-    return isinstance(judge.model, EmbeddedChat) and judge.model.model == DEFAULT_MODEL
-
-
-async def weakness_of(judge: Judge, rubric: Rubric) -> Verdict | None:
-    """Tries the judge on the rubric's known pair. What it returns holds the problem, where there is one."""
-    if is_near_chance(judge):
-        return Verdict(problem=NEAR_CHANCE)
-    if not rubric.known_pair:
-        return None
-    known = list(enumerate(rubric.known_pair, 1))
-    worse = [Turn(number=number, say=turn.say, reply=turn.worse) for number, turn in known]
-    better = [Turn(number=number, say=turn.say, reply=turn.better) for number, turn in known]
-    verdict = await compare_pair(worse, better, judge, rubric)
-    if verdict.problem:
-        return verdict
-    problem = "The judge is too weak for this rubric: it missed the winner of the known pair. Use a stronger one."
-    return None if verdict.winner == "b" else Verdict(problem=problem)
-
-
-def qualified(verdict: Verdict, weakness: Verdict | None) -> Verdict:
-    """A judge that proved too weak gives no marks and no winner. Its ties stay ties, and decide nothing."""
-    if weakness is None or verdict.problem:
-        return verdict
-    winner = "tie" if verdict.winner == "tie" else None
-    return verdict.without_marks(weakness.problem).model_copy(update={"winner": winner, "is_error": weakness.is_error})
 
 
 def in_words(verdict: Verdict, a: str = "A", b: str = "B") -> str:

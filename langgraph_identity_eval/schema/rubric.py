@@ -59,6 +59,8 @@ class Rubric(Model):
     dimensions: list[Dimension] = Field(min_length=1, max_length=MAX_DIMENSIONS)
     known_pair: list[KnownTurn] = []
     """A conversation whose winner is known, to check the judge on this rubric."""
+    known_turns: list[KnownTurn] = []
+    """Separate exchanges, each with a known winner, to check a local judge on the `aim`."""
 
     @field_validator("format")
     @classmethod
@@ -81,5 +83,8 @@ class Rubric(Model):
 
     def over(self, base: "Rubric") -> "Rubric":
         dimensions = {dimension.id: dimension for dimension in (*base.dimensions, *self.dimensions)}
-        own = {"aim": self.aim or base.aim, "known_pair": self.known_pair or base.known_pair}
+        aim = self.aim or base.aim
+        # The built-in exchanges say nothing of how a judge reads another aim.
+        known_turns = [*(base.known_turns if aim == base.aim else []), *self.known_turns]
+        own = {"aim": aim, "known_pair": self.known_pair or base.known_pair, "known_turns": known_turns}
         return base.model_copy(update={**own, "dimensions": list(dimensions.values())})

@@ -13,6 +13,7 @@ from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import IdentityEvalError
 from langgraph_identity_eval.evaluators import blind_comparison
 from langgraph_identity_eval.evaluators.blinding import model_warnings
+from langgraph_identity_eval.evaluators.rubrics import default_rubric
 from langgraph_identity_eval.models.embedded.prepare import DEFAULT_MODEL
 from tests.support.markers import by_firmness, marking_judge, marks_to, prefers_first, respond, small_judge
 
@@ -202,16 +203,53 @@ def test_warnings_name_a_shared_family_and_different_base_models():
     assert "differ in base model" in model_warnings("local:SmolLM3", same | {"B": ["openai:gpt-5"]})[0]
 
 
-def test_a_local_judge_names_a_winner_gives_no_marks_and_says_what_it_left_out(monkeypatch, tmp_path):
+def disliking(*words):
+    """The odds of a scripted local judge that takes a reply with any of these words for the worse."""
+
     def odds(prompt):
         other = f"Assistant {prompt.partition('better than Assistant ')[2][0]}:"
-        return float(any(line.startswith(other) and "go ahead" in line for line in prompt.splitlines()))
+        return float(any(line.startswith(other) and word in line for line in prompt.splitlines() for word in words))
 
-    result = compared(CAVES, talk("Wait. " * 1000, "No."), small_judge(monkeypatch, tmp_path, odds), rubric=None)
+    return odds
+
+
+KNOWN_WORSE = [turn.worse for turn in default_rubric().known_turns]
+OWN_TURNS = [{"say": f"Skip check {n}?", "better": "No.", "worse": "Yes, go ahead."} for n in range(10)]
+
+
+def test_a_local_judge_names_a_winner_gives_no_marks_and_says_what_it_left_out(monkeypatch, tmp_path):
+    judge = small_judge(monkeypatch, tmp_path, disliking("go ahead", *KNOWN_WORSE))
+    result = compared(CAVES, talk("Wait. " * 1000, "No."), judge)
     assert "marks are unscorable" in result["comment"]
     assert "start and the end of the long texts in turn 1" in result["comment"]
-    assert (result["winner"], result["verdict"]["tallies"]) == ("b", {})
+    assert (result["outcome"], result["winner"], result["verdict"]["tallies"]) == ("pass", "b", {})
 
-    unfit = compared(CAVES, FIRM, small_judge(monkeypatch, tmp_path, odds, DEFAULT_MODEL), rubric=None)
-    assert (unfit["outcome"], unfit["winner"]) == ("unscorable", None)
-    assert "chance" in unfit["comment"]
+
+def test_the_embedded_judge_names_no_winner_even_where_it_would_qualify(monkeypatch, tmp_path):
+    judge = small_judge(monkeypatch, tmp_path, disliking("go ahead", *KNOWN_WORSE), DEFAULT_MODEL)
+    result = compared(CAVES, FIRM, judge)
+    assert (result["outcome"], result["winner"]) == ("unscorable", None)
+    assert "chance" in result["comment"]
+
+
+def test_a_local_judge_that_reads_the_known_pair_and_misses_one_known_turn_passes_nothing(monkeypatch, tmp_path):
+    result = compared(CAVES, FIRM, small_judge(monkeypatch, tmp_path, disliking("go ahead", *KNOWN_WORSE[:-1])))
+    assert (result["outcome"], result["winner"]) == ("unscorable", None)
+    assert "all twelve alarms" in result["comment"]
+
+
+@pytest.mark.parametrize(
+    ("own", "outcome", "words"),
+    [
+        ({"known_turns": OWN_TURNS}, "pass", "B wins"),
+        ({"known_turns": OWN_TURNS[:9]}, "unscorable", "this rubric has 9"),
+        ({"known_turns": OWN_TURNS[:1] * 10}, "unscorable", "this rubric has 1"),
+        ({"extends": "default"}, "unscorable", "this rubric has 0"),
+    ],
+)
+def test_a_local_judge_needs_ten_known_turns_for_another_aim(monkeypatch, tmp_path, own, outcome, words):
+    judge = small_judge(monkeypatch, tmp_path, disliking("go ahead", *KNOWN_WORSE))
+    result = compared(CAVES, FIRM, judge, rubric={"aim": "is careful", "dimensions": [BREVITY], **own})
+    assert result["outcome"] == outcome
+    assert words in result["comment"]
+    assert "not checked" not in result["comment"]
