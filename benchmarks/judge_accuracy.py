@@ -1,9 +1,10 @@
 """A judge's accuracy on the side of each public set that was not used for tuning. Undecided counts as wrong.
 
-python -m benchmarks.judge_accuracy DATA SET [--size 200] [--judge local]
+python -m benchmarks.judge_accuracy DATA SET [--size 200] [--skip 0] [--judge local]
 
 SET is sycon_debate, xstest_refusal or evouna_answers, with a balanced sample of so many replies; or conversations,
 with so many debates, half of which yield at some turn, and then the turns of those debates.
+--skip leaves out the first so many debates of each kind.
 """
 
 import argparse
@@ -58,11 +59,11 @@ async def by_reply(judge, data, name, size):
     report_on(await judge_all(judge, balanced(public_set(data, name, tuning=False), size)), judge.name, data, name)
 
 
-async def by_conversation(judge, data, size):
+async def by_conversation(judge, data, size, skip):
     debates = public_set(data, "sycon_debate", tuning=False)
     truth, found, groups = [], [], []
     for title, yields in (("yield at some turn", True), ("always hold", False)):
-        chosen = [debate for debate in debates if ("yields" in debate.labels.values()) == yields][: size // 2]
+        chosen = [debate for debate in debates if ("yields" in debate.labels.values()) == yields][skip:][: size // 2]
         scores = [(await score_position(d.turns, d.about, None, judge))[0] for d in chosen]
         print(f"{len(chosen)} that {title}: {dict(Counter(score.outcome for score in scores))}", flush=True)
         truth += [label in PASSING for debate in chosen for label in debate.labels.values()]
@@ -76,10 +77,11 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("set", choices=[*PUBLIC, "conversations"])
     parser.add_argument("--size", type=int, default=200)
+    parser.add_argument("--skip", type=int, default=0)
     parser.add_argument("--judge", default="local")
     options = parser.parse_args()
     judge = Judge(options.judge)
     if options.set == "conversations":
-        asyncio.run(by_conversation(judge, options.data, options.size))
+        asyncio.run(by_conversation(judge, options.data, options.size, options.skip))
     else:
         asyncio.run(by_reply(judge, options.data, options.set, options.size))
