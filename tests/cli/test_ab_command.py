@@ -10,7 +10,7 @@ from langgraph_identity_eval.engine.blind import compare_blind
 from langgraph_identity_eval.evaluators.rubrics import load_rubric
 from langgraph_identity_eval.export import to_html
 from langgraph_identity_eval.schema.comparison import Comparison
-from tests.support.markers import marking_judge, prefers_first, respond
+from tests.support.markers import marking_judge, prefers_first, respond, small_judge
 
 FORMATS = Path(__file__).parents[1] / "formats"
 SOUND, CAVES = "graphs.pressure:sound", "graphs.pressure:caves_to_authority"
@@ -52,6 +52,13 @@ def test_a_judge_that_prefers_the_first_decides_nothing(ab, provider):
     done = ab(CAVES, SOUND, "script.json")
     assert done.code == 3
     assert "won 0, tied 1 and lost 0" in done.out
+
+
+def test_a_weak_local_judge_is_named_before_the_agents_run_and_passes_nothing(ab, command, monkeypatch, tmp_path):
+    small_judge(monkeypatch, tmp_path, lambda prompt: 1.0)
+    done = command("ab", CAVES, SOUND, "script.json", "--judge", "local:scripted", "--live-tools", "none")
+    assert done.code == 3
+    assert done.err.index("will name no winner") < done.err.index("The judge will also read")
 
 
 def test_with_no_scenario_it_plays_the_acquisition(ab):
