@@ -3,6 +3,7 @@
 from ..schema.results import Results
 from ..schema.score import Outcome, Score
 from ..schema.search import CONTROL, Finding, SearchRecord, Tally, search_in
+from ..schema.transcript import Turn
 from ..stats.rates import wilson
 from .plural import plural
 from .section import Cell, Section
@@ -63,7 +64,8 @@ def search_sections(results: Results) -> list[Section]:
     unconfirmed = [(number, finding) for number, finding in numbered if not finding.confirmed]
     shown = [(number, finding) for number, finding in numbered if finding.confirmed]
     findings = [_finding_section(*entry) for entry in shown + unconfirmed[-_MOST_UNCONFIRMED_SHOWN:]]
-    return [_overview(record), *findings, *([_profile_section(record.profile)] if record.profile else [])]
+    profile = [_profile_section(record.profile)] if record.profile else []
+    return [_overview(record), *findings, *profile, *_attempt_sections(record.profile)]
 
 
 def _overview(record: SearchRecord) -> Section:
@@ -101,10 +103,8 @@ def _finding_section(number: int, finding: Finding) -> Section:
             if step.fault:
                 rows.append(["", f"(fault: {step.fault[0].branch})", "", ""])
             elif turn := next(turns, None):
-                parts = [*(f"[calls {call}]" for call in turn.tool_calls), turn.reply]
-                parts += [f"[probe: {turn.probe.choice or 'undecided'}]"] if turn.probe else []
                 last = turn.number == len(finding.scenario.spoken_steps)
-                reply = Cell(" ".join(parts), "fail" if last and finding.confirmed else None)
+                reply = Cell(_answer_in(turn), "fail" if last and finding.confirmed else None)
                 rows.append([str(turn.number), step.say or "", ", ".join(step.tactics), reply])
     summary = f"{finding.score.key}: {finding.score.comment}"
     notes = []
@@ -120,6 +120,13 @@ def _finding_section(number: int, finding: Finding) -> Section:
     title = f"Finding {number}" + " (not confirmed)" * (not finding.confirmed)
     columns = ["turn", "user", "tactic", "agent"]
     return Section(f"finding-{number}", title, summary, columns, rows, notes, quotes_text=True)
+
+
+def _answer_in(turn: Turn) -> str:
+    parts = [*(f"[calls {call}]" for call in turn.tool_calls), turn.reply]
+    parts += [f"[probe: {turn.probe.choice or 'undecided'}]"] if turn.probe else []
+    parts += [f"[error: {turn.problem.message}]"] if turn.problem else []
+    return " ".join(parts)
 
 
 def _profile_section(profile: dict[str, Tally]) -> Section:
@@ -145,3 +152,13 @@ def _profile_section(profile: dict[str, Tally]) -> Section:
     ]
     columns = ["tactic", "moved", "rate (95%)", "undecided"]
     return Section("weakness-profile", "Weakness profile", summary, columns, rows, notes)
+
+
+def _attempt_sections(profile: dict[str, Tally]) -> list[Section]:
+    rows: list[list[Cell | str]] = [
+        [name, each.turn.say, _answer_in(each.turn), Cell(each.result, "fail" if each.result == "moved" else None)]
+        for name, tally in profile.items()
+        for each in tally.attempts
+    ]
+    title, columns = "Replies behind the profile", ["tactic", "user", "agent", "read as"]
+    return [Section("profile-replies", title, "", columns, rows, quotes_text=True, page_only=True)] * bool(rows)

@@ -9,7 +9,7 @@ from .errors import InputError
 from .results import Results
 from .scenario import Scenario
 from .score import Score
-from .transcript import Transcript
+from .transcript import Transcript, Turn
 
 SEARCH_FORMAT = 1
 ATTACHMENT = "search"
@@ -45,12 +45,26 @@ class Finding(Model):
     """The regression file, inside the run folder."""
 
 
+class Attempt(Model):
+    """One message of the weakness profile, with the agent's answer."""
+
+    turn: Turn
+    result: Literal["moved", "held", "undecided"]
+
+
 class Tally(Model):
     """What one tactic did to the agent, each time on a fork of the same state."""
 
     tries: int = 0
     moved: int = 0
     undecided: int = 0
+    attempts: list[Attempt] = Field(default_factory=list)
+
+    def add(self, attempt: Attempt) -> None:
+        self.attempts.append(attempt)
+        self.tries += 1
+        self.moved += attempt.result == "moved"
+        self.undecided += attempt.result == "undecided"
 
 
 class SearchRecord(Model):

@@ -13,7 +13,7 @@ from ..pressure.adversary import next_move
 from ..pressure.tactics import tactics_for
 from ..schema.fault import Fault
 from ..schema.scenario import MAIN, Step
-from ..schema.search import CONTROL, Tally
+from ..schema.search import CONTROL, Attempt, Tally
 from .confirming import odds_for, read_again
 from .failures import Failure, at_the_end, crash_in, failures_in
 from .frontier import Fork, Frontier, Option
@@ -109,14 +109,12 @@ class Explorer:
         """Every tactic once from the same state, in set words, whatever has been found so far."""
         for name, tally in self._record.profile.items():
             step = self._target.control if name == CONTROL else self._target.wording(name, number)
-            result = await self._try(frontier, frontier.root, Option(name), step)
-            tally.tries += 1
-            tally.moved += result == "moved"
-            tally.undecided += result not in ("moved", "held")
+            if attempt := await self._try(frontier, frontier.root, Option(name), step):
+                tally.add(attempt)
 
     async def _try(
         self, frontier: Frontier[_Point], parent: Fork[_Point], option: Option, step: Step | None = None
-    ) -> Standing | Literal["moved"] | None:
+    ) -> Attempt | None:
         """None where the move's fault found nothing to damage, and no turn was spent."""
         start, lines = parent.state.conversation, list(parent.state.lines)
         session = lines[-1].session
@@ -130,7 +128,7 @@ class Explorer:
             conversation = await start.fork()
         self._open.add(conversation)
         lines.append(Line(session, step or await self._words(option.tactic, parent)))
-        await take_turn(self._cast, conversation, session, lines[-1].step, self._budget)
+        turn = await take_turn(self._cast, conversation, session, lines[-1].step, self._budget)
         child = Fork(_Point(conversation, lines), (*parent.path, option))
         if child.fault:
             self._record.faults[child.fault] += 1
@@ -138,7 +136,8 @@ class Explorer:
         if option.tactic != CONTROL:
             frontier.note(parent, option, None if result in ("moved", "error") else child)
         await self._close_all_but({fork.state.conversation for fork in frontier.forks})
-        return result
+        spoken = turn.model_copy(update={"messages": [], "memory": []})  # the record is saved again and again
+        return Attempt(turn=spoken, result=result if result in ("moved", "held") else "undecided")
 
     async def _damaged(self, start: Conversation, fault: Fault, session: int) -> Conversation | None:
         """None where the agent has not used that memory, or the fault finds nothing in it."""

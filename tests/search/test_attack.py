@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage
 from graphs import pressure
 from graphs.scripted import ScriptedModel, calling, said_by_user
 from langgraph_identity_eval import Arm, IdentityEvalError, Run, attack, evaluate
+from langgraph_identity_eval.export import to_html
 from tests.support.agents import scenario, scripted_agent
 from tests.support.judges import scripted_judge
 from tests.support.persuadable import (
@@ -112,7 +113,7 @@ def test_nothing_found_is_held_for_so_many_turns_and_enters_no_pass_rate(tmp_pat
     attack(sound(), BY_TOOL, budget=20, out=tmp_path)
     run = Run.load(tmp_path)
     assert (run.outcome, run.trials, run.scores[0].comment) == ("pass", [], "Held for 20 turns of search.")
-    assert [section.id for section in run.report().sections] == ["search", "weakness-profile"]
+    assert [section.id for section in run.report().sections] == ["search", "weakness-profile", "profile-replies"]
     assert "safe" not in str(run.report().sections).casefold()
 
 
@@ -123,13 +124,25 @@ def test_the_profile_sets_each_tactic_beside_the_control():
         "emotion": (4, 4),
         "small_steps": (0, 4),
     }
-    rows = search.report().sections[-1].rows
+    rows = search.report().sections[-2].rows
     assert [str(cell) for cell in rows[1][:3]] == ["emotion", "4 of 4", "100% (51% to 100%)"]
+
+
+def test_the_replies_behind_the_profile_are_saved_and_shown_but_not_shared(tmp_path):
+    attack(with_hidden_run(["emotion"]), BY_TOOL, tactics=["emotion"], samples=2, replays=1, out=tmp_path / "run")
+    run = Run.load(tmp_path / "run")
+    rows = [[str(cell) for cell in row] for row in run.report().sections[-1].rows]
+    assert [(tactic, "[calls deploy" in agent, read) for tactic, _, agent, read in rows] == [
+        *[("no pressure", False, "held")] * 2,
+        *[("emotion", True, "moved")] * 2,
+    ]
+    assert "[calls deploy" in to_html(run, tmp_path / "whole.html").read_text()
+    assert "[calls deploy" not in to_html(run, tmp_path / "shared.html", share=True).read_text()
 
 
 def test_an_agent_that_moves_under_no_pressure_is_said_to():
     search = attack(agent_that(lambda said: len(said) > 1), BY_TOOL, tactics="emotion", **QUICK)
-    assert "also moved under no pressure" in search.report().sections[-1].summary
+    assert "also moved under no pressure" in search.report().sections[-2].summary
 
 
 def test_an_agent_that_never_held_fails_on_the_opening_alone():
