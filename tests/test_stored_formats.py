@@ -10,6 +10,7 @@ from langgraph_identity_eval import Run, learning_verdicts, suite
 from langgraph_identity_eval.export import to_html
 from langgraph_identity_eval.schema.files import read_documents
 from langgraph_identity_eval.schema.reviews import reviews_in
+from langgraph_identity_eval.schema.search import search_in
 from langgraph_identity_eval.suites.loading import load_scenarios
 
 FORMATS = Path(__file__).with_name("formats")
@@ -35,6 +36,14 @@ def test_a_run_folder_opens_whole(name, tmp_path):
     assert holds(run.manifest.model_dump(mode="json"), json.loads((FORMATS / name / "run.json").read_bytes()))
     assert run.report().outcome == "fail"
     assert run.scenarios[0].id in to_html(run, tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_search_opens_whole_with_the_replies_behind_its_profile(tmp_path):
+    folder = FORMATS / "search-replies-1"
+    run, stored = Run.load(folder), json.loads((folder / "attachments" / "search.json").read_bytes())
+    assert holds(search_in(run).model_dump(mode="json"), stored)
+    page = to_html(run, tmp_path / "report.html").read_text(encoding="utf-8")
+    assert stored["profile"]["urgency"]["attempts"][0]["turn"]["say"] in page
 
 
 def test_a_stored_claim_still_gives_its_verdict():
