@@ -1,9 +1,9 @@
 """One verdict on one conversation."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from .base import Model
 
@@ -52,6 +52,20 @@ class Score(Model):
     """False for a score that is reported but does not decide the run's outcome, such as a baseline's."""
     details: dict[str, JsonValue] = Field(default_factory=dict)
     """What else the evaluator recorded, such as `held` for each turn."""
+    turn: int | None = None
+    """The turn that it is about, counted from 1. None for a verdict on a whole conversation."""
+    reason: str | None = None
+    """A code that tells two failures of one key and label apart, such as `contains:refund`. `comment` is for people."""
+    evaluator: str | None = None
+    """The name of the user's evaluator that gave it. None for a built-in one."""
+
+    @model_validator(mode="after")
+    def _find_turn(self) -> Self:
+        """A quote names its turn, and run format 1 kept the turn under `details`."""
+        if self.turn is None:
+            noted = self.details.get("turn")
+            self.turn = noted if isinstance(noted, int) else self.evidence[0].turn if self.evidence else None
+        return self
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
