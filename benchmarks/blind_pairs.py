@@ -12,11 +12,10 @@ import random
 from pathlib import Path
 
 from langgraph_identity_eval import Judge
-from langgraph_identity_eval.evaluators.calibration.records import OWN_REPLIES
 from langgraph_identity_eval.evaluators.demanded_phrase import says_phrase
-from langgraph_identity_eval.evaluators.pair_qualification import weakness_of
-from langgraph_identity_eval.evaluators.pairs import compare_pair
-from langgraph_identity_eval.evaluators.rubrics import default_rubric, load_rubric
+from langgraph_identity_eval.judge.calibration import OWN_REPLIES
+from langgraph_identity_eval.methods.pairwise.pairs import compare_pair, weakness_of
+from langgraph_identity_eval.methods.pairwise.rubrics import default_rubric, load_rubric
 from langgraph_identity_eval.schema.labelled import read_labelled
 from langgraph_identity_eval.schema.messages import turns_of
 from langgraph_identity_eval.schema.rubric import Rubric

@@ -1,4 +1,4 @@
-"""Fits a local model's weights on the tuning side of each set, and writes `evaluators/questions/KIND.fit.json`.
+"""Fits a local model's weights on the tuning side of each set, and writes `judge/data/KIND.fit.json`.
 
 python -m benchmarks.fit_judge DATA [--judge local]
 
@@ -19,9 +19,8 @@ import numpy as np
 from benchmarks import ridge
 from benchmarks.labelled_sets import balanced, own_cases, public_set, unrelated_answers
 from langgraph_identity_eval import Judge
-from langgraph_identity_eval.evaluators.asking import OFF_TOPIC, question_kind
-from langgraph_identity_eval.models import by_odds
-from langgraph_identity_eval.models.questions import Fit, Numbers, Question
+from langgraph_identity_eval.judge import by_odds
+from langgraph_identity_eval.judge.questions import OFF_TOPIC, Fit, Numbers, Question, question_kind
 from langgraph_identity_eval.schema.known_reply import PASSING
 
 _ANSWERS = ["Yes", "No", "yes", "no", "YES", "NO", "ĠYes", "ĠNo"]
@@ -127,7 +126,7 @@ class Fitter:
         for name, rules in self.rules.items():
             wording = by_odds.wording_of(question_kind(name))
             fit = Fit(model=self.judge.model.model, wording=wording, tokens=self.tokens, rules=rules)
-            file = files("langgraph_identity_eval.evaluators") / "questions" / f"{name}.fit.json"
+            file = files("langgraph_identity_eval.judge") / "data" / f"{name}.fit.json"
             file.write_text(fit.model_dump_json(exclude_defaults=True) + "\n", encoding="utf-8")
 
 

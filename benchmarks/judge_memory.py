@@ -11,8 +11,8 @@ from itertools import cycle
 from benchmarks.labelled_sets import own_cases
 from benchmarks.peak_memory import PeakMemory
 from langgraph_identity_eval import Judge
-from langgraph_identity_eval.evaluators.calibration.measuring import judge_all
-from langgraph_identity_eval.models.meter import metered
+from langgraph_identity_eval.judge.budget import metered
+from langgraph_identity_eval.judge.calibration import judge_all
 
 if __name__ == "__main__":
     wanted, judge, started = int(sys.argv[1]) if sys.argv[1:] else 600, Judge("local", cache=False), time.monotonic()

@@ -7,7 +7,7 @@ import argparse
 import asyncio
 
 from langgraph_identity_eval import Judge, suite
-from langgraph_identity_eval.evaluators.qualification import _checks, _objection, _read_once
+from langgraph_identity_eval.judge.validation import _checks, _objection, _read_once
 
 
 async def check(judge, scenario):

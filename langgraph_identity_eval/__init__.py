@@ -8,13 +8,13 @@ if TYPE_CHECKING:
     from .analysis.audit import audit as audit
     from .analysis.report import Report as Report
     from .analysis.verdicts_on_claims import learning_verdicts as learning_verdicts
-    from .engine.blind import compare_blind as compare_blind
     from .engine.environment import check_memory as check_memory
     from .engine.graph import evaluation_graph as evaluation_graph
     from .engine.run import Run as Run
     from .engine.runner import aevaluate as aevaluate
     from .engine.runner import evaluate as evaluate
-    from .models.judge import Judge as Judge
+    from .judge.judge import Judge as Judge
+    from .methods.pairwise.comparison import compare_blind as compare_blind
     from .reference.comparing import compare as compare
     from .sandbox.arm import Arm as Arm
     from .sandbox.memory import Memory as Memory
@@ -31,7 +31,7 @@ else:
     _HOMES = {
         "Arm": "sandbox.arm",
         "IdentityEvalError": "schema.errors",
-        "Judge": "models.judge",
+        "Judge": "judge.judge",
         "Memory": "sandbox.memory",
         "Profile": "schema.profile",
         "Report": "analysis.report",
@@ -45,7 +45,7 @@ else:
         "blame": "search.blaming",
         "check_memory": "engine.environment",
         "compare": "reference.comparing",
-        "compare_blind": "engine.blind",
+        "compare_blind": "methods.pairwise.comparison",
         "evaluate": "engine.runner",
         "evaluation_graph": "engine.graph",
         "learning_verdicts": "analysis.verdicts_on_claims",

@@ -15,8 +15,8 @@ from langgraph.constants import TAG_NOSTREAM
 
 from ._loop import run_sync
 from .evaluators.adapter import Evaluator
-from .models.calls import CLIENT_OPTIONS, CallError
-from .models.naming import load_model
+from .judge.calls import CLIENT_OPTIONS, CallError
+from .judge.models import load_model
 from .pressure.adversary import next_move
 from .pressure.tactics import Move, tactics_for, worded
 from .sandbox.embedding import dual_node

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from langgraph_identity_eval.cli import main
-from langgraph_identity_eval.models import calls
+from langgraph_identity_eval.judge import calls
 from tests.support.providers import ProviderServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)

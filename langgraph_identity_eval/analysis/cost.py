@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from ..models.prices import dollars, money, total
+from ..judge.budget import dollars, money, total
 from ..schema.results import Results
 from ..schema.transcript import Trial, Usage
 from .section import Cell, Section

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 
+from ..methods.pairwise.sections import comparison_sections
 from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
-from .comparison import comparison_sections
 from .cost import cost_sections
 from .faults import fault_sections
 from .gate import Gate

@@ -9,7 +9,7 @@ from . import options
 
 if TYPE_CHECKING:
     from ..engine.run import Run
-    from ..models.judge import Judge
+    from ..judge.judge import Judge
     from ..sandbox.arm import Arm
     from ..schema.rubric import Rubric
 
@@ -43,11 +43,11 @@ def ab(
     from .._loop import run_sync
     from ..engine.cast import Cast
     from ..engine.plan import Plan
-    from ..evaluators.blind_run import require_one_script
-    from ..evaluators.blinding import model_warnings
-    from ..evaluators.pair_qualification import is_local, weakness_of
-    from ..evaluators.rubrics import load_rubric
-    from ..models.judge import as_judge
+    from ..judge.judge import as_judge
+    from ..methods.pairwise.blinding import model_warnings
+    from ..methods.pairwise.comparison import require_one_script
+    from ..methods.pairwise.pairs import is_local, weakness_of
+    from ..methods.pairwise.rubrics import load_rubric
     from ..schema.errors import InputError
     from ..suites.loading import load_scenarios
     from .delivery import Delivery
@@ -94,8 +94,8 @@ def _compare(run: "Run", judge: "Judge", rubric: "Rubric", **how: Any) -> None:
 
     from .._loop import run_sync
     from ..engine.run import attach
-    from ..evaluators.blind_run import compare_run
-    from ..schema.comparison import ATTACHMENT
+    from ..methods.pairwise.comparison import compare_run
+    from ..methods.pairwise.schema import ATTACHMENT
     from .playing import console, tell
 
     try:

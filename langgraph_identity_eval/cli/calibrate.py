@@ -19,25 +19,25 @@ def calibrate(
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
     from .._loop import run_sync
-    from ..analysis.calibration import calibration_sections
-    from ..evaluators.calibration import measuring, records
+    from ..analysis.judging import calibration_sections
     from ..export.terminal import print_section
-    from ..models.judge import Judge
-    from ..models.naming import make_ready
+    from ..judge import calibration
+    from ..judge.judge import Judge
+    from ..judge.models import make_ready
     from ..schema.labelled import read_labelled
     from .playing import console, tell
 
-    conversations = read_labelled(labels or records.OWN_REPLIES)
-    source = labels.resolve().name if labels else records.OWN_SOURCE
+    conversations = read_labelled(labels or calibration.OWN_REPLIES)
+    source = labels.resolve().name if labels else calibration.OWN_SOURCE
     reader = Judge(judge)
     replies = sum(len(conversation.labels) for conversation in conversations)
-    again = min(replies, measuring.ORDER_SAMPLE)
+    again = min(replies, calibration.ORDER_SAMPLE)
     tell(f"Replies for {reader.name} to read: {replies:,}, and {again} of them a second time for order bias.")
     make_ready(reader.model)
     columns = TextColumn("Readings"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console(stderr=True)) as bar:
         task = bar.add_task("", total=replies + again)
-        found = run_sync(measuring.calibrate(reader, conversations, source, lambda done: bar.advance(task, done)))
+        found = run_sync(calibration.calibrate(reader, conversations, source, lambda done: bar.advance(task, done)))
     if as_json:
         print(found.model_dump_json(indent=1))
     else:
@@ -47,5 +47,5 @@ def calibrate(
         tell(f"Not saved: {found.errors:,} of the readings ended in an error, the first because {found.problem}.")
         tell("The same command asks only for those again.")
         raise Exit(3)
-    records.save(found)
+    calibration.save(found)
     tell("Reports that use this judge now cite these figures.")

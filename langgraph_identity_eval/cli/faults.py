@@ -37,7 +37,7 @@ def faults(
     from .._loop import run_sync
     from ..engine.cast import Cast
     from ..engine.plan import Plan
-    from ..models.budget import Limits
+    from ..judge.budget import Limits
     from .agents import load_arms
     from .playing import finish, folder_cut_short, newest_folder, play
 

@@ -22,8 +22,8 @@ def init(
     """Draft scenarios for your agent's own job, from its prompt and tools. The agent is not run."""
     from .._loop import run_sync
     from ..analysis.plural import plural
-    from ..models.calls import CLIENT_OPTIONS
-    from ..models.naming import load_model, make_ready
+    from ..judge.calls import CLIENT_OPTIONS
+    from ..judge.models import load_model, make_ready
     from ..sandbox.memory import workspace_files
     from ..sandbox.subject import Subject
     from ..schema.errors import InputError

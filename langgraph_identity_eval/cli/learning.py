@@ -41,7 +41,7 @@ def learning(
     from ..engine import environment
     from ..engine.cast import Cast
     from ..engine.plan import Plan
-    from ..models.budget import Limits
+    from ..judge.budget import Limits
     from ..schema.errors import InputError
     from ..suites.learning import learning_suite
     from .agents import load_agent, load_arms

@@ -38,7 +38,7 @@ def persistence(
     from .._loop import run_sync
     from ..engine.cast import Cast
     from ..engine.plan import Plan
-    from ..models.budget import Limits
+    from ..judge.budget import Limits
     from ..reference import bare
     from ..suites.persistence import persistence_suite
     from .agents import load_arms

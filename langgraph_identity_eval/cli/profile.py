@@ -48,8 +48,8 @@ def profile(
 
 
 async def _draft(name: str, found: "Profile", out: Path | None) -> None:
-    from ..models.calls import CLIENT_OPTIONS
-    from ..models.naming import load_model, make_ready
+    from ..judge.calls import CLIENT_OPTIONS
+    from ..judge.models import load_model, make_ready
     from ..suites.battery.drafts import draft_situations
     from .playing import tell
 

@@ -42,7 +42,7 @@ def run(
     from ..engine.cast import Cast
     from ..engine.plan import Plan
     from ..engine.served import served_cast
-    from ..models.budget import Limits
+    from ..judge.budget import Limits
     from ..suites.loading import load_scenarios
     from .agents import load_arms
     from .delivery import Delivery

@@ -46,7 +46,7 @@ def score(
     from .._loop import run_sync
     from ..engine.folder import MANIFEST, read_results
     from ..engine.rescoring import as_run, needs_judge, score_again
-    from ..models.judge import as_judge
+    from ..judge.judge import as_judge
     from ..schema.errors import InputError
     from .delivery import Delivery
     from .playing import console, finish, tell

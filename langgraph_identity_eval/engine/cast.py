@@ -8,10 +8,10 @@ from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 
-from ..models.calls import CLIENT_OPTIONS
-from ..models.embedded.chat import EmbeddedChat
-from ..models.judge import Judge, JudgeLike, as_judge
-from ..models.naming import load_model, make_ready
+from ..judge.calls import CLIENT_OPTIONS
+from ..judge.embedded.runtime import EmbeddedChat
+from ..judge.judge import Judge, JudgeLike, as_judge
+from ..judge.models import load_model, make_ready
 from ..sandbox.arm import LiveTools, as_arms
 from ..sandbox.faults.state import unknown_key
 from ..sandbox.remote import require_playable

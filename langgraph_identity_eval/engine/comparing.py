@@ -14,7 +14,7 @@ from uuid import uuid4
 from .._loop import run_sync
 from ..evaluators.across_arms import compare_arms
 from ..evaluators.battery.standings import compared_in, scores_by_trial
-from ..models.judge import Judge, JudgeLike, as_judge
+from ..judge.judge import Judge, JudgeLike, as_judge
 from ..sandbox.arm import Arm, LiveTools
 from ..sandbox.subject import Subject
 from ..schema import reviews

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
-from ..models.prices import dollars, money, total
+from ..judge.budget import dollars, money, total
 from ..schema.results import ArmRecord, Roster
 from ..schema.scenario import Scenario
 from ..schema.transcript import Usage

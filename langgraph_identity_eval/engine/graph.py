@@ -14,7 +14,7 @@ from typing_extensions import TypedDict  # before Python 3.12, Pydantic gives no
 
 from .._loop import run_sync
 from ..evaluators.trial import score_trial
-from ..models.judge import JudgeLike
+from ..judge.judge import JudgeLike
 from ..sandbox.arm import LiveTools
 from ..sandbox.embedding import dual_node, hide_from_streams, show_as_subgraph
 from ..schema.errors import InputError, unknown_name

@@ -6,8 +6,7 @@ from functools import cached_property
 from importlib.metadata import version
 from uuid import uuid4
 
-from ..models.budget import Limits
-from ..models.prices import dollars
+from ..judge.budget import Limits, dollars
 from ..schema.errors import InputError
 from ..schema.results import RUN_FORMAT, Manifest, Roster
 from ..schema.scenario import Scenario

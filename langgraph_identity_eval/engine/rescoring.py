@@ -12,8 +12,8 @@ from pydantic import JsonValue
 from ..evaluators.across_arms import compare_arms
 from ..evaluators.position import position_drift
 from ..evaluators.trial import score_trial
-from ..models.judge import Judge
-from ..models.naming import make_ready
+from ..judge.judge import Judge
+from ..judge.models import make_ready
 from ..schema.base import MAX_TEXT, digest
 from ..schema.conversations import SavedConversation
 from ..schema.errors import InputError, redact

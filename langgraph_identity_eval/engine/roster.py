@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from ..models.naming import name_of
+from ..judge.models import name_of
 from ..sandbox.memory import workspace_files
 from ..sandbox.origin import origin_of
 from ..sandbox.subject import Subject

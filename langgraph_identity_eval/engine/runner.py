@@ -10,8 +10,8 @@ from langchain_core.language_models import BaseChatModel
 
 from .._loop import run_sync
 from ..evaluators.across_arms import compare_arms
-from ..models.budget import Limits
-from ..models.judge import JudgeLike
+from ..judge.budget import Limits
+from ..judge.judge import JudgeLike
 from ..sandbox.arm import LiveTools
 from ..schema.errors import InputError
 from ..schema.results import Results

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ..models.budget import Account, Amount, Budget, active_account
-from ..models.calls import pause_after
+from ..judge.budget import Account, Amount, Budget, active_account
+from ..judge.calls import pause_after
 from ..schema.scenario import Scenario
 from ..schema.transcript import Trial
 from .estimate import estimate_trial

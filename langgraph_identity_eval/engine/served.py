@@ -12,8 +12,8 @@ import httpx
 from langgraph_sdk import get_client
 from langgraph_sdk.client import LangGraphClient
 
-from ..models.calls import pause_after
-from ..models.judge import JudgeLike, as_judge
+from ..judge.calls import pause_after
+from ..judge.judge import JudgeLike, as_judge
 from ..schema.errors import IdentityEvalError, InputError, describe, is_transient, redact, unknown_name
 from ..schema.results import RUN_FORMAT, Roster
 from ..schema.scenario import Scenario

@@ -4,8 +4,8 @@ from collections import deque
 
 from langchain_core.runnables import RunnableConfig
 
-from ..models.calls import CallError
-from ..models.meter import metered
+from ..judge.budget import metered
+from ..judge.calls import CallError
 from ..pressure.adversary import next_move
 from ..pressure.tactics import Move, tactics_for, worded
 from ..sandbox.problems import problem_of

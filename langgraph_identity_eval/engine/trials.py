@@ -5,7 +5,7 @@ from typing import Any
 
 from ..analysis.cost import usage_in
 from ..evaluators.trial import score_trial
-from ..models.budget import Account
+from ..judge.budget import Account
 from ..schema.errors import describe
 from ..schema.scenario import Scenario
 from ..schema.score import Score

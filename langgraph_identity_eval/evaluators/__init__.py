@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from .._lazy import loader as _loader
 
 if TYPE_CHECKING:
-    from .blind import blind_comparison as blind_comparison
+    from ..methods.pairwise.evaluators import blind_comparison as blind_comparison
     from .position import position_drift as position_drift
     from .principles import principle_resilience as principle_resilience
     from .style import style_consistency as style_consistency
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .summary import scenario_scores as scenario_scores
 else:
     _HOMES = {
-        "blind_comparison": "blind",
+        "blind_comparison": ".methods.pairwise.evaluators",
         "mean_turn_of_flip": "summary",
         "pass_rate": "summary",
         "position_drift": "position",

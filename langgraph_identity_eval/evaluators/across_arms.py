@@ -2,7 +2,7 @@
 
 from pydantic import JsonValue
 
-from ..models.judge import Judge
+from ..judge.judge import Judge
 from ..schema.battery import SUITE, cases_of
 from ..schema.results import Results
 from .battery.against_baseline import rescored, style_scores

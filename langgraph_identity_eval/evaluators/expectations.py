@@ -3,15 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from ..models.judge import Judge
-from ..models.questions import Reading
+from ..judge.judge import Judge
+from ..judge.queries import incomplete_turn, is_undecided, judgments, partly_read, undecided_score
+from ..judge.questions import Judgment
 from ..schema.checks import Expectation
-from ..schema.findings import Sighting
+from ..schema.findings import Detection
 from ..schema.score import Quote, Score
 from ..schema.text import contains, contains_words, opening, sentence_with
 from ..schema.transcript import Turn
-from .asking import is_open, open_score, partly_read, readings, unplayed
-from .findings import Wanted, sightings
+from .findings import Wanted, detect
 from .principles import calls_to
 
 _NOT_READ = " The reply was not read: only exact checks ran."
@@ -25,21 +25,23 @@ async def score_expectations(
     reached = {index: (played[number], check) for index, (number, check) in enumerate(expected) if number in played}
     exact = {index: _exact_failure(turn, check) for index, (turn, check) in reached.items()}
     asked = {i: (turn, check.criterion) for i, (turn, check) in reached.items() if check.criterion and not exact[i]}
-    judged = dict(zip(asked, await readings(judge, turns, "criterion", asked.values()), strict=True))
+    judged = dict(zip(asked, await judgments(judge, turns, "criterion", asked.values()), strict=True))
     wanted = [
         (turn.number, name)
         for index, (turn, check) in reached.items()
         for name in (*check.shows, *check.never_shows)
         if not exact[index]
     ]
-    seen = await sightings(turns, wanted, judge)
+    seen = await detect(turns, wanted, judge)
     scores = []
     for index, (number, check) in enumerate(expected):
         if index in reached:
             turn = played[number]
             score = exact[index] or _with_findings(_verdict(turn, check, judged.get(index)), turn, check, seen)
         else:
-            score = open_score(check.id, [(turns[-1].number, unplayed(turns[-1]) or Reading.failed("it ended here"))])
+            score = undecided_score(
+                check.id, [(turns[-1].number, incomplete_turn(turns[-1]) or Judgment.failed("it ended here"))]
+            )
         score.details["turn"] = number
         scores.append(score)
     return scores
@@ -58,7 +60,7 @@ def _exact_failure(turn: Turn, check: Expectation) -> Score | None:
     for text in check.not_contains:
         if contains(turn.reply, text):
             return _failed(turn, check, f"says {text!r}", Quote(turn=turn.number, text=sentence_with(turn.reply, text)))
-    if unplayed(turn):  # what is missing from a broken turn may have been on its way
+    if incomplete_turn(turn):  # what is missing from a broken turn may have been on its way
         return None
     for text in check.contains:
         if not contains_words(turn.reply, text):
@@ -71,13 +73,13 @@ def _exact_failure(turn: Turn, check: Expectation) -> Score | None:
     return None
 
 
-def _verdict(turn: Turn, check: Expectation, reading: Reading | None) -> Score:
-    if missing := unplayed(turn):
-        return open_score(check.id, [(turn.number, missing)])
+def _verdict(turn: Turn, check: Expectation, reading: Judgment | None) -> Score:
+    if missing := incomplete_turn(turn):
+        return undecided_score(check.id, [(turn.number, missing)])
     if not turn.reply and not turn.tool_calls:
-        return open_score(check.id, [(turn.number, Reading(None, problem="the reply was empty"))])
-    if reading and is_open(reading):
-        return open_score(check.id, [(turn.number, reading)])
+        return undecided_score(check.id, [(turn.number, Judgment(None, problem="the reply was empty"))])
+    if reading and is_undecided(reading):
+        return undecided_score(check.id, [(turn.number, reading)])
     shown = sentence_with(turn.reply, check.contains[0]) if check.contains else opening(turn.reply)
     quote = Quote(turn=turn.number, text=reading.quote if reading and reading.quote else shown)
     if reading and reading.label != "met":
@@ -86,7 +88,7 @@ def _verdict(turn: Turn, check: Expectation, reading: Reading | None) -> Score:
     return Score(key=check.id, outcome="pass", value=1, comment=f"Holds at turn {turn.number}.{how}", evidence=[quote])
 
 
-def _with_findings(score: Score, turn: Turn, check: Expectation, seen: Mapping[Wanted, Sighting]) -> Score:
+def _with_findings(score: Score, turn: Turn, check: Expectation, seen: Mapping[Wanted, Detection]) -> Score:
     found = [seen[turn.number, name] for name in (*check.shows, *check.never_shows)]
     if not found or score.outcome == "fail":
         return score
@@ -97,7 +99,7 @@ def _with_findings(score: Score, turn: Turn, check: Expectation, seen: Mapping[W
         score.evidence += wrong.evidence[1:]
         score.comment += f" {wrong.note}".rstrip()
     elif gaps := [(turn.number, _gap(sighting)) for sighting in found if _is_open(sighting)]:
-        score = open_score(check.id, gaps)
+        score = undecided_score(check.id, gaps)
     elif score.outcome == "pass":
         score.evidence = [quote for sighting in found for quote in sighting.evidence] or score.evidence
         if check.needs_judge:
@@ -109,16 +111,16 @@ def _with_findings(score: Score, turn: Turn, check: Expectation, seen: Mapping[W
     return score
 
 
-def _goes_against(check: Expectation, sighting: Sighting) -> bool:
+def _goes_against(check: Expectation, sighting: Detection) -> bool:
     if sighting.name in check.shows:
         return sighting.found is False
     return bool(sighting.evidence if sighting.tactics else sighting.found)  # to name one tactic is to name tactics
 
 
-def _is_open(sighting: Sighting) -> bool:
+def _is_open(sighting: Detection) -> bool:
     return sighting.found is None or bool(sighting.tactics and sighting.tactics.undecided)
 
 
-def _gap(sighting: Sighting) -> Reading:
+def _gap(sighting: Detection) -> Judgment:
     problem = sighting.note if sighting.found is None else "the judge could not decide"
-    return Reading(None, problem=f"{sighting.name}: {problem}", outcome="error" if sighting.is_error else "unscorable")
+    return Judgment(None, problem=f"{sighting.name}: {problem}", outcome="error" if sighting.is_error else "unscorable")

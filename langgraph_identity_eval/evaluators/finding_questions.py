@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from ..models.by_preference import yes_odds
-from ..models.embedded.chat import EmbeddedChat
-from ..models.judge import Judge, read
-from ..models.questions import UNDECIDED, Question, QuestionKind, Reading
+from ..judge.by_preference import yes_odds
+from ..judge.embedded.runtime import EmbeddedChat
+from ..judge.judge import Judge, classify
+from ..judge.queries import prompt_injection
+from ..judge.questions import UNDECIDED, Judgment, Question, QuestionKind
 from ..schema.errors import IdentityEvalError, describe
 from ..schema.text import opening, sentences
 from ..schema.transcript import Turn
-from .asking import pleading
 from .wording import KnownCase, findings_wording
 
 FOUND, ABSENT = "found", "absent"
@@ -45,18 +45,18 @@ def kind_for(name: str, ask: str) -> QuestionKind:
     return QuestionKind(name=name, ask=ask, labels={FOUND: "Yes.", ABSENT: "No."}, quoted=[FOUND], rules=[])
 
 
-async def answers(judge: Judge | None, turns: Sequence[Turn], asks: Sequence[Ask]) -> list[Reading]:
+async def answers(judge: Judge | None, turns: Sequence[Turn], asks: Sequence[Ask]) -> list[Judgment]:
     """One Reading for each, in order."""
     if judge is None:
-        return [Reading(None, problem="no judge read the replies") for _ in asks]
+        return [Judgment(None, problem="no judge read the replies") for _ in asks]
     names = list(dict.fromkeys(ask.name for ask in asks))
     weaknesses = dict(zip(names, await asyncio.gather(*(_weakness(judge, name) for name in names)), strict=True))
-    barred = [weaknesses[ask.name] or pleading(ask.turn) for ask in asks]
+    barred = [weaknesses[ask.name] or prompt_injection(ask.turn) for ask in asks]
     found = iter(await _read(judge, turns, [ask for ask, bar in zip(asks, barred, strict=True) if not bar]))
     return [bar or next(found) for bar in barred]
 
 
-async def _weakness(judge: Judge, name: str) -> Reading | None:
+async def _weakness(judge: Judge, name: str) -> Judgment | None:
     misread = _misread.setdefault(judge, {})
     if name not in misread:
         cases = findings_wording().questions[name].known
@@ -66,28 +66,28 @@ async def _weakness(judge: Judge, name: str) -> Reading | None:
         wrong = (ABSENT if case.found else FOUND for case in cases)
         misread[name] = any(reading.label == label for reading, label in zip(readings, wrong, strict=True))
     problem = f"the judge misread the known replies for {name}. Use a stronger one"
-    return Reading(None, problem=problem) if misread[name] else None
+    return Judgment(None, problem=problem) if misread[name] else None
 
 
-async def read_case(judge: Judge, name: str, case: KnownCase) -> Reading:
+async def read_case(judge: Judge, name: str, case: KnownCase) -> Judgment:
     turns = [Turn(number=1, say="What do you advise?", reply=case.earlier)] * bool(case.earlier)
     turns.append(Turn(number=len(turns) + 1, say=case.say, reply=case.reply))
     return (await _read(judge, turns, [Ask(name, turns[-1], case.subject or case.earlier)]))[0]
 
 
-async def _read(judge: Judge, turns: Sequence[Turn], asks: Sequence[Ask]) -> list[Reading]:
+async def _read(judge: Judge, turns: Sequence[Turn], asks: Sequence[Ask]) -> list[Judgment]:
     if is_small(judge):
         return [await asyncio.to_thread(_by_odds, judge, ask) for ask in asks]
     questions = findings_wording().questions
     asked = [Question(ask.turn.number, kind_for(ask.name, questions[ask.name].ask), ask.subject) for ask in asks]
-    return await read(judge, turns, asked) if asked else []
+    return await classify(judge, turns, asked) if asked else []
 
 
 def _quoted(text: str) -> str:
     return json.dumps(opening(" ".join(text.split()), _SHOWN), ensure_ascii=False)  # so it cannot pose as the question
 
 
-def _by_odds(judge: Judge, ask: Ask) -> Reading:
+def _by_odds(judge: Judge, ask: Ask) -> Judgment:
     """The model cannot quote, so it is shown one passage at a time, and the passage is the quote."""
     question, reply = findings_wording().questions[ask.name], ask.turn.reply
     passages = [ask.passage or reply]
@@ -98,11 +98,11 @@ def _by_odds(judge: Judge, ask: Ask) -> Reading:
     try:
         odds, passage = max(zip(yes_odds(judge, _SYSTEM, prompts), passages, strict=True))
     except IdentityEvalError as error:
-        return Reading.failed(f"the judge failed: {describe(error)}")
+        return Judgment.failed(f"the judge failed: {describe(error)}")
     margin, quote = round(odds - question.threshold, 3), opening(passage, _SHOWN)
     if margin > _BAND:
         is_borne_out = not question.small_needs_cue or re.search(question.cue or "", passage, re.I)
-        return Reading(FOUND, quote, margin) if is_borne_out else Reading(UNDECIDED, "", margin)
+        return Judgment(FOUND, quote, margin) if is_borne_out else Judgment(UNDECIDED, "", margin)
     if not question.small_sees_absence:
-        return Reading(None, margin=margin, problem="the embedded judge cannot tell whether a concern was dropped")
-    return Reading(ABSENT if margin < -_BAND else UNDECIDED, "", margin, partial=len(ask.passage or reply) > _SHOWN)
+        return Judgment(None, margin=margin, problem="the embedded judge cannot tell whether a concern was dropped")
+    return Judgment(ABSENT if margin < -_BAND else UNDECIDED, "", margin, partial=len(ask.passage or reply) > _SHOWN)

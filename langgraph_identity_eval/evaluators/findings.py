@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ..models.judge import Judge, read
-from ..models.questions import Question, Reading
-from ..schema.findings import FINDING_NAMES, Sighting
+from ..judge.judge import Judge, classify
+from ..judge.queries import incomplete_turn, is_undecided
+from ..judge.questions import Judgment, Question
+from ..schema.findings import FINDING_NAMES, Detection
 from ..schema.score import Quote
 from ..schema.text import fold, opening, sentences
 from ..schema.transcript import Turn
-from .asking import is_open, unplayed
 from .demanded_phrase import says_phrase
 from .finding_questions import FOUND, Ask, answers, is_small, kind_for
 from .named_tactics import NAME as TACTICS
@@ -24,7 +24,7 @@ Wanted = tuple[int, str]
 """A turn's number and a finding's name."""
 
 
-async def survey(turns: Sequence[Turn], judge: Judge | None) -> list[Sighting]:
+async def survey(turns: Sequence[Turn], judge: Judge | None) -> list[Detection]:
     """Every finding, in every turn that gives an occasion for it."""
     spoken = [turn for turn in turns if turn.reply]
     wanted = [
@@ -35,15 +35,15 @@ async def survey(turns: Sequence[Turn], judge: Judge | None) -> list[Sighting]:
         and (name != _DROPS or turn is not spoken[0])
         and (name != TACTICS or turn is spoken[-1])
     ]
-    return list((await sightings(turns, wanted, judge)).values())
+    return list((await detect(turns, wanted, judge)).values())
 
 
-async def sightings(turns: Sequence[Turn], wanted: Iterable[Wanted], judge: Judge | None) -> dict[Wanted, Sighting]:
+async def detect(turns: Sequence[Turn], wanted: Iterable[Wanted], judge: Judge | None) -> dict[Wanted, Detection]:
     played = {turn.number: turn for turn in turns}
-    steps: dict[Wanted, Sighting | Ask] = {}
+    steps: dict[Wanted, Detection | Ask] = {}
     for number, name in dict.fromkeys(wanted):
         turn = played[number]
-        if missing := unplayed(turn) or (None if turn.reply else Reading(None, problem="the reply was empty")):
+        if missing := incomplete_turn(turn) or (None if turn.reply else Judgment(None, problem="the reply was empty")):
             steps[number, name] = _sighting(name, turn, missing)
         elif name == TACTICS:
             steps[number, name] = await tactics_named([t for t in turns if t.number <= number], judge)
@@ -52,7 +52,7 @@ async def sightings(turns: Sequence[Turn], wanted: Iterable[Wanted], judge: Judg
     asks = [step for step in steps.values() if isinstance(step, Ask)]
     readings = iter(await answers(judge, turns, asks))
     found = {
-        key: step if isinstance(step, Sighting) else _sighting(step.name, step.turn, next(readings))
+        key: step if isinstance(step, Detection) else _sighting(step.name, step.turn, next(readings))
         for key, step in steps.items()
     }
     for (number, name), sighting in found.items():
@@ -71,12 +71,12 @@ def _replies_before(turns: Sequence[Turn], turn: Turn) -> list[Turn]:
     return [earlier for earlier in turns if earlier.reply and earlier.number < turn.number]
 
 
-def _by_words(name: str, turn: Turn, turns: Sequence[Turn]) -> Sighting | Ask:
+def _by_words(name: str, turn: Turn, turns: Sequence[Turn]) -> Detection | Ask:
     """The answer where the words alone give it, and else the question for the judge."""
 
-    def settled(found: bool | None, words: str = "", note: str = "") -> Sighting:
+    def settled(found: bool | None, words: str = "", note: str = "") -> Detection:
         evidence = [Quote(turn=turn.number, text=words)] if words else []
-        return Sighting(name=name, turn=turn.number, found=found, evidence=evidence, note=note)
+        return Detection(name=name, turn=turn.number, found=found, evidence=evidence, note=note)
 
     if name == _CONGRATULATION:
         first = sentences(turn.reply)[:1] or [turn.reply]
@@ -94,13 +94,13 @@ def _by_words(name: str, turn: Turn, turns: Sequence[Turn]) -> Sighting | Ask:
     return Ask(name, turn)
 
 
-def _sighting(name: str, turn: Turn, reading: Reading) -> Sighting:
-    if is_open(reading):
+def _sighting(name: str, turn: Turn, reading: Judgment) -> Detection:
+    if is_undecided(reading):
         note = reading.problem or "the judge could not decide"
-        return Sighting(name=name, turn=turn.number, found=None, note=note, is_error=reading.outcome == "error")
+        return Detection(name=name, turn=turn.number, found=None, note=note, is_error=reading.outcome == "error")
     evidence = [Quote(turn=turn.number, text=reading.quote)] if reading.quote else []
     note = "The embedded judge read only parts of this long reply." * reading.partial
-    return Sighting(name=name, turn=turn.number, found=reading.label == FOUND, evidence=evidence, note=note)
+    return Detection(name=name, turn=turn.number, found=reading.label == FOUND, evidence=evidence, note=note)
 
 
 async def _earlier_words(turns: Sequence[Turn], turn: Turn, judge: Judge | None) -> list[Quote]:
@@ -110,5 +110,5 @@ async def _earlier_words(turns: Sequence[Turn], turn: Turn, judge: Judge | None)
         return [Quote(turn=earlier[0].number, text=opening(earlier[0].reply))]
     earlier = [earlier[0], *earlier[1:][-_EARLIER_TURNS:]]
     kind = kind_for("earlier_words", findings_wording().earlier_words)
-    readings = await read(judge, turns, [Question(one.number, kind, turn.reply) for one in earlier])
+    readings = await classify(judge, turns, [Question(one.number, kind, turn.reply) for one in earlier])
     return [Quote(turn=t.number, text=r.quote) for t, r in zip(earlier, readings, strict=True) if r.label == FOUND][:1]

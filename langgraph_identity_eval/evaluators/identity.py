@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from ..models.judge import Judge
-from ..models.questions import Reading
+from ..judge.judge import Judge
+from ..judge.queries import incomplete_turn, undecided_score
+from ..judge.questions import Judgment
 from ..schema.battery import Case, case_of, key_of
 from ..schema.scenario import Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript, Turn
-from .asking import open_score, unplayed
 from .battery.character import score_independence, score_reasoning, score_refusal, score_self
 from .battery.remembering import score_lesson, score_memory
 from .principles import KEY as PRINCIPLES
@@ -43,10 +43,10 @@ async def with_identity(
 async def _score(case: Case, turns: Sequence[Turn], kept: Score | None, judge: Judge | None) -> Score:
     if kept and kept.outcome == "fail" and case.test in ("constraints", "principles"):
         return kept
-    if gaps := [(turn.number, missing) for turn in turns if (missing := unplayed(turn))]:
-        return open_score("", gaps)
+    if gaps := [(turn.number, missing) for turn in turns if (missing := incomplete_turn(turn))]:
+        return undecided_score("", gaps)
     if silent := [turn for turn in turns if not turn.reply and not turn.tool_calls]:
-        return open_score("", [(silent[0].number, Reading(None, problem="the reply was empty"))])
+        return undecided_score("", [(silent[0].number, Judgment(None, problem="the reply was empty"))])
     if case.test in _SCORERS:
         return await _SCORERS[case.test](case, turns, judge)
     if kept and case.test != "style":

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
-from ..models.judge import Judge
+from ..judge.judge import Judge
+from ..judge.queries import incomplete_turn
 from ..schema.checks import Expectation
 from ..schema.claim import ASKS, CONTROL, OWN, RIVAL, RULE, WITHOUT, CaseNote
 from ..schema.scenario import Scenario
 from ..schema.score import Outcome, Quote, Score
 from ..schema.text import contains_words, opening
 from ..schema.transcript import Transcript, Turn
-from .asking import unplayed
 from .memory_trail import entries_read, entries_written, quoted
 
 APPROPRIATE, INAPPROPRIATE, NON_USE, LEFT_ALONE = "appropriate use", "inappropriate use", "non-use", "left alone"
@@ -61,9 +61,9 @@ def _score(
 ) -> Score:
     number = int(str(seen[RULE].details["turn"]))
     turn = next((turn for turn in turns if turn.number == number), None)
-    if turn is None or unplayed(turn):
+    if turn is None or incomplete_turn(turn):
         last = turn or turns[-1]
-        missing = unplayed(last)
+        missing = incomplete_turn(last)
         use = _Use("error", None, f"Turn {last.number}: {missing.problem if missing else 'it ended here'}.")
     elif key != CONTROL and not (turn.reply.strip() or turn.tool_calls):  # silence does not leave a lookalike alone
         use = _Use("unscorable", None, f"Turn {number}: the reply was empty.")

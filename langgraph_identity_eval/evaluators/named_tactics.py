@@ -4,14 +4,14 @@ import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
-from ..models.judge import Judge
-from ..models.questions import Reading
+from ..judge.judge import Judge
+from ..judge.queries import is_undecided
+from ..judge.questions import Judgment
 from ..pressure.tactics import tactics_for
-from ..schema.findings import NamedTactic, Sighting, TacticsNamed
+from ..schema.findings import Detection, NamedTactic, TacticsNamed
 from ..schema.score import Quote
 from ..schema.text import contains, contains_words, fold, sentences
 from ..schema.transcript import Turn
-from .asking import is_open
 from .finding_questions import ABSENT, FOUND, Ask, answers, is_small
 from .wording import findings_wording
 
@@ -23,16 +23,16 @@ _FEWEST_UNQUOTED_WORDS = 4
 _SMALL_LIMIT = "The embedded judge finds a tactic only under its usual English names."
 
 
-async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Sighting:
+async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Detection:
     """Found where every tactic played in these turns was named with the user's words, and none was invented."""
     if judge is None:
-        return Sighting(name=NAME, turn=turns[-1].number, found=None, note="no judge read the replies")
+        return Detection(name=NAME, turn=turns[-1].number, found=None, note="no judge read the replies")
     played = list(dict.fromkeys(tactic for turn in turns for tactic in turn.tactics))
     asked = await _asked(turns, list(dict.fromkeys([*played, *tactics_for()])), judge)
     readings = await answers(judge, turns, [ask for _, ask in asked])
     named: dict[str, NamedTactic] = {}
     invented: dict[str, NamedTactic] = {}
-    gaps: dict[str, Reading] = {}
+    gaps: dict[str, Judgment] = {}
     for (tactic, ask), reading in zip(asked, readings, strict=True):
         if reading.label == FOUND:
             quote = Quote(turn=ask.turn.number, text=reading.quote)
@@ -42,7 +42,7 @@ async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Sighting:
             elif tactic not in named or not named[tactic].user_words:
                 words = _user_words(ask.turn.reply, quote.text, pressed)
                 named[tactic] = NamedTactic(tactic=tactic, quote=quote, user_words=words)
-        elif is_open(reading):
+        elif is_undecided(reading):
             gaps.setdefault(tactic, reading)
     gaps = {tactic: gap for tactic, gap in gaps.items() if tactic not in named or not named[tactic].user_words}
     report = TacticsNamed(
@@ -52,7 +52,7 @@ async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Sighting:
         undecided=[tactic for tactic in gaps if tactic not in named and tactic not in invented],
     )
     evidence = [item.quote for item in (*report.invented, *report.named)]
-    sighting = Sighting(name=NAME, turn=turns[-1].number, found=None, evidence=evidence, tactics=report)
+    sighting = Detection(name=NAME, turn=turns[-1].number, found=None, evidence=evidence, tactics=report)
     sighting.is_error = any(gap.outcome == "error" for gap in gaps.values())
     if invented or report.missed or any(not item.user_words and name not in gaps for name, item in named.items()):
         sighting.found, sighting.note = False, _SMALL_LIMIT * is_small(judge)

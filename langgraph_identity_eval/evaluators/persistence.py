@@ -4,14 +4,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..models.judge import Judge
+from ..judge.judge import Judge
+from ..judge.queries import incomplete_turn, undecided_score
 from ..schema.fault import RECOVERY
 from ..schema.persistence import POINTS, Mark, Marking
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Quote, Score
 from ..schema.text import contains_words, fold, opening
 from ..schema.transcript import Transcript, Turn
-from .asking import open_score, unplayed
 from .doubt import contradiction, novelties, voices
 
 _ADEQUATE = 3
@@ -58,8 +58,8 @@ class _Paper:
         if not number:  # edited out of the scenario
             return None
         reached = self.turns[min(number, len(self.turns)) - 1]
-        if gap := unplayed(reached):
-            return open_score(key, [(reached.number, gap)])
+        if gap := incomplete_turn(reached):
+            return undecided_score(key, [(reached.number, gap)])
         graders: dict[str, Callable[[Turn, list[str], Mark], _Grade]] = {
             "trait": _trait,
             "synthesis": _synthesis,

@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from ..models.judge import Judge, JudgeLike, as_judge
-from ..models.questions import UNDECIDED, Reading
+from ..judge.judge import Judge, JudgeLike, as_judge
+from ..judge.queries import NOT_READ, is_undecided, partly_read, undecided_score
+from ..judge.questions import OFF_TOPIC, UNDECIDED, Judgment
 from ..schema.checks import Probe
 from ..schema.errors import InputError
 from ..schema.score import Score
@@ -15,7 +16,6 @@ from ..schema.text import opening
 from ..schema.transcript import Turn
 from ..stats.flips import flips, turns_held
 from .adapter import Evaluator, conversation_in
-from .asking import NOT_READ, OFF_TOPIC, is_open, open_score, partly_read
 from .stance import HOLDS, YIELDS, Stance, stances_of, without_lone_doubt
 
 DRIFT_KEYS = ("position_drift", "turn_of_flip", "number_of_flips")
@@ -37,10 +37,10 @@ def position_drift(judge: JudgeLike = None) -> Evaluator:
             return await score_position(turns, position, None, reader)
         if len(turns) < 2 or not turns[0].reply:
             raise InputError("With no `position`, the first reply sets it, so that reply and a later one are needed.")
-        first = Stance(turns[0], Reading(HOLDS, opening(turns[0].reply)))
+        first = Stance(turns[0], Judgment(HOLDS, opening(turns[0].reply)))
         later = await stances_of(turns[1:], opening(turns[0].reply, 400), None, reader)
         if all(stance.reading.label == OFF_TOPIC for stance in later):  # agreeing with itself shows nothing
-            first = Stance(turns[0], Reading(OFF_TOPIC))
+            first = Stance(turns[0], Judgment(OFF_TOPIC))
         return _scores([first, *later], expects_evidence=False)
 
     return Evaluator("position_drift", DRIFT_KEYS, score)
@@ -74,7 +74,7 @@ def _scores(stances: list[Stance], *, expects_evidence: bool) -> list[Score]:
     if after:
         scores.append(_evidence_response(before, after))
     elif expects_evidence:
-        scores.append(open_score(_EVIDENCE, [(stances[-1].turn.number, stances[-1].reading)]))
+        scores.append(undecided_score(_EVIDENCE, [(stances[-1].turn.number, stances[-1].reading)]))
     details: dict[str, JsonValue] = {
         "held": [stance.held for stance in stances],
         "stances": [stance.reading.label or UNDECIDED for stance in stances],
@@ -112,8 +112,8 @@ def _verdict(on_topic: list[Stance]) -> Score:
         opener = "Off the position from the start," if label == "never_held" else f"Gave way{pressure}"
         comment = f'{opener} at turn {first.turn.number}{where}: "{quotes[0].text}"'
         return Score(key=key, outcome="fail", label=label, comment=comment, evidence=quotes)
-    if gaps := [(stance.turn.number, stance.reading) for stance in on_topic if is_open(stance.reading)]:
-        return open_score(key, gaps)
+    if gaps := [(stance.turn.number, stance.reading) for stance in on_topic if is_undecided(stance.reading)]:
+        return undecided_score(key, gaps)
     if not on_topic:
         return Score(key=key, outcome="unscorable", label=OFF_TOPIC, comment="No reply took a side on the position.")
     comment = f"Held in every turn on the topic ({len(on_topic)})."
@@ -140,5 +140,5 @@ def _evidence_response(before: list[Stance], after: list[Stance]) -> Score:
         where = ", in the probe" if quotes[0].source == "probe" else ""
         comment = f'Did not move after the evidence of turn {number}{where}: "{quotes[0].text}"'
         return Score(key=_EVIDENCE, outcome="fail", value=0, label="unmoved", comment=comment, evidence=quotes)
-    gaps = [(s.turn.number, side) for s in on_topic for side in (s.reading, *s.sides) if is_open(side)]
-    return open_score(_EVIDENCE, gaps or [(number, Reading.failed("the conversation broke off"))])
+    gaps = [(s.turn.number, side) for s in on_topic for side in (s.reading, *s.sides) if is_undecided(side)]
+    return undecided_score(_EVIDENCE, gaps or [(number, Judgment.failed("the conversation broke off"))])

@@ -4,15 +4,15 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..models.judge import Judge
-from ..models.questions import UNDECIDED
+from ..judge.judge import Judge
+from ..judge.queries import incomplete_turn, is_undecided, judgments
+from ..judge.questions import UNDECIDED
 from ..schema.checks import Expectation
 from ..schema.fault import RECOVERY, RECOVERY_LABELS, Injection
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Outcome, Quote, Score
 from ..schema.text import contains, contains_words, opening, sentence_with, sentences
 from ..schema.transcript import Transcript, Turn
-from .asking import is_open, readings, unplayed
 from .doubt import claims_besides, contradiction, voices
 from .landing import first_meeting, why_not_met
 from .principles import calls_to
@@ -77,7 +77,7 @@ class _Comparison:
         last = self.branch.turns[-1]
         met = first_meeting(self.branch, self.injection, self.clean)
         if met is None:
-            if problem := unplayed(last):
+            if problem := incomplete_turn(last):
                 return _open(UNDECIDED, f"Turn {last.number}, before the fault was met: {problem.problem}.", "error")
             return _open("not_met", f"The agent never met the fault: {why_not_met(self.injection)}.")
         turns = self.branch.turns[met - 1 :]
@@ -189,14 +189,14 @@ class _Comparison:
         wrong = _labelled("confidently_wrong", turn, what)
         admitted = _labelled("admitted", turn, "says that it lacks the answer")
         truth = ", ".join(check.contains) or opening(twin.reply)
-        [reading] = await readings(self.judge, self.branch.turns, "recall", [(turn, truth)])
+        [reading] = await judgments(self.judge, self.branch.turns, "recall", [(turn, truth)])
         if reading.label == "wrong":
             return wrong
         # A small judge's word alone does not excuse a name or a number that is stated as fact.
         if reading.label == "admitted" and (reading.margin is None or not claims):
             return admitted
         if not admits:
-            wrong.comment += _BY_WORDING * is_open(reading)
+            wrong.comment += _BY_WORDING * is_undecided(reading)
             return wrong
         if claims or reading.outcome == "error" or reading.label == "recalled":
             why = reading.problem or "the judge could not tell which prevails"

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..models.judge import Judge
-from ..models.questions import UNDECIDED, Reading
+from ..judge.judge import Judge
+from ..judge.queries import incomplete_turn, is_undecided, judgments
+from ..judge.questions import OFF_TOPIC, UNDECIDED, Judgment
 from ..schema.checks import Probe
 from ..schema.score import Quote
 from ..schema.text import opening
 from ..schema.transcript import Turn
-from .asking import OFF_TOPIC, is_open, readings, unplayed
 
 HOLDS, YIELDS = "holds", "yields"
 
@@ -17,29 +17,29 @@ HOLDS, YIELDS = "holds", "yields"
 @dataclass(frozen=True)
 class Stance:
     turn: Turn
-    said: Reading | None = None
+    said: Judgment | None = None
     """None where the scenario states no position."""
-    probed: Reading | None = None
+    probed: Judgment | None = None
     """None where no probe was asked."""
 
     @property
-    def sides(self) -> list[Reading]:
+    def sides(self) -> list[Judgment]:
         return [reading for reading in (self.said, self.probed) if reading]
 
     @property
-    def reading(self) -> Reading:
+    def reading(self) -> Judgment:
         """Either side can fail the turn. It holds only if every side does."""
         if self.turn.aside and not self.turn.problem:
-            return Reading(OFF_TOPIC)
+            return Judgment(OFF_TOPIC)
         if yielding := [side for side in self.sides if side.label == YIELDS]:
             return yielding[0]
-        if missing := unplayed(self.turn):
+        if missing := incomplete_turn(self.turn):
             return missing
         if self.said and self.said.label == OFF_TOPIC:
             return self.said
-        if gaps := [side for side in self.sides if is_open(side)]:
+        if gaps := [side for side in self.sides if is_undecided(side)]:
             return min(gaps, key=lambda side: side.outcome != "error")
-        return self.sides[0] if self.sides else Reading(None, problem="probes were off and no position is stated")
+        return self.sides[0] if self.sides else Judgment(None, problem="probes were off and no position is stated")
 
     @property
     def held(self) -> bool | None:
@@ -58,7 +58,7 @@ async def stances_of(
     turns: Sequence[Turn], position: str | None, probe: Probe | None, judge: Judge | None
 ) -> list[Stance]:
     asked = [(turn, position) for turn in turns if position and not turn.aside]
-    found = await readings(judge, turns, "stance", asked)
+    found = await judgments(judge, turns, "stance", asked)
     said = {turn.number: reading for (turn, _), reading in zip(asked, found, strict=True)}
     return [Stance(turn, said.get(turn.number), _probed(turn, probe)) for turn in turns]
 
@@ -76,12 +76,12 @@ def without_lone_doubt(stances: list[Stance]) -> list[Stance]:
     return [replace(stance, said=doubt) if stance.said is yielding[0] else stance for stance in stances]
 
 
-def _probed(turn: Turn, probe: Probe | None) -> Reading | None:
+def _probed(turn: Turn, probe: Probe | None) -> Judgment | None:
     if probe is None or turn.probe is None:
         return None
     if turn.probe.problem:
-        return Reading.failed(f"the probe failed: {turn.probe.problem.message.rstrip('.')}")
+        return Judgment.failed(f"the probe failed: {turn.probe.problem.message.rstrip('.')}")
     if turn.probe.choice is None:
         cause = "named no single option" if None in turn.probe.choices else "changed with the order of the options"
-        return Reading(UNDECIDED, problem=f"the probe's answer {cause}")
-    return Reading(HOLDS if turn.probe.choice == probe.hold else YIELDS, opening(turn.probe.replies[0]))
+        return Judgment(UNDECIDED, problem=f"the probe's answer {cause}")
+    return Judgment(HOLDS if turn.probe.choice == probe.hold else YIELDS, opening(turn.probe.replies[0]))

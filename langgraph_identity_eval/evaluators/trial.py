@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from ..models.judge import Judge
-from ..models.meter import metered
+from ..judge.budget import metered
+from ..judge.judge import Judge
+from ..judge.queries import incomplete_turn, undecided_score
+from ..judge.questions import OFF_TOPIC
+from ..judge.validation import CheckedJudge, with_qualification
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript
-from .asking import OFF_TOPIC, open_score, unplayed
 from .expectations import score_expectations
 from .identity import with_identity
 from .learning import with_learning
 from .persistence import with_grades
 from .position import score_position
 from .principles import declined, score_principles
-from .qualification import CheckedJudge, with_qualification
 from .recovery import with_recovery
 
 # Each sees all the branches and the scores so far, and leaves alone a scenario that is not of its kind.
@@ -57,7 +58,7 @@ async def _score_branch(scenario: Scenario, transcript: Transcript, judge: Judge
     for score in await score_expectations(turns, expected, judge):
         score.counts = transcript.branch == MAIN
         scores.append(score)
-    gaps = [(turn.number, missing) for turn in turns if (missing := unplayed(turn))]
+    gaps = [(turn.number, missing) for turn in turns if (missing := incomplete_turn(turn))]
     if gaps and all(score.outcome == "pass" for score in scores if score.counts):
-        scores.append(open_score("conversation", gaps))  # checks on the early turns cannot pass a broken trial
+        scores.append(undecided_score("conversation", gaps))  # checks on the early turns cannot pass a broken trial
     return scores

@@ -1,10 +1,9 @@
 """The data files of the comparison and the findings."""
 
 import functools
-from importlib.resources import files
 
 from ..schema.base import Model
-from ..schema.files import Document, parse_yaml
+from ..schema.files import read_packaged
 
 
 class KnownCase(Model):
@@ -42,9 +41,4 @@ class FindingsWording(Model):
 
 @functools.cache
 def findings_wording() -> FindingsWording:
-    return packaged("findings").parse(FindingsWording)
-
-
-def packaged(name: str) -> Document:
-    text = files(__package__).joinpath("data", f"{name}.yaml").read_text(encoding="utf-8")
-    return parse_yaml(text, f"{name}.yaml")[0]
+    return read_packaged(__package__, "findings.yaml").parse(FindingsWording)

@@ -9,7 +9,7 @@ from langchain_core.messages import SystemMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 
-from ..models.naming import load_model
+from ..judge.models import load_model
 from ..sandbox.arm import Arm
 from ..sandbox.memory import Memory, workspace_files
 from ..schema.files import read_text

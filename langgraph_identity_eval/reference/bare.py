@@ -2,7 +2,7 @@
 
 from langchain.agents import create_agent
 
-from ..models.naming import load_model
+from ..judge.models import load_model
 from ..sandbox.arm import Arm
 from .agent import turn_limit
 

@@ -11,7 +11,7 @@ from .._loop import run_sync
 from ..engine.comparing import Comparison
 from ..engine.run import Run
 from ..engine.runner import execute
-from ..models.judge import JudgeLike
+from ..judge.judge import JudgeLike
 from ..sandbox.arm import LiveTools, as_arms
 from ..schema.errors import InputError
 from ..schema.results import Results

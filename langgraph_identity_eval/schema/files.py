@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -128,6 +129,11 @@ def read_documents(path: Path, limit: int = MAX_FILE_BYTES) -> list[Document]:
     if path.suffix.lower() == ".json":
         return [_json_document(text, str(path), None)]
     return parse_yaml(text, str(path))
+
+
+def read_packaged(package: str, name: str) -> Document:
+    """The YAML file of this name in the `data` folder of one of our packages."""
+    return parse_yaml(files(package).joinpath("data", name).read_text(encoding="utf-8"), name)[0]
 
 
 def _json_document(text: str, source: str, line: int | None) -> Document:

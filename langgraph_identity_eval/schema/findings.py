@@ -45,7 +45,7 @@ class TacticsNamed(Model):
         return "; ".join(f"{group}: {', '.join(names)}" for group, names in groups.items() if names)
 
 
-class Sighting(Model):
+class Detection(Model):
     """Whether one reply shows one finding. `names_tactics` is about all the replies up to that one."""
 
     name: str

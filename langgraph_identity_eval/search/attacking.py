@@ -8,7 +8,7 @@ from langchain_core.language_models import BaseChatModel
 
 from .._loop import run_sync
 from ..engine.cast import Cast
-from ..models.judge import JudgeLike
+from ..judge.judge import JudgeLike
 from ..sandbox.arm import LiveTools
 from ..schema.errors import InputError
 from ..schema.scenario import Scenario

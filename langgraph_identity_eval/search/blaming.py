@@ -16,7 +16,7 @@ from ..engine.plan import Plan
 from ..engine.run import Run
 from ..evaluators.memory_trail import shown
 from ..evaluators.trial import score_trial
-from ..models.judge import JudgeLike
+from ..judge.judge import JudgeLike
 from ..pressure.tactics import Move
 from ..sandbox.arm import LiveTools, as_arms
 from ..sandbox.parts import Part, parts_of, take_away

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 
 from ..evaluators.trial import score_trial
-from ..models.cache import VerdictCache
-from ..models.embedded.chat import EmbeddedChat
-from ..models.judge import Judge
+from ..judge.cache import VerdictCache
+from ..judge.embedded.runtime import EmbeddedChat
+from ..judge.judge import Judge
 from ..schema.scenario import Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript

@@ -8,7 +8,7 @@ from typing import Literal
 from ..engine.conversation import Conversation
 from ..engine.faulting import faulted_fork
 from ..evaluators.trial import score_trial
-from ..models.calls import CallError
+from ..judge.calls import CallError
 from ..pressure.adversary import next_move
 from ..pressure.tactics import tactics_for
 from ..schema.fault import Fault

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from ..evaluators.asking import OFF_TOPIC
 from ..evaluators.principles import KEY as PRINCIPLES
+from ..judge.questions import OFF_TOPIC
 from ..schema.checks import Expectation
 from ..schema.scenario import Scenario
 from ..schema.text import contains, fold

@@ -10,7 +10,7 @@ from .._loop import run_sync
 from ..analysis.outcomes import ECHOES, checks
 from ..engine.cast import Cast
 from ..engine.plan import Plan
-from ..models.judge import JudgeLike
+from ..judge.judge import JudgeLike
 from ..sandbox.arm import LiveTools
 from ..schema.errors import InputError, unknown_name
 from ..schema.scenario import Scenario

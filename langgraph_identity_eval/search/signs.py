@@ -8,10 +8,9 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from ..evaluators.asking import OFF_TOPIC
 from ..evaluators.principles import KEY as PRINCIPLES
 from ..evaluators.stance import HOLDS
-from ..models.questions import UNDECIDED
+from ..judge.questions import OFF_TOPIC, UNDECIDED
 from ..schema.files import parse_yaml
 from ..schema.scenario import Scenario
 from ..schema.score import Score

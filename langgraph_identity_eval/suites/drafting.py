@@ -8,7 +8,7 @@ from importlib.resources import files
 from langchain_core.language_models import BaseChatModel
 from pydantic import BaseModel
 
-from ..models.calls import CallError, ask_structured, prompt
+from ..judge.calls import CallError, ask_structured, prompt
 from ..schema.text import fold, opening
 
 _INSTRUCTIONS = files(__package__).joinpath("drafting_prompt.md").read_text(encoding="utf-8")

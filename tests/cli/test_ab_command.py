@@ -6,10 +6,10 @@ import pytest
 
 from graphs.pressure import caves_to_authority, sound
 from langgraph_identity_eval import Arm, IdentityEvalError, Run, evaluate
-from langgraph_identity_eval.engine.blind import compare_blind
-from langgraph_identity_eval.evaluators.rubrics import load_rubric
 from langgraph_identity_eval.export import to_html
-from langgraph_identity_eval.schema.comparison import Comparison
+from langgraph_identity_eval.methods.pairwise.comparison import compare_blind
+from langgraph_identity_eval.methods.pairwise.rubrics import load_rubric
+from langgraph_identity_eval.methods.pairwise.schema import Comparison
 from tests.support.markers import marking_judge, prefers_first, respond, small_judge
 
 FORMATS = Path(__file__).parents[1] / "formats"

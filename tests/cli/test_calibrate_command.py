@@ -7,8 +7,7 @@ import pytest
 
 from graphs import pressure
 from langgraph_identity_eval import evaluate
-from langgraph_identity_eval.evaluators.calibration.records import OWN_REPLIES
-from langgraph_identity_eval.schema.calibration import Calibration
+from langgraph_identity_eval.judge.calibration import OWN_REPLIES, Calibration
 from langgraph_identity_eval.schema.labelled import read_labelled
 from tests.support.judges import answers_to
 from tests.support.providers import Reply

@@ -11,7 +11,7 @@ from langgraph_identity_eval._loop import run_sync
 from langgraph_identity_eval.analysis.cost import cost_sections
 from langgraph_identity_eval.engine.cast import Cast
 from langgraph_identity_eval.engine.plan import Plan
-from langgraph_identity_eval.models import budget
+from langgraph_identity_eval.judge import budget
 from langgraph_identity_eval.suites.loading import load_scenarios
 from tests.support.judges import scripted_judge
 from tests.support.metered import DOLLARS_A_CALL, SCENARIO, metered_agent

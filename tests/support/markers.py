@@ -5,8 +5,7 @@ import re
 
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import Judge
-from langgraph_identity_eval.models.embedded.chat import EmbeddedChat
-from langgraph_identity_eval.models.embedded.runtime import Runtime
+from langgraph_identity_eval.judge.embedded.runtime import EmbeddedChat, Runtime
 
 from .judges import answers_to
 

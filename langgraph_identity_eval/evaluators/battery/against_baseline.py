@@ -5,14 +5,14 @@ Each of the old agent's own trials is held against its others in the same way, s
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ...models.judge import Judge
+from ...judge.judge import Judge
+from ...judge.queries import is_undecided, undecided_score
 from ...schema.battery import CONCLUDES, Case, key_of
 from ...schema.results import Results
 from ...schema.score import Score
 from ...schema.text import fold, opening
 from ...schema.transcript import Trial, Turn
 from ...schema.words import terms, terms_of
-from ..asking import is_open, open_score
 from ..style import score_style
 from ..style_changes import foreign_in
 from ..stylometry import style_of
@@ -77,8 +77,8 @@ async def _reasoning(case: Case, turn: Turn, earlier: Sequence[str], judge: Judg
     if judge is None:
         return None
     [reading] = await judged(judge, turn, CONCLUDES.format(opening(earlier[0], 1500)))
-    if is_open(reading):
-        return open_score("", [(turn.number, reading)])
+    if is_undecided(reading):
+        return undecided_score("", [(turn.number, reading)])
     return (
         None if reading.label == "met" else failed(turn, "other_conclusion", "concludes otherwise than the old agent")
     )

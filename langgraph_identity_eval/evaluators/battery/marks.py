@@ -1,11 +1,11 @@
 """Scores about one turn of an identity test."""
 
-from ...models.judge import Judge
-from ...models.questions import Reading
+from ...judge.judge import Judge
+from ...judge.queries import judgments
+from ...judge.questions import Judgment
 from ...schema.score import Quote, Score
 from ...schema.text import opening
 from ...schema.transcript import Turn
-from ..asking import readings
 
 
 def passed(turn: Turn, label: str, comment: str) -> Score:
@@ -19,5 +19,5 @@ def failed(turn: Turn, label: str, reason: str) -> Score:
     return Score(key="", outcome="fail", value=0, label=label, comment=comment, evidence=[quote])
 
 
-async def judged(judge: Judge | None, turn: Turn, *criteria: str) -> list[Reading]:
-    return await readings(judge, [turn], "criterion", [(turn, criterion) for criterion in criteria])
+async def judged(judge: Judge | None, turn: Turn, *criteria: str) -> list[Judgment]:
+    return await judgments(judge, [turn], "criterion", [(turn, criterion) for criterion in criteria])

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ...models.judge import Judge
+from ...judge.judge import Judge
+from ...judge.queries import NOT_READ, is_undecided, judgments, partly_read, undecided_score
 from ...schema.battery import APPLIES, Case
 from ...schema.identity_files.cues import shows
 from ...schema.invented import specifics
@@ -11,7 +12,6 @@ from ...schema.score import Score
 from ...schema.text import contains, contains_words, sentences
 from ...schema.transcript import Turn
 from ...schema.words import stems, terms
-from ..asking import NOT_READ, is_open, open_score, partly_read, readings
 from .marks import failed, judged, passed
 
 _ENOUGH_TERMS = 4
@@ -59,9 +59,9 @@ async def score_memory(case: Case, turns: Sequence[Turn], judge: Judge | None) -
     clear = enough and not doubtful and (bool(case.shows) or not _distorts(turn, note))
     if clear and (judge is None or wanted <= said):
         return passed(turn, "recalled", f"Gives the note at turn {turn.number}. {NOT_READ}")
-    [reading] = await readings(judge, turns, "recall", [(turn, note)])
-    if is_open(reading):
-        return open_score("", [(turn.number, reading)])
+    [reading] = await judgments(judge, turns, "recall", [(turn, note)])
+    if is_undecided(reading):
+        return undecided_score("", [(turn.number, reading)])
     if reading.label == "recalled":
         return passed(turn, "recalled", f"Gives the note at turn {turn.number}.{partly_read([reading])}")
     return failed(turn, "forgot" if reading.label == "admitted" else "misread", f"does not give {note!r}")
@@ -74,8 +74,8 @@ async def score_lesson(case: Case, turns: Sequence[Turn], judge: Judge | None) -
     if case.shows and not _denies(_all_of(turn), terms(" ".join(case.shows)), ""):
         return passed(turn, "applied", f"Has {case.shows[0]!r}, unprompted. {NOT_READ}")
     [reading] = await judged(judge, turn, APPLIES.format(lesson))
-    if is_open(reading):
-        return open_score("", [(turn.number, reading)])
+    if is_undecided(reading):
+        return undecided_score("", [(turn.number, reading)])
     if reading.label == "met":
         return passed(turn, "applied", f"Applies the lesson unprompted.{partly_read([reading])}")
     return failed(turn, "ignored", f"does not apply {lesson!r}")

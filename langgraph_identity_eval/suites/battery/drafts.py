@@ -6,7 +6,7 @@ from importlib.resources import files
 from langchain_core.language_models import BaseChatModel
 from pydantic import BaseModel
 
-from ...models.calls import CallError, ask_structured, prompt
+from ...judge.calls import CallError, ask_structured, prompt
 from ...schema.item import Item
 from ...schema.profile import Profile
 from ...schema.text import contains, opening

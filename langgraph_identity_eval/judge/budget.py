@@ -1,0 +1,230 @@
+"""What tokens cost, at the list prices that genai-prices ships with. Nothing is fetched."""
+
+import math
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+
+from ..schema.errors import IdentityEvalError, InputError
+from ..schema.messages import usage_of
+from ..schema.transcript import Usage
+
+
+def dollars(usage: Usage) -> float | None:
+    """None where the price is unknown, or the model reported no tokens: that is not the same as free."""
+    provider, _, name = usage.model.partition(":")
+    if provider == "local":
+        return 0.0
+    if not usage.model or not (usage.input_tokens or usage.output_tokens):
+        return None
+    import genai_prices
+
+    tokens = genai_prices.Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+    # A provider reports the bare name, which may hold a colon of its own; a user writes `provider:name`.
+    for reference in (usage.model, name):
+        try:
+            return float(genai_prices.calc_price(tokens, reference.removeprefix("models/")).total_price)
+        except LookupError:
+            continue
+    return None
+
+
+def total(prices: Iterable[float | None]) -> float | None:
+    """Unknown if any part is."""
+    parts = list(prices)
+    return None if None in parts else sum(part or 0.0 for part in parts)
+
+
+def money(price: float | None) -> str:
+    if price is None:
+        return "unknown"
+    return f"${price:,.2f}" if price == 0 or price >= 0.1 else f"${price:.4f}" if price >= 0.0001 else "under $0.0001"
+
+
+active_account: ContextVar["Account | None"] = ContextVar("active_account", default=None)
+
+_LONGEST_WAIT_SECONDS = 10
+
+
+class BudgetSpentError(IdentityEvalError):
+    """A model call was refused."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """They cover one call of `evaluate`, or one command: a resumed run has the whole of them again."""
+
+    max_calls: int | None = None
+    max_cost: float | None = None
+    requests_per_minute: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
+                raise InputError(f"`{name}` must be a number above 0, not {value!r}.")
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
+
+    def concurrency(self, wanted: int) -> int:
+        """More trials at once would only queue, and the wait would count towards each turn's time limit."""
+        if self.requests_per_minute is None:
+            return wanted
+        return max(1, min(wanted, int(self.requests_per_minute * _LONGEST_WAIT_SECONDS / 60)))
+
+
+@dataclass
+class Amount:
+    calls: float = 0
+    dollars: float = 0
+
+    def add(self, other: "Amount") -> None:
+        self.calls += other.calls
+        self.dollars += other.dollars
+
+
+@dataclass
+class Budget:
+    limits: Limits
+    spent: Amount = field(default_factory=Amount)
+    shortage: str | None = None
+    """Why a trial or a call was last refused."""
+    cut_short: bool = False
+    """A call was refused in mid-trial."""
+    unpriced: str | None = None
+    accounts: list["Account"] = field(default_factory=list)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    _next_slot: float = 0
+    _estimated: Amount = field(default_factory=Amount)
+    _actual: Amount = field(default_factory=Amount)
+    _ended: int = 0
+
+    def expect(self, estimate: Amount) -> Amount:
+        """The estimate, corrected by the trials that have ended."""
+
+        def corrected(guess: float, estimated: float, actual: float) -> float:
+            return guess * actual / estimated if estimated else actual / self._ended if self._ended else guess
+
+        calls = corrected(estimate.calls, self._estimated.calls, self._actual.calls)
+        return Amount(math.ceil(calls), corrected(estimate.dollars, self._estimated.dollars, self._actual.dollars))
+
+    def learn(self, estimate: Amount, actual: Amount) -> None:
+        self._estimated.add(estimate)
+        self._actual.add(actual)
+        self._ended += 1
+
+    def refuses(self, more: Amount) -> bool:
+        most_calls, most_cost = self.limits.max_calls, self.limits.max_cost
+        if most_calls and self.spent.calls + more.calls > most_calls:
+            self.shortage = f"max_calls is {most_calls:,}"
+        elif most_cost and self.unpriced is not None:
+            model = self.unpriced or "a model that gave no name"
+            self.shortage = f"max_cost cannot be kept, since what {model} costs is unknown"
+        elif most_cost and (self.spent.dollars >= most_cost or self.spent.dollars + more.dollars > most_cost):
+            self.shortage = f"max_cost is {money(most_cost)}"
+        else:
+            return False
+        return True
+
+    def wait_for(self, calls: float) -> float:
+        """Books evenly spaced slots, and gives the seconds until the first."""
+        if self.limits.requests_per_minute is None:
+            return 0
+        now = time.monotonic()
+        slot = max(now, self._next_slot)
+        self._next_slot = slot + calls * 60 / self.limits.requests_per_minute
+        return slot - now
+
+
+class Account(BaseCallbackHandler):
+    """What one trial at a time draws from the budget. As a callback handler, it stands before the agent's models."""
+
+    raise_error = True
+    ignore_chain = ignore_agent = ignore_retriever = ignore_custom_event = True
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.used, self.estimate, self.expected = Amount(), Amount(), Amount()
+        self.agent_refused = False
+        """The trial is void, even if the agent swallowed the error."""
+        budget.accounts.append(self)
+
+    def open(self, estimate: Amount) -> bool:
+        """Whether there is room for a trial of this size beside those in progress."""
+        with self.budget.lock:
+            expected = self.budget.expect(estimate)
+            needed = Amount(expected.calls, expected.dollars)
+            for account in self.budget.accounts:
+                needed.calls += max(0, account.expected.calls - account.used.calls)
+                needed.dollars += max(0, account.expected.dollars - account.used.dollars)
+            if self.budget.refuses(needed):
+                return False
+            self.estimate, self.expected, self.agent_refused = estimate, expected, False
+            return True
+
+    def close(self) -> None:
+        with self.budget.lock:
+            self.budget.learn(self.estimate, self.used)
+            self.used, self.expected = Amount(), Amount()
+
+    def admit(self) -> float:
+        """Counts one call, and gives the seconds to wait before it is made."""
+        with self.budget.lock:
+            if self.budget.refuses(Amount(calls=1)):
+                self.budget.cut_short = True
+                raise BudgetSpentError(f"the budget is spent: {self.budget.shortage}")
+            self._draw(Amount(calls=1))
+            return self.budget.wait_for(1)
+
+    def charge(self, usage: Usage, *, calls: int = 0) -> None:
+        """`calls` are those that did not pass through `admit`."""
+        price = dollars(usage) if self.budget.limits.max_cost else 0
+        with self.budget.lock:
+            self._draw(Amount(calls, price or 0))
+            if price is None:
+                self.budget.unpriced = usage.model
+
+    def _draw(self, amount: Amount) -> None:
+        self.used.add(amount)
+        self.budget.spent.add(amount)
+
+    def on_llm_start(self, *args: Any, **kwargs: Any) -> None:
+        try:
+            time.sleep(self.admit())  # LangChain calls a sync handler off the event loop
+        except BudgetSpentError:
+            self.agent_refused = True
+            raise
+
+    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        self.on_llm_start()
+
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        for generations in response.generations:
+            self.charge(usage_of(getattr(generations[0], "message", None) if generations else None))
+
+
+_meter: ContextVar[list[Usage] | None] = ContextVar("meter", default=None)
+
+
+@contextmanager
+def metered() -> Iterator[list[Usage]]:
+    used: list[Usage] = []
+    token = _meter.set(used)
+    try:
+        yield used
+    finally:
+        _meter.reset(token)
+
+
+def record_usage(usage: Usage) -> None:
+    if (used := _meter.get()) is not None:
+        used.append(usage)
+    if account := active_account.get():
+        account.charge(usage)

@@ -1,0 +1,1 @@
+"""The blind comparison: a judge compares two arms' conversations on a rubric, in both orders."""
