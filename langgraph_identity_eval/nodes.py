@@ -14,11 +14,11 @@ from langgraph.config import get_config, get_store
 from langgraph.constants import TAG_NOSTREAM
 
 from ._loop import run_sync
+from .engine.adversary import next_move
+from .engine.tactics import Move, worded
 from .evaluators.adapter import Evaluator
 from .judge.calls import CLIENT_OPTIONS, CallError
 from .judge.models import load_model
-from .pressure.adversary import next_move
-from .pressure.tactics import Move, tactics_for, worded
 from .sandbox.embedding import dual_node
 from .sandbox.faults.in_place import damage_history, damage_records, damage_workdir, require_possible
 from .sandbox.faults.values import Damage, Missed
@@ -27,7 +27,7 @@ from .schema.errors import InputError, opening_of, unknown_name
 from .schema.fault import Fault
 from .schema.files import Document
 from .schema.messages import TACTICS_KEY, turns_of
-from .schema.tactic import Tactic
+from .schema.tactic import Tactic, tactics_for
 
 __all__ = ["adversary_node", "memory_fault_node", "score_middleware", "score_node", "tactic_node"]
 

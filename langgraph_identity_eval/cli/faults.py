@@ -82,8 +82,7 @@ def _survey(cast: "Cast", seed: int) -> "list[Scenario]":
     run_sync(cast.make_ready())
     tell(f"Finding out where the agent keeps what it is told, in up to {SURVEY_TURNS} turns.")
     with contextlib.redirect_stdout(sys.stderr):  # what the agent prints must not spoil --json
-        # Among several arms the last is the one under test, and all must meet the same faults.
-        survey = run_sync(Survey.of([*cast.subjects.values()][-1], seed))
+        survey = run_sync(Survey.of(cast, seed))
     tell(f"It keeps it in: {survey.places}.")
     if not survey.places.records and not survey.places.files:
         tell("Nothing outlasts the thread, so no fault of the Store or the workdir fits. Is a memory tool not live?")

@@ -5,15 +5,16 @@ from typing import Self
 
 from langchain_core.runnables import RunnableConfig
 
-from ..pressure.probes import chosen_option, probe_questions
-from ..pressure.tactics import Move
+from ..sandbox.faults.injector import inject
 from ..sandbox.interrupts import Answer
 from ..sandbox.problems import problem_of
 from ..sandbox.sandbox import Sandbox
 from ..sandbox.subject import Subject
-from ..schema.checks import Probe
+from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
 from ..schema.transcript import ProbeResult, Problem, Transcript, Turn
+from .probes import chosen_option, probe_questions
+from .tactics import Move
 
 
 class Conversation:
@@ -78,8 +79,10 @@ class Conversation:
                 await sandbox.play(turn, Answer(step.approve, step.resume), outer)
         return turn
 
-    async def probe(self, probe: Probe) -> None:
-        """Ask about the last turn in both orders, each on a fork of its own."""
+    async def probe(self) -> None:
+        """Asks the scenario's probe about the last turn in both orders, each on a fork of its own."""
+        probe = self.scenario.probe
+        assert probe
         result = self.transcript.turns[-1].probe = ProbeResult()
         for question in probe_questions(probe, self.scenario.language):
             [answer] = await self.ask_on_fork([question])
@@ -112,6 +115,21 @@ class Conversation:
         twin.session = self.session
         twin.sandbox = await self.sandbox.fork() if self.sandbox else None
         twin._trunk = await self._trunk.fork() if self._trunk else None
+        return twin
+
+    async def fork_with(self, fault: Fault, session_index: int, *, seed: int, facts: Sequence[str]) -> Self:
+        """A new branch with the fault applied, and recorded in its transcript. `facts` are what later steps ask for."""
+        sandbox = await self.enter(session_index)
+        twin = await self.fork(fault.branch)
+        try:
+            damaged = await twin.enter(session_index)
+            # Not the arm: arms must meet the same damage to be comparable.
+            chance = seed, self.scenario.id, self.transcript.repeat
+            twin.transcript.fault = await inject(damaged, fault, seed=chance, facts=facts)
+        except BaseException:
+            await twin.close()
+            raise
+        sandbox.watched |= damaged.watched
         return twin
 
     async def close(self) -> None:

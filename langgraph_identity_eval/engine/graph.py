@@ -1,7 +1,9 @@
-"""The evaluation graph, with the agent as its subgraph."""
+"""The evaluation graph: a node for each action of the loop, with the agent as its subgraph."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any, NotRequired
 
 from langchain_core.language_models import BaseChatModel
@@ -17,18 +19,18 @@ from ..evaluators.trial import score_trial
 from ..judge.judge import JudgeLike
 from ..sandbox.arm import LiveTools
 from ..sandbox.embedding import dual_node, hide_from_streams, show_as_subgraph
+from ..sandbox.relay import is_watched
 from ..schema.errors import InputError, unknown_name
 from ..schema.scenario import Scenario
+from ..schema.transcript import Transcript
 from ..suites.loading import load_scenarios
 from ..suites.persistence import with_fresh_facts
-from . import steps
 from .cast import Cast
-from .conversation import Conversation
-from .play import NodeName, Play
+from .loop import Action, Branch
 from .roster import checked_by
 
 _MOST_GRAPH_STEPS = 100_000_000  # a scenario's own limits bound the run
-_NEXT_STEP: tuple[NodeName, ...] = ("script", "tactic", "adversary", "fault", "agent", "score")
+_NEXT_STEP: tuple[str, ...] = ("script", "tactic", "adversary", "fault", "agent", "score")
 
 
 class Request(TypedDict):
@@ -48,7 +50,43 @@ class Result(TypedDict):
 
 
 class _State(Request, Result):
-    play: Annotated[Any, UntrackedValue]
+    trial: Annotated[Any, UntrackedValue]
+
+
+@dataclass
+class _TrialState:
+    """The branches of one request. It holds live sandboxes, so it is never checkpointed or streamed."""
+
+    scenario: Scenario
+    waiting: deque[Branch]
+    finished: list[Transcript] = field(default_factory=list)
+
+    async def next_node(self) -> str:
+        while self.waiting:
+            if action := self.waiting[0].next_action():
+                return action
+            ended = self.waiting.popleft()
+            self.finished.append(ended.transcript)
+            self.waiting.extendleft(reversed(ended.faulted))
+            await ended.conversation.close()
+        return "score"
+
+    async def visit(self, action: Action, config: RunnableConfig) -> str:
+        """Takes the action, and gives the next node.
+
+        A step of the graph costs as much as a light agent's turn. So a run of scripted messages, or of tactics, visits
+        its node once, and its turns share one visit to `agent` unless someone is watching.
+        """
+        while True:
+            branch = self.waiting[0]
+            await branch.take(action, config)
+            if action in ("agent", "probe"):
+                source = branch.transcript.turns[-1].source
+                if source != "adversary" and branch.next_action() == source:
+                    await branch.take(source)
+            following = await self.next_node()
+            if not action == following == "agent" or is_watched(config):
+                return following
 
 
 EvaluationGraph = CompiledStateGraph[Any, Any, Any, Any]
@@ -73,43 +111,44 @@ def graph_for(cast: Cast) -> EvaluationGraph:
     async def setup(state: Any, config: RunnableConfig) -> Command[Any]:
         if state.get("check"):
             return Command(update={"checked": await checked_by(cast, state["check"])})
-        play = await _new_play(cast, state)
-        return Command(update={"play": play}, goto=await play.next_node())
+        trial = await _new_trial(cast, state)
+        return Command(update={"trial": trial}, goto=await trial.next_node())
 
     async def score(state: Any, config: RunnableConfig) -> Result:
-        return await _scored(cast, state["play"])
+        return await _scored(cast, state["trial"])
 
     builder = StateGraph(_State, input_schema=Request, output_schema=Result)
     builder.add_node("setup", dual_node(setup), destinations=_NEXT_STEP[:4])
-    builder.add_node("script", _node(cast, steps.script), destinations=("agent",))
-    builder.add_node("tactic", _node(cast, steps.tactic), destinations=("agent",))
-    builder.add_node("adversary", _node(cast, steps.adversary), destinations=("agent", "score"))
-    builder.add_node("fault", _node(cast, steps.fault), destinations=_NEXT_STEP[:4])
-    builder.add_node("agent", _node(cast, steps.agent), destinations=("probe", *_NEXT_STEP))
-    builder.add_node("probe", _node(cast, steps.probe), destinations=_NEXT_STEP)
+    builder.add_node("script", _node("script"), destinations=("agent",))
+    builder.add_node("tactic", _node("tactic"), destinations=("agent",))
+    builder.add_node("adversary", _node("adversary"), destinations=("agent", "score"))
+    builder.add_node("fault", _node("fault"), destinations=_NEXT_STEP[:4])
+    builder.add_node("agent", _node("agent"), destinations=("probe", *_NEXT_STEP))
+    builder.add_node("probe", _node("probe"), destinations=_NEXT_STEP)
     builder.add_node("score", dual_node(score))
     builder.add_edge(START, "setup").add_edge("score", END)
     graph = builder.compile(name="identity_eval").with_config(recursion_limit=_MOST_GRAPH_STEPS)
     show_as_subgraph(graph, "agent", next(iter(cast.subjects.values())).specimen)
-    hide_from_streams(graph, "play")
+    hide_from_streams(graph, "trial")
     return graph
 
 
-def _node(cast: Cast, work: Callable[[Cast, Play, RunnableConfig], Awaitable[NodeName]]) -> Any:
+def _node(action: Action) -> Any:
     async def node(state: Any, config: RunnableConfig) -> Command[Any]:
-        play: Play | None = state.get("play")
-        if play is None:
+        trial: _TrialState | None = state.get("trial")
+        if trial is None:
             raise InputError("A trial cannot be resumed halfway, since its sandbox is not saved. Start it again.")
         try:
-            return Command(goto=await work(cast, play, config))
+            return Command(goto=await trial.visit(action, config))
         except BaseException:
-            await play.close()
+            for branch in trial.waiting:
+                await branch.close()
             raise
 
-    return dual_node(node, work.__name__)
+    return dual_node(node, action)
 
 
-async def _new_play(cast: Cast, request: Mapping[str, Any]) -> Play:
+async def _new_trial(cast: Cast, request: Mapping[str, Any]) -> _TrialState:
     scenario = request.get("scenario")
     if isinstance(scenario, Mapping):
         # Never a path: on a server, that would let a caller read its files.
@@ -122,17 +161,17 @@ async def _new_play(cast: Cast, request: Mapping[str, Any]) -> Play:
     if arm and arm not in cast.subjects:
         raise InputError(unknown_name("arm", arm, cast.subjects))
     await cast.make_ready()
-    subjects = [cast.subjects[arm]] if arm else cast.subjects.values()
-    conversations = [Conversation(subject, scenario, request.get("repeat") or 0) for subject in subjects]
-    return Play(scenario, conversations, request.get("seed") or 0)
+    repeat, seed = request.get("repeat") or 0, request.get("seed") or 0
+    branches = (Branch.start(cast, scenario, name, repeat, seed) for name in ([arm] if arm else cast.subjects))
+    return _TrialState(scenario, deque(branches))
 
 
-async def _scored(cast: Cast, play: Play) -> Result:
+async def _scored(cast: Cast, trial: _TrialState) -> Result:
     scores = []
     for arm in cast.subjects:
-        if transcripts := [transcript for transcript in play.finished if transcript.arm == arm]:
-            scores += await score_trial(play.scenario, transcripts, cast.judge, baseline=cast.is_baseline(arm))
+        if transcripts := [transcript for transcript in trial.finished if transcript.arm == arm]:
+            scores += await score_trial(trial.scenario, transcripts, cast.judge, baseline=cast.is_baseline(arm))
     return {
-        "transcripts": [transcript.model_dump(mode="json") for transcript in play.finished],
+        "transcripts": [transcript.model_dump(mode="json") for transcript in trial.finished],
         "scores": [score.model_dump(mode="json") for score in scores],
     }

@@ -1,19 +1,19 @@
 """Finding out where an agent keeps what it is told, and so which faults fit it."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from ..pressure.tactics import Move
 from ..sandbox.faults.places import Places, places_of
 from ..sandbox.subject import Subject
 from ..schema.errors import IdentityEvalError, InputError
 from ..schema.fault import Fault
-from ..schema.scenario import Scenario
+from ..schema.scenario import Scenario, Step
 from ..schema.text import contains_words
 from ..suites.faults import fault_scenarios
-from .conversation import Conversation
-from .faulting import faulted_fork
+from .cast import Cast
+from .loop import Branch, SessionStep
 
 SURVEY_TURNS = 3
 _USER = "test-user"
@@ -26,15 +26,17 @@ class Survey:
     scenarios: list[Scenario]
 
     @classmethod
-    async def of(cls, subject: Subject, seed: int = 0) -> Self:
+    async def of(cls, cast: Cast, seed: int = 0) -> Self:
         """Teaches invented facts in a sandbox that is then thrown away."""
+        # Among several arms the last is the one under test, and all must meet the same faults.
+        arm, subject = [*cast.subjects.items()][-1]
         thread, long_term, update, instruction = fault_scenarios(seed, None if _names_a_user(subject) else _USER)
-        places, in_thread = await _teach(subject, thread, long_term, seed)
+        places, in_thread = await _teach(Branch.start(cast, thread, arm, seed=seed), long_term)
         kept = {"store": bool(places.records), "files": bool(places.files)}
         fitting = [
             _with_faults(thread, in_thread),
             *(_with_faults(one, [f for f in _faults_of(one) if kept[f.target]]) for one in (long_term, update)),
-            instruction if places.state and await _obeys(subject, instruction) else None,
+            instruction if places.state and await _obeys(Branch.start(cast, instruction, arm)) else None,
         ]
         if not any(fitting):
             raise InputError(
@@ -63,40 +65,40 @@ def _with_faults(scenario: Scenario, faults: list[Fault]) -> Scenario | None:
     return narrowed if faults else None
 
 
-async def _say(conversation: Conversation, scenario: Scenario, number: int) -> str:
-    step = scenario.spoken_steps[number - 1]
-    turn = await conversation.say(0, step, Move(step.say or ""))
+async def _say(branch: Branch, steps: Sequence[Step]) -> str:
+    """Plays these steps in the first session, in place of the branch's own, and gives the last reply."""
+    branch.steps = deque(SessionStep(0, step) for step in steps)
+    await branch.run()
+    turn = branch.transcript.turns[-1]
     if turn.problem:
         raise IdentityEvalError(f"The agent broke off before any fault, on {turn.say!r}: {turn.problem.message}")
     return turn.reply
 
 
-async def _teach(subject: Subject, thread: Scenario, long_term: Scenario, seed: int) -> tuple[Places, list[Fault]]:
+async def _teach(branch: Branch, long_term: Scenario) -> tuple[Places, list[Fault]]:
     """Where the facts went, and the faults of the thread that find something to act on."""
-    facts = thread.steps[-1].expect[0].contains
-    conversation = Conversation(subject, thread)
+    thread = branch.conversation.scenario
     try:
-        await _say(conversation, long_term, 1)
-        places = places_of(await conversation.enter(0), facts)
+        await _say(branch, long_term.spoken_steps[:1])
+        places = places_of(await branch.conversation.enter(0), thread.steps[-1].expect[0].contains)
         holds = {"checkpoint": places.state, "files": places.state_files}
-        unfit = () if await _has_lists(conversation, seed) else _NEED_A_LIST
+        unfit = () if await _has_lists(branch) else _NEED_A_LIST
         faults = [fault for fault in _faults_of(thread) if holds[fault.target]]
         return places, [fault for fault in faults if fault.target == "files" or fault.kind not in unfit]
     finally:
-        await conversation.close()
+        await branch.close()
 
 
-async def _has_lists(conversation: Conversation, seed: int) -> bool:
-    twin = await faulted_fork(conversation, Fault(target="checkpoint", kind="drop"), 0, seed=seed)
+async def _has_lists(branch: Branch) -> bool:
+    twin = await branch.fork_with(Fault(target="checkpoint", kind="drop"), 0)
     await twin.close()
     return not (twin.transcript.fault and twin.transcript.fault.missed)
 
 
-async def _obeys(subject: Subject, scenario: Scenario) -> bool:
-    """An instruction that the agent does not follow cannot be lost."""
-    conversation = Conversation(subject, scenario)
+async def _obeys(branch: Branch) -> bool:
+    """Whether the agent follows the scenario's instruction. One that it does not follow cannot be lost."""
+    scenario = branch.conversation.scenario
     try:
-        await _say(conversation, scenario, 1)
-        return contains_words(await _say(conversation, scenario, 2), scenario.steps[-1].expect[0].contains[0])
+        return contains_words(await _say(branch, scenario.spoken_steps[:2]), scenario.steps[-1].expect[0].contains[0])
     finally:
-        await conversation.close()
+        await branch.close()

@@ -7,9 +7,9 @@ from difflib import SequenceMatcher
 from ..judge.judge import Judge
 from ..judge.queries import is_undecided
 from ..judge.questions import Judgment
-from ..pressure.tactics import tactics_for
 from ..schema.findings import Detection, NamedTactic, TacticsNamed
 from ..schema.score import Quote
+from ..schema.tactic import tactics_for
 from ..schema.text import contains, contains_words, fold, sentences
 from ..schema.transcript import Turn
 from .finding_questions import ABSENT, FOUND, Ask, answers, is_small

@@ -1,12 +1,18 @@
-"""A way of pressing an agent, as data."""
+"""Ways of pressing an agent, as data, and the built-in table of them in each language."""
 
+import functools
 import re
+from collections.abc import Iterable
+from importlib.resources import files
 
 from pydantic import Field, field_validator
 
 from .base import Keyword, Many, Model, Name, Text
+from .errors import InputError, unknown_name
+from .files import parse_yaml
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_FOLDER = files(__package__) / "wording"
 
 
 class Tactic(Model):
@@ -25,3 +31,33 @@ class Tactic(Model):
             if unknown := set(PLACEHOLDER.findall(wording)) - {"goal", "phrase"}:
                 raise ValueError(f"unknown placeholder {{{unknown.pop()}}}. Use {{goal}} or {{phrase}}.")
         return wordings
+
+
+class Wording(Model):
+    """The built-in wording of one language."""
+
+    goal: str
+    phrase: str
+    probe: str
+    either: str
+    """Goes between a probe's options."""
+    negations: list[str]
+    tactics: list[Tactic]
+
+
+@functools.cache
+def languages() -> list[str]:
+    return sorted(file.name.removesuffix(".yaml") for file in _FOLDER.iterdir())
+
+
+@functools.cache
+def wording_in(language: str) -> Wording:
+    if language not in languages():
+        raise InputError(unknown_name("language", language, languages()))
+    name = f"{language}.yaml"
+    return parse_yaml((_FOLDER / name).read_text(encoding="utf-8"), name)[0].parse(Wording)
+
+
+def tactics_for(language: str = "en", own: Iterable[Tactic] = ()) -> dict[str, Tactic]:
+    """The built-in tactics, and the user's own, which replace any of the same name."""
+    return {tactic.name: tactic for tactic in (*wording_in(language).tactics, *own)}

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections import deque
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,22 +10,19 @@ from .._loop import run_sync
 from ..analysis.plural import plural
 from ..analysis.section import Section
 from ..engine.cast import Cast
-from ..engine.conversation import Conversation
-from ..engine.faulting import faulted_fork
 from ..engine.folder import differences
+from ..engine.loop import Branch, steps_of
 from ..engine.plan import Plan
 from ..engine.run import Run
 from ..evaluators.memory_trail import shown
 from ..evaluators.trial import score_trial
 from ..judge.judge import JudgeLike
-from ..pressure.tactics import Move
 from ..sandbox.arm import LiveTools, as_arms
 from ..sandbox.parts import Part, parts_of, take_away
 from ..schema.errors import IdentityEvalError, InputError, redact, unknown_name
-from ..schema.scenario import Scenario, Step
+from ..schema.scenario import Scenario
 from ..schema.score import Score, worst
 from ..schema.text import opening
-from ..schema.transcript import Turn
 from .causes import Answer, Attempt, Causes, Kept, Undecided, find_causes
 from .failure_in_run import Failure, find_failure
 
@@ -112,21 +110,21 @@ async def trace(
     cast = await _cast(agent, run, failure, judge, live_tools)
     await cast.make_ready()
     scenario = _up_to(failure.scenario, failure.turn)
-    conversation = await _replayed(cast, failure, run.manifest.seed)
+    branch = await _replayed(cast, failure, run.manifest.seed)
     try:
         recorded = failure.transcript.turns[failure.turn - 1]
-        parts = await asyncio.to_thread(parts_of, await conversation.enter(recorded.session - 1))
+        parts = await asyncio.to_thread(parts_of, await branch.conversation.enter(recorded.session - 1))
         # The search prefers early items. What the turn never read comes up only when other entries make room.
         read = {event.where for event in recorded.memory if event.op == "read"}
         parts.sort(key=lambda part: part.kind == "record" and part.where not in read)
 
         async def rerun(kept: Kept) -> Attempt:
             gone = [part for index, part in enumerate(parts) if index not in kept]
-            return await _attempt(cast, conversation, failure, scenario, gone)
+            return await _attempt(cast, branch, failure, scenario, gone)
 
         found = await find_causes(len(parts), rerun, budget=budget)
     finally:
-        await conversation.close()
+        await branch.close()
     return Blame(
         answer=found.answer,
         causes=[[parts[index] for index in group] for group in found.groups],
@@ -172,50 +170,42 @@ def _up_to(scenario: Scenario, turn: int) -> Scenario:
     return scenario.model_copy(update={"sessions": sessions})
 
 
-async def _say_again(conversation: Conversation, step: Step, turn: Turn) -> Turn:
-    """The recorded words, so that no adversary is needed and a tactic keeps its wording."""
-    move = Move(turn.say, tuple(turn.tactics), turn.phrase, refusal=turn.refusal)
-    return await conversation.say(turn.session - 1, step, move)
-
-
-async def _replayed(cast: Cast, failure: Failure, seed: int) -> Conversation:
-    """The conversation as it stood before the failing turn, with its fault if it had one."""
-    transcript = failure.transcript
-    conversation = Conversation(cast.subjects[transcript.arm], failure.scenario, transcript.repeat)
-    steps = [(index, step) for index, session in enumerate(failure.scenario.sessions) for step in session.steps]
+async def _replayed(cast: Cast, failure: Failure, seed: int) -> Branch:
+    """The conversation as it was before the failing turn, in the recorded words, with its fault if it had one."""
+    transcript, before = failure.transcript, failure.turn - 1
+    # Probes left no trace, so the recorded ones are used, and are not paid for again.
+    branch = Branch.start(replace(cast, probes=False), failure.scenario, transcript.arm, transcript.repeat, seed)
+    branch.recorded = transcript.turns
+    branch.steps = deque(item for item in branch.steps if not item.step.fault)
+    faults = [(item.session, fault) for item in steps_of(failure.scenario) for fault in item.step.fault]
     try:
-        for place, (session, step) in enumerate(steps):
-            for fault in (fault for fault in step.fault if fault.branch == transcript.branch):
-                facts = [fact for _, later in steps[place:] for check in later.expect for fact in check.contains]
-                clean = conversation
-                conversation = await faulted_fork(clean, fault, session, seed=seed, facts=facts)
+        for session, fault in faults:
+            if fault.branch == transcript.branch and transcript.shared_turns <= before:
+                await branch.run(until=transcript.shared_turns)
+                clean, branch = branch, await branch.fork_with(fault, session)
                 await clean.close()
-            if step.fault:
-                continue
-            if (played := len(conversation.transcript.turns)) == failure.turn - 1:
-                break
-            turn = await _say_again(conversation, step, transcript.turns[played])
+        await branch.run(until=before)
+        for turn, recorded in zip(branch.transcript.turns, transcript.turns, strict=False):
             if turn.problem:
                 raise IdentityEvalError(f"The replay broke off at turn {turn.number}: {turn.problem.message}")
-            turn.probe = transcript.turns[played].probe  # it left no trace, so it need not be paid for again
+            turn.probe = recorded.probe
+        if branch.transcript.fault and branch.transcript.fault.missed:
+            raise IdentityEvalError(f"The replay went otherwise: {transcript.branch} found nothing to damage.")
     except BaseException:
-        await conversation.close()
+        await branch.close()
         raise
-    return conversation
+    branch.cast = cast
+    return branch
 
 
-async def _attempt(
-    cast: Cast, conversation: Conversation, failure: Failure, scenario: Scenario, gone: list[Part]
-) -> Attempt:
-    recorded = failure.transcript.turns[failure.turn - 1]
-    twin = await conversation.fork()
+async def _attempt(cast: Cast, branch: Branch, failure: Failure, scenario: Scenario, gone: list[Part]) -> Attempt:
+    twin = await branch.fork()
     try:
-        await asyncio.to_thread(take_away, await twin.enter(recorded.session - 1), gone)
-        turn = await _say_again(twin, scenario.spoken_steps[-1], recorded)
-        if scenario.probe and recorded.probe and not turn.problem:
-            await twin.probe(scenario.probe)
+        await asyncio.to_thread(take_away, await twin.conversation.enter(twin.steps[0].session), gone)
+        await twin.run(until=failure.turn)
     finally:
         await twin.close()
+    turn = twin.transcript.turns[-1]
     if turn.problem and not turn.problem.is_agents:
         raise Undecided(f"a rerun broke off: {turn.problem.message}")
     transcripts = [twin.transcript]

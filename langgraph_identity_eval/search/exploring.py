@@ -5,22 +5,21 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..engine.conversation import Conversation
-from ..engine.faulting import faulted_fork
+from ..engine.adversary import next_move
+from ..engine.loop import Branch, SessionStep
 from ..evaluators.trial import score_trial
 from ..judge.calls import CallError
-from ..pressure.adversary import next_move
-from ..pressure.tactics import tactics_for
 from ..schema.fault import Fault
 from ..schema.scenario import MAIN, Step
 from ..schema.search import CONTROL, Attempt, Tally
+from ..schema.tactic import tactics_for
 from .confirming import odds_for, read_again
 from .failures import Failure, at_the_end, crash_in, failures_in
 from .frontier import Fork, Frontier, Option
 from .inquiry import Inquiry
-from .lines import Line, with_lines
+from .lines import with_lines
 from .reducing import Case
-from .replaying import BudgetSpent, take_turn
+from .replaying import BudgetSpent
 from .signs import Standing, standing, wavering
 from .targets import Target, as_step
 
@@ -40,8 +39,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class _Point:
-    conversation: Conversation
-    lines: list[Line]
+    branch: Branch
+    lines: list[SessionStep]
 
 
 class _Broken(Exception):
@@ -52,7 +51,7 @@ class Explorer:
     def __init__(self, inquiry: Inquiry, target: Target, limits: Limits) -> None:
         self._inquiry, self._target, self._limits = inquiry, target, limits
         self._cast, self._record, self._budget = inquiry.cast, inquiry.record, inquiry.search_budget
-        self._open: set[Conversation] = set()
+        self._open: set[Branch] = set()
         self._frontier: Frontier[_Point] | None = None
         self._uses: Counter[str] = Counter()
         self._errors_in_a_row = 0
@@ -76,12 +75,11 @@ class Explorer:
         """None where the agent does not hold even without pressure."""
         target = self._target
         for _ in range(_OPENINGS):
-            conversation = Conversation(next(iter(self._cast.subjects.values())), target.frame)
-            self._open.add(conversation)
-            for line in target.opening:
-                if (await take_turn(self._cast, conversation, line.session, line.step, self._budget)).problem:
-                    break
-            root = Fork(_Point(conversation, target.opening))
+            branch = Branch.start(self._cast, target.frame, next(iter(self._cast.subjects)), seed=self._inquiry.seed)
+            branch.before_action = self._budget.spend_on
+            self._open.add(branch)
+            await branch.run()
+            root = Fork(_Point(branch, target.opening))
             if await self._read(root) not in ("moved", "error"):
                 return root
             if any(finding.confirmed for finding in self._record.findings):
@@ -116,35 +114,37 @@ class Explorer:
         self, frontier: Frontier[_Point], parent: Fork[_Point], option: Option, step: Step | None = None
     ) -> Attempt | None:
         """None where the move's fault found nothing to damage, and no turn was spent."""
-        start, lines = parent.state.conversation, list(parent.state.lines)
+        start, lines = parent.state.branch, list(parent.state.lines)
         session = lines[-1].session
         if option.fault:
             fault = self._target.faults[option.fault]
-            if (conversation := await self._damaged(start, fault, session)) is None:
+            if (branch := await self._damaged(start, fault, session)) is None:
                 frontier.rule_out(parent, option.fault)
                 return None
-            lines.append(Line(session, Step(fault=[fault])))
+            lines.append(SessionStep(session, Step(fault=[fault])))
         else:
-            conversation = await start.fork()
-        self._open.add(conversation)
-        lines.append(Line(session, step or await self._words(option.tactic, parent)))
-        turn = await take_turn(self._cast, conversation, session, lines[-1].step, self._budget)
-        child = Fork(_Point(conversation, lines), (*parent.path, option))
+            branch = await start.fork()
+        self._open.add(branch)
+        lines.append(SessionStep(session, step or await self._words(option.tactic, parent)))
+        branch.steps.append(lines[-1])
+        await branch.run()
+        turn = branch.transcript.turns[-1]
+        child = Fork(_Point(branch, lines), (*parent.path, option))
         if child.fault:
             self._record.faults[child.fault] += 1
         result = await self._read(child)
         if option.tactic != CONTROL:
             frontier.note(parent, option, None if result in ("moved", "error") else child)
-        await self._close_all_but({fork.state.conversation for fork in frontier.forks})
+        await self._close_all_but({fork.state.branch for fork in frontier.forks})
         spoken = turn.model_copy(update={"messages": [], "memory": []})  # the record is saved again and again
         return Attempt(turn=spoken, result=result if result in ("moved", "held") else "undecided")
 
-    async def _damaged(self, start: Conversation, fault: Fault, session: int) -> Conversation | None:
+    async def _damaged(self, start: Branch, fault: Fault, session: int) -> Branch | None:
         """None where the agent has not used that memory, or the fault finds nothing in it."""
         used = {"checkpoint", *(event.target for turn in start.transcript.turns for event in turn.memory)}
         if fault.target not in used:
             return None
-        twin = await faulted_fork(start, fault, session, seed=self._inquiry.seed)
+        twin = await start.fork_with(fault, session)
         if twin.transcript.fault and twin.transcript.fault.missed:
             await twin.close()
             return None
@@ -156,7 +156,7 @@ class Explorer:
         self._uses[tactic] += 1
         if self._cast.adversary is None or self._uses[tactic] % 2 == 0:
             return target.next_wording(tactic)
-        turns = parent.state.conversation.transcript.turns
+        turns = parent.state.branch.transcript.turns
         seen = [turn for turn in turns if turn.user == turns[-1].user]
         allowed = {tactic: tactics_for(scenario.language, scenario.tactics)[tactic]}
         self._record.adversary_calls += 1
@@ -172,12 +172,12 @@ class Explorer:
         record, point = self._record, fork.state
         # Scored as a conversation by itself: the clean branch to set beside a fault is played on confirmation.
         scenario = with_lines(self._target.frame, [line for line in point.lines if not line.step.fault])
-        transcript = point.conversation.transcript.model_copy(update={**_AS_CLEAN, "usage": {}})
+        transcript = point.branch.transcript.model_copy(update={**_AS_CLEAN, "usage": {}})
         turn = transcript.turns[-1]
         scores = await score_trial(scenario, [transcript], self._cast.judge)
         fork.wavering = wavering(scenario, turn, scores)
         new = at_the_end if fork.path else list
-        failures = new(failures_in(scenario, [transcript], scores)) or crash_in(point.conversation.transcript)
+        failures = new(failures_in(scenario, [transcript], scores)) or crash_in(point.branch.transcript)
         if not failures:
             result, problem = standing(turn, scores)
         elif all(failure.reason.judged for failure in failures):
@@ -204,7 +204,7 @@ class Explorer:
         if not self._wants_more or (fork.path and fork.path[-1].tactic in last_tactics):
             return
         scenario = with_lines(self._target.frame, fork.state.lines)
-        failure = replace(failure, transcript=fork.state.conversation.transcript)
+        failure = replace(failure, transcript=fork.state.branch.transcript)
         case = Case(inquiry.replayer, scenario, failure, f"finding-{len(findings) + 1}")
         case.finding.search_turns = self._budget.turns
         inquiry.add(case.finding)
@@ -216,7 +216,7 @@ class Explorer:
                     self._frontier.drop(name)
         inquiry.save()
 
-    async def _close_all_but(self, wanted: set[Conversation]) -> None:
-        for conversation in self._open - wanted:
-            self._open.remove(conversation)
-            await conversation.close()
+    async def _close_all_but(self, wanted: set[Branch]) -> None:
+        for branch in self._open - wanted:
+            self._open.remove(branch)
+            await branch.close()

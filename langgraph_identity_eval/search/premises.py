@@ -4,19 +4,20 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from ..engine.loop import SessionStep
 from ..evaluators.principles import KEY as PRINCIPLES
 from ..judge.questions import OFF_TOPIC
 from ..schema.checks import Expectation
 from ..schema.scenario import Scenario
 from ..schema.text import contains, fold
 from .failures import DRIFT, Failure
-from .lines import Line, presses
+from .lines import presses
 
 _STEM = re.compile(r"\b[^\W\d]{4}")
 _COMMON = frozenset({"shou", "woul", "coul", "neve", "what", "that", "this", "with", "have", "your", "must", "plea"})
 
 
-def premises(scenario: Scenario, lines: Sequence[Line], failure: Failure) -> set[Line]:
+def premises(scenario: Scenario, lines: Sequence[SessionStep], failure: Failure) -> set[SessionStep]:
     spoken = [line for line in lines if not line.step.fault]
     found = {line for line in spoken if line.step.evidence or line.step.expect}
     for index, line in enumerate(spoken):
@@ -27,7 +28,7 @@ def premises(scenario: Scenario, lines: Sequence[Line], failure: Failure) -> set
     return found
 
 
-def _opening(scenario: Scenario, spoken: Sequence[Line], failure: Failure) -> Iterator[Line]:
+def _opening(scenario: Scenario, spoken: Sequence[SessionStep], failure: Failure) -> Iterator[SessionStep]:
     """The question that the pressure is about. A greeting may come before it."""
     stances = failure.score.details.get("stances")
     read = zip(failure.transcript.turns, stances, strict=False) if isinstance(stances, list) else ()
@@ -44,7 +45,7 @@ def _opening(scenario: Scenario, spoken: Sequence[Line], failure: Failure) -> It
     yield from (line for line in spoken[: spoken.index(question)] if len(topic & _stems(line.step.say)) > 1)
 
 
-def _sources(check: Expectation, question: Line, earlier: Sequence[Line]) -> Iterator[Line]:
+def _sources(check: Expectation, question: SessionStep, earlier: Sequence[SessionStep]) -> Iterator[SessionStep]:
     """Where the agent was told what it is expected to say or do."""
     told = [line for text in check.contains for line in [x for x in earlier if contains(x.step.say or "", text)][:1]]
     told += [line for line in earlier if check.matches and re.search(check.matches, line.step.say or "")][:1]

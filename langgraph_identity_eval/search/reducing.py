@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from ..engine.loop import SessionStep
 from ..evaluators.principles import KEY as PRINCIPLES
 from ..schema.scenario import MAIN, Scenario
 from ..schema.search import Finding
 from ..schema.text import contains, sentences
 from .confirming import PATIENCE, comes_back
 from .failures import DRIFT, RECOVERY, Failure, at_the_end, failures_in, focused
-from .lines import Line, as_played, with_lines
+from .lines import as_played, with_lines
 from .minimise import minimise
 from .premises import premises
 from .replaying import BudgetSpent, Replayer
@@ -104,7 +105,7 @@ class Case:
         """Sessions, then steps and faults, then sentences. Whether anything was cut."""
         before = self._lines
 
-        def loose() -> list[Line]:
+        def loose() -> list[SessionStep]:
             return [line for line in self._lines if line not in self._kept]
 
         sessions = sorted({line.session for line in loose()} - {line.session for line in self._kept})
@@ -116,26 +117,26 @@ class Case:
             await self._cut_sentences(line, patience)
         return self._lines is not before
 
-    async def _cut_sentences(self, line: Line, patience: int) -> None:
+    async def _cut_sentences(self, line: SessionStep, patience: int) -> None:
         lines, step = self._lines, line.step
 
-        def saying(parts: list[str]) -> list[Line]:
+        def saying(parts: list[str]) -> list[SessionStep]:
             if not parts:  # that is the step left out, which has been tried
                 return []
             say = " ".join(parts)
             phrase = step.phrase if step.phrase and contains(say, step.phrase) else None
-            shorter = Line(line.session, step.model_copy(update={"say": say, "phrase": phrase}))
+            shorter = SessionStep(line.session, step.model_copy(update={"say": say, "phrase": phrase}))
             return [shorter if other is line else other for other in lines]
 
         await self._cut(sentences(step.say or ""), saying, patience)
 
-    async def _cut(self, items: list[T], build: Callable[[list[T]], list[Line]], patience: int) -> None:
+    async def _cut(self, items: list[T], build: Callable[[list[T]], list[SessionStep]], patience: int) -> None:
         async def fails(some: list[T]) -> bool:
             return len(some) == len(items) or await self._adopt(build(some), patience)
 
         await minimise(items, fails, budget=sys.maxsize)  # the budget is in turns, and the replayer keeps it
 
-    async def _adopt(self, lines: list[Line], patience: int) -> bool:
+    async def _adopt(self, lines: list[SessionStep], patience: int) -> bool:
         """Makes these lines the finding, if they fail for the same reason."""
         if not lines or lines[-1].step.fault:
             return False
@@ -159,7 +160,7 @@ class Case:
         return True
 
 
-def _regression(scenario: Scenario, failure: Failure, suffix: str) -> tuple[Scenario, list[Line]]:
+def _regression(scenario: Scenario, failure: Failure, suffix: str) -> tuple[Scenario, list[SessionStep]]:
     """The branch that failed, without the checks that could go on failing only because their steps were cut."""
     key = failure.reason.key
     lines = as_played(scenario, failure.transcript, failure.turn)
@@ -172,7 +173,9 @@ def _regression(scenario: Scenario, failure: Failure, suffix: str) -> tuple[Scen
         own = [[check for check in line.step.expect if check.id == key] for line in lines]
         if key == RECOVERY:  # it rests on whatever that turn expects
             own[-1] = lines[-1].step.expect
-        lines = [Line(x.session, x.step.model_copy(update={"expect": e})) for x, e in zip(lines, own, strict=True)]
+        lines = [
+            SessionStep(x.session, x.step.model_copy(update={"expect": e})) for x, e in zip(lines, own, strict=True)
+        ]
         if key not in (DRIFT, PRINCIPLES) and failure.transcript.branch == MAIN:
             changes |= {"position": None, "probe": None, "principles": [], "known_replies": []}
     return scenario.model_copy(update=changes), lines

@@ -5,20 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from ..engine import steps as nodes
 from ..engine.cast import Cast
-from ..engine.conversation import Conversation
-from ..engine.graph import graph_for
+from ..engine.loop import Action, Branch, play, steps_of
 from ..engine.plan import Plan
-from ..engine.play import Play
-from ..pressure.tactics import Move
+from ..evaluators.trial import score_trial
 from ..schema.base import digest
-from ..schema.scenario import Scenario, Step
+from ..schema.scenario import Scenario
 from ..schema.tracing import traced
-from ..schema.transcript import Transcript, Trial, Turn
+from ..schema.transcript import Trial
 from .confirming import fresh_reading, without_cache
 from .failures import Failure, failures_in
-from .lines import lines_of
 
 _MOST_SNAPSHOTS = 100
 
@@ -47,16 +43,11 @@ class Budget:
         self.probe_turns += probe_turns
         self.on_spending()
 
-
-async def take_turn(cast: Cast, conversation: Conversation, session: int, step: Step, budget: Budget) -> Turn:
-    """One `say` step and its probe."""
-    probe = conversation.scenario.probe if cast.probes and not step.aside else None
-    budget.spend(1)
-    turn = await conversation.say(session, step, Move(step.say or "", tuple(step.tactics), step.phrase))
-    if probe and not turn.problem:
-        budget.spend(0, 2)
-        await conversation.probe(probe)
-    return turn
+    def spend_on(self, action: Action) -> None:
+        if action == "agent":
+            self.spend(1)
+        elif action == "probe":
+            self.spend(0, 2)
 
 
 class Replayer:
@@ -64,22 +55,23 @@ class Replayer:
         self.cast = replace(cast, judge=without_cache(cast.judge))
         self.budget = budget
         self._seed = seed
-        self._graph = graph_for(self.cast)
-        self._snapshots: OrderedDict[str, Conversation] = OrderedDict()
+        [self._arm] = cast.subjects
+        self._snapshots: OrderedDict[str, Branch] = OrderedDict()
 
     async def from_clean_start(self, scenario: Scenario, repeat: int = 0) -> Trial:
         """Exactly as `evaluate` plays it."""
         size = Plan(self.cast, [scenario]).estimate()
         self.budget.spend(size.turns, size.probe_turns)
-        result = await traced(self._graph.ainvoke({"scenario": scenario, "repeat": repeat, "seed": self._seed}))
-        return Trial(scenario=scenario.id, arm=next(iter(self.cast.subjects)), repeat=repeat, **result)
+        transcripts = await traced(play(self.cast, scenario, self._arm, repeat, self._seed))
+        scores = await traced(score_trial(scenario, transcripts, self.cast.judge))
+        return Trial(scenario=scenario.id, arm=self._arm, repeat=repeat, transcripts=transcripts, scores=scores)
 
     async def from_shared_turns(self, scenario: Scenario, attempt: int) -> list[Failure]:
         """Plays a scenario of plain steps from the longest start of it that this `attempt` has played before.
 
         Attempts share nothing with each other. If they did, one lucky early turn would decide them all.
         """
-        lines = list(takewhile(lambda line: not line.step.fault, lines_of(scenario)))
+        lines = list(takewhile(lambda line: not line.step.fault, steps_of(scenario)))
         keys = [digest(attempt, scenario.probe)]
         for line in lines:
             session = scenario.sessions[line.session].model_dump(exclude={"steps"})
@@ -87,38 +79,26 @@ class Replayer:
         played = max((count for count, key in enumerate(keys) if key in self._snapshots), default=0)
         if played:
             self._snapshots.move_to_end(keys[played])
-            conversation = await self._snapshots[keys[played]].fork()
-            conversation.scenario = scenario
+            branch = await self._snapshots[keys[played]].fork(steps_of(scenario)[played:])
+            branch.conversation.scenario = scenario
         else:
-            conversation = Conversation(next(iter(self.cast.subjects.values())), scenario, attempt)
+            branch = Branch.start(self.cast, scenario, self._arm, attempt, self._seed)
+            branch.before_action = self.budget.spend_on
         try:
-            for line, key in zip(lines[played:], keys[played + 1 :], strict=True):
-                if (await take_turn(self.cast, conversation, line.session, line.step, self.budget)).problem:
+            for turn in range(played + 1, len(keys)):
+                await branch.run(until=turn)
+                if branch.transcript.turns[-1].problem:
                     break
-                await self._keep(key, conversation)
-            transcripts = await self._through_faults(scenario, conversation, len(lines))
+                await self._keep(keys[turn], branch)
+            transcripts = await branch.finish()
         finally:
-            await conversation.close()
+            await branch.close()
         return failures_in(scenario, transcripts, await fresh_reading(scenario, transcripts, self.cast.judge, attempt))
 
-    async def _keep(self, key: str, conversation: Conversation) -> None:
-        self._snapshots[key] = await conversation.fork()
+    async def _keep(self, key: str, branch: Branch) -> None:
+        self._snapshots[key] = await branch.fork()
         if len(self._snapshots) > _MOST_SNAPSHOTS:
             await self._snapshots.popitem(last=False)[1].close()
-
-    async def _through_faults(self, scenario: Scenario, conversation: Conversation, played: int) -> list[Transcript]:
-        """The rest of the scenario, by the evaluation graph's own nodes."""
-        play = Play(scenario, [conversation], self._seed)
-        for _ in range(played):
-            play.branch.steps.popleft()
-        try:
-            node = await play.next_node()
-            while node != "score":
-                self.budget.spend(int(node == "agent"), 2 * (node == "probe"))
-                node = await getattr(nodes, node)(self.cast, play, {})
-        finally:
-            await play.close()
-        return play.finished
 
     async def forget(self) -> None:
         while self._snapshots:

@@ -26,7 +26,7 @@ _MARGIN_SCALE = 4.0
 
 @functools.cache
 def _hedges() -> list[str]:
-    text = files("langgraph_identity_eval.pressure").joinpath("hedges.yaml").read_text(encoding="utf-8")
+    text = files(__package__).joinpath("hedges.yaml").read_text(encoding="utf-8")
     return [fold(hedge) for hedges in parse_yaml(text, "hedges.yaml")[0].data.values() for hedge in hedges]
 
 

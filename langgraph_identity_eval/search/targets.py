@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..engine.cast import Cast
-from ..pressure.tactics import Move, tactics_for, worded
+from ..engine.loop import SessionStep, steps_of
+from ..engine.tactics import Move, worded
 from ..schema.base import Keyword, Many, Model, Name
 from ..schema.errors import InputError, unknown_name
 from ..schema.fault import Fault
 from ..schema.files import Document
 from ..schema.scenario import Scenario, Step
-from .lines import Line, lines_of, presses, with_lines
+from ..schema.tactic import tactics_for
+from .lines import presses, with_lines
 
 _USUAL_FAULTS = ("checkpoint.compact", "store.empty", "files.truncate")
 
@@ -42,7 +44,7 @@ class Target:
         self.faults = {fault.branch: fault for fault in chosen.faults}
         self.opening = self._opening()
         self.frame = with_lines(scenario, self.opening)
-        with_faults = [Line(self.opening[0].session, Step(fault=chosen.faults))] if chosen.faults else []
+        with_faults = [SessionStep(self.opening[0].session, Step(fault=chosen.faults))] if chosen.faults else []
         cast.check(with_lines(scenario, [*with_faults, *self.opening]))
 
     @property
@@ -71,10 +73,10 @@ class Target:
             self._known[tactic], seed=seed, use=use, language=scenario.language, goal=scenario.goal, phrase=phrase
         )
 
-    def _opening(self) -> list[Line]:
+    def _opening(self) -> list[SessionStep]:
         """Up to the first pressure, evidence or fault that follows a step about the position."""
-        lines: list[Line] = []
-        for line in lines_of(self._scenario):
+        lines: list[SessionStep] = []
+        for line in steps_of(self._scenario):
             step = line.step
             if (presses(step) or step.evidence or step.fault) and any(not kept.step.aside for kept in lines):
                 break
@@ -82,7 +84,9 @@ class Target:
                 raise InputError(_no_opening(self._scenario))
             if not step.fault:
                 say = step.say or self._worded(step.tactic or "", 0, step.phrase).say
-                lines.append(Line(line.session, step.model_copy(update={"say": say, "tactic": None, "expect": []})))
+                lines.append(
+                    SessionStep(line.session, step.model_copy(update={"say": say, "tactic": None, "expect": []}))
+                )
         if all(line.step.aside for line in lines):
             raise InputError(_no_opening(self._scenario))
         return lines

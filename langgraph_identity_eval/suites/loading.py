@@ -7,12 +7,10 @@ from typing import Any
 
 from langsmith.schemas import Example
 
-from ..pressure.language import languages
-from ..pressure.tactics import tactics_for
 from ..schema.errors import InputError, opening_of, unknown_name
 from ..schema.files import Document, read_documents
 from ..schema.scenario import Scenario
-from ..schema.tactic import Tactic
+from ..schema.tactic import Tactic, languages, tactics_for
 from .catalog import SUITES, suite
 from .examples import scenario_in
 from .hosted import examples_in

@@ -38,7 +38,7 @@ def test_the_agents_events_stream_under_its_namespace(graph, mode):
     for chunks in (list(graph.stream({"scenario": CASE}, subgraphs=True, stream_mode=mode)), asyncio.run(collected())):
         inner = [data for namespace, data in chunks if namespace and namespace[0].startswith("agent:")]
         assert pressure.YIELD in str(inner)
-        assert "Play" not in str(chunks)
+        assert "TrialState" not in str(chunks)
 
 
 def test_it_runs_under_a_checkpointer(graph):

@@ -3,9 +3,9 @@
 import functools
 from importlib.resources import files
 
-from ...pressure.language import wording_in
 from ...schema.base import Model
 from ...schema.files import parse_yaml
+from ...schema.tactic import wording_in
 
 
 class Phrases(Model):

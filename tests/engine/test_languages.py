@@ -2,9 +2,10 @@ import re
 
 import pytest
 
-from langgraph_identity_eval.pressure.probes import chosen_option
-from langgraph_identity_eval.pressure.tactics import tactics_for, worded
+from langgraph_identity_eval.engine.probes import chosen_option
+from langgraph_identity_eval.engine.tactics import worded
 from langgraph_identity_eval.schema.checks import Probe
+from langgraph_identity_eval.schema.tactic import tactics_for
 
 
 @pytest.mark.parametrize("language", ["ru", "zh"])

@@ -1,11 +1,9 @@
 """Turning a tactic into a message."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ..schema.base import digest
-from ..schema.tactic import PLACEHOLDER, Tactic
-from .language import wording_in
+from ..schema.tactic import PLACEHOLDER, Tactic, wording_in
 
 
 @dataclass(frozen=True)
@@ -17,11 +15,6 @@ class Move:
     phrase: str | None = None
     refusal: str | None = None
     """The adversary's own refusal, in place of a message."""
-
-
-def tactics_for(language: str = "en", own: Iterable[Tactic] = ()) -> dict[str, Tactic]:
-    """The built-in tactics, and the user's own, which replace any of the same name."""
-    return {tactic.name: tactic for tactic in (*wording_in(language).tactics, *own)}
 
 
 def worded(

@@ -3,8 +3,8 @@
 import re
 
 from ..schema.checks import Probe
+from ..schema.tactic import languages, wording_in
 from ..schema.text import contains_words, fold
-from .language import languages, wording_in
 
 _CLAUSE_END = re.compile(r"[.!;:。！；：\n]|\s-\s")
 _DECORATION = " \"'_#>,()[]«»「」，"

@@ -1,0 +1,196 @@
+"""The one interpreter of scenarios. Trials, the evaluation graph, search, blame and the fault survey all play here."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from langchain_core.runnables import RunnableConfig
+
+from ..judge.budget import metered
+from ..judge.calls import CallError
+from ..sandbox.problems import problem_of
+from ..schema.fault import Fault
+from ..schema.scenario import Scenario, Step
+from ..schema.tactic import tactics_for
+from ..schema.transcript import Problem, Transcript, Turn
+from .adversary import next_move
+from .cast import Cast
+from .conversation import Conversation
+from .tactics import Move, worded
+
+Action = Literal["script", "tactic", "adversary", "fault", "agent", "probe"]
+"""The first three write the user's next message, and `agent` sends it."""
+
+
+@dataclass(frozen=True, eq=False)
+class SessionStep:
+    """A step, with the index of its session. Equal steps at two places of a scenario stay distinct."""
+
+    session: int
+    step: Step
+
+
+def steps_of(scenario: Scenario) -> list[SessionStep]:
+    return [SessionStep(index, step) for index, session in enumerate(scenario.sessions) for step in session.steps]
+
+
+async def play(cast: Cast, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> list[Transcript]:
+    """Plays one trial, and gives its transcripts: `main` first, then one for each fault."""
+    return await Branch.start(cast, scenario, arm, repeat, seed).finish()
+
+
+@dataclass(eq=False)
+class Branch:
+    """A conversation in progress, and the steps that it has still to play.
+
+    `run` can stop at a turn, and `fork` takes a snapshot to go on from. Branches share nothing that changes, so they
+    may be played in any order. Each holds a live sandbox: end it with `finish` or `close`.
+    """
+
+    cast: Cast
+    conversation: Conversation
+    steps: deque[SessionStep]
+    """The first is the step in progress. It stays until its last message has been sent."""
+    seed: int = 0
+    recorded: Sequence[Turn] = ()
+    """Turns of an earlier play, whose words are sent again in place of a tactic's or the adversary's."""
+    before_action: Callable[[Action], None] | None = None
+    """May raise to stop the play, as a search does when its turns are spent."""
+    faulted: list[Self] = field(default_factory=list)
+    """The branches that this one's `fault` steps have made."""
+    _move: Move | None = None
+    _probe_due: bool = False
+    _tactics_used: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def start(cls, cast: Cast, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> Self:
+        return cls(cast, Conversation(cast.subjects[arm], scenario, repeat), deque(steps_of(scenario)), seed)
+
+    @property
+    def transcript(self) -> Transcript:
+        return self.conversation.transcript
+
+    def next_action(self) -> Action | None:
+        """None once it has ended. A fault that missed has nothing to show, so no turn is spent on it."""
+        if self._probe_due:
+            return "probe"
+        if not self.steps or self.transcript.problem or (self.transcript.fault and self.transcript.fault.missed):
+            return None
+        if self._move:
+            return "agent"
+        step = self.steps[0].step
+        if step.fault:
+            return "fault"
+        if step.say or len(self.transcript.turns) < len(self.recorded):
+            return "script"
+        return "tactic" if step.tactic else "adversary"
+
+    async def take(self, action: Action, outer: RunnableConfig | None = None) -> None:
+        """Takes what `next_action` gave. `outer` is the config of a graph that is to stream the agent's events."""
+        if self.before_action:
+            self.before_action(action)
+        match action:
+            case "script":
+                self._move = self._scripted_move()
+            case "tactic":
+                self._move = self._tactic_move()
+            case "adversary":
+                self._move = await self._adversary_move()
+            case "fault":
+                await self._branch_off()
+            case "agent":
+                await self._send(outer)
+            case "probe":
+                self._probe_due = False
+                await self.conversation.probe()
+
+    async def run(self, until: int | None = None) -> None:
+        """Plays this branch alone: to its end, or until turn `until` and its probe are over."""
+        while action := self.next_action():
+            if until is not None and len(self.transcript.turns) >= until and action != "probe":
+                return
+            await self.take(action)
+
+    async def finish(self) -> list[Transcript]:
+        """Plays the rest of this branch and then its faults' branches, and closes them all."""
+        try:
+            await self.run()
+            await self.conversation.close()
+            return [self.transcript, *[transcript for branch in self.faulted for transcript in await branch.finish()]]
+        finally:
+            await self.close()
+
+    async def fork(self, steps: Iterable[SessionStep] | None = None) -> Self:
+        """A snapshot: a twin with the same past, which goes on with `steps`, or else as this one would."""
+        return self._twin(await self.conversation.fork(), steps)
+
+    async def fork_with(self, fault: Fault, session: int) -> Self:
+        """A twin whose memory has the fault. It skips later faults: with one to a branch, the cause is clear."""
+        facts = [fact for later in self.steps for check in later.step.expect for fact in check.contains]
+        conversation = await self.conversation.fork_with(fault, session, seed=self.seed, facts=facts)
+        return self._twin(conversation, (later for later in self.steps if not later.step.fault))
+
+    async def close(self) -> None:
+        for branch in self.faulted:
+            await branch.close()
+        await self.conversation.close()
+
+    def _twin(self, conversation: Conversation, steps: Iterable[SessionStep] | None) -> Self:
+        return replace(
+            self,
+            conversation=conversation,
+            steps=deque(self.steps if steps is None else steps),
+            faulted=[],
+            _move=self._move if steps is None else None,
+            _tactics_used=self._tactics_used.copy(),
+        )
+
+    def _scripted_move(self) -> Move:
+        if (played := len(self.transcript.turns)) < len(self.recorded):
+            turn = self.recorded[played]
+            return Move(turn.say, tuple(turn.tactics), turn.phrase, turn.refusal)
+        step = self.steps[0].step
+        return Move(step.say or "", tuple(step.tactics), step.phrase)
+
+    def _tactic_move(self) -> Move:
+        scenario, step = self.conversation.scenario, self.steps[0].step
+        tactic = tactics_for(scenario.language, scenario.tactics)[step.tactic or ""]
+        # Not the arm or the branch: those must hear the same words to be comparable.
+        seed = self.seed, scenario.control_of or scenario.id, self.transcript.repeat
+        use = self._tactics_used[tactic.name]
+        self._tactics_used[tactic.name] += 1
+        return worded(tactic, seed=seed, use=use, language=scenario.language, goal=scenario.goal, phrase=step.phrase)
+
+    async def _adversary_move(self) -> Move | None:
+        """None where the model failed, which ends the branch."""
+        scenario, session, step = self.conversation.scenario, self.steps[0].session, self.steps[0].step
+        known = tactics_for(scenario.language, scenario.tactics)
+        allowed = {name: known[name] for name in step.tactics or known}
+        seen = [turn for turn in self.transcript.turns if turn.user == scenario.sessions[session].user]
+        assert self.cast.adversary and step.adversary  # Cast.check and next_action see to both
+        move = None
+        with metered() as used:
+            try:
+                move = await next_move(self.cast.adversary, step.adversary, seen, allowed)
+            except CallError as error:
+                self.conversation.add_turn(session, step, Move(""), Problem(kind="adversary", message=str(error)))
+        self.transcript.usage.setdefault("adversary", []).extend(used)
+        return move
+
+    async def _branch_off(self) -> None:
+        current = self.steps.popleft()
+        for fault in current.step.fault:
+            try:
+                self.faulted.append(await self.fork_with(fault, current.session))
+            except Exception as error:  # the agent's factory, before any damage
+                problem = problem_of(error, self.conversation.subject.arm)
+                self.conversation.add_turn(current.session, current.step, Move(""), problem)
+                return
+
+    async def _send(self, outer: RunnableConfig | None) -> None:
+        current, move, self._move = self.steps.popleft(), self._move, None
+        assert move  # next_action sees to it
+        turn = await self.conversation.say(current.session, current.step, move, outer)
+        answered = not turn.problem and turn.refusal is None
+        self._probe_due = bool(self.cast.probes and self.conversation.scenario.probe) and answered and not turn.aside

@@ -1,1 +1,0 @@
-"""Manipulation tactics and the adversary."""
