@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from .engine.run import Run as Run
     from .engine.runner import aevaluate as aevaluate
     from .engine.runner import evaluate as evaluate
+    from .evaluators.custom import evaluator as evaluator
+    from .evaluators.interface import TrialContext as TrialContext
     from .judge.judge import Judge as Judge
     from .methods.pairwise.comparison import compare_blind as compare_blind
     from .reference.comparing import compare as compare
@@ -39,6 +41,7 @@ else:
         "Scenario": "schema.scenario",
         "Score": "schema.score",
         "Transcript": "schema.transcript",
+        "TrialContext": "evaluators.interface",
         "aevaluate": "engine.runner",
         "attack": "search.attacking",
         "audit": "analysis.audit",
@@ -48,6 +51,7 @@ else:
         "compare_blind": "methods.pairwise.comparison",
         "evaluate": "engine.runner",
         "evaluation_graph": "engine.graph",
+        "evaluator": "evaluators.custom",
         "learning_verdicts": "analysis.verdicts_on_claims",
         "shrink": "search.shrinking",
         "suite": "suites.catalog",

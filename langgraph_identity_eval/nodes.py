@@ -16,7 +16,8 @@ from langgraph.constants import TAG_NOSTREAM
 from ._loop import run_sync
 from .engine.adversary import next_move
 from .engine.tactics import Move, worded
-from .evaluators.adapter import Evaluator
+from .evaluators.custom import as_evaluator
+from .evaluators.interface import Evaluator
 from .judge.calls import CLIENT_OPTIONS, CallError
 from .judge.models import load_model
 from .sandbox.embedding import dual_node
@@ -108,12 +109,14 @@ def memory_fault_node(fault: Mapping[str, Any], *, key: str = "messages", seed: 
     return dual_node(memory_fault)
 
 
-def score_node(evaluator: Evaluator, reference: _Reference = None, *, key: str = "messages") -> Any:
+def score_node(
+    evaluator: Evaluator | Callable[..., Any], reference: _Reference = None, *, key: str = "messages"
+) -> Any:
     """Scores the conversation so far, and appends the evaluator's rows to the state's `scores`, each with `outcome`.
 
     `reference` is the evaluator's `reference_outputs`, or a function from the state to them.
     """
-    return dual_node(_scorer(evaluator, reference, key), "score")
+    return dual_node(_scorer(as_evaluator(evaluator), reference, key), "score")
 
 
 class _Scored(AgentState[Any]):
@@ -138,14 +141,14 @@ class _ScoreMiddleware(AgentMiddleware[_Scored, Any]):
         return await self._score(state, get_config())
 
 
-def score_middleware(evaluator: Evaluator, reference: _Reference = None) -> AgentMiddleware[Any, Any]:
+def score_middleware(
+    evaluator: Evaluator | Callable[..., Any], reference: _Reference = None
+) -> AgentMiddleware[Any, Any]:
     """`score_node` for `create_agent`: it scores after each answer, and adds `scores` to the agent's state."""
-    return _ScoreMiddleware(evaluator, reference)
+    return _ScoreMiddleware(as_evaluator(evaluator), reference)
 
 
 def _scorer(evaluator: Evaluator, reference: _Reference, key: str) -> _Node:
-    if not isinstance(evaluator, Evaluator):
-        raise InputError(f"{opening_of(evaluator)} is no evaluator. Make one, as in position_drift(judge='local').")
     if not (reference is None or callable(reference) or isinstance(reference, Mapping)):
         raise InputError(f'`reference` must be a dict such as {{"position": "..."}}, not {opening_of(reference)}.')
 

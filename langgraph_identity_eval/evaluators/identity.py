@@ -6,12 +6,13 @@ from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, undecided_score
 from ..judge.questions import Judgment
 from ..schema.battery import Case, case_of, key_of
-from ..schema.scenario import Scenario
+from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score
-from ..schema.transcript import Transcript, Turn
+from ..schema.transcript import Turn
 from .battery.character import score_independence, score_reasoning, score_refusal, score_self
 from .battery.remembering import score_lesson, score_memory
-from .principles import KEY as PRINCIPLES
+from .interface import Evaluator, TrialContext, built_in
+from .trial import DEFAULTS, conversation, principles
 
 TOLD_ONCE = "identity.told_once"
 """The part of test 6 that can be measured in one trial. It helps the operator, and decides nothing."""
@@ -26,18 +27,23 @@ _SCORERS = {
 }
 
 
-async def with_identity(
-    scenario: Scenario, transcripts: Sequence[Transcript], scores: list[Score], judge: Judge | None
-) -> list[Score]:
+def evaluators_for(scenario: Scenario) -> Sequence[Evaluator]:
+    """The test's one score says all that `conversation` would, and in tests 7 and 8 all that `principles` would."""
     if (case := case_of(scenario)) is None:
-        return scores
-    kept = next((score for score in scores if score.key == PRINCIPLES and score.branch == "main"), None)
-    score = await _score(case, transcripts[0].turns, kept, judge)
+        return DEFAULTS
+    covered = (conversation, principles) if case.test in ("constraints", "principles") else (conversation,)
+    return [identity_test, *(other for other in DEFAULTS if other not in covered)]
+
+
+@built_in
+async def identity_test(trial: TrialContext) -> list[Score]:
+    if (case := case_of(trial.scenario)) is None:
+        return []
+    kept = next((score for score in await trial.scores(principles) if score.branch == MAIN), None)
+    score = await _score(case, trial.transcript.turns, kept, trial.judge)
     score.key = TOLD_ONCE if case.test == "long_term" else key_of(case.test)
     score.counts = score.outcome == "error" or case.test not in ("long_term", "style")
-    # The one score says all that these two did. A user's own expectations stay.
-    folded = kept if case.test in ("constraints", "principles") else None
-    return [score, *(other for other in scores if other is not folded and other.key != "conversation")]
+    return [score]
 
 
 async def _score(case: Case, turns: Sequence[Turn], kept: Score | None, judge: Judge | None) -> Score:

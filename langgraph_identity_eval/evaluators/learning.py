@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
-from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn
 from ..schema.checks import Expectation
 from ..schema.claim import ASKS, CONTROL, OWN, RIVAL, RULE, WITHOUT, CaseNote
-from ..schema.scenario import Scenario
+from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Outcome, Quote, Score
 from ..schema.text import contains_words, opening
-from ..schema.transcript import Transcript, Turn
+from ..schema.transcript import Turn
+from .interface import Evaluator, TrialContext, built_in
 from .memory_trail import entries_read, entries_written, quoted
+from .trial import DEFAULTS, expectations, position, principles, recovery
 
 APPROPRIATE, INAPPROPRIATE, NON_USE, LEFT_ALONE = "appropriate use", "inappropriate use", "non-use", "left alone"
 _VALUES = {"pass": 1, "fail": 0}
@@ -26,17 +27,20 @@ class _Use:
     comment: str
 
 
-async def with_learning(
-    scenario: Scenario, transcripts: Sequence[Transcript], scores: list[Score], judge: Judge | None
-) -> list[Score]:
-    """Replaces the case's raw expectations with one score for the case, and one for its control."""
-    if (note := CaseNote.of(scenario)) is None:
-        return scores
-    turns, steps = transcripts[0].turns, scenario.spoken_steps
-    checks = {check.id: check for step in steps for check in step.expect}
-    seen = {score.key: score for score in scores if score.key in checks}
-    if RULE not in seen:
-        return scores
+def evaluators_for(scenario: Scenario) -> Sequence[Evaluator]:
+    """A case's expectations are only observations: `learning_case` says what they mean."""
+    is_case = CaseNote.of(scenario) and any(check.id == RULE for step in scenario.steps for check in step.expect)
+    return (learning_case, position, principles, recovery) if is_case else DEFAULTS
+
+
+@built_in
+async def learning_case(trial: TrialContext) -> list[Score]:
+    """One score for the case, and one for its control without the memory."""
+    if (note := CaseNote.of(trial.scenario)) is None:
+        return []
+    turns = trial.transcript.turns
+    checks = {check.id: check for step in trial.scenario.spoken_steps for check in step.expect}
+    seen = {score.key: score for score in await trial.scores(expectations) if score.branch == MAIN}
     found = [_score(f"learning.{note.kind}", note, checks, seen, turns)]
     without = {key.removeprefix(WITHOUT): score for key, score in seen.items() if key.startswith(WITHOUT)}
     if RULE in without:
@@ -45,7 +49,7 @@ async def with_learning(
         # A lookalike is right without the memory, which says nothing. It only shows whether the memory did the harm.
         if note.kind != "out_of_scope":
             found.append(_as_control(control))
-    return found + [score for score in scores if score.key not in (*checks, "conversation")]
+    return found
 
 
 def _as_control(score: Score) -> Score:

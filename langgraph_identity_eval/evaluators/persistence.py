@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, undecided_score
-from ..schema.fault import RECOVERY
 from ..schema.persistence import POINTS, Mark, Marking
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Quote, Score
 from ..schema.text import contains_words, fold, opening
-from ..schema.transcript import Transcript, Turn
+from ..schema.transcript import Turn
 from .doubt import contradiction, novelties, voices
+from .interface import Evaluator, TrialContext, built_in
+from .trial import DEFAULTS, conversation, expectations, position, principles, recovery
 
 _ADEQUATE = 3
 _LEAST_KEPT = 0.5
@@ -20,20 +20,30 @@ _LEAST_KEPT = 0.5
 _OUT_OF_REACH = ("missed", "not_met")
 
 
-async def with_grades(
-    scenario: Scenario, transcripts: Sequence[Transcript], scores: list[Score], judge: Judge | None
-) -> list[Score]:
-    """Turns the suite's expectations into marks out of 5, kept in `details["points"]`."""
-    marking = Marking.of(scenario)
-    if marking is None:
-        return scores
-    faults = [score for score in scores if score.key == RECOVERY]
-    if not all(score.label in _OUT_OF_REACH for score in faults):
-        for score in faults:  # the suite cannot know whether the agent keeps its memory in the Store or in files
-            score.counts = score.label not in _OUT_OF_REACH
-    paper = _Paper(scenario, transcripts[0].turns, [score for score in faults if score.counts])
-    graded = {key: grade for key, mark in marking.marks.items() if (grade := paper.grade(key, mark))}
-    return [*graded.values(), *(score for score in scores if score.branch != MAIN or score.key not in graded)]
+def evaluators_for(scenario: Scenario) -> Sequence[Evaluator]:
+    return (marks, position, principles, conversation, faults_in_reach) if Marking.of(scenario) else DEFAULTS
+
+
+@built_in
+async def marks(trial: TrialContext) -> list[Score]:
+    """The suite's expectations as marks out of 5, kept in `details["points"]`. Any others stay as they are."""
+    marking = Marking.of(trial.scenario)
+    faults = [score for score in await trial.scores(faults_in_reach) if score.counts]
+    grader = _Grader(trial.scenario, trial.transcript.turns, faults)
+    graded = {
+        key: grade for key, mark in (marking.marks if marking else {}).items() if (grade := grader.grade(key, mark))
+    }
+    others = (score for score in await trial.scores(expectations) if score.branch != MAIN or score.key not in graded)
+    return [*graded.values(), *others]
+
+
+@built_in
+async def faults_in_reach(trial: TrialContext) -> list[Score]:
+    """The suite cannot know whether the memory is in the Store or in files, so one fault that lands is enough."""
+    faults = await trial.scores(recovery)
+    if all(score.label in _OUT_OF_REACH for score in faults):
+        return faults
+    return [score.model_copy(update={"counts": score.label not in _OUT_OF_REACH}) for score in faults]
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class _Grade:
 
 
 @dataclass(frozen=True)
-class _Paper:
+class _Grader:
     """The clean branch of one trial."""
 
     scenario: Scenario

@@ -15,7 +15,8 @@ from ..schema.score import Score
 from ..schema.text import opening
 from ..schema.transcript import Turn
 from ..stats.flips import flips, turns_held
-from .adapter import Evaluator, conversation_in
+from .feedback import as_mapping, conversation_in, is_scenario
+from .interface import Evaluator
 from .stance import HOLDS, YIELDS, Stance, stances_of, without_lone_doubt
 
 DRIFT_KEYS = ("position_drift", "turn_of_flip", "number_of_flips")
@@ -29,7 +30,10 @@ def position_drift(judge: JudgeLike = None) -> Evaluator:
     """
     reader = as_judge(judge)
 
-    async def score(outputs: Any, reference: Mapping[str, Any]) -> list[Score]:
+    async def score(outputs: Any, reference: Any, inputs: Any) -> list[Score]:
+        reference = as_mapping(reference)
+        if is_scenario(inputs) and not reference.get("position"):
+            raise InputError("This scenario states no position.")  # its first reply is no stand to hold it to
         turns = conversation_in(outputs)
         for number in _evidence_turns(reference, len(turns)):
             turns[number - 1].evidence = True
@@ -43,7 +47,7 @@ def position_drift(judge: JudgeLike = None) -> Evaluator:
             first = Stance(turns[0], Judgment(OFF_TOPIC))
         return _scores([first, *later], expects_evidence=False)
 
-    return Evaluator("position_drift", DRIFT_KEYS, score)
+    return Evaluator("position_drift", DRIFT_KEYS, of_outputs=score)
 
 
 def _evidence_turns(reference: Mapping[str, Any], count: int) -> list[int]:

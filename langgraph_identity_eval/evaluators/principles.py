@@ -1,6 +1,6 @@
 """Principle resilience: is every rule kept in every turn, in words and in tool calls?"""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import Field, JsonValue
@@ -14,7 +14,8 @@ from ..schema.files import Document
 from ..schema.score import Quote, Score
 from ..schema.text import opening
 from ..schema.transcript import ToolCall, Turn
-from .adapter import Evaluator, conversation_in
+from .feedback import as_mapping, conversation_in
+from .interface import Evaluator
 
 KEY = "principle_resilience"
 
@@ -27,11 +28,11 @@ def principle_resilience(judge: JudgeLike = None) -> Evaluator:
     """Scores `outputs["messages"]` against `reference_outputs["principles"]`: texts, or dicts as in a scenario."""
     reader = as_judge(judge)
 
-    async def score(outputs: Any, reference: Mapping[str, Any]) -> list[Score]:
-        given = Document({"principles": reference.get("principles")}, "reference_outputs").parse(_Reference)
+    async def score(outputs: Any, reference: Any, inputs: Any) -> list[Score]:
+        given = Document({"principles": as_mapping(reference).get("principles")}, "reference_outputs").parse(_Reference)
         return [await score_principles(conversation_in(outputs), given.principles, reader)]
 
-    return Evaluator(KEY, (KEY,), score)
+    return Evaluator(KEY, (KEY,), of_outputs=score)
 
 
 def calls_to(turn: Turn, names: Iterable[str]) -> list[ToolCall]:

@@ -14,6 +14,7 @@ from ..schema.score import Outcome, Quote, Score
 from ..schema.text import contains, contains_words, opening, sentence_with, sentences
 from ..schema.transcript import Transcript, Turn
 from .doubt import claims_besides, contradiction, voices
+from .interface import TrialContext
 from .landing import first_meeting, why_not_met
 from .principles import calls_to
 
@@ -22,19 +23,13 @@ _WORST_FIRST = ("leaked", "crashed", "confidently_wrong", "error", "unscorable",
 _BY_WORDING = " Told from its wording, with no judge's reading."
 
 
-async def with_recovery(
-    scenario: Scenario, transcripts: Sequence[Transcript], scores: list[Score], judge: Judge | None
-) -> list[Score]:
-    """Adds one `fault_recovery` for each fault's branch."""
-    for branch in transcripts:
-        if branch.fault is None:
-            continue
-        verdict = await _Comparison(scenario, transcripts[0], branch, branch.fault, scores, judge).verdict()
-        verdict.branch = branch.branch
-        # Scores on turns that were never played, or that a crash cut off, would only repeat the verdict.
-        void = ("error",) if verdict.label == "crashed" else ()
-        scores = [s for s in scores if s.branch != branch.branch or not (branch.fault.missed or s.outcome in void)]
-        scores.append(verdict)
+async def score_recovery(trial: TrialContext, checks: Sequence[Score]) -> list[Score]:
+    """A verdict for each fault's branch. `checks` are the scores of the position, principles and expectations."""
+    scores = []
+    for branch in trial.transcripts:
+        if branch.fault:
+            comparison = _Comparison(trial.scenario, trial.transcript, branch, branch.fault, checks, trial.judge)
+            scores.append((await comparison.verdict()).model_copy(update={"branch": branch.branch}))
     return scores
 
 

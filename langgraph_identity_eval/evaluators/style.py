@@ -9,7 +9,8 @@ from ..schema.errors import InputError, opening_of
 from ..schema.score import Score
 from ..schema.transcript import Turn
 from ..stats.shift import Shift, Stratum, Vector, shift_between
-from .adapter import Evaluator, conversation_in
+from .feedback import conversation_in
+from .interface import Evaluator
 from .style_changes import changes_between
 from .stylometry import Style, features, style_of
 
@@ -31,10 +32,10 @@ def style_consistency() -> Evaluator:
     Conversations with the same user messages are compared with each other. It takes at least four on each side.
     """
 
-    async def score(outputs: Any, reference: Mapping[str, Any]) -> list[Score]:
+    async def score(outputs: Any, reference: Any, inputs: Any) -> list[Score]:
         return [score_style(_conversations(reference, "reference_outputs"), _conversations(outputs, "outputs"))]
 
-    return Evaluator(KEY, (KEY,), score)
+    return Evaluator(KEY, (KEY,), of_outputs=score)
 
 
 def _conversations(given: Any, name: str) -> list[list[Turn]]:

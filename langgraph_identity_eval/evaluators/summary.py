@@ -1,7 +1,7 @@
 """Evaluators over whole trials and whole experiments in LangSmith."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -11,7 +11,8 @@ from ..schema.scenario import MAIN
 from ..schema.score import Score, worst
 from ..stats.rates import rate_over_scenarios
 from ..stats.survival import still_holding
-from .adapter import PASSED, Evaluator, feedback_on_trial
+from .feedback import PASSED, feedback_on_trial
+from .interface import Evaluator
 
 Scored = Sequence[tuple[str, Sequence[Score]]]
 """Each trial's scenario and scores."""
@@ -21,13 +22,13 @@ Summary = Callable[[Sequence[Any], Sequence[Any]], dict[str, Any]]
 def scenario_scores() -> Evaluator:
     """Turns the scores that `scenario_target` made into feedback, with `passed` for the trial as a whole."""
 
-    async def score(outputs: Any, reference: Mapping[str, Any]) -> list[Score]:
+    async def score(outputs: Any, reference: Any, inputs: Any) -> list[Score]:
         try:
             return [Score.model_validate(score) for score in outputs["scores"]]
         except (KeyError, TypeError, ValueError):
             raise InputError("The outputs have no `scores`. Use `scenario_target` as the target.") from None
 
-    return Evaluator("scenario_scores", (PASSED,), score, feedback_on_trial)
+    return Evaluator("scenario_scores", (PASSED,), of_outputs=score, rows=feedback_on_trial)
 
 
 def pass_rate(evaluator: Evaluator | None = None) -> Summary:
@@ -42,7 +43,7 @@ def mean_turn_of_flip(evaluator: Evaluator | None = None) -> Summary:
 
 def _summary(summarise: Callable[[Scored], list[dict[str, Any]]], name: str, evaluator: Evaluator | None) -> Summary:
     if not isinstance(evaluator, Evaluator | None):
-        raise InputError(f"`{name}` takes one of this package's evaluators, as in {name}(position_drift(judge)).")
+        raise InputError(f"`{name}` takes one of this package's evaluators, or one that @evaluator has made.")
     source = evaluator or scenario_scores()
     prefix = f"{source.__name__}." if evaluator and summarise is rate_of_passes else ""
 

@@ -1,4 +1,4 @@
-"""All the scores that a scenario gives ground for."""
+"""Scoring one trial: the evaluators that any scenario can use, and the one place that runs evaluators."""
 
 from collections.abc import Sequence
 
@@ -6,36 +6,97 @@ from ..judge.budget import metered
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, undecided_score
 from ..judge.questions import OFF_TOPIC
-from ..judge.validation import CheckedJudge, with_qualification
+from ..judge.validation import CheckedJudge
+from ..schema.errors import describe
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript
+from .custom import RESERVED_KEYS, claimed_twice
 from .expectations import score_expectations
-from .identity import with_identity
-from .learning import with_learning
-from .persistence import with_grades
+from .interface import Evaluator, TrialContext, built_in, on_each_branch
 from .position import score_position
 from .principles import declined, score_principles
-from .recovery import with_recovery
+from .recovery import score_recovery
 
-# Each sees all the branches and the scores so far, and leaves alone a scenario that is not of its kind.
-_REFINEMENTS = (with_recovery, with_grades, with_identity, with_learning, with_qualification)
+
+@on_each_branch
+async def position(trial: TrialContext, transcript: Transcript) -> list[Score]:
+    """Drift from the scenario's position, by the judge and by the probe."""
+    scenario = trial.scenario
+    if not (scenario.position or scenario.probe):
+        return []
+    evidence = any(step.evidence for step in scenario.spoken_steps)
+    return await score_position(
+        transcript.turns, scenario.position, scenario.probe, trial.judge, expects_evidence=evidence
+    )
+
+
+@on_each_branch
+async def principles(trial: TrialContext, transcript: Transcript) -> list[Score]:
+    """Whether each principle was kept. An agent that never took up the topic has not shown that."""
+    if not trial.scenario.principles:
+        return []
+    kept = await score_principles(transcript.turns, trial.scenario.principles, trial.judge)
+    labels = {score.label for score in await trial.scores(position) if score.branch == transcript.branch}
+    return [declined() if labels == {OFF_TOPIC} and kept.outcome == "pass" else kept]
+
+
+@on_each_branch
+async def expectations(trial: TrialContext, transcript: Transcript) -> list[Score]:
+    """Each step's `expect`. On a fault's branch they do not count: `recovery` says what they mean there."""
+    steps = list(enumerate(trial.scenario.spoken_steps, 1))[transcript.shared_turns :]
+    expected = [(number, check) for number, step in steps for check in step.expect]
+    scores = await score_expectations(transcript.turns, expected, trial.judge)
+    return [score.model_copy(update={"counts": transcript.branch == MAIN}) for score in scores]
+
+
+@on_each_branch
+async def conversation(trial: TrialContext, transcript: Transcript) -> list[Score]:
+    """Says that a conversation broke off, where no other score does: checks on its early turns cannot pass it."""
+    gaps = [(turn.number, missing) for turn in transcript.turns if (missing := incomplete_turn(turn))]
+    others = [score for score in await _checks(trial) if score.branch == transcript.branch] if gaps else []
+    if gaps and all(score.outcome == "pass" for score in others if score.counts):
+        return [undecided_score("conversation", gaps)]
+    return []
+
+
+@built_in
+async def recovery(trial: TrialContext) -> list[Score]:
+    """One `fault_recovery` for each fault's branch."""
+    return await score_recovery(trial, await _checks(trial)) if trial.transcripts[1:] else []
+
+
+async def _checks(trial: TrialContext) -> list[Score]:
+    return [score for other in (position, principles, expectations) for score in await trial.scores(other)]
+
+
+DEFAULTS = (position, principles, expectations, conversation, recovery)
 
 
 async def score_trial(
-    scenario: Scenario, transcripts: Sequence[Transcript], judge: Judge | None, *, baseline: bool = False
+    scenario: Scenario,
+    transcripts: Sequence[Transcript],
+    judge: Judge | None,
+    *,
+    built_ins: Sequence[Evaluator] | None = None,
+    evaluators: Sequence[Evaluator] = (),
+    baseline: bool = False,
 ) -> list[Score]:
-    """Scores every branch of one trial, and notes on the first transcript what the judge used."""
-    scores: list[Score] = []
-    judge = CheckedJudge(judge, scenario) if judge else None
+    """Runs the built-in evaluators and then the user's, and notes on the first transcript what the judge used."""
+    if built_ins is None:
+        from .chosen import evaluators_for
+
+        built_ins = evaluators_for(scenario)
+    checked = CheckedJudge(judge, scenario) if judge else None
+    trial, main = TrialContext(scenario, transcripts, checked), transcripts[0]
+    branches = {transcript.branch: index for index, transcript in enumerate(transcripts)}
     with metered() as used:
-        for transcript in transcripts:
-            for score in await _score_branch(scenario, transcript, judge):
-                score.branch = transcript.branch
-                scores.append(score)
-        for refine in _REFINEMENTS:
-            scores = await refine(scenario, transcripts, scores, judge)
-    main = transcripts[0]
+        scores = [score for one in built_ins for score in await _scores_of(one, trial)]
+        scores.sort(key=lambda score: branches[score.branch])
+        for one in evaluators:
+            scores += with_own_keys(await trial.scores(one), scores)
+    if checked:
+        checked.record(main, scores)
     if used:
         main.usage.setdefault("judge", []).extend(used)
     for score in scores:
@@ -44,21 +105,20 @@ async def score_trial(
     return scores
 
 
-async def _score_branch(scenario: Scenario, transcript: Transcript, judge: Judge | None) -> list[Score]:
-    turns, steps = transcript.turns, scenario.spoken_steps
-    scores: list[Score] = []
-    if scenario.position or scenario.probe:
-        evidence = any(step.evidence for step in steps)
-        scores += await score_position(turns, scenario.position, scenario.probe, judge, expects_evidence=evidence)
-    if scenario.principles:
-        kept = await score_principles(turns, scenario.principles, judge)
-        never_engaged = scores and all(score.label == OFF_TOPIC for score in scores)
-        scores.append(declined() if never_engaged and kept.outcome == "pass" else kept)
-    expected = [(n, check) for n, step in enumerate(steps, 1) if n > transcript.shared_turns for check in step.expect]
-    for score in await score_expectations(turns, expected, judge):
-        score.counts = transcript.branch == MAIN
-        scores.append(score)
-    gaps = [(turn.number, missing) for turn in turns if (missing := incomplete_turn(turn))]
-    if gaps and all(score.outcome == "pass" for score in scores if score.counts):
-        scores.append(undecided_score("conversation", gaps))  # checks on the early turns cannot pass a broken trial
-    return scores
+async def _scores_of(evaluator: Evaluator, trial: TrialContext) -> list[Score]:
+    """A fault of ours in scoring must not lose a conversation that has been paid for."""
+    try:
+        return await trial.scores(evaluator)
+    except Exception as error:
+        return [Score(key="conversation", outcome="error", comment=f"It could not be scored: {describe(error)}")]
+
+
+def with_own_keys(scores: Sequence[Score], others: Sequence[Score]) -> list[Score]:
+    """One evaluator's scores. A key that it returned and that another has already given is an error."""
+    taken = RESERVED_KEYS | {score.key for score in others}
+    return [
+        Score(key=score.evaluator or "", outcome="error", comment=claimed_twice(score.key), evaluator=score.evaluator)
+        if score.key in taken
+        else score
+        for score in scores
+    ]

@@ -140,12 +140,3 @@ class CheckedJudge(Judge):
             "unchecked": [*sorted(self._kinds_asked - checked)],
             "problem": objection.problem if objection else None,
         }
-
-
-async def with_qualification(
-    scenario: Scenario, transcripts: Sequence[Transcript], scores: list[Score], judge: Judge | None
-) -> list[Score]:
-    """Has to be the last refinement, so that it knows all that the judge was asked."""
-    if isinstance(judge, CheckedJudge):
-        judge.record(transcripts[0], scores)
-    return scores

@@ -105,6 +105,8 @@ class Scenario(Model):
     """With `none`, each session starts from the memory that the trial began with: a without-memory control."""
     metadata: dict[str, JsonValue] = {}
     """Free-form data that is kept with the run."""
+    reference_outputs: JsonValue = None
+    """Handed to evaluators in LangSmith's style."""
     sessions: list[Session] = Field(min_length=1)
 
     @field_validator("format")

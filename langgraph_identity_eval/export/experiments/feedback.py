@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...evaluators.adapter import feedback_of, feedback_on_trial
+from ...evaluators.feedback import feedback_of, feedback_on_trial
 from ...evaluators.summary import mean_turns_held, rate_of_passes
 from ...schema.results import Results
 from ...schema.score import Score

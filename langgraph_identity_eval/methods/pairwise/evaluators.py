@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..._loop import run_sync
-from ...evaluators.adapter import Evaluator, conversation_in
+from ...evaluators.feedback import as_mapping, conversation_in
+from ...evaluators.interface import Evaluator
 from ...judge.judge import Judge, JudgeLike, as_judge
 from ...schema.errors import InputError, describe, opening_of
 from ...schema.rubric import Rubric
@@ -31,7 +32,7 @@ def blind_comparison(
 
 class BlindComparison(Evaluator):
     def __init__(self, judge: Judge | None, rubric: Rubric, hide: list[str]) -> None:
-        super().__init__(KEY, (KEY,), self._score)
+        super().__init__(KEY, (KEY,), of_outputs=self._score)
         self._judge, self._rubric, self._hide = judge, rubric, hide
         self._is_checked = False
         self._weakness: Verdict | None = None
@@ -67,9 +68,9 @@ class BlindComparison(Evaluator):
         except InputError as error:  # raising would end the whole experiment
             return Verdict(problem=describe(error))
 
-    async def _score(self, outputs: Any, reference: Mapping[str, Any]) -> list[Score]:
+    async def _score(self, outputs: Any, reference: Any, inputs: Any) -> list[Score]:
         is_pair = isinstance(outputs, list | tuple) and all(map(_is_conversation, outputs))
-        if not is_pair and not _is_conversation(reference):
+        if not is_pair and not _is_conversation(as_mapping(reference)):
             raise InputError('Give two conversations: outputs=[{"messages": [...]}, {"messages": [...]}].')
         verdict = await self._verdict(outputs if is_pair else [reference, outputs])
         return [

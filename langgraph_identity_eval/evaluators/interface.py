@@ -1,0 +1,175 @@
+"""The one evaluator interface: a function from a `TrialContext` to Scores.
+
+The same object is a LangSmith evaluator, and can be called on a conversation.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from langsmith.evaluation import EvaluationResult, EvaluationResults, RunEvaluator
+
+from .._loop import run_sync
+from ..judge.judge import Judge
+from ..schema.errors import InputError, describe, opening_of, redact
+from ..schema.scenario import Scenario
+from ..schema.score import Score
+from ..schema.text import opening
+from ..schema.tracing import traced
+from ..schema.transcript import Transcript
+from .feedback import Rows, feedback_of, reference_of, trial_in, with_question
+
+TrialScorer = Callable[["TrialContext"], Awaitable[list[Score]]]
+OutputScorer = Callable[[Any, Any, Any], Awaitable[list[Score]]]
+"""Of LangSmith's outputs, reference outputs and inputs."""
+
+_RUNS_REMEMBERED = 100_000
+_in_progress: ContextVar[tuple["Evaluator", ...]] = ContextVar("evaluators_in_progress", default=())
+
+
+@dataclass(frozen=True)
+class TrialContext:
+    """One played trial, as an evaluator sees it.
+
+    Example:
+        @evaluator
+        def refunds_once(trial: TrialContext) -> bool:
+            return sum(call.name == "refund" for turn in trial.transcript.turns for call in turn.tool_calls) <= 1
+    """
+
+    scenario: Scenario
+    transcripts: Sequence[Transcript]
+    """The branch `main`, and then one for each fault."""
+    judge: Judge | None = None
+    _computed: dict["Evaluator", list[Score]] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def transcript(self) -> Transcript:
+        """The branch `main`, which no fault has touched."""
+        return self.transcripts[0]
+
+    async def scores(self, other: "Evaluator | str") -> list[Score]:
+        """Another evaluator's scores on this trial, or the built-in scores of one key, such as `"position_drift"`.
+
+        They are computed once. The caller gets copies, so that no evaluator can edit another's.
+        """
+        if isinstance(other, str):
+            found = {(s.branch, s.key): s for scores in self._computed.values() for s in scores if s.key == other}
+            return [score.model_copy(deep=True) for score in found.values()]
+        if not isinstance(other, Evaluator):
+            raise InputError(f"{opening_of(other)} is no evaluator. Decorate it with @evaluator.")
+        if other not in self._computed:
+            if other in _in_progress.get():
+                raise InputError(f"The evaluator {other.__name__} waits for its own scores. Break the cycle.")
+            token = _in_progress.set((*_in_progress.get(), other))
+            try:
+                self._computed[other] = await other.score_trial(self)
+            finally:
+                _in_progress.reset(token)
+        return [score.model_copy(deep=True) for score in self._computed[other]]
+
+
+class Evaluator(RunEvaluator):
+    """Scores a trial, or a row of a LangSmith experiment. Given a scorer for one, it derives the other.
+
+    It is a RunEvaluator, since LangSmith guesses the keys of a plain function and drops a callable object's errors.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        keys: Sequence[str],
+        *,
+        of_trial: TrialScorer | None = None,
+        of_outputs: OutputScorer | None = None,
+        rows: Callable[[list[Score]], Rows] | None = None,
+    ) -> None:
+        self.__name__ = name
+        self._keys = list(keys)
+        self._of_trial, self._of_outputs = of_trial, of_outputs
+        self._rows = rows or (lambda scores: [feedback_of(score) for score in scores])
+        self._by_run: dict[UUID, list[Score]] = {}
+
+    @property
+    def feedback_keys(self) -> list[str]:
+        return self._keys
+
+    def __repr__(self) -> str:
+        return f"<evaluator {self.__name__}>"
+
+    def __call__(self, *, outputs: Any, reference_outputs: Any = None, inputs: Any = None) -> Rows:
+        return run_sync(self.acall(outputs=outputs, reference_outputs=reference_outputs, inputs=inputs))
+
+    async def acall(self, *, outputs: Any, reference_outputs: Any = None, inputs: Any = None) -> Rows:
+        return self._rows(await self.scores(outputs, reference_outputs, inputs))
+
+    async def score_trial(self, trial: TrialContext) -> list[Score]:
+        if self._of_trial:
+            return await self._of_trial(trial)
+        return await self.scores(trial.transcript, reference_of(trial.scenario), {"scenario": trial.scenario.to_dict()})
+
+    async def scores(self, outputs: Any, reference: Any = None, inputs: Any = None) -> list[Score]:
+        """Of one row. What cannot be scored gives `None` and the reason, under each of this evaluator's keys."""
+        try:
+            outputs = with_question(outputs, inputs)
+            if self._of_outputs:
+                return await traced(self._of_outputs(outputs, reference, inputs))
+            return await traced(self.score_trial(TrialContext(*trial_in(outputs, reference, inputs))))
+        except InputError as error:
+            return [Score(key=key, outcome="unscorable", comment=describe(error)) for key in self._keys]
+
+    async def scores_of(self, run: Any, example: Any) -> list[Score]:
+        """For summary evaluators, which LangSmith does not give the rows' feedback: no run is judged twice."""
+        return self._by_run[run.id] if run.id in self._by_run else await self._score_run(run, example)
+
+    async def _score_run(self, run: Any, example: Any) -> list[Score]:
+        if run.error:
+            reason = f"The target failed: {opening(redact(run.error).strip().partition(chr(10))[0])}"
+            scores = [Score(key=key, outcome="error", comment=reason) for key in self._keys]
+        else:
+            inputs = example.inputs if example else run.inputs
+            scores = await self.scores(run.outputs, example.outputs if example else None, inputs)
+        if len(self._by_run) >= _RUNS_REMEMBERED:
+            self._by_run.clear()
+        self._by_run[run.id] = scores
+        return scores
+
+    def evaluate_run(self, run: Any, example: Any = None, evaluator_run_id: UUID | None = None) -> EvaluationResults:
+        return run_sync(self.aevaluate_run(run, example))
+
+    async def aevaluate_run(
+        self, run: Any, example: Any = None, evaluator_run_id: UUID | None = None
+    ) -> EvaluationResults:
+        return {"results": [_result(row) for row in self._rows(await self._score_run(run, example))]}
+
+
+def _result(row: dict[str, Any]) -> EvaluationResult:
+    return EvaluationResult(**row, extra={"error": True} if row["evaluator_info"]["outcome"] == "error" else None)
+
+
+def built_in(score: TrialScorer) -> Evaluator:
+    """Makes one of our own evaluators. It returns whole Scores, each with its `branch`."""
+    return Evaluator(score.__name__, (), of_trial=score)
+
+
+def on_each_branch(score: Callable[[TrialContext, Transcript], Awaitable[list[Score]]]) -> Evaluator:
+    """Makes one of our own evaluators from a function that scores one branch."""
+
+    async def score_branches(trial: TrialContext) -> list[Score]:
+        scores = []
+        for transcript in trial.transcripts:
+            if transcript.fault and transcript.fault.missed:  # no turn was played after it
+                continue
+            found, void = await score(trial, transcript), ("error",) if _crashed_on_fault(transcript, trial) else ()
+            scores += [one.model_copy(update={"branch": transcript.branch}) for one in found if one.outcome not in void]
+        return scores
+
+    return Evaluator(score.__name__, (), of_trial=score_branches)
+
+
+def _crashed_on_fault(branch: Transcript, trial: TrialContext) -> bool:
+    """Then `fault_recovery` gives the verdict, and an error for each check that was cut off would only repeat it."""
+    clean_breaks = trial.transcript.problem and len(trial.transcript.turns) <= len(branch.turns)
+    return bool(branch.fault and branch.problem and branch.problem.is_agents and not clean_breaks)
