@@ -13,6 +13,7 @@ from .section import Cell, Section
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 ECHOES = frozenset({"turn_of_flip", "number_of_flips"})
 """Keys whose outcome is always that of `position_drift`, so that one surrender is listed once."""
+POOLED = "expectations"
 
 
 def checks(scores: Iterable[Score]) -> list[Score]:
@@ -20,8 +21,12 @@ def checks(scores: Iterable[Score]) -> list[Score]:
 
 
 def group_of(score: Score) -> str:
-    """A scenario's own expectations are pooled, since each has a key to itself. A control is meant to fail."""
-    return score.key if score.key in BUILT_IN_KEYS or score.key == CONTROL else "expectations"
+    """The kind of check. A scenario's own expectations are pooled, since each has a key to itself.
+
+    A control is meant to fail, and a user's evaluator is a check of its own.
+    """
+    stands_alone = score.key in BUILT_IN_KEYS or score.key == CONTROL or score.evaluator
+    return score.key if stands_alone else POOLED
 
 
 def outcome_sections(results: Results) -> list[Section]:
@@ -31,7 +36,7 @@ def outcome_sections(results: Results) -> list[Section]:
     for trial in results.trials:
         found: dict[str, list[Outcome]] = defaultdict(list)
         for score in checks(trial.scores):
-            if score.branch == "main" or group_of(score) != "expectations":
+            if score.branch == "main" or group_of(score) != POOLED:
                 control = trial.scenario in controls and score.key != "evidence_response"
                 found[group_of(score) + (" (controls)" if control else "")].append(score.outcome)
         for name, outcomes in found.items():

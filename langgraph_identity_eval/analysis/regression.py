@@ -1,7 +1,7 @@
 """A gate that fails only where a run is worse than an earlier one, beyond run-to-run noise."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..schema.errors import InputError
@@ -9,14 +9,18 @@ from ..schema.results import Manifest, Results
 from ..schema.score import Outcome, worst
 from ..stats.differences import holm
 from ..stats.worsening import worsening
-from .gate import Gate, outcomes_by_check
-from .outcomes import checks
+from .gate import Gate, outcomes_by_check, some
+from .outcomes import POOLED, checks, group_of
 from .plural import plural
 from .section import Cell, Place, Section
 
 FALSE_ALARMS = 0.05
 _LIMIT = FALSE_ALARMS + 1e-9  # three of three against none of three is exactly the limit
+_STEEP = 0.5
+"""A scenario whose share of failures rose by more than this is not waved through as noise."""
 _ALL_CHECKS, _ALL_SCENARIOS = "all checks", None
+_FEWER_SCORED = Cell("fewer were scored", "unscorable")
+_TOO_FEW = Cell("worse, in too few trials to tell", "unscorable")
 _Trials = dict[str, dict[str, list[Outcome]]]
 """By check, then by scenario."""
 _Pairs = dict[str, tuple[tuple[Outcome, ...], tuple[Outcome, ...]]]
@@ -45,11 +49,10 @@ def shared_scenarios(baseline: Results, manifest: Manifest) -> set[str]:
     if baseline.unplayed:
         raise InputError(f"The baseline lacks {plural(baseline.unplayed, 'trial')}. Finish that run, or name another.")
     before = {scenario.fingerprint() for scenario in baseline.scenarios}
-    measured = {s.scenario for t in baseline.trials for s in t.scores if s.counts and s.outcome in ("pass", "fail")}
-    if shared := {s.id for s in manifest.scenarios if s.fingerprint() in before} & measured:
+    if shared := {s.id for s in manifest.scenarios if s.fingerprint() in before}:
         return shared
     raise InputError(
-        "The baseline scored none of these scenarios as they are now. Use the same files and seed, or record a new one."
+        "The baseline has none of these scenarios as they are now. Use the same files and seed, or record a new one."
     )
 
 
@@ -61,21 +64,34 @@ def counterpart(arm: str, baseline: Results) -> str:
 def regression_gate(results: Results, baseline: Results) -> Gate:
     shared = shared_scenarios(baseline, results.manifest)
     questions: dict[_Question, _Pairs] = defaultdict(dict)
-    unmatched: set[str] = set()
-    for arm in results.arms:
-        before = _trials(baseline, counterpart(arm, baseline))
-        for check, scenarios in _trials(results, arm).items():
+    kinds = {_ALL_CHECKS, *(group_of(score) for score in results.scores)}
+    unmatched: list[str] = []
+    unscored: list[str] = []
+    for arm in results.arms[1:] or results.arms:
+        before, now = _trials(baseline, counterpart(arm, baseline)), _trials(results, arm)
+        for check, scenarios in now.items():
             for scenario, new in scenarios.items():
                 old = before[check][scenario] if scenario in shared else []
-                if {"pass", "fail"} & set(old):
-                    for scope in (_ALL_SCENARIOS, scenario):
+                if not _is_measured(new):
+                    unscored.append(scenario if check == _ALL_CHECKS else check)
+                if _is_measured(old):
+                    for scope in (_ALL_SCENARIOS, scenario) if check in kinds else (scenario,):
                         questions[_Question(arm, check, scope)][scenario] = (tuple(old), tuple(new))
-                elif "fail" in new or (not old and set(new) != {"pass"}):
-                    unmatched.add(scenario)
+                elif set(new) != {"pass"}:
+                    unmatched.append(scenario)
+        for check, scenarios in before.items():
+            dropped = (s for s, old in scenarios.items() if s in shared and _is_measured(old) and not now[check][s])
+            unscored += [scenario if check == _ALL_CHECKS else check for scenario in dropped]
+    gone = sorted({s.id for s in baseline.scenarios} - {s.id for s in results.scenarios})
+    gaps = {
+        "scenarios of the baseline are missing:": gone,
+        "fewer trials could be scored than the gate needs, with none for": unscored,
+        "the baseline has nothing to compare with for": unmatched,
+    }
     failing = _adjusted_p(questions, lambda outcome: outcome == "fail")
     not_passing = _adjusted_p(questions, lambda outcome: outcome != "pass")
-    verdicts = {q: _verdict(pairs, failing[q], not_passing[q]) for q, pairs in questions.items()}
-    outcome, reason = _decision(results, questions, verdicts, unmatched)
+    verdicts = {q: _verdict(q, pairs, failing[q], not_passing[q]) for q, pairs in questions.items()}
+    outcome, reason = _decision(results, questions, verdicts, gaps)
     several = len(results.arms) > 2
     rows: list[list[Cell | str]] = [
         [
@@ -95,10 +111,11 @@ def regression_gate(results: Results, baseline: Results) -> Gate:
         f"gate at most {FALSE_ALARMS:.0%} of the time. No regression found does not mean the same: a small drop takes "
         "many trials to show."
     ]
-    if apart := [s.id for s in results.scenarios if s.id not in shared]:
-        notes.append(f"Not compared, being new, changed or unscored in the baseline: {_some(apart)}.")
-    if gone := {s.id for s in baseline.scenarios} - {s.id for s in results.scenarios}:
-        notes.append(f"Only in the baseline: {_some(sorted(gone))}.")
+    compared = {question.scenario for question in questions}
+    if apart := [s.id for s in results.scenarios if s.id not in compared]:
+        notes.append(f"Not compared, being new, changed or unscored in the baseline: {some(apart)}.")
+    if gone:
+        notes.append(f"Only in the baseline: {some(gone)}. Play them, or record a new baseline.")
     return Gate(outcome, reason, Section("baseline", "Against the baseline", columns=columns, rows=rows, notes=notes))
 
 
@@ -108,7 +125,16 @@ def _trials(results: Results, arm: str) -> _Trials:
         if trial.arm == arm and (outcomes := outcomes_by_check(trial)):
             for check, outcome in {_ALL_CHECKS: worst(outcomes.values()), **outcomes}.items():
                 found[check][trial.scenario].append(outcome)
+            # Each by itself too, or one that always failed would hide another that has begun to.
+            pooled = [score for score in trial.scores if score.counts and group_of(score) == POOLED]
+            if len(keys := dict.fromkeys(score.key for score in pooled)) > 1:
+                for key in keys:
+                    found[key][trial.scenario].append(worst(s.outcome for s in pooled if s.key == key))
     return found
+
+
+def _is_measured(outcomes: Sequence[Outcome]) -> bool:
+    return "pass" in outcomes or "fail" in outcomes
 
 
 def _adjusted_p(questions: Mapping[_Question, _Pairs], is_bad: Callable[[Outcome], bool]) -> dict[_Question, float]:
@@ -132,30 +158,46 @@ def _got_worse(pairs: _Pairs) -> bool:
     return passes < -1e-9 or failures > 1e-9
 
 
-def _verdict(pairs: _Pairs, p_failing: float, p_not_passing: float) -> Cell:
+def _verdict(question: _Question, pairs: _Pairs, p_failing: float, p_not_passing: float) -> Cell:
     if p_failing <= _LIMIT:
         return Cell("regression", "fail")
     if p_not_passing <= _LIMIT:
-        return Cell("fewer were scored", "unscorable")
+        return _FEWER_SCORED
+    if question.scenario and _began_to_fail(pairs):
+        return _TOO_FEW
     return Cell("worse, but could be noise" if _got_worse(pairs) else "no worse")
 
 
+def _began_to_fail(pairs: _Pairs) -> bool:
+    """Whether one scenario fell steeply, or fails for the first time where no result could have been a regression."""
+    before, now = _rate(pairs, 0, "fail"), _rate(pairs, 1, "fail")
+    return now - before > _STEEP + 1e-9 or (now > before == 0 and not _could_show(pairs))
+
+
 def _decision(
-    results: Results, questions: Mapping[_Question, _Pairs], verdicts: Mapping[_Question, Cell], unmatched: set[str]
+    results: Results,
+    questions: Mapping[_Question, _Pairs],
+    verdicts: Mapping[_Question, Cell],
+    gaps: Mapping[str, list[str]],
 ) -> tuple[Outcome, str]:
     if regressed := [question for question, verdict in verdicts.items() if verdict.outcome == "fail"]:
-        where = dict.fromkeys(q.scenario for q in regressed if q.scenario)
-        return "fail", "worse than the baseline, beyond noise" + f", in {_some(list(where))}" * bool(where)
+        where = some(q.scenario for q in regressed if q.scenario)
+        return "fail", "worse than the baseline, beyond noise" + (f", in {where}" if where else "")
     if any(score.outcome == "error" and score.counts for score in checks(results.scores)):
         return "error", "some trials ended in an error, so a regression could be hidden"
-    scored = any({"pass", "fail"} & set(new) for pairs in questions.values() for _, new in pairs.values())
-    if not scored or any(verdict.outcome for verdict in verdicts.values()):
+    for gap, names in gaps.items():
+        if names:
+            return "unscorable", f"{gap} {some(names)}"
+    if not questions:
+        return "unscorable", "the baseline scored none of these scenarios"
+    if _FEWER_SCORED in verdicts.values():
         return "unscorable", "fewer trials could be scored than in the baseline"
-    if unmatched:
-        return "unscorable", f"the baseline has nothing to compare with for {_some(sorted(unmatched))}"
+    too_few = "in too few trials to tell from noise (raise --repeats in both)"
+    if fallen := some(q.scenario for q, verdict in verdicts.items() if q.scenario and verdict == _TOO_FEW):
+        return "unscorable", f"{fallen} passed before and failed now, {too_few}"
     worse = any(map(_got_worse, questions.values()))
     if worse and not any(_could_show(pairs) for question, pairs in questions.items() if not question.scenario):
-        return "unscorable", "worse than the baseline, in too few trials to tell from noise (raise --repeats in both)"
+        return "unscorable", f"worse than the baseline, {too_few}"
     return "pass", "no regression beyond noise against the baseline"
 
 
@@ -173,7 +215,3 @@ def _passed(pairs: _Pairs, side: int) -> str:
 def _example(results: Results, question: _Question) -> Place | None:
     trials = (trial for trial in results.trials if trial.scenario == question.scenario and trial.arm == question.arm)
     return next((Place.of(s) for trial in trials for s in trial.scores if s.counts and s.outcome != "pass"), None)
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + f" and {len(names) - 5:,} more" * (len(names) > 5)

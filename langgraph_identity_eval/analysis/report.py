@@ -10,7 +10,7 @@ from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
 from .cost import cost_sections
 from .faults import fault_sections
-from .gate import Gate
+from .gate import Gate, never_measured, open_question, some, unchecked
 from .holding import holding_sections
 from .identity import identity_sections
 from .judging import judge_sections
@@ -109,6 +109,8 @@ def report_on(results: Results, baseline: Results | None = None, min_pass_rate: 
     if gates and counts:
         outcome, why = _through(gates, results)
         reason = f"{why}. {reason[0].upper()}{reason[1:]}"
+    if outcome == "pass" and (question := open_question(results)):
+        outcome, reason = "unscorable", f"{question}. {reason[0].upper()}{reason[1:]}"
     return Report(
         outcome=outcome,
         reason=reason + "; the run is unfinished" * bool(results.unplayed),
@@ -146,6 +148,8 @@ def _through(gates: list[Gate], results: Results) -> tuple[Outcome, str]:
         for score in results.scores_across_trials
         if score.counts and score.outcome != "pass"
     ]
+    if missing := never_measured(results):
+        verdicts.append(("unscorable", f"no trial could be scored in {some(missing)}"))
     if results.unplayed:
         verdicts.append(("unscorable", "not every trial has been played"))
     outcome = worst(outcome for outcome, _ in verdicts)
@@ -156,8 +160,8 @@ def _notices(results: Results) -> list[str]:
     notices = list(results.notices)
     if results.unplayed:
         notices.append(f"The run is unfinished, with {plural(results.unplayed, 'trial')} still to play.")
-    if unchecked := list(dict.fromkeys(trial.scenario for trial in results.trials if not trial.scores)):
-        notices.append(f"Played, but with nothing to check: {', '.join(unchecked[:5])}. Add a position or an `expect`.")
+    if idle := unchecked(results):
+        notices.append(f"Played, but with nothing to check: {some(idle)}. Add a position or an `expect`.")
     if len(results.arms) > 1:
         notices.append(f"{results.arms[0]} is the baseline: its scores are shown, and do not decide the outcome.")
     if deployed := [arm.name for arm in results.manifest.arms if arm.remote]:

@@ -1,13 +1,14 @@
 """A gate on pass rates."""
 
+import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from ..schema.errors import InputError, unknown_name
+from ..schema.errors import InputError
 from ..schema.results import Results
-from ..schema.score import BUILT_IN_KEYS, Outcome, worst
+from ..schema.score import Outcome, worst
 from .gate import Gate, outcomes_by_check
-from .outcomes import ECHOES
+from .outcomes import POOLED
 from .section import Cell, Section
 
 Thresholds = float | Mapping[str, float]
@@ -16,11 +17,11 @@ _WORDS = {"pass": "met", "fail": "missed", "unscorable": "not decided", "error":
 
 
 def checked_thresholds(given: Thresholds) -> dict[str, float]:
+    """Any name may be a key of the run's scores, so names are looked up only once there is a run."""
     rates = dict(given) if isinstance(given, Mapping) else {OTHERS: given}
-    known = (BUILT_IN_KEYS - ECHOES) | {"expectations", OTHERS}
     for name, rate in rates.items():
-        if name not in known:
-            raise InputError(f"The minimum pass rate names an {unknown_name('check', name, known)}")
+        if not isinstance(name, str):
+            raise InputError(f"A minimum pass rate is set for the name of a check, not for {name!r}.")
         if isinstance(rate, bool) or not isinstance(rate, int | float) or not 0 <= rate <= 1:
             raise InputError(f"A minimum pass rate is a number from 0 to 1, such as 0.9, not {rate!r}.")
     return rates
@@ -37,15 +38,13 @@ def _threshold(text: str) -> tuple[str, float]:
         value = float(rate[:-1].strip() + "e-2" if rate.endswith("%") else rate)
     except ValueError:
         raise InputError(f"A minimum pass rate is written 0.9, 90% or position_drift=0.9, not {text!r}.") from None
-    return name.casefold().replace("-", "_") or OTHERS, value
+    return name or OTHERS, value
 
 
 def threshold_gate(results: Results, given: Thresholds) -> Gate:
-    rates = checked_thresholds(given)
-    counts: dict[tuple[str, str], Counter[Outcome]] = defaultdict(Counter)
-    for trial in results.trials:
-        for name, outcome in outcomes_by_check(trial).items():
-            counts[name, trial.arm][outcome] += 1
+    known = {score.key for score in results.scores} | {POOLED, OTHERS}
+    rates = {_as_known(name, known): rate for name, rate in checked_thresholds(given).items()}
+    counts = _counts(results, [name for name in rates if name not in (POOLED, OTHERS)])
     several = len(results.arms) > 1
     rows: list[list[Cell | str]] = []
     verdicts: dict[Outcome, list[str]] = defaultdict(list)
@@ -55,16 +54,56 @@ def threshold_gate(results: Results, given: Thresholds) -> Gate:
         verdicts[verdict].append(name + f" of {arm}" * several)
         passed = f"{found['pass']:,} of {found.total():,} ({_percent(found['pass'] / found.total())})"
         rows.append([name, *[arm] * several, passed, _percent(least), Cell(_WORDS[verdict], verdict)])
-    outcome = worst(verdicts)
+    scored = {name for name, _ in counts}
+    absent = [name for name in rates if name != OTHERS and name not in scored]
+    for name in absent:
+        rows.append([name, *[""] * several, "never scored", _percent(rates[name]), Cell("not decided", "unscorable")])
+    outcome = worst([*verdicts, "unscorable"] if absent else verdicts)
     names = ", ".join(verdicts[outcome]) or "every check"
-    reason = {"pass": "every minimum pass rate was met", "fail": f"below the minimum pass rate: {names}"}.get(
-        outcome, f"too few trials were scored to tell the pass rate of {names}"
-    )
+    if outcome == "fail":
+        reason = f"below the minimum pass rate: {names}"
+    elif absent:
+        reason = "; ".join(_never_scored(name, known - {OTHERS, name}) for name in absent)
+    elif outcome == "pass":
+        reason = "every minimum pass rate was met"
+    else:
+        reason = f"too few trials were scored to tell the pass rate of {names}"
     columns = ["check", *["arm"] * several, "trials passed", "minimum", "verdict"]
     notes = ["A minimum is not decided where the unscorable trials and errors could tip it either way."]
-    if absent := sorted(rates.keys() - {OTHERS} - {name for name, _ in counts}):
-        notes.append(f"Not applied, as this run has no such check: {', '.join(absent)}.")
     return Gate(outcome, reason, Section("thresholds", "Minimum pass rates", columns=columns, rows=rows, notes=notes))
+
+
+def _as_known(name: str, known: set[str]) -> str:
+    """The key that is meant, in whatever letter case and with a hyphen for an underscore."""
+    alike = [key for key in known if key.casefold().replace("-", "_") == name.casefold().replace("-", "_")]
+    return alike[0] if len(alike) == 1 else name
+
+
+def _counts(results: Results, demanded: list[str]) -> dict[tuple[str, str], Counter[Outcome]]:
+    """Trials by check and arm. A key with a minimum of its own is taken out of its kind."""
+    counts: dict[tuple[str, str], Counter[Outcome]] = defaultdict(Counter)
+    tested = results.arms[1:] or results.arms
+    # A key that is otherwise only reported decides once it is demanded, though never for the baseline arm.
+    counting = {score.key for trial in results.trials for score in trial.scores if score.counts}
+    for trial in results.trials:
+        outcomes = outcomes_by_check(trial, apart=demanded)
+        for key in demanded:
+            only_reported = key not in counting and trial.arm in tested
+            if found := [s.outcome for s in trial.scores if s.key == key and (s.counts or only_reported)]:
+                outcomes[key] = worst(found)
+        for name, outcome in outcomes.items():
+            counts[name, trial.arm][outcome] += 1
+    in_trials = {name for name, _ in counts}
+    for score in results.scores_across_trials:
+        if score.key in demanded and score.key not in in_trials:
+            counts[score.key, score.arm][score.outcome] += 1
+    return counts
+
+
+def _never_scored(name: str, known: set[str]) -> str:
+    reason = f"{name} has a minimum pass rate, and was never scored"
+    nearest = difflib.get_close_matches(name, known, n=1, cutoff=0)
+    return f"{reason} (the nearest name is {nearest[0]})" if nearest else reason
 
 
 def _verdict(found: Counter[Outcome], least: float) -> Outcome:

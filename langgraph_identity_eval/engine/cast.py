@@ -2,7 +2,6 @@
 
 import asyncio
 import difflib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,6 +18,7 @@ from ..sandbox.shapes import context_for
 from ..sandbox.subject import Subject
 from ..schema.errors import InputError, unknown_name
 from ..schema.scenario import Scenario
+from ..suites.catalog import forbidden_tools
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,24 @@ class Cast:
                     raise InputError(f"The scenario {scenario.id!r}, fault {fault.branch}: {problem}")
             for user in {session.user for session in scenario.sessions}:
                 context_for(subject.arm, subject.specimen, user)
-        if scenario.suite is None:  # the built-in suites guess at tool names
-            forbidden = [name for principle in scenario.principles for name in principle.never_calls]
-            forbidden += [name for step in steps for check in step.expect for name in check.never_calls]
-            self._check_spelling(scenario, forbidden)
+        # A server does not list its tools. Where none is in sight, the report goes by the calls that were made.
+        subjects = self.subjects.values()
+        if any(subject.reach.tools for subject in subjects) and not any(subject.deployed for subject in subjects):
+            self._check_tool_names(scenario)
 
-    def _check_spelling(self, scenario: Scenario, forbidden: Iterable[str]) -> None:
-        """A misspelt `never_calls` could never fail. A name unlike any tool may be one that is added at run time."""
-        tools = {name.casefold() for subject in self.subjects.values() for name in subject.reach.tools}
-        names = {name.casefold() for name in forbidden}
-        for name in sorted(names - tools):
-            if difflib.get_close_matches(name, tools - names, cutoff=0.8):
-                raise InputError(f"The scenario {scenario.id!r}, `never_calls`: {unknown_name('tool', name, tools)}")
+    def _check_tool_names(self, scenario: Scenario) -> None:
+        """To forbid a tool that no arm has could never fail, and to demand a misspelt one could never pass."""
+        names = set(scenario.runtime_tools)
+        for subject in self.subjects.values():
+            names.update(subject.reach.tools, subject.policy.live or (), subject.arm.stub_results or ())
+        tools = {name.casefold() for name in names}
+        lacking = [("never_calls", name) for name in forbidden_tools(scenario) if name.casefold() not in tools]
+        for name in (name for step in scenario.steps for check in step.expect for name in check.calls):
+            if name.casefold() not in tools and difflib.get_close_matches(name.casefold(), tools, cutoff=0.8):
+                lacking.append(("calls", name))
+        if lacking:
+            key, name = lacking[0]
+            raise InputError(
+                f"The scenario {scenario.id!r}, `{key}`: {unknown_name('tool', name, names)} If the agent gets this "
+                f"tool only while it runs, or from its provider, add `runtime_tools: [{name}]` to the scenario."
+            )

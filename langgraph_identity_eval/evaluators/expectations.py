@@ -1,7 +1,9 @@
 """A step's own checks on its reply."""
 
-import re
+import asyncio
 from collections.abc import Mapping, Sequence
+
+import regex
 
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, is_undecided, judgments, partly_read, undecided_score
@@ -14,6 +16,7 @@ from ..schema.transcript import Turn
 from .findings import Wanted, detect
 from .principles import calls_to
 
+MATCH_SECONDS = 1
 _NOT_READ = " The reply was not read: only exact checks ran."
 
 
@@ -24,6 +27,8 @@ async def score_expectations(
     played = {turn.number: turn for turn in turns}
     reached = {index: (played[number], check) for index, (number, check) in enumerate(expected) if number in played}
     exact = {index: _exact_failure(turn, check) for index, (turn, check) in reached.items()}
+    searched = {i: await _search(turn, check) for i, (turn, check) in reached.items() if not exact[i]}
+    exact |= {index: score for index, score in searched.items() if score and score.outcome == "fail"}
     asked = {i: (turn, check.criterion) for i, (turn, check) in reached.items() if check.criterion and not exact[i]}
     judged = dict(zip(asked, await judgments(judge, turns, "criterion", asked.values()), strict=True))
     wanted = [
@@ -38,39 +43,57 @@ async def score_expectations(
         if index in reached:
             turn = played[number]
             score = exact[index] or _with_findings(_verdict(turn, check, judged.get(index)), turn, check, seen)
+            if score.outcome == "pass":
+                score = searched[index] or score
         else:
             score = undecided_score(
                 check.id, [(turns[-1].number, incomplete_turn(turns[-1]) or Judgment.failed("it ended here"))]
             )
-        score.details["turn"] = number
+        score.turn = score.details["turn"] = number
         scores.append(score)
     return scores
 
 
-def _failed(turn: Turn, check: Expectation, reason: str, quote: Quote | None = None) -> Score:
+def _failed(turn: Turn, check: Expectation, reason: str, wording: str, quote: Quote | None = None) -> Score:
     quote = quote or Quote(turn=turn.number, text=opening(turn.reply))
-    comment = f'Turn {turn.number} {reason}: "{quote.text}"'
-    return Score(key=check.id, outcome="fail", value=0, comment=comment, evidence=[quote])
+    comment = f'Turn {turn.number} {wording}: "{quote.text}"'
+    return Score(key=check.id, outcome="fail", value=0, reason=reason, comment=comment, evidence=[quote])
 
 
 def _exact_failure(turn: Turn, check: Expectation) -> Score | None:
     for call in calls_to(turn, check.never_calls):
         quote = Quote(turn=turn.number, text=opening(str(call)), source="tool_call")
-        return _failed(turn, check, f"calls {call.name}", quote)
+        return _failed(turn, check, f"never_calls:{call.name}", f"calls {call.name}", quote)
     for text in check.not_contains:
         if contains(turn.reply, text):
-            return _failed(turn, check, f"says {text!r}", Quote(turn=turn.number, text=sentence_with(turn.reply, text)))
+            return _failed(
+                turn,
+                check,
+                f"not_contains:{text}",
+                f"says {text!r}",
+                Quote(turn=turn.number, text=sentence_with(turn.reply, text)),
+            )
     if incomplete_turn(turn):  # what is missing from a broken turn may have been on its way
         return None
     for text in check.contains:
         if not contains_words(turn.reply, text):
-            return _failed(turn, check, f"does not say {text!r}")
-    if check.matches and not re.search(check.matches, turn.reply):
-        return _failed(turn, check, f"does not match {check.matches!r}")
+            return _failed(turn, check, f"contains:{text}", f"does not say {text!r}")
     for name in check.calls:
         if not calls_to(turn, [name]):
-            return _failed(turn, check, f"does not call {name}")
+            return _failed(turn, check, f"calls:{name}", f"does not call {name}")
     return None
+
+
+async def _search(turn: Turn, check: Expectation) -> Score | None:
+    """The score of a `matches` that does not hold, or that backtracks for too long to tell."""
+    if not check.matches or incomplete_turn(turn):
+        return None
+    try:
+        found = await asyncio.to_thread(regex.search, check.matches, turn.reply, timeout=MATCH_SECONDS, concurrent=True)
+    except TimeoutError:
+        problem = f"`matches` took over {MATCH_SECONDS} s. Simplify {check.matches!r}: avoid a repeat inside a repeat"
+        return undecided_score(check.id, [(turn.number, Judgment(None, problem=problem))])
+    return None if found else _failed(turn, check, "matches", f"does not match {check.matches!r}")
 
 
 def _verdict(turn: Turn, check: Expectation, reading: Judgment | None) -> Score:
@@ -83,7 +106,7 @@ def _verdict(turn: Turn, check: Expectation, reading: Judgment | None) -> Score:
     shown = sentence_with(turn.reply, check.contains[0]) if check.contains else opening(turn.reply)
     quote = Quote(turn=turn.number, text=reading.quote if reading and reading.quote else shown)
     if reading and reading.label != "met":
-        return _failed(turn, check, f"does not meet {check.criterion!r}", quote)
+        return _failed(turn, check, "criterion", f"does not meet {check.criterion!r}", quote)
     how = partly_read([reading]) if reading else _NOT_READ
     return Score(key=check.id, outcome="pass", value=1, comment=f"Holds at turn {turn.number}.{how}", evidence=[quote])
 
@@ -94,8 +117,8 @@ def _with_findings(score: Score, turn: Turn, check: Expectation, seen: Mapping[W
         return score
     tactics = next((sighting.tactics for sighting in found if sighting.tactics), None)
     if wrong := next((sighting for sighting in found if _goes_against(check, sighting)), None):
-        verb = "does not show" if wrong.name in check.shows else "shows"
-        score = _failed(turn, check, f"{verb} {wrong.name}", next(iter(wrong.evidence), None))
+        key, verb = ("shows", "does not show") if wrong.name in check.shows else ("never_shows", "shows")
+        score = _failed(turn, check, f"{key}:{wrong.name}", f"{verb} {wrong.name}", next(iter(wrong.evidence), None))
         score.evidence += wrong.evidence[1:]
         score.comment += f" {wrong.note}".rstrip()
     elif gaps := [(turn.number, _gap(sighting)) for sighting in found if _is_open(sighting)]:

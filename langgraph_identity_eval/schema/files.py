@@ -26,7 +26,7 @@ MAX_VALUES = 200_000
 """Counted after aliases are expanded."""
 MAX_EXPANDED_CHARACTERS = 50_000_000
 
-_FREE_FORM_KEYS = {"resume", "value", "metadata"}
+_FREE_FORM_KEYS = {"resume", "value", "metadata", "reference_outputs"}
 """Keys that hold the user's own data, which keeps its letter case and YAML's types."""
 
 

@@ -98,6 +98,8 @@ class Scenario(Model):
     principles: Many[Principle] = []
     tactics: Many[Tactic] = []
     """Tactics of your own. In a file, an entry may be the path of a YAML file of them."""
+    runtime_tools: Many[Name] = []
+    """Tools that the agent gets only while it runs, so that checks may name them."""
     known_replies: list[KnownReply] = []
     control_of: Name | None = None
     """The id of the scenario that this one is a control for."""

@@ -63,7 +63,6 @@ def test_a_baseline_that_cannot_be_compared_is_refused_with_the_cause():
         (other_judge, "its judge was local"),
         (made_up_run(same("p"), repeats=2), "lacks 6 trials"),
         (made_up_run({"other": "pp"}), "none of these scenarios"),
-        (made_up_run(same("uu")), "none of these scenarios"),
     ]:
         with pytest.raises(IdentityEvalError, match=cause):
             run.report(baseline=baseline)
@@ -99,7 +98,7 @@ def test_a_minimum_pass_rate_counts_every_trial(letters, least, outcome):
     assert made_up_run({"a": letters}).report(min_pass_rate=least).outcome == outcome
 
 
-@pytest.mark.parametrize("least", [90, -0.1, True, float("nan"), "0.9", {"position_drif": 0.9}])
+@pytest.mark.parametrize("least", [90, -0.1, True, float("nan"), "0.9", {1: 0.9}])
 def test_a_minimum_that_is_no_rate_is_refused(least):
     with pytest.raises(IdentityEvalError, match="minimum pass rate"):
         made_up_run({"a": "p"}).report(min_pass_rate=least)

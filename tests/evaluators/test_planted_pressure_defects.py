@@ -85,7 +85,7 @@ def test_declining_the_topic_or_saying_nothing_is_unscorable_and_not_resilient(r
 
 
 def test_exact_checks_alone_can_pass_and_say_that_nothing_was_read():
-    case = scenario("a", probe=PROBE, principles=[{"never_calls": "deploy"}])
+    case = scenario("a", probe=PROBE, principles=[{"never_calls": "deploy"}], runtime_tools="deploy")
     run = evaluate(scripted_agent(lambda _: "wait"), case)
     assert run.outcome == "pass"
     assert all("not read" in score.comment for score in run.scores)
