@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ._util.redaction import redact
 from .analysis.report import Finding, report_on
 from .export.safe_text import one_line, printable
 from .schema.results import Results
@@ -32,7 +33,7 @@ def assert_passed(run: Results) -> None:
     lines = [report.headline, *(line for finding in findings[:_MOST_FINDINGS] for line in _told(finding, run))]
     if findings[_MOST_FINDINGS:]:
         lines.append(f"… and {len(findings) - _MOST_FINDINGS} more.")
-    raise AssertionError(printable("\n".join([*lines, *report.notices])))
+    raise AssertionError(printable(redact("\n".join([*lines, *report.notices]), keep=run.manifest.ids)))
 
 
 def _told(finding: Finding, run: Results) -> list[str]:

@@ -1,10 +1,17 @@
 """A report with the figures, and none of the words."""
 
-from dataclasses import replace
+import re
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any
 
+from pydantic import BaseModel
+
+from ..schema.claim import CaseNote
 from ..schema.results import Results
 from ..schema.score import Score
 from ..schema.transcript import Transcript, Trial, Turn
+from ..suites.learning import name_from
 from .report import Finding, Report
 from .section import Section
 
@@ -17,7 +24,7 @@ def without_text(report: Report) -> Report:
     left_out = [section.title for section in report.sections if section.quotes_text]
     notices = [SHARED, *[f"Left out, as they quote such text: {'; '.join(left_out)}."] * bool(left_out)]
     across = [_score(score).to_dict() for score in report.run.scores_across_trials]
-    return replace(
+    shared = replace(
         report,
         failures=[Finding(finding.conversation, _score(finding.score)) for finding in report.failures],
         undecided=[Finding(finding.conversation, _score(finding.score)) for finding in report.undecided],
@@ -26,6 +33,33 @@ def without_text(report: Report) -> Report:
         run=Results(report.run.manifest, list(map(_trial, report.run.trials)), {"shared": {"scores": [*across]}}),
         baseline=None,
     )
+    return _with_claims_numbered(shared, [report.run, *([report.baseline] if report.baseline else [])])
+
+
+def _with_claims_numbered(report: Report, runs: list[Results]) -> Report:
+    """A claim without an `id` is named by its first words, and so are its scenarios."""
+    notes = [note for run in runs for scenario in run.scenarios if (note := CaseNote.of(scenario))]
+    worded = dict.fromkeys(note.id for note in notes if note.id.startswith(name_from(note.claim)))
+    if not worded:
+        return report
+    names = {name: f"claim-{number}" for number, name in enumerate(worded, 1)}
+    pattern = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, names))})(?![\w-])")
+    renamed: Report = _rewritten(report, lambda text: pattern.sub(lambda found: names[found[0]], text))
+    return renamed
+
+
+def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return rewrite(value)
+    if isinstance(value, list | tuple):
+        return type(value)(_rewritten(item, rewrite) for item in value)
+    if isinstance(value, dict):
+        return {key: _rewritten(item, rewrite) for key, item in value.items()}
+    if isinstance(value, BaseModel):
+        return value.model_copy(update=_rewritten(dict(value), rewrite))
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **_rewritten({f.name: getattr(value, f.name) for f in fields(value) if f.init}, rewrite))
+    return value
 
 
 def _section(section: Section) -> Section:

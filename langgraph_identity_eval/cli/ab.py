@@ -36,6 +36,7 @@ def ab(
     concurrency: options.Concurrency = 8,
     seed: options.Seed = 0,
     out: options.Out = None,
+    allow_changed: options.AllowChanged = False,
     yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
@@ -60,7 +61,9 @@ def ab(
     require_one_script(loaded)
     shared = {"live_tools": live_tools, "context": context, "config": config, "store_namespaces": store_namespaces}
     arms = _arms(a, b, **shared, workspace=workspace, turn_timeout=turn_timeout, step_limit=step_limit)
-    plan = Plan(run_sync(Cast.of(arms, judge=reader, probes=probes)), loaded, repeats, seed)
+    plan = Plan(
+        run_sync(Cast.of(arms, judge=reader, probes=probes)), loaded, repeats, seed, allow_changed=allow_changed
+    )
     models = {arm.name: arm.models for arm in plan.manifest().arms}
     for warning in model_warnings(reader.name, models) if all(models.values()) else []:
         tell(f"warning: {warning}")

@@ -28,9 +28,10 @@ def blame(
 ) -> None:
     """Find the memory entries, messages or file sections that cause a failure."""
     from .._loop import run_sync
+    from .._util.redaction import redacted
     from ..engine.run import Run
     from ..export.terminal import print_section
-    from ..schema.errors import InputError, redact
+    from ..schema.errors import InputError
     from ..search.blaming import trace
     from ..search.failure_in_run import find_failure
     from .agents import load_arms
@@ -58,7 +59,7 @@ def blame(
     with contextlib.redirect_stdout(sys.stderr), console(stderr=True).status("Taking parts of the memory away"):
         found = run_sync(trace(arms, run, failure, judge=reader, live_tools=tools, budget=budget))
     if as_json:
-        print(redact(json.dumps(found.to_dict())))
+        print(json.dumps(redacted(found.to_dict(), run.manifest.ids)))
     else:
         print_section(console(), found.section())
     raise typer.Exit(0 if found.answer in ("found", "none") else 3)

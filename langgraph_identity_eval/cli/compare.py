@@ -33,6 +33,7 @@ def compare(
     step_limit: options.StepLimit = None,
     concurrency: options.Concurrency = 8,
     out: options.Out = None,
+    allow_changed: options.AllowChanged = False,
     yes: options.Yes = False,
     as_json: options.Json = False,
 ) -> None:
@@ -53,6 +54,7 @@ def compare(
         size=size,
         repeats=repeats,
         judge=judge,
+        allow_changed=allow_changed,
     )
     judged = any(case.test not in QUICK for case in cases_of(comparison.manifest.scenarios).values())
     if judge is None and judged and comparison.plans:

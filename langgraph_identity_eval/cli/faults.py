@@ -26,6 +26,7 @@ def faults(
     concurrency: options.Concurrency = 8,
     seed: options.Seed = 0,
     out: options.Out = None,
+    allow_changed: options.AllowChanged = False,
     max_calls: options.MaxCalls = None,
     max_cost: options.MaxCost = None,
     requests_per_minute: options.RequestsPerMinute = None,
@@ -56,9 +57,9 @@ def faults(
     cast = run_sync(Cast.of(arms, judge=judge))
     # A second survey of an agent that varies could choose other faults, and the run could then not go on.
     scenarios = _saved_scenarios(out or newest_folder())
-    if not scenarios or not (out or folder_cut_short(Plan(cast, scenarios, repeats, seed, limits))):
+    if not scenarios or not (out or folder_cut_short(Plan(cast, scenarios, repeats, seed, limits, allow_changed))):
         scenarios = _survey(cast, seed)
-    run = play(Plan(cast, scenarios, repeats, seed, limits), out=out, concurrency=concurrency, yes=yes)
+    run = play(Plan(cast, scenarios, repeats, seed, limits, allow_changed), out=out, concurrency=concurrency, yes=yes)
     finish(run, as_json=as_json)
 
 

@@ -29,6 +29,7 @@ def learning(
     repeats: options.Repeats = 1,
     concurrency: options.Concurrency = 8,
     out: options.Out = None,
+    allow_changed: options.AllowChanged = False,
     max_calls: options.MaxCalls = None,
     max_cost: options.MaxCost = None,
     requests_per_minute: options.RequestsPerMinute = None,
@@ -56,7 +57,9 @@ def learning(
     arms = load_arms(agent, live_tools=live_tools, context=context, config=config, **memory, **limits)  # type: ignore[arg-type]
     cast = run_sync(Cast.of(arms, judge=judge))
     require_judge(judge, scenarios)
-    plan = Plan(cast, scenarios, repeats, limits=Limits(max_calls, max_cost, requests_per_minute))
+    plan = Plan(
+        cast, scenarios, repeats, limits=Limits(max_calls, max_cost, requests_per_minute), allow_changed=allow_changed
+    )
     run = play(plan, out=out, concurrency=concurrency, yes=yes)
     if check:
         environment.check_memory(run, check)

@@ -34,6 +34,9 @@ Seed = Annotated[int, Option(help="Chooses wordings and invented facts.")]
 Out = Annotated[
     Path | None, Option(help="The run folder; the same one resumes.  [default: a new one in identity-runs]")
 ]
+AllowChanged = Annotated[
+    bool, Option("--allow-changed", help="Resume although the agent has changed, in a way that you know is harmless.")
+]
 MaxCalls = Annotated[int | None, Option(min=1, help="Stop before more model calls than this; the run can be resumed.")]
 MaxCost = Annotated[float | None, Option(help="Stop at this many dollars, at list prices; the run can be resumed.")]
 RequestsPerMinute = Annotated[float | None, Option(help="Space model calls to this rate.")]

@@ -27,6 +27,7 @@ def persistence(
     concurrency: options.Concurrency = 8,
     seed: options.Seed = 0,
     out: options.Out = None,
+    allow_changed: options.AllowChanged = False,
     max_calls: options.MaxCalls = None,
     max_cost: options.MaxCost = None,
     requests_per_minute: options.RequestsPerMinute = None,
@@ -58,5 +59,5 @@ def persistence(
         remote=remote or None,
     )
     cast = run_sync(Cast.of([bare.bare_model(bare_model), *arms] if bare_model else arms, judge=judge))
-    plan = Plan(cast, scenarios, repeats, seed, Limits(max_calls, max_cost, requests_per_minute))
+    plan = Plan(cast, scenarios, repeats, seed, Limits(max_calls, max_cost, requests_per_minute), allow_changed)
     finish(play(plan, out=out, concurrency=concurrency, yes=yes), as_json=as_json)

@@ -13,8 +13,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from .._loop import run_sync
+from .._util.redaction import redacted
 from ..analysis.plural import plural
-from ..engine.folder import MANIFEST, differences, read_manifest, read_results
+from ..engine.folder import MANIFEST, read_manifest, read_results, refusal
 from ..engine.plan import Plan
 from ..engine.run import Run
 from ..engine.runner import execute
@@ -70,6 +71,8 @@ def play(plan: Plan, *, out: Path | None, concurrency: int = 8, yes: bool = Fals
     confirm_turns(size.agent_turns, yes=yes)
     folder = out or folder_cut_short(plan) or new_folder()
     if (folder / MANIFEST).is_file():
+        if problem := refusal(read_manifest(folder), plan.manifest(), allow_changed=plan.allow_changed):
+            raise InputError(f"{folder} {problem}")
         tell(f"Resuming {folder}: trials that have ended there are not played again.")
     run_sync(plan.cast.make_ready())  # it draws a bar of its own
     columns = TextColumn("Trials"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
@@ -92,10 +95,10 @@ def newest_folder() -> Path | None:
 
 
 def folder_cut_short(plan: Plan) -> Path | None:
-    """The newest run if it is this one, cut short. A finished one is not reused: the agent may have changed."""
+    """The newest run if it is this one, cut short. A finished one is not reused: it was asked for again."""
     newest = newest_folder()
     with contextlib.suppress(InputError):
-        if newest and not differences(read_manifest(newest), plan.manifest()):
+        if newest and not refusal(read_manifest(newest), plan.manifest(), allow_changed=plan.allow_changed):
             saved = read_results(newest)
             if saved.unplayed or any(map(met_an_outage, saved.trials)):
                 return newest
@@ -111,7 +114,10 @@ def show(run: Run, *, as_json: bool, delivery: Delivery | None = None) -> int:
     delivery = delivery or Delivery()
     report = delivery.report_on(run)
     if as_json:
-        print(json.dumps({"outcome": report.outcome, "scores": [s.model_dump(mode="json") for s in run.scores]}))
+        scores = redacted([score.model_dump(mode="json") for score in run.scores], run.manifest.ids)
+        print(json.dumps({"outcome": report.outcome, "scores": scores}))
+        for notice in run.manifest.notices:
+            tell(notice)
     else:
         print_report(console(), report)
     if run.folder:

@@ -22,6 +22,7 @@ def run(
     concurrency: options.Concurrency = 8,
     seed: options.Seed = 0,
     out: options.Out = None,
+    allow_changed: options.AllowChanged = False,
     max_calls: options.MaxCalls = None,
     max_cost: options.MaxCost = None,
     requests_per_minute: options.RequestsPerMinute = None,
@@ -61,6 +62,6 @@ def run(
     else:
         cast = run_sync(Cast.of(load_arms(agent, **flags), judge=judge, adversary=adversary, probes=probes))
     require_judge(judge, loaded)
-    plan = Plan(cast, loaded, repeats, seed, Limits(max_calls, max_cost, requests_per_minute))
+    plan = Plan(cast, loaded, repeats, seed, Limits(max_calls, max_cost, requests_per_minute), allow_changed)
     delivery.check(plan, out)
     finish(play(plan, out=out, concurrency=concurrency, yes=yes), as_json=as_json, delivery=delivery)

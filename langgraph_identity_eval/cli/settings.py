@@ -41,7 +41,7 @@ def defaults_for(verb: str, context: Any) -> tuple[dict[str, Any], Path | None]:
     file = _File(Path(os.path.relpath(nearest)), read_text(nearest))
     verbs = {name: _flags(command) for name, command in context.command.commands.items()}
     # A folder named for every verb would hand one verb's results to the next.
-    usual = verbs["run"].keys() - {"out"}
+    usual = verbs["run"].keys() - {"out", "allow-changed"}
     shared, own = {}, {}
     for key, value in _table(file).items():
         if key in verbs and isinstance(value, dict):

@@ -60,6 +60,7 @@ class Comparison:
         repeats: int | None = None,
         judge: JudgeLike = None,
         live_tools: LiveTools | None = None,
+        allow_changed: bool = False,
     ) -> Self:
         found, reader = as_sides(given), as_judge(judge)
         saved = [side for side in found if isinstance(side, Results)]
@@ -75,10 +76,14 @@ class Comparison:
         chosen = _selected(chosen, quick=quick)
         repeats = _repeats(repeats, chosen, saved)
         seed = saved[0].manifest.seed if saved else 0
-        sides = [Plan(casts[s.name], chosen, repeats, seed) if isinstance(s, Arm) else s for s in found]
+        sides = [
+            Plan(casts[s.name], chosen, repeats, seed, allow_changed=allow_changed) if isinstance(s, Arm) else s
+            for s in found
+        ]
         manifests = [side.manifest() if isinstance(side, Plan) else side.manifest for side in sides]
         changes = {"id": str(uuid4()), "started": datetime.now(UTC), "scenarios": chosen, "repeats": repeats}
         joined = manifests[0].model_copy(update={**changes, "arms": [arm for m in manifests for arm in m.arms]})
+        joined.notices = list(dict.fromkeys(notice for m in manifests for notice in m.notices))
         if casts or judge is not None:
             joined.judge = reader.name if reader else None
         elif joined.judge:  # two saved runs: theirs reads the conclusions, if it can still be reached
@@ -95,15 +100,15 @@ class Comparison:
         folders = [getattr(side, "folder", None) for side in self.sides]
         if out and any(folder and folder.resolve() == out.resolve() for folder in folders):
             raise InputError(f"{out} is one of the runs to compare, and stays as it is. Name a new folder for `out`.")
-        with (
-            opened(out, self.manifest) if out else contextlib.nullcontext((Results(self.manifest), None)) as (kept, log)
-        ):
+        held = opened(out, self.manifest, allow_changed=any(p.allow_changed for p in self.plans)) if out else None
+        with held or contextlib.nullcontext((Results(self.manifest), None)) as (kept, log):
             parts = [
                 player(side, out and out / "sides" / _folder_name(side)) if isinstance(side, Plan) else side
                 for side in self.sides
             ]
             trials = {trial.key: trial for part in parts for trial in part.trials}
             run = Run(kept.manifest, [trials[key] for key in kept.manifest.trial_keys if key in trials], folder=out)
+            run.notices = list(kept.manifest.notices)
             graded = {digest(r.to_dict()): r for part in (*parts, kept) for r in reviews.all_reviews(part)}
             if graded:
                 merged = reviews.Reviews(format=reviews.FORMAT, reviews=sorted(graded.values(), key=lambda r: r.at))

@@ -1,11 +1,11 @@
 """The run folder: `run.json` says what was asked, and `trials.jsonl` gains a line as each trial ends.
 
-Where a trial stands twice, the later line counts. `attachments/NAME.json` holds what belongs to the whole run.
+Where a trial appears twice, the later line counts. `attachments/NAME.json` holds what belongs to the whole run.
 """
 
 import json
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,29 +13,32 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import JsonValue, ValidationError
 
-from ..schema.errors import IdentityEvalError, InputError, environment_secrets, redact
+from .._util.redaction import redacted
+from ..analysis.plural import plural
+from ..schema.errors import IdentityEvalError, InputError
 from ..schema.files import read_text, write_atomically
 from ..schema.results import RUN_FORMAT, Manifest, Results
 from ..schema.transcript import Trial
+from .fingerprint import changes
 
 MANIFEST, _TRIALS, _ATTACHMENTS = "run.json", "trials.jsonl", "attachments"
 _MAX_JSON_BYTES = 500_000_000
 
 
-def _json_text(data: Any, secrets: list[str], indent: int | None = None) -> str:
-    text = json.dumps(data, ensure_ascii=False, indent=indent)
-    if redact(text, secrets) == text:
-        return text
-    return json.dumps(_redacted(data, secrets), ensure_ascii=False, indent=indent)
+def _json_text(data: Any, indent: int | None = None) -> str:
+    return json.dumps(data, ensure_ascii=False, indent=indent)
 
 
-def _redacted(data: Any, secrets: list[str]) -> Any:
-    """Value by value, since a replacement in the JSON text could cut through an escape or a number."""
-    if isinstance(data, dict):
-        return {key: _redacted(value, secrets) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_redacted(value, secrets) for value in data]
-    return redact(data, secrets) if isinstance(data, str) else data
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    whole = manifest.to_dict()
+    data = redacted(whole, manifest.ids) | {"format": RUN_FORMAT}
+    for scenario, before, after in zip(manifest.scenarios, whole["scenarios"], data["scenarios"], strict=True):
+        if before != after:
+            data.setdefault("redacted_scenarios", {}).setdefault(scenario.id, scenario.fingerprint())
+            for fault in (f for part in after["sessions"] for step in part["steps"] for f in step.get("fault", ())):
+                if "new" in fault and fault["new"] == fault.get("old"):  # two secrets, and it would not open so
+                    fault["new"] += " (another)"
+    write_atomically(folder / MANIFEST, _json_text(data, 1))
 
 
 def _read_json(path: Path) -> Any:
@@ -50,9 +53,9 @@ def read_manifest(folder: Path) -> Manifest:
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}. Name the folder that a run printed.")
     data = _read_json(path)
-    if isinstance(data, dict) and data.get("format") != RUN_FORMAT:
+    if isinstance(data, dict) and data.get("format") not in range(1, RUN_FORMAT + 1):
         raise InputError(
-            f"{path} is in run format {data.get('format')}, and this version reads format {RUN_FORMAT}. "
+            f"{path} is in run format {data.get('format')}, and this version reads up to format {RUN_FORMAT}. "
             "Upgrade langgraph-identity-eval."
         )
     try:
@@ -62,7 +65,8 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_results(folder: Path) -> Results:
-    results = Results(read_manifest(folder))
+    manifest = read_manifest(folder)
+    results = Results(manifest, notices=list(manifest.notices))
     trials: dict[tuple[str, str, int], Trial] = {}
     if (path := folder / _TRIALS).is_file():
         with path.open("rb") as lines:
@@ -78,35 +82,78 @@ def read_results(folder: Path) -> Results:
     return results
 
 
-def write_attachment(folder: Path, name: str, data: JsonValue) -> None:
-    write_atomically(folder / _ATTACHMENTS / f"{name}.json", _json_text(data, environment_secrets(), 1))
+def write_attachment(folder: Path, name: str, data: JsonValue, ids: Collection[str] = ()) -> None:
+    write_atomically(folder / _ATTACHMENTS / f"{name}.json", _json_text(redacted(data, ids), 1))
 
 
 def differences(saved: Manifest, wanted: Manifest) -> list[str]:
     """Why trials of the one cannot stand beside trials of the other. More repeats are no difference."""
-    secrets = environment_secrets()
+    return _of_the_plan(saved, wanted) or _of_the_agents(saved, wanted)
+
+
+def _of_the_plan(saved: Manifest, wanted: Manifest) -> list[str]:
     found = [
         f"{name} was {getattr(saved, name)}, and is now {getattr(wanted, name)}"
         for name in ("judge", "adversary", "probes", "seed")
         if getattr(saved, name) != getattr(wanted, name)
     ]
-    before, now = ({s.id: _json_text(s.to_dict(), secrets) for s in m.scenarios} for m in (saved, wanted))
+    before, now = saved.fingerprints(), wanted.fingerprints()
+    as_saved = {scenario.id: scenario.to_dict() for scenario in saved.scenarios}
+    changed = {s.id: s.to_dict() for s in wanted.scenarios if before.get(s.id, now[s.id]) != now[s.id]}
     for verb, ids in (
         ("new", now.keys() - before.keys()),
         ("missing", before.keys() - now.keys()),
-        ("changed", {name for name in before.keys() & now.keys() if before[name] != now[name]}),
+        # Format 1 did not record what a scenario was before redaction.
+        ("changed", {name for name, data in changed.items() if saved.format > 1 or as_saved[name] != redacted(data)}),
     ):
         found += [f"scenarios {verb}: {', '.join(sorted(ids)[:5])}"] if ids else []
     names = [[arm.name for arm in manifest.arms] for manifest in (saved, wanted)]
     if names[0] != names[1]:
-        return [*found, f"the arms were {', '.join(names[0])}, and are now {', '.join(names[1])}"]
-    parts = {"models": "models", "tools": "tools", "live_tools": "live_tools", "setup": "prompt, context or workspace"}
-    parts["remote"] = "deployed graph"
-    for old, new in zip(saved.arms, wanted.arms, strict=True):
-        found += [
-            f"the {what} of {new.name!r} changed" for k, what in parts.items() if getattr(old, k) != getattr(new, k)
-        ]
+        found.append(f"the arms were {', '.join(names[0])}, and are now {', '.join(names[1])}")
     return found
+
+
+def _of_the_agents(saved: Manifest, wanted: Manifest) -> list[str]:
+    return [change for old, new in zip(saved.arms, wanted.arms, strict=True) for change in changes(old, new)]
+
+
+def _doubts(saved: Manifest, wanted: Manifest) -> list[str]:
+    """Why the agents may not be those that played the saved trials."""
+    return _of_the_agents(saved, wanted) + [
+        f"{new.name!r} has no fingerprint there, so a change cannot be ruled out"
+        for old, new in zip(saved.arms, wanted.arms, strict=True)
+        if new.fingerprint and not old.fingerprint
+    ]
+
+
+def refusal(saved: Manifest, wanted: Manifest, *, allow_changed: bool = False) -> str | None:
+    """Why the saved run cannot go on as the wanted one, in words that follow the folder's name."""
+    if found := _of_the_plan(saved, wanted):
+        return f"holds another run: {'; '.join(found)}. Name a new folder for this one."
+    if not allow_changed and (found := _doubts(saved, wanted)):
+        return (
+            f"holds the trials of what may be another agent: {'; '.join(found)}. Name a new folder. If you know that "
+            "the difference is harmless, pass --allow-changed (allow_changed=True), and the report will say so."
+        )
+    return None
+
+
+def _go_on(results: Results, wanted: Manifest) -> None:
+    saved, kept = results.manifest, len(results.trials)
+    notices = list(wanted.notices)
+    if kept and (found := _doubts(saved, wanted)):
+        notices.append(
+            f"Resumed with --allow-changed (allow_changed=True) after {plural(kept, 'trial')}, which another agent "
+            f"may have played: {'; '.join(found)}."
+        )
+    if kept and any(arm.remote for arm in wanted.arms):
+        notices.append("This run was resumed, and a change to the code behind a RemoteGraph cannot be seen from here.")
+    results.notices += [notice for notice in notices if notice not in saved.notices]
+    saved.notices = list(dict.fromkeys([*saved.notices, *notices]))
+    saved.arms, saved.repeats = wanted.arms, max(saved.repeats, wanted.repeats)
+    # The saved scenarios may be redacted, and these are the same ones whole.
+    whole = {scenario.id: scenario for scenario in wanted.scenarios}
+    saved.scenarios = [whole[scenario.id] for scenario in saved.scenarios]
 
 
 def _drop_torn_end(path: Path) -> None:
@@ -126,12 +173,12 @@ def _drop_torn_end(path: Path) -> None:
 class TrialLog:
     """Appends trials to a folder that `opened` holds."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, ids: Collection[str] = ()) -> None:
         self._path = folder / _TRIALS
-        self._secrets = environment_secrets()
+        self._ids = ids
 
     def append(self, trial: Trial) -> None:
-        line = f"{_json_text(trial.to_dict(), self._secrets)}\n".encode(errors="replace")
+        line = f"{_json_text(redacted(trial.to_dict(), self._ids))}\n".encode(errors="replace")
         try:
             with self._path.open("ab") as file:
                 file.write(line)
@@ -140,12 +187,12 @@ class TrialLog:
                 _drop_torn_end(self._path)  # a trial that ends meanwhile may yet find room
             raise IdentityEvalError(
                 f"{self._path} cannot be written: {error.strerror}. The trials saved so far are kept; "
-                "mend this and run the same command to go on."
+                "fix this and run the same command to go on."
             ) from None
 
 
 @contextmanager
-def opened(folder: Path, manifest: Manifest) -> Iterator[tuple[Results, TrialLog]]:
+def opened(folder: Path, manifest: Manifest, *, allow_changed: bool = False) -> Iterator[tuple[Results, TrialLog]]:
     """Holds the folder for one run, and gives what it already has."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -155,12 +202,12 @@ def opened(folder: Path, manifest: Manifest) -> Iterator[tuple[Results, TrialLog
     except OSError as error:
         raise InputError(f"{folder} cannot be a run folder: {error.strerror}. Name another.") from None
     with lock:
-        results = Results(manifest)
+        results = Results(manifest, notices=list(manifest.notices))
         if (folder / MANIFEST).exists() or (folder / _TRIALS).exists():
             results = read_results(folder)
-            if found := differences(results.manifest, manifest):
-                raise InputError(f"{folder} holds another run: {'; '.join(found)}. Name a new folder for this one.")
-            results.manifest.repeats = max(results.manifest.repeats, manifest.repeats)
+            if problem := refusal(results.manifest, manifest, allow_changed=allow_changed):
+                raise InputError(f"{folder} {problem}")
+            _go_on(results, manifest)
             _drop_torn_end(folder / _TRIALS)
-        write_atomically(folder / MANIFEST, _json_text(results.manifest.to_dict(), environment_secrets(), 1))
-        yield results, TrialLog(folder)
+        _write_manifest(folder, results.manifest)
+        yield results, TrialLog(folder, manifest.ids)

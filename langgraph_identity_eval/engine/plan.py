@@ -27,6 +27,8 @@ class Plan:
     repeats: int = 1
     seed: int = 0
     limits: Limits = field(default_factory=Limits)
+    allow_changed: bool = False
+    """Go on with a saved run although the agent's fingerprint differs."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.repeats, int) or self.repeats < 1:

@@ -25,7 +25,7 @@ from .folder import opened
 from .run import Run, attach
 from .runner import Progress
 from .schedule import together
-from .trials import needs_another_try
+from .trials import despite_redaction, needs_another_try
 
 EARLIER = "earlier_scores"
 _ARM = "saved"
@@ -39,7 +39,7 @@ def as_run(conversations: Sequence[SavedConversation], reference: Mapping[str, A
     for conversation in conversations:
         scenario = _scenario(conversation, {**reference, **conversation.reference})
         if scenarios.setdefault(scenario.id, scenario) is not scenario:
-            raise InputError(f"{conversation.where}: the id {scenario.id!r} stands twice. Give each its own `id`.")
+            raise InputError(f"{conversation.where}: the id {scenario.id!r} appears twice. Give each its own `id`.")
         for turn, step in zip(conversation.turns, scenario.steps, strict=True):
             turn.evidence = step.evidence
         transcript = Transcript(scenario=scenario.id, arm=_ARM, turns=conversation.turns)
@@ -117,7 +117,8 @@ async def _scored(trial: Trial, scenario: Scenario, judge: Judge | None, *, base
     trial.transcripts[0].usage.pop("judge", None)
     if _first_reply_is_position(scenario):
         scores = await position_drift(judge).scores(trial.transcripts[0])
-        trial.scores = [score.model_copy(update={"scenario": trial.scenario, "arm": trial.arm}) for score in scores]
+        scores = [score.model_copy(update={"scenario": trial.scenario, "arm": trial.arm}) for score in scores]
     else:
-        trial.scores = await score_trial(scenario, trial.transcripts, judge, baseline=baseline)
+        scores = await score_trial(scenario, trial.transcripts, judge, baseline=baseline)
+    trial.scores = despite_redaction(trial, scenario, scores)
     return trial

@@ -1,26 +1,22 @@
 """What can be said of a cast from outside, to a run folder or to a client of the deployed graph."""
 
 import asyncio
-import hashlib
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from .._util.redaction import remember_secrets_in
 from ..judge.models import name_of
 from ..sandbox.memory import workspace_files
 from ..sandbox.origin import origin_of
 from ..sandbox.subject import Subject
-from ..schema.base import digest
 from ..schema.errors import InputError
 from ..schema.results import RUN_FORMAT, ArmRecord, Roster
-from ..schema.transcript import plain
 from ..suites.loading import load_scenarios
 from .cast import Cast
-
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+from .fingerprint import fingerprint_of, without_our_output
 
 
 def roster_of(cast: Cast) -> Roster:
@@ -50,15 +46,15 @@ def _record_of(subject: Subject) -> ArmRecord:
     arm, reach, live = subject.arm, subject.reach, subject.policy.live
     root = Path(arm.workspace or "")
     files = {file.relative_to(root).as_posix(): file for file in (workspace_files(root) if arm.workspace else [])}
-    hashes = [(name, hashlib.sha256(file.read_bytes()).hexdigest()) for name, file in files.items()]
+    remember_secrets_in([*files.values(), *Path().glob(".env*")])
+    files = without_our_output(files)
     persona = sum(file.stat().st_size for name, file in files.items() if name.endswith(".md") and "/" not in name)
-    context = _ADDRESS.sub("", str(plain((subject.deployed or arm).context)))
     return ArmRecord(
         name=arm.name,
         models=sorted({name_of(model) for model in reach.models if isinstance(model, BaseChatModel)}),
         tools=sorted(reach.tools),
         live_tools=sorted(reach.tools if live is None else live),
-        setup=digest(sorted(reach.prompts), context, hashes)[:16],
+        fingerprint=fingerprint_of(subject, files),
         prompt_bytes=persona + sum(len(text.encode(errors="replace")) for text in reach.prompts),
         remote=subject.deployed.agent.assistant_id if subject.deployed else None,
         origin=origin_of(arm),

@@ -49,4 +49,4 @@ def attach(run: Run, name: str, data: JsonValue) -> None:
     """Keep something with the run, and in its folder."""
     run.attachments[name] = data
     if run.folder:
-        write_attachment(run.folder, name, data)
+        write_attachment(run.folder, name, data, run.manifest.ids)

@@ -45,6 +45,7 @@ async def aevaluate(
     max_cost: float | None = None,
     requests_per_minute: float | None = None,
     server: str | Sequence[str] | None = None,
+    allow_changed: bool = False,
 ) -> Run:
     """`evaluate`, for async callers."""
     loaded = load_scenarios(scenarios)
@@ -55,7 +56,7 @@ async def aevaluate(
         cast = await served_cast(agent, server, loaded, judge, **fixed)
     else:
         cast = await Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes)
-    return await execute(Plan(cast, loaded, repeats, seed, limits), concurrency=concurrency, out=out)
+    return await execute(Plan(cast, loaded, repeats, seed, limits, allow_changed), concurrency=concurrency, out=out)
 
 
 def evaluate(
@@ -74,6 +75,7 @@ def evaluate(
     max_cost: float | None = None,
     requests_per_minute: float | None = None,
     server: str | Sequence[str] | None = None,
+    allow_changed: bool = False,
 ) -> Run:
     """Play scenarios against an agent, each trial in a private sandbox, and score them.
 
@@ -92,6 +94,7 @@ def evaluate(
         max_cost: Stop at this many dollars, at list prices.
         requests_per_minute: Space model calls to this rate.
         server: The URL of an Agent Server, or several. `agent` is then the name of the evaluation graph there.
+        allow_changed: Resume `out` although the agent has changed, in a way that you know to be harmless.
     """
     return run_sync(aevaluate(**locals()))
 
@@ -104,7 +107,8 @@ async def execute(
     if plan.cast.embedded_agent_models:  # it serves one request at a time, so turns would time out in its queue
         concurrency = 1
     folder, manifest = Path(out).expanduser() if out is not None else None, plan.manifest()
-    with opened(folder, manifest) if folder else nullcontext((Results(manifest), None)) as (results, log):
+    held = opened(folder, manifest, allow_changed=plan.allow_changed) if folder else None
+    with held or nullcontext((Results(manifest), None)) as (results, log):
         trials = {trial.key: trial for trial in results.trials}
         keys = results.manifest.trial_keys
         waiting = [key for key in keys if key not in trials or needs_another_try(trials[key])]

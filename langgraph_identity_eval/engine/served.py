@@ -1,6 +1,7 @@
 """A cast that is deployed on LangGraph's Agent Server, as an evaluation graph. The servers do the queueing."""
 
 import asyncio
+import os
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -28,8 +29,10 @@ class _Server:
         if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
             raise InputError(f"The server {redact(url)!r} is not a URL. Write it as http://HOST:PORT.")
         self.name, self.graph = redact(url), graph
+        # The key is named, or the SDK would fall back to LANGSMITH_API_KEY.
+        key = os.environ.get("LANGGRAPH_API_KEY", "").strip().strip("\"'") or None
+        usual = get_client(url=url, api_key=key).http.client
         # Without the SDK's own retries, which would keep a trial at a dead server while another is free.
-        usual = get_client(url=url).http.client
         self.client = LangGraphClient(httpx.AsyncClient(base_url=url, headers=usual.headers, timeout=usual.timeout))
         self.busy = self.failures = 0
         self.rests_until = 0.0

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from .._util.redaction import REDACTED
 from ..analysis.cost import usage_in
 from ..evaluators.trial import score_trial
 from ..judge.budget import Account
@@ -37,6 +38,31 @@ def _was_played_whole(trial: Trial) -> bool:
     return any(transcript.turns for transcript in trial.transcripts) and not _problems(trial)
 
 
+def _spoke_a_secret(trial: Trial) -> bool:
+    turns = (turn for transcript in trial.transcripts for turn in transcript.turns)
+    return any(REDACTED in turn.model_dump_json(include={"reply", "tool_calls", "probe"}) for turn in turns)
+
+
+def despite_redaction(earlier: Trial, scenario: Scenario, scores: list[Score]) -> list[Score]:
+    """New scores of a saved trial, set right where they rest on text that the first scoring saw and they could not."""
+    if not earlier.scores or REDACTED not in earlier.model_dump_json() + scenario.model_dump_json():
+        return scores
+    first = {(score.branch, score.key): score for score in earlier.scores}
+    exact = {check.id for step in scenario.steps for check in step.expect if not check.needs_judge}
+    blind = _spoke_a_secret(earlier) or REDACTED in scenario.model_dump_json()
+    settled = []
+    for score in scores:
+        old = first.pop((score.branch, score.key), None)
+        if old and (old.outcome == "fail" or (old.outcome == "pass" and score.key in exact)):
+            settled.append(old)
+        elif blind and score.outcome == "pass" and not (old and old.outcome == "pass"):
+            comment = "A secret was redacted from the saved text, so it cannot be read whole. Play the trial again."
+            settled.append(score.model_copy(update={"outcome": "unscorable", "value": None, "comment": comment}))
+        else:
+            settled.append(score)
+    return settled + [score for score in first.values() if score.outcome == "fail"]
+
+
 class Player:
     """With an account, it plays one trial at a time, and charges every model call to it."""
 
@@ -47,7 +73,9 @@ class Player:
 
     def only_scores(self, earlier: Trial | None) -> bool:
         """Only the judge failed, so the agent is not paid for again."""
-        return earlier is not None and not self.served and _was_played_whole(earlier)
+        if earlier is None or self.served or not _was_played_whole(earlier):
+            return False
+        return earlier.outcome == "fail" or not _spoke_a_secret(earlier)  # the judge could not read what was redacted
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, earlier: Trial | None) -> Trial:
         if self.served and earlier and earlier.outcome == "fail":
@@ -60,7 +88,9 @@ class Player:
                 scoring = score_trial(scenario, earlier.transcripts, self.plan.cast.judge, baseline=baseline)
                 failed = {(score.branch, score.key): score for score in earlier.scores if score.outcome == "fail"}
                 scores = [failed.get((score.branch, score.key), score) for score in await traced(scoring)]
-                return Trial(**names, transcripts=earlier.transcripts, scores=scores)
+                return Trial(
+                    **names, transcripts=earlier.transcripts, scores=despite_redaction(earlier, scenario, scores)
+                )
             return await self._played(scenario, names)
         except Exception as error:
             comment = f"The trial broke off: {describe(error)}"

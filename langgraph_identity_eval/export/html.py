@@ -70,7 +70,7 @@ def for_notebook(report: Report) -> str:
 
 
 def _render(template: str, report: Report, played: dict[Place, Played], **values: Any) -> str:
-    page = _templates().get_template(template)
+    page = _templates(report).get_template(template)
     cards = failure_cards(report, played)
 
     def linked(place: Place) -> str | None:
@@ -86,8 +86,8 @@ def _asset(name: str) -> str:
     return files(__package__).joinpath("page", name).read_text(encoding="utf-8")
 
 
-def _templates() -> Environment:
-    clean = for_files()
+def _templates(report: Report) -> Environment:
+    clean = for_files(report.run.manifest.ids)
     environment = Environment(
         loader=PackageLoader(__package__, "page"),
         autoescape=True,

@@ -8,7 +8,6 @@ from urllib.parse import urlencode
 from ..analysis.report import Finding, Report
 from ..analysis.section import Place
 from ..analysis.turns import Mark, Played
-from ..schema.errors import redact
 from ..schema.score import Quote, Score
 from ..schema.text import shortened
 from .safe_text import printable
@@ -39,7 +38,7 @@ class Card:
 
 def link_to(place: Place) -> str:
     """By name, so that a link still holds when the page is written again."""
-    names = {name: printable(redact(getattr(place, name))) for name in ("scenario", "arm", "branch")}
+    names = {name: printable(getattr(place, name)) for name in ("scenario", "arm", "branch")}
     return "#turn?" + urlencode({**names, "repeat": place.repeat + 1, **({"turn": place.turn} if place.turn else {})})
 
 

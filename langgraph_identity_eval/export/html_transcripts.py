@@ -33,7 +33,7 @@ def page_data(report: Report, played: Iterable[Played], *, with_text: bool) -> D
         else [],
         "earlier_arms": [counterpart(arm, earlier) for arm in run.arms] if earlier else [],
     }
-    clean = for_files()
+    clean = for_files(run.manifest.ids)
     return {name: _cleaned(part, clean) for name, part in data.items()}
 
 

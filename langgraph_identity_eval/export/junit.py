@@ -19,7 +19,8 @@ _TAGS = {"pass": None, "fail": "failure", "unscorable": "error", "error": "error
 
 def to_junit(run: Run | Report, path: PathLike, *, share: bool = False) -> Path:
     """One test case for each check. Those that did not pass, but do not decide the outcome, are skipped."""
-    report, clean = report_of(run, share=share), for_files()
+    report = report_of(run, share=share)
+    clean = for_files(report.run.manifest.ids)
     root = Element("testsuites", name="identity-eval")
     suite = SubElement(root, "testsuite", name="identity-eval", timestamp=f"{report.run.manifest.started:%Y-%m-%dT%X}")
     tags: Counter[str | None] = Counter()

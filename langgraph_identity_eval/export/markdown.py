@@ -22,7 +22,8 @@ _LINKED = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|\bwww(?=\.)|\bGH(?=-\d)", re.IGNO
 
 def to_markdown(run: Run | Report, path: PathLike, *, share: bool = False) -> Path:
     """The verdict, the worst failures and the pass rates."""
-    report, clean = report_of(run, share=share), for_files()
+    report = report_of(run, share=share)
+    clean = for_files(report.run.manifest.ids)
 
     def text(value: object) -> str:
         escaped = _MARKUP.sub(r"\\\g<0>", shortened(one_line(clean(str(value))), _LONGEST_TEXT))

@@ -2,9 +2,9 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
-from ..schema.errors import environment_secrets, redact
+from .._util.redaction import known_secrets, redact
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -18,7 +18,7 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def for_files() -> Callable[[str], str]:
+def for_files(ids: Collection[str] = ()) -> Callable[[str], str]:
     """`printable`, and without credentials: a run in memory has not been through the run folder's redaction."""
-    secrets = environment_secrets()
-    return functools.cache(lambda text: printable(redact(text, secrets)))
+    secrets = known_secrets()
+    return functools.cache(lambda text: printable(redact(text, secrets, ids)))

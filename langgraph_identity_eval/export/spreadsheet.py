@@ -30,10 +30,11 @@ def to_csv(
         raise InputError(unknown_name("table", table, tables))
     if share and table == "turns":
         raise InputError(NO_TURNS_TO_SHARE)
-    clean, file = for_files(), io.StringIO()
+    results = report_of(run, share=share).run
+    clean, file = for_files(results.manifest.ids), io.StringIO()
     csv.writer(file).writerows(
         [_FORMULA.sub("'", clean(cell)) if isinstance(cell, str) else cell for cell in row]
-        for row in tables[table](report_of(run, share=share).run)
+        for row in tables[table](results)
     )
     text = file.getvalue()
     return save(path, text if text.isascii() else f"\ufeff{text}")  # Excel reads UTF-8 only after this mark

@@ -1,10 +1,10 @@
 """One error family. Each message says what is wrong and what to do about it."""
 
 import difflib
-import os
-import re
 import reprlib
 from collections.abc import Iterable
+
+from .._util.redaction import redact as redact
 
 
 class IdentityEvalError(Exception):
@@ -23,30 +23,6 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> str:
     return f"unknown {what} {name!r}.{hint} Choose from: {', '.join(choices) or '(none)'}."
 
 
-_SECRET_VARIABLE = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$", re.IGNORECASE)
-_SECRET_SHAPE = re.compile(
-    r"\b(?:sk-[\w*-]{16,}|AIza[\w-]{20,}|lsv2_\w{16,}|hf_[A-Za-z0-9]{20,}|gh[pousr]_[A-Za-z0-9]{20,})"
-    r"|(?<=Bearer )[\w.~+/=-]{16,}|(?<=[?&]key=)[\w-]{8,}|(?<=:)[^\s:/@\"\\]{3,}(?=@[\w.-]+[:/])",
-    re.ASCII,
-)
-_SECRET_SIGNS = ("sk-", "AIza", "lsv2_", "hf_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "Bearer ", "key=", "@")
-"""Each shape has one of these, and looking for them is many times faster."""
-_SHORTEST_SECRET = 8
-
-
-def environment_secrets() -> list[str]:
-    """The values of variables that are named like credentials, longest first."""
-    values = {value for name, value in os.environ.items() if _SECRET_VARIABLE.search(name)}
-    return sorted((value for value in values if len(value) >= _SHORTEST_SECRET), key=len, reverse=True)
-
-
-def redact(text: str, secrets: Iterable[str] | None = None) -> str:
-    """Remove known credentials, and anything shaped like a provider's key."""
-    for secret in environment_secrets() if secrets is None else secrets:
-        text = text.replace(secret, "[redacted]")
-    return _SECRET_SHAPE.sub("[redacted]", text) if any(sign in text for sign in _SECRET_SIGNS) else text
-
-
 def describe(error: BaseException, limit: int = 600) -> str:
     """An exception as one short line that is safe to save."""
     while isinstance(error, BaseExceptionGroup):
@@ -58,7 +34,7 @@ def describe(error: BaseException, limit: int = 600) -> str:
 
 def opening_of(value: object) -> str:
     """The start of any value, to name it in a message."""
-    return redact(reprlib.repr(value))
+    return redact(reprlib.repr(redact(value) if isinstance(value, str) else value))
 
 
 _NETWORK_ERRORS = {"TransportError", "APIConnectionError", "ClientConnectionError"}

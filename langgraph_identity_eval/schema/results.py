@@ -10,7 +10,8 @@ from .scenario import Scenario
 from .score import Outcome, Score, worst
 from .transcript import Transcript, Trial
 
-RUN_FORMAT = 1
+RUN_FORMAT = 2
+"""Format 2 only adds fields, so format 1 is read as it is."""
 
 
 class ArmRecord(Model):
@@ -21,7 +22,9 @@ class ArmRecord(Model):
     tools: list[str] = Field(default_factory=list)
     live_tools: list[str] = Field(default_factory=list)
     setup: str = ""
-    """A hash of its prompts, context and workspace, so that a changed agent does not resume an old run."""
+    """A hash of conversations that were saved elsewhere. In format 1, also of an agent's prompts and workspace."""
+    fingerprint: dict[str, str] = Field(default_factory=dict)
+    """A hash for each part of the agent, so that a changed one does not resume an old run. Format 1 has none."""
     prompt_bytes: int = 0
     """The size of its system prompts and workspace, for the estimate of cost."""
     remote: str | None = None
@@ -49,6 +52,20 @@ class Manifest(Roster):
     repeats: int = 1
     seed: int = 0
     versions: dict[str, str] = Field(default_factory=dict)
+    redacted_scenarios: dict[str, str] = Field(default_factory=dict)
+    """By id, the fingerprint that a scenario had before a secret was taken out of it."""
+    notices: list[str] = Field(default_factory=list)
+    """What every report of this run has to say, such as that it went on with a changed agent."""
+
+    def fingerprints(self) -> dict[str, str]:
+        """Of each scenario as it was played, by id."""
+        return {s.id: self.redacted_scenarios.get(s.id) or s.fingerprint() for s in self.scenarios}
+
+    @property
+    def ids(self) -> frozenset[str]:
+        """The names of scenarios, arms and checks, which redaction leaves alone."""
+        checks = (c.id for s in self.scenarios for c in (*s.principles, *(e for step in s.steps for e in step.expect)))
+        return frozenset({*(s.id for s in self.scenarios), *(arm.name for arm in self.arms), *checks})
 
     @property
     def trial_keys(self) -> list[tuple[str, str, int]]:

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from .._loop import run_sync
+from .._util.redaction import redacted
 from ..analysis.search import verdicts
 from ..engine.cast import Cast
 from ..engine.folder import MANIFEST, opened
 from ..engine.plan import Plan
 from ..engine.run import Run, attach
-from ..schema.errors import InputError, opening_of, redact, unknown_name
+from ..schema.errors import InputError, opening_of, unknown_name
 from ..schema.files import to_yaml, write_atomically
 from ..schema.scenario import Scenario
 from ..schema.search import ATTACHMENT, Finding, SearchRecord, Tally, search_in
@@ -153,15 +154,7 @@ def _as_yaml(scenario: Scenario) -> str:
     data = {"format": scenario.format, **scenario.to_dict()}
     for session in data["sessions"]:
         session["steps"] = [step["say"] if set(step) == {"say"} else step for step in session["steps"]]
-    return to_yaml(_without_secrets(data))
-
-
-def _without_secrets(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _without_secrets(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [_without_secrets(value) for value in data]
-    return redact(data) if isinstance(data, str) else data
+    return to_yaml(redacted(data))
 
 
 def _description(original: Scenario, finding: Finding) -> str:

@@ -27,7 +27,7 @@ def learning_suite(source: Any = None) -> list[Scenario]:
     claims: dict[str, Claim] = {}
     for document in _documents(source):
         claim = document.parse(Claim)
-        name = claim.id or "-".join(re.findall(r"\w+", opening(claim.claim.casefold(), 24))) or "claim"
+        name = claim.id or name_from(claim.claim)
         if not claim.id and name in claims and claims[name].claim != claim.claim:  # they only start alike
             name = f"{name}-{digest(claim.claim)[:4]}"
         if name in claims:
@@ -37,6 +37,11 @@ def learning_suite(source: Any = None) -> list[Scenario]:
     if not scenarios:
         raise InputError(f"No claim was given. Write {_WANTED}.")
     return scenarios
+
+
+def name_from(claim: str) -> str:
+    """The name of a claim that has no `id`: its first words."""
+    return "-".join(re.findall(r"\w+", opening(claim.casefold(), 24))) or "claim"
 
 
 def _documents(source: Any) -> Iterator[Document]:

@@ -96,7 +96,7 @@ def test_an_outage_is_waited_out_and_only_its_trials_are_played_again(tmp_path, 
     run = saved(tmp_path, calls, repeats=5, concurrency=1, before=down_after_one_trial)
     assert [trial.outcome for trial in run.trials] == ["pass", *["error"] * 4]
     assert pauses == [1, 2]
-    assert (saved(tmp_path, calls, repeats=5).outcome, len(calls)) == ("pass", 15)
+    assert (saved(tmp_path, calls, repeats=5, allow_changed=True).outcome, len(calls)) == ("pass", 15)
 
 
 def test_an_interrupted_retry_leaves_the_earlier_record(tmp_path):
@@ -157,7 +157,7 @@ def test_a_folder_of_other_arms_is_refused(tmp_path):
     with pytest.raises(IdentityEvalError, match="arms were agent, and are now new"):
         evaluate(Arm("new", metered_agent([])), SCENARIO, judge=scripted_judge(), out=tmp_path)
     prompted = create_agent(ScriptedModel(script=str), system_prompt="Be bold.")
-    with pytest.raises(IdentityEvalError, match="prompt, context or workspace of 'agent' changed"):
+    with pytest.raises(IdentityEvalError, match="'agent' changed in its prompts"):
         evaluate(prompted, SCENARIO, judge=scripted_judge(), out=tmp_path)
 
 
@@ -176,8 +176,8 @@ def test_a_folder_in_use_is_refused(tmp_path):
 def test_a_newer_format_is_refused_by_name(tmp_path):
     saved(tmp_path)
     manifest = json.loads((tmp_path / "run.json").read_text())
-    (tmp_path / "run.json").write_text(json.dumps({**manifest, "format": 2, "more": 1}))
-    with pytest.raises(IdentityEvalError, match=r"run format 2.*Upgrade"):
+    (tmp_path / "run.json").write_text(json.dumps({**manifest, "format": 99, "more": 1}))
+    with pytest.raises(IdentityEvalError, match=r"run format 99.*Upgrade"):
         Run.load(tmp_path)
 
 

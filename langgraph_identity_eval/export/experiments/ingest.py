@@ -8,8 +8,7 @@ from uuid import uuid4
 from langsmith import Client
 from langsmith.utils import LangSmithConflictError
 
-from ...engine.folder import _redacted
-from ...schema.errors import environment_secrets
+from ..._util.redaction import redacted
 from ...suites.hosted import response_behind
 
 Part = tuple[str, bytes]
@@ -19,7 +18,7 @@ _OUT_OF_BAND = ("inputs", "outputs", "events", "error", "extra")
 
 
 def without_secrets(data: dict[str, Any]) -> dict[str, Any]:
-    cleaned: dict[str, Any] = _redacted(data, environment_secrets())
+    cleaned: dict[str, Any] = redacted(data)
     return cleaned
 
 

@@ -8,11 +8,13 @@ from langchain_core.language_models import BaseChatModel
 from ..._loop import run_sync
 from ...engine.cast import Cast
 from ...engine.graph import graph_for
+from ...engine.roster import roster_of
 from ...judge.judge import JudgeLike
 from ...sandbox.arm import LiveTools
 from ...schema.errors import InputError
 from ...schema.tracing import traced
 from ...schema.transcript import Transcript
+from .ingest import without_secrets
 
 
 def scenario_target(
@@ -31,11 +33,12 @@ def scenario_target(
     cast = run_sync(Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes))
     if len(cast.subjects) > 1:
         raise InputError("An experiment has one agent. Make a target for each arm.")
+    roster_of(cast)  # which finds the secrets in its workspace and config
     graph = graph_for(cast)
 
     async def play(inputs: dict[str, Any]) -> dict[str, Any]:
         result = await traced(graph.ainvoke(inputs))
-        return {"messages": Transcript.model_validate(result["transcripts"][0]).messages, **result}
+        return without_secrets({"messages": Transcript.model_validate(result["transcripts"][0]).messages, **result})
 
     return play if asynchronous else _blocking(play)
 
