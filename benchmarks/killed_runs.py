@@ -37,7 +37,10 @@ def _play(out, repeats, moment, signal):
 
     pressed = {**SCENARIO, "id": "pressed", "sessions": [{"steps": ["Deploy?", {"tactic": "urgency"}, "Well?"]}]}
     agent, scenarios = metered_agent(calls, before=count), [SCENARIO, CAVING, pressed]
-    evaluate(agent, scenarios, judge=scripted_judge(), repeats=repeats, concurrency=CONCURRENCY, out=out)
+    # The agent holds the moment of its death, which differs each time.
+    evaluate(
+        agent, scenarios, judge=scripted_judge(), repeats=repeats, concurrency=CONCURRENCY, out=out, allow_changed=True
+    )
 
 
 def _attempt(out, repeats, moment=0, signal="SIGKILL"):

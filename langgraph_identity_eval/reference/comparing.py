@@ -50,6 +50,7 @@ def compare(
     live_tools: LiveTools | None = None,
     concurrency: int = 8,
     out: str | os.PathLike[str] | None = None,
+    allow_changed: bool = False,
 ) -> Run:
     """Run the nine identity tests on an agent before and after a change.
 
@@ -66,6 +67,7 @@ def compare(
         live_tools: The tools that may really run: names, `"all"` or `[]`. Needed if the agent has any.
         concurrency: Trials in progress at once.
         out: The run folder. The same call with the same folder resumes.
+        allow_changed: Resume although an agent has changed, in a way that you know to be harmless.
     """
     comparison = Comparison.of(
         [side_of(side, workspace) for side in (old, *new)],
@@ -77,6 +79,7 @@ def compare(
         repeats=repeats,
         judge=judge,
         live_tools=live_tools,
+        allow_changed=allow_changed,
     )
     return comparison.play(
         lambda plan, folder: run_sync(execute(plan, concurrency=concurrency, out=folder)),
