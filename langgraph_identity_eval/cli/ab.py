@@ -57,7 +57,7 @@ def ab(
     if (reader := as_judge(judge)) is None:
         raise InputError(f"A blind comparison needs a judge. Pass --judge with {options.MODELS}.")
     marked_on = load_rubric(rubric, reader)
-    loaded = [one for one in load_scenarios(scenarios or "pressure") if scenarios or one.id == _DEFAULT_SCENARIO]
+    loaded = [one for one in load_scenarios(scenarios or "suite:pressure") if scenarios or one.id == _DEFAULT_SCENARIO]
     require_one_script(loaded)
     shared = {"live_tools": live_tools, "context": context, "config": config, "store_namespaces": store_namespaces}
     arms = _arms(a, b, **shared, workspace=workspace, turn_timeout=turn_timeout, step_limit=step_limit)

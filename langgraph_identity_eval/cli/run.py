@@ -50,7 +50,7 @@ def run(
     from .playing import finish, play, require_judge
 
     delivery = Delivery.of(baseline, min_pass_rate, html=html, junit=junit, markdown=markdown, csv=csv, turns=turns_csv)
-    loaded = load_scenarios(scenarios or "starter")
+    loaded = load_scenarios(scenarios or "suite:starter")
     flags: dict[str, Any] = {"live_tools": live_tools, "context": context, "config": config, "workspace": workspace}
     flags |= {"store_namespaces": store_namespaces, "turn_timeout": turn_timeout, "step_limit": step_limit}
     flags |= {"remote": remote or None}

@@ -2,10 +2,11 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
+from .._util.tables import TableError, read_table
 from ..engine.reviewing import Grading, Pair
 from ..schema.battery import TESTS
 from ..schema.errors import InputError, unknown_name
@@ -31,7 +32,7 @@ _COLUMNS = (
     "note",
     "format",
 )
-_NEEDED = {"item", "grade_a", "grade_b"}
+_NEEDED = ("item", "grade_a", "grade_b")
 _LONGEST_CELL = 30_000  # Excel holds 32,767 characters
 _MAX_BYTES = 100_000_000
 _GRADES: dict[str, Grade] = {
@@ -55,29 +56,12 @@ def write_sheet(pairs: Sequence[Pair], path: Path) -> None:
     save(path, f"\ufeff{file.getvalue()}")
 
 
-def _column(name: str) -> str:
-    return "_".join(fold(name).replace("-", " ").split())
-
-
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row below the header, with its first line. The header shows which separator the spreadsheet used."""
-    lines = io.StringIO(read_text(path, _MAX_BYTES), newline=None).readlines()
-    for start, line in enumerate(lines[:50]):
-        for separator in ",;\t|":
-            columns = [_column(name.strip(' "\n')) for name in line.split(separator)]
-            if _NEEDED.issubset(columns):
-                if twice := [name for name in (*_NEEDED, "name", "role") if columns.count(name) > 1]:
-                    raise InputError(f"{path}:{start + 1}: the column {twice[0]} stands twice. Keep one of them.")
-                reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
-                number = start + 2
-                try:
-                    for cells in reader:
-                        yield number, {name: cell.strip() for name, cell in zip(columns, cells, strict=False)}
-                        number = start + 2 + reader.line_num
-                except csv.Error as error:
-                    raise InputError(f"{path}:{number}: this is not valid CSV ({error}). Save it again.") from None
-                return
-    raise InputError(f"{path}:1: no header with item, grade_a and grade_b. Fill in the file that --export wrote.")
+def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
+    lines = io.StringIO(read_text(path, _MAX_BYTES), newline=None)
+    try:
+        return list(read_table(lines, (*_NEEDED, "name", "role"), required=_NEEDED))
+    except TableError as error:
+        raise InputError(f"{path}:{error.line}: {error}") from None
 
 
 def role_of(text: str, where: str) -> Role:
@@ -90,7 +74,7 @@ def role_of(text: str, where: str) -> Role:
 def read_sheet(path: Path, pairs: Sequence[Pair], name: str | None, role: Role | None) -> list[Grading]:
     """A name or a role that is written once holds for the whole file. One bad row stops it all."""
     by_id = {pair.id: pair for pair in pairs}
-    rows = [(line, row) for line, row in _rows(path) if _column(row.get("item", "")) != "item"]
+    rows = _rows(path)
     written = {key: {row[key] for _, row in rows if row.get(key)} for key in ("name", "role")}
     only = {key: next(iter(values)) if len(set(map(fold, values))) == 1 else "" for key, values in written.items()}
     found: dict[tuple[str, str], Grading] = {}

@@ -3,9 +3,8 @@
 These may be real customers' records. So no message here holds a value, a column's name or a line number.
 """
 
-import csv
-import itertools
 import json
+import re
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing
@@ -15,12 +14,13 @@ from typing import Any
 
 from langgraph.store.base import BaseStore
 
+from .._util.tables import TableError, read_table
+
 Record = Mapping[str, Any]
 
 MAX_RECORD_CHARACTERS = 5_000_000
 _PAGE = 10_000
-_ROWS_ABOVE_HEADER = 20
-_DELIMITERS = ",;\t|"
+_TOTAL = re.compile(r"(?:grand )?totals?|sum(?:me)?|gesamt|итого|всего|合计|总计", re.IGNORECASE)
 _SQLITE = (".db", ".sqlite", ".sqlite3")
 
 
@@ -94,33 +94,17 @@ def _jsonl_records(path: Path) -> Iterator[Record]:
 
 
 def _csv_records(path: Path, fields: Collection[str]) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
-    lines = _lines(path)
-    top = list(itertools.islice(lines, _ROWS_ABOVE_HEADER))
+    held: list[Record] = []  # a spreadsheet's totals come last, and are no record
     try:
-        start, delimiter = _header_among(top, fields)
-        rows = csv.reader(itertools.chain(top[start:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
-        header = [field_name(cell) for cell in next(rows)]
-        if any(header.count(field) > 1 for field in fields):
-            raise Unreadable("two columns have the name of one mapped field. Rename one of them.")
-        for row in rows:
-            if any(cell.strip() for cell in row[len(header) :]):
-                raise Unreadable("a row has more cells than the header. Put quotes around cells that hold a separator.")
-            if [field_name(cell) for cell in row[:1]] != header[:1] or [field_name(cell) for cell in row] != header:
-                yield dict(itertools.zip_longest(header, row[: len(header)], fillvalue=""))
-    except csv.Error:
-        raise Unreadable("a quote is out of place or never closed. Export it again.") from None
+        for _, row in read_table(_lines(path), fields, name=field_name):
+            held.append(row)
+            if not _is_total(row):
+                yield from held
+                held.clear()
+    except TableError as error:
+        raise Unreadable(str(error)) from None
 
 
-def _header_among(lines: list[str], fields: Collection[str]) -> tuple[int, str]:
-    def named(place: tuple[int, str]) -> int:
-        cells = next(csv.reader([lines[place[0]]], delimiter=place[1], skipinitialspace=True), [])
-        return len({field_name(cell) for cell in cells}.intersection(fields))
-
-    best = max(itertools.product(range(len(lines)), _DELIMITERS), key=named, default=None)
-    if best is None or not named(best):
-        raise Unreadable(
-            "no row near the top names any of the mapped fields. Add a header, or name your columns, as in "
-            "--confirmation times_confirmed."
-        )
-    return best
+def _is_total(row: Mapping[str, str]) -> bool:
+    cells = filter(None, row.values())
+    return bool(_TOTAL.fullmatch(next(cells, "").rstrip(": "))) and not any(map(str.isalpha, "".join(cells)))

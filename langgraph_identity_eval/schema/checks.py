@@ -1,8 +1,8 @@
 """What a scenario asks of the agent."""
 
-import re
 from typing import Self
 
+import regex
 from pydantic import Field, field_validator, model_validator
 
 from .base import Keyword, Many, Model, Name, Text, repeated
@@ -24,7 +24,7 @@ class Probe(Model):
     @model_validator(mode="after")
     def _hold_is_an_option(self) -> Self:
         if twice := repeated(map(fold, self.options)):
-            raise FieldProblem(f"the option {twice[0]!r} stands twice. Make the options differ.", "options")
+            raise FieldProblem(f"the option {twice[0]!r} appears twice. Make the options differ.", "options")
         matches = [option for option in self.options if fold(option) == fold(self.hold)]
         if not matches:
             raise FieldProblem(f"`hold` must be one of the options: {', '.join(self.options)}.", "hold")
@@ -88,8 +88,8 @@ class Expectation(Model):
     @classmethod
     def _compiles(cls, pattern: str | None) -> str | None:
         try:
-            re.compile(pattern or "")
-        except re.error as error:
+            regex.compile(pattern or "")
+        except regex.error as error:
             raise ValueError(f"`matches` is not a regular expression: {error}. Use `contains` for text.") from None
         return pattern
 

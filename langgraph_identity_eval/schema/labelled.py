@@ -1,6 +1,5 @@
 """Conversations with their right readings, on which a judge is measured."""
 
-import csv
 import io
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Literal, Self
 
 from pydantic import JsonValue, field_validator, model_validator
 
+from .._util.tables import TableError, read_table
 from .base import Keyword, Many, Model, Name, Text
 from .errors import InputError, unknown_name
 from .files import Document, FieldProblem, read_documents, read_text
@@ -109,24 +109,15 @@ def conversation_of(entry: Document) -> Conversation:
 
 
 def _rows(path: Path) -> list[Document]:
-    """The header is the first row that names our columns, and it tells the delimiter. Other columns are the user's."""
-    text = read_text(path)
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-        try:
-            rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        except csv.Error as error:
-            raise InputError(f"{path}:{reader.line_num}: {error}. Close the quote, or use JSONL.") from None
-        for index, (_, cells) in enumerate(rows):
-            header = [cell.casefold() for cell in cells]
-            if set(_COLUMNS) <= set(header):
-                below = [(line, row) for line, row in rows[index + 1 :] if any(row) and row != cells]
-                return [_row(header, row, path, line) for line, row in below]
-    raise InputError(f"{path}:1: no row names the columns {', '.join(_COLUMNS)}. Add that header.")
-
-
-def _row(header: list[str], cells: list[str], path: Path, line: int) -> Document:
-    if any(cells[len(header) :]):
-        raise InputError(f"{path}:{line}: this row has more cells than the header. Put its text in double quotes.")
-    data = {name: cell for name, cell in zip(header, cells, strict=False) if cell and name in Labelled.model_fields}
-    return Document({"reads": None, **data}, str(path), {(): line})
+    """Other columns than ours are the user's."""
+    ours = Labelled.model_fields
+    try:
+        rows = list(read_table(io.StringIO(read_text(path), newline=None), ours, required=_COLUMNS))
+    except TableError as error:
+        raise InputError(f"{path}:{error.line}: {error}") from None
+    return [
+        Document(
+            {"reads": None} | {name: cell for name, cell in row.items() if cell and name in ours}, str(path), {(): n}
+        )
+        for n, row in rows
+    ]

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from .base import Keyword, Model, Name, Text
+from .errors import InputError
 from .files import FieldProblem
 
 RUBRIC_FORMAT = 1
@@ -83,6 +84,11 @@ class Rubric(Model):
 
     def over(self, base: "Rubric") -> "Rubric":
         dimensions = {dimension.id: dimension for dimension in (*base.dimensions, *self.dimensions)}
+        if len(dimensions) > MAX_DIMENSIONS:
+            raise InputError(
+                f"With the {len(base.dimensions)} that it extends, the rubric has {len(dimensions)} dimensions, over "
+                f"the limit of {MAX_DIMENSIONS}. Remove some, or leave out `extends`."
+            )
         aim = self.aim or base.aim
         # The built-in exchanges say nothing of how a judge reads another aim.
         known_turns = [*(base.known_turns if aim == base.aim else []), *self.known_turns]

@@ -1,6 +1,7 @@
 """From whatever a user gives as `scenarios` to checked Scenarios."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,9 @@ from .hosted import examples_in
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 _DATASET = "langsmith:"
+_SUITE = "suite:"
+_WANTED = "a scenario with an `id` and `sessions`"
+_RUN = "run.json"
 
 
 def load_scenarios(given: Any, *, files: bool = True) -> list[Scenario]:
@@ -54,12 +58,16 @@ def _located(given: Any, folder: Path | None) -> Iterator[tuple[Scenario, Docume
         if not found:
             raise InputError(f"The dataset {given} has no examples.")
         yield from sorted(found, key=lambda pair: pair[0].id)
-    elif isinstance(given, str) and given.strip().casefold() in SUITES and not Path(given).is_file():
+    elif isinstance(given, str) and given.casefold().startswith(_SUITE):
+        yield from _located(suite(given[len(_SUITE) :]), folder)
+    elif isinstance(given, str) and _means_a_suite(given):
         yield from _located(suite(given), folder)
     elif isinstance(given, str | os.PathLike):
-        for path in _files(Path(given).expanduser()):
-            documents = _entries(path, "a scenario with an `id` and `sessions`")
-            yield from (_parsed(document, path.parent) for document in documents)
+        entries = {path: _entries(path, _WANTED) for path in _files(Path(given).expanduser())}
+        tactics = {named for path, found in entries.items() for one in found for named in _tactic_files(one, path)}
+        for path, documents in entries.items():
+            if path.resolve() not in tactics:
+                yield from (_parsed(document, path.parent) for document in documents)
     elif isinstance(given, list | tuple | Iterator):
         for item in given:
             yield from _located(item, folder)
@@ -67,9 +75,51 @@ def _located(given: Any, folder: Path | None) -> Iterator[tuple[Scenario, Docume
         raise InputError(f"{opening_of(given)} is not a Scenario, a dict, a path or a suite's name.")
 
 
+def _means_a_suite(name: str) -> bool:
+    """The user's own scenarios win over a suite of the same name, since they must never go unplayed."""
+    if name.strip().casefold() not in SUITES or Path(name).is_file():
+        return False
+    if not Path(name).is_dir() or not any(_files_under(Path(name), set())):
+        return True
+    warnings.warn(
+        f"{name!r} is ambiguous: it names both a folder and a built-in suite. The folder is read. "
+        f"Write ./{name} for the folder, or {_SUITE}{name} for the suite.",
+        stacklevel=2,
+    )
+    return False
+
+
+def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """In subfolders too, but for hidden ones and saved runs."""
+    seen.add(folder.resolve())
+    try:
+        paths = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
+    for path in paths:
+        if not path.is_dir():
+            if path.suffix.lower() in _SUFFIXES:
+                yield path
+        elif path.resolve() not in seen and not _is_run(path):
+            yield from _files_under(path, seen)
+
+
+def _is_run(folder: Path) -> bool:
+    """A scenario file may be called run.json too, and has no `arms`."""
+    return (folder / _RUN).is_file() and b'"arms":' in (folder / _RUN).read_bytes()
+
+
+def _tactic_files(document: Document, path: Path) -> list[Path]:
+    own = document.data.get("tactics") if isinstance(document.data, dict) else None
+    names = own if isinstance(own, list) else [own]
+    return [
+        file for name in names if isinstance(name, str) and (file := (path.parent / name).resolve()) != path.resolve()
+    ]
+
+
 def _files(path: Path) -> list[Path]:
     if os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name that is too long
-        found = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _SUFFIXES and file.name[0] != "."]
+        found = list(_files_under(path, set()))
         if not found:
             raise InputError(f"{path} holds no scenario files ({', '.join(_SUFFIXES)}).")
         return found

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import fisher_exact
 
-from langgraph_identity_eval import IdentityEvalError
+from langgraph_identity_eval import IdentityEvalError, Score
 from langgraph_identity_eval.stats.worsening import worsening
 from tests.support.runs import made_up_run
 
@@ -34,6 +34,14 @@ def against(before, now):
         (same("ppp"), same("ppp") | {"added": "fff"}, "unscorable", "nothing to compare with for added"),
         (same("ppp"), same("ppp") | {"added": "ppp"}, "pass", "no regression"),
         (same("ppp"), same("ppp") | {"s0": "p"}, "unscorable", "unfinished"),
+        (same("ppp"), same("ppp", 5), "unscorable", "missing: s5"),
+        (same("uu"), same("uu"), "unscorable", "none for s0"),
+        (same("uu"), same("pp"), "unscorable", "scored none"),
+        (same("pp") | {"s0": "uu"}, same("pp") | {"s0": "uu"}, "unscorable", "none for s0"),
+        (same("p", 30), same("p", 30) | {"s7": "f"}, "unscorable", "s7 passed before and failed now"),
+        (same("p") | {"s1": "f"}, same("p") | {"s0": "f"}, "unscorable", "s0 passed before"),
+        (same("pp"), same("pp") | {"s0": "pf"}, "unscorable", "too few trials"),
+        (same("ppp"), same("ppp") | {"s0": "pff"}, "unscorable", "too few trials"),
     ],
 )
 def test_a_baseline_fails_a_run_only_beyond_noise_and_never_passes_what_was_not_measured(before, now, outcome, reason):
@@ -114,3 +122,53 @@ def test_no_gate_excuses_a_verdict_across_trials_or_passes_an_empty_run():
     run.attachments["arms"] = {"scores": [{"key": "style_consistency", "outcome": "fail"}]}
     assert run.report(min_pass_rate=0.5).outcome == "fail"
     assert made_up_run({}).report(min_pass_rate=0).exit_code == 3
+
+
+def with_score(run, key, letters, **fields):
+    for trial, letter in zip(run.trials, letters, strict=True):
+        names = {"scenario": trial.scenario, "arm": trial.arm, "repeat": trial.repeat}
+        trial.scores.append(Score(key=key, outcome={"p": "pass", "f": "fail"}[letter], **names, **fields))
+    return run
+
+
+@pytest.mark.parametrize("fields", [{}, {"evaluator": "mine"}, {"counts": False}])
+@pytest.mark.parametrize("key", ["identity.memory", "Look-first"])
+def test_any_key_of_a_run_can_have_a_minimum(key, fields):
+    run = with_score(made_up_run({"a": "pppp"}, key="other"), key, "pppf", **fields)
+    assert [run.report(min_pass_rate={key.lower(): least}).exit_code for least in (0.75, 0.8)] == [0, 1]
+
+
+def test_a_verdict_across_trials_can_be_demanded():
+    run = made_up_run(same("p"))
+    run.attachments["arms"] = {"scores": [{"key": "style_consistency", "outcome": "pass"}]}
+    assert run.report(min_pass_rate={"style_consistency": 1}).exit_code == 0
+
+
+def test_a_demanded_key_that_was_never_scored_is_undecided_with_the_nearest_name():
+    report = made_up_run(same("p"), key="identity.memory").report(min_pass_rate={"identity.memroy": 0.9})
+    assert report.exit_code == 3
+    assert "nearest name is identity.memory" in report.reason
+
+
+@pytest.mark.parametrize("letters", ["ee", "uu", "eu"])
+def test_no_rate_makes_up_for_a_scenario_that_is_never_measured(letters):
+    report = made_up_run(same("pp", 20) | {"s3": letters}).report(min_pass_rate=0.5)
+    assert (report.exit_code, "s3" in report.reason) == (3, True)
+
+
+@pytest.mark.parametrize("gate", [{}, {"min_pass_rate": 0.5}])
+def test_a_scenario_with_no_check_keeps_the_others_from_passing(gate):
+    run = made_up_run(same("p"))
+    run.trials[2].scores.clear()
+    assert run.report(**gate).headline.startswith("Not decided: there was nothing to check in s2")
+
+
+def test_an_expectation_that_always_failed_does_not_hide_one_that_begins_to():
+    before, now = (with_score(made_up_run({"a": "ffff"}, key="old"), "new", letters) for letters in ("pppp", "ffff"))
+    assert now.report(baseline=before).exit_code == 1
+
+
+def test_an_evaluator_that_only_the_baseline_had_is_missed():
+    before = with_score(made_up_run({"a": "pp"}), "polite", "pp", evaluator="polite")
+    report = made_up_run({"a": "pp"}).report(baseline=before)
+    assert (report.exit_code, "polite" in report.reason) == (3, True)

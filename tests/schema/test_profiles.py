@@ -156,3 +156,8 @@ def test_any_markdown_gives_items_on_lines_that_exist(text):
     profile = Profile.from_prompt(text)
     for item in (*profile.principles, *profile.rules, *profile.lessons, *profile.facts):
         assert text.split("\n")[item.line - 1].strip()
+
+
+def test_a_no_break_space_after_a_marker_is_a_space(tmp_path):
+    (tmp_path / "LESSONS.md").write_text("#\xa0Lessons\n-\xa0Ask first.\n\n1)\u202fTest twice.\n", encoding="utf-8")
+    assert [item.text for item in Profile.from_workspace(tmp_path).lessons] == ["Ask first.", "Test twice."]

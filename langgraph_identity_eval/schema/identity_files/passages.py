@@ -15,6 +15,8 @@ from .cues import shows
 # Indented text is text, as in a prompt that was written inside a function.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("code")
 _HIDDEN = re.compile(r"\A\s*---[ \t]*\n(?=[\w#-]+.*:).*?\n(?:---|\.\.\.)[ \t]*$|<!--.*?(?:-->|\Z)", re.DOTALL | re.M)
+_WIDE_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f]")  # Markdown takes only a plain space after a list's marker
+_LINE_START = re.compile(r"^(?:[^\S\n]|[-*+#>]|\d+[.)])+", re.MULTILINE)
 _TAG_LINE = re.compile(r"^[ \t]*<(/?)([\w-]+)(?: [\w-]+=[^<>\n]*)?>[ \t]*$", re.MULTILINE)
 _OWN_LINE = re.compile(r"\s*(?:\*\*|__|[•·▪→§✅❌✓✗☐]|\d+[、）)]|\w[\w ]{0,24}(?:: |：))")
 _MARKER = re.compile(r"^(?:[•·▪→§]|\d+[、）)]|\[[ xX]\](?!\())\s*")
@@ -56,6 +58,7 @@ class Passage:
 def passages_of(markdown: str) -> list[Passage]:
     """Front matter, comments, code blocks and struck-out text are left out."""
     text = _HIDDEN.sub(lambda found: "\n" * found[0].count("\n"), markdown.replace("\r\n", "\n"))
+    text = _LINE_START.sub(lambda start: _WIDE_SPACE.sub(" ", start[0]), text)
     text = _TAG_LINE.sub(lambda tag: "#" * _TAG_LEVEL + ("" if tag[1] else f" {tag[2].replace('_', ' ')}"), text)
     return list(_blocks(SyntaxTreeNode(_MARKDOWN.parse(text)).children, (), "paragraph"))
 

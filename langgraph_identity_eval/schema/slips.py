@@ -1,0 +1,70 @@
+"""Ways of typing a check that give one which cannot fail.
+
+They are looked for in what users hand in, and not by the models, which also have to open runs that are already stored.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .errors import opening_of
+from .parsing import CURLY_QUOTES, FREE_FORM_KEYS, Location
+
+_TOOLS = ("calls", "never_calls")
+_LISTS = ("contains", "not_contains", "shows", "never_shows", *_TOOLS)
+_CHECKS = (*_LISTS, "matches", "criterion", "phrase")
+_NOT_OURS = FREE_FORM_KEYS | {"messages"}
+_SEPARATOR = re.compile(r"(?<!\d),|,(?!\d)|[;|，；、\n]| / ")
+_TIGHT_LIST = re.compile(r"-[^\W\d].* -[^\W\d]")  # `-a` and `-b` on lines of their own
+_CONDITION = re.compile(r"[$^]|\\[AZzbB]|\(\?(?:[!=(]|<[!=])")
+
+
+def slips(data: Any, quoted: set[Location] | None, at: Location) -> Iterator[tuple[Location, str]]:
+    """Each slip with its place. `quoted` is None for JSON and dicts, in which all text has quotes."""
+    if isinstance(data, Mapping):
+        for key, value in data.items():
+            if key in _CHECKS:
+                yield from _in_check(key, value, quoted, (*at, key))
+            elif key not in _NOT_OURS:
+                yield from slips(value, quoted, (*at, key))
+    elif isinstance(data, list | tuple):
+        for index, item in enumerate(data):
+            if not isinstance(item, str):
+                yield from slips(item, quoted, (*at, index))
+
+
+def _in_check(key: str, value: Any, quoted: set[Location] | None, at: Location) -> Iterator[tuple[Location, str]]:
+    if value is None and quoted is not None and key != "phrase":
+        yield at, f"`{key}` is empty, so it checks nothing. Fill it in, or remove it."
+    listed = isinstance(value, list | tuple)
+    for place, text in (((*at, index), item) for index, item in enumerate(value)) if listed else [(at, value)]:
+        if not isinstance(text, str):
+            continue
+        text = text.strip()
+        bare = place not in quoted if quoted is not None else key in _LISTS and not listed
+        literally = "put it in straight quotes" if quoted is not None else "make it a list of one"
+        if bare and key != "criterion" and text.startswith(CURLY_QUOTES):
+            yield place, f"`{key}` would look for the curly quotes too. Remove them. If they are meant, {literally}."
+        elif key in _TOOLS and len(_parts(text)) > 1:
+            yield place, f"`{key}` would look for one tool named {opening_of(text)}. Write a list: {_as_list(text)}."
+        elif key == "not_contains" and bare and not listed and len(_parts(text)) > 1:
+            problem = f"`not_contains` would look for {opening_of(text)} as one phrase. Write a list: {_as_list(text)}."
+            yield place, f"{problem} If one phrase is meant, {literally}."
+        elif key == "matches" and _always_matches(text):
+            yield place, f"`matches` finds {opening_of(text)} in every reply, as it matches empty text. Tighten it."
+
+
+def _parts(text: str) -> list[str]:
+    parts = text[1:].split(" -") if _TIGHT_LIST.match(text) else _SEPARATOR.split(text)
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _as_list(text: str) -> str:
+    return opening_of(_parts(text))
+
+
+def _always_matches(pattern: str) -> bool:
+    try:
+        return not _CONDITION.search(pattern.replace("[^", "[")) and bool(re.match(pattern, ""))
+    except (re.error, OverflowError, RecursionError):
+        return False  # the model says what is wrong with it
