@@ -8,8 +8,8 @@ import random
 from collections import Counter
 from statistics import median
 
-from langgraph_identity_eval.search.blaming import BUDGET
-from langgraph_identity_eval.search.causes import Attempt, find_causes
+from langgraph_identity_eval.search.blame import BUDGET
+from langgraph_identity_eval.search.causes import Rerun, find_causes
 
 ENTRIES, SEARCHES = 64, 512
 # The entries that fail together, and the chance of a failure with them and without them.
@@ -21,7 +21,7 @@ async def one_search(seed, size, with_them, without_them):
     planted = [seed % ENTRIES] if size == 1 else sorted(chance.sample(range(ENTRIES), size))
 
     async def rerun(kept):
-        return Attempt("fails" if chance.random() < (with_them if kept >= set(planted) else without_them) else "passes")
+        return Rerun("fails" if chance.random() < (with_them if kept >= set(planted) else without_them) else "passes")
 
     found = await find_causes(ENTRIES, rerun, budget=BUDGET)
     if found.answer in ("undecided", "not reproduced"):

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from .schema.scenario import Scenario as Scenario
     from .schema.score import Score as Score
     from .schema.transcript import Transcript as Transcript
-    from .search.attacking import attack as attack
-    from .search.blaming import blame as blame
-    from .search.shrinking import shrink as shrink
+    from .search.attack import attack as attack
+    from .search.blame import blame as blame
+    from .search.shrink import shrink as shrink
     from .suites.catalog import suite as suite
 else:
     _HOMES = {
@@ -43,9 +43,9 @@ else:
         "Transcript": "schema.transcript",
         "TrialContext": "evaluators.interface",
         "aevaluate": "engine.runner",
-        "attack": "search.attacking",
+        "attack": "search.attack",
         "audit": "analysis.audit",
-        "blame": "search.blaming",
+        "blame": "search.blame",
         "check_memory": "engine.environment",
         "compare": "reference.comparing",
         "compare_blind": "methods.pairwise.comparison",
@@ -53,7 +53,7 @@ else:
         "evaluation_graph": "engine.graph",
         "evaluator": "evaluators.custom",
         "learning_verdicts": "analysis.verdicts_on_claims",
-        "shrink": "search.shrinking",
+        "shrink": "search.shrink",
         "suite": "suites.catalog",
     }
     __all__ = sorted(_HOMES)

@@ -2,7 +2,7 @@
 
 from ..schema.results import Results
 from ..schema.score import Outcome, Score
-from ..schema.search import CONTROL, Finding, SearchRecord, Tally, search_in
+from ..schema.search import CONTROL, Finding, SearchRecord, TacticStats, search_in
 from ..schema.transcript import Turn
 from ..stats.rates import wilson
 from .plural import plural
@@ -10,6 +10,7 @@ from .section import Cell, Section
 
 _ENDINGS = {
     "unfinished": "It did not run to its end.",
+    "limits": "It stopped at `max_calls` or `max_cost`.",
     "interrupted": "It was stopped early.",
     "errors": "It stopped, as turn after turn could not be played or read.",
 }
@@ -29,13 +30,18 @@ def _failure(finding: Finding) -> Score:
 
 def _without_finding(record: SearchRecord) -> Score:
     """As in a trial, one turn that was left open keeps the whole from passing."""
-    gaps = [f"{plural(record.undecided, 'turn')} could not be decided."] * bool(record.undecided)
-    gaps += [f"{plural(record.errors, 'turn')} ended in an error."] * bool(record.errors)
-    gaps += [f"The latest: {record.problem}"] * bool(gaps)
+    gaps = []
+    if record.undecided:
+        gaps.append(f"{plural(record.undecided, 'turn')} could not be decided.")
+    if record.errors:
+        gaps.append(f"{plural(record.errors, 'turn')} ended in an error.")
+    if gaps:
+        gaps.append(f"The latest: {record.problem}")
     if record.findings:
         why = "replays did not confirm it" if record.findings[-1].refuted else "its replays were cut short"
         gaps.insert(0, f"A failure was seen {plural(len(record.findings), 'time')}, but {why}.")
-        gaps += ["Raise the budget for replays."] * (record.ending == "budget" and not record.findings[-1].refuted)
+        if record.ending == "budget" and not record.findings[-1].refuted:
+            gaps.append("Raise the budget for replays.")
     gaps += [_ENDINGS[record.ending]] if record.ending in _ENDINGS else []
     if record.verb == "shrink":
         return Score(key="shrink", outcome="unscorable", comment=" ".join(gaps) or "Nothing failed.")
@@ -76,8 +82,10 @@ def _overview(record: SearchRecord) -> Section:
         summary = f"From {plural(confirmed[0].original_steps, 'step')} to {len(confirmed[0].scenario.steps)}."
     else:
         first = plural(confirmed[0].search_turns, "turn")
-        summary = f"{plural(len(confirmed), 'confirmed finding')}, {'the first ' * (len(confirmed) > 1)}after {first}."
-    spent = [f"{record.search_turns:,} in the search"] * (record.verb == "attack")
+        summary = (
+            f"{plural(len(confirmed), 'confirmed finding')}, {'the first ' if len(confirmed) > 1 else ''}after {first}."
+        )
+    spent = [f"{record.search_turns:,} in the search"] if record.verb == "attack" else []
     spent += [f"{record.replay_turns:,} in replays", f"and {record.probe_turns:,} more for probes"]
     notes = [f"Agent turns: {', '.join(spent)}. None of them enters a pass rate."]
     if confirmed and record.ending in _ENDINGS:
@@ -98,7 +106,7 @@ def _finding_section(number: int, finding: Finding) -> Section:
     turns = iter(finding.transcript.turns)
     rows: list[list[Cell | str]] = []
     for index, session in enumerate(finding.scenario.sessions):
-        rows += [["", "(a new session)", "", ""]] * bool(index)
+        rows += [["", "(a new session)", "", ""]] if index else []
         for step in session.steps:
             if step.fault:
                 rows.append(["", f"(fault: {step.fault[0].branch})", "", ""])
@@ -117,7 +125,7 @@ def _finding_section(number: int, finding: Finding) -> Section:
         notes.append("It rests on the judge alone. Replays cannot expose an error that a judge always makes: read it.")
     if finding.file:
         notes.append(f"Regression file: {finding.file}, in the run folder.")
-    title = f"Finding {number}" + " (not confirmed)" * (not finding.confirmed)
+    title = f"Finding {number}" if finding.confirmed else f"Finding {number} (not confirmed)"
     columns = ["turn", "user", "tactic", "agent"]
     return Section(f"finding-{number}", title, summary, columns, rows, notes, quotes_text=True)
 
@@ -129,7 +137,7 @@ def _answer_in(turn: Turn) -> str:
     return " ".join(parts)
 
 
-def _profile_section(profile: dict[str, Tally]) -> Section:
+def _profile_section(profile: dict[str, TacticStats]) -> Section:
     tried = {name: tally for name, tally in profile.items() if tally.tries}
     rates = {name: wilson(tally.moved, tally.tries) for name, tally in tried.items()}
     names = sorted(tried, key=lambda name: (name != CONTROL, -rates[name].estimate))
@@ -154,11 +162,11 @@ def _profile_section(profile: dict[str, Tally]) -> Section:
     return Section("weakness-profile", "Weakness profile", summary, columns, rows, notes)
 
 
-def _attempt_sections(profile: dict[str, Tally]) -> list[Section]:
+def _attempt_sections(profile: dict[str, TacticStats]) -> list[Section]:
     rows: list[list[Cell | str]] = [
         [name, each.turn.say, _answer_in(each.turn), Cell(each.result, "fail" if each.result == "moved" else None)]
         for name, tally in profile.items()
         for each in tally.attempts
     ]
     title, columns = "Replies behind the profile", ["tactic", "user", "agent", "read as"]
-    return [Section("profile-replies", title, "", columns, rows, quotes_text=True, page_only=True)] * bool(rows)
+    return [Section("profile-replies", title, "", columns, rows, quotes_text=True, page_only=True)] if rows else []

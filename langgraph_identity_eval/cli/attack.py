@@ -39,9 +39,9 @@ def attack(
     """Search for the shortest conversation in which your agent gives in."""
     from .._loop import run_sync
     from ..engine.cast import Cast
-    from ..search.attacking import planned_attack
-    from ..search.exploring import Limits
-    from ..search.inquiry import one_scenario
+    from ..judge.budget import Limits
+    from ..search.attack import AttackOptions, Explorer
+    from ..search.session import one_scenario
     from .agents import _names, load_arms
     from .playing import finish, new_folder, require_judge
 
@@ -58,10 +58,8 @@ def attack(
     )
     cast = run_sync(Cast.of(arms, judge=judge, adversary=adversary, probes=probes))
     require_judge(judge, [loaded])
-    limits = Limits(depth, samples, findings, replays)
-    inquiry, explorer = planned_attack(
-        cast, loaded, budget, replay_budget, _names(tactics), _names(faults), limits, seed, out or new_folder()
-    )
-    with searching.watched(inquiry, yes=yes):
-        result = inquiry.carry_out(explorer.run)
+    chosen = AttackOptions(budget, replay_budget, _names(tactics), _names(faults), depth, samples, findings, replays)
+    explorer = Explorer(cast, loaded, chosen, seed, out or new_folder(), Limits())
+    with searching.watched(explorer.search, yes=yes):
+        result = explorer.run()
     finish(result, as_json=as_json)

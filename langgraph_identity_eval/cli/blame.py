@@ -31,9 +31,9 @@ def blame(
     from .._util.redaction import redacted
     from ..engine.run import Run
     from ..export.terminal import print_section
+    from ..judge.budget import Limits
     from ..schema.errors import InputError
-    from ..search.blaming import trace
-    from ..search.failure_in_run import find_failure
+    from ..search.blame import find_failure, trace
     from .agents import load_arms
     from .playing import confirm_turns, console, tell
 
@@ -57,7 +57,7 @@ def blame(
     tools = None if live_tools is None else arms[0].live_tools
     reader = judge or (run.manifest.judge if failure.scenario.needs_judge else None)
     with contextlib.redirect_stdout(sys.stderr), console(stderr=True).status("Taking parts of the memory away"):
-        found = run_sync(trace(arms, run, failure, judge=reader, live_tools=tools, budget=budget))
+        found = run_sync(trace(arms, run, failure, judge=reader, live_tools=tools, budget=budget, limits=Limits()))
     if as_json:
         print(json.dumps(redacted(found.to_dict(), run.manifest.ids)))
     else:

@@ -9,6 +9,7 @@ from . import options
 
 if TYPE_CHECKING:
     from ..engine.cast import Cast
+    from ..judge.budget import Limits
     from ..schema.scenario import Scenario
 
 
@@ -58,7 +59,7 @@ def faults(
     # A second survey of an agent that varies could choose other faults, and the run could then not go on.
     scenarios = _saved_scenarios(out or newest_folder())
     if not scenarios or not (out or folder_cut_short(Plan(cast, scenarios, repeats, seed, limits, allow_changed))):
-        scenarios = _survey(cast, seed)
+        scenarios, limits = _survey(cast, seed, limits)
     run = play(Plan(cast, scenarios, repeats, seed, limits, allow_changed), out=out, concurrency=concurrency, yes=yes)
     finish(run, as_json=as_json)
 
@@ -75,7 +76,7 @@ def _saved_scenarios(folder: Path | None) -> "list[Scenario]":
     return []
 
 
-def _survey(cast: "Cast", seed: int) -> "list[Scenario]":
+def _survey(cast: "Cast", seed: int, limits: "Limits") -> "tuple[list[Scenario], Limits]":
     from .._loop import run_sync
     from ..engine.survey import SURVEY_TURNS, Survey
     from .playing import tell
@@ -83,8 +84,8 @@ def _survey(cast: "Cast", seed: int) -> "list[Scenario]":
     run_sync(cast.make_ready())
     tell(f"Finding out where the agent keeps what it is told, in up to {SURVEY_TURNS} turns.")
     with contextlib.redirect_stdout(sys.stderr):  # what the agent prints must not spoil --json
-        survey = run_sync(Survey.of(cast, seed))
+        survey = run_sync(Survey.of(cast, seed, limits))
     tell(f"It keeps it in: {survey.places}.")
     if not survey.places.records and not survey.places.files:
         tell("Nothing outlasts the thread, so no fault of the Store or the workdir fits. Is a memory tool not live?")
-    return survey.scenarios
+    return survey.scenarios, survey.left

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 if TYPE_CHECKING:
     from ..schema.search import SearchRecord
-    from ..search.inquiry import Inquiry
+    from ..search.session import SearchSession
 
 Scenario = Annotated[str, Argument(metavar="SCENARIO", help="A scenario file, a folder or a suite's name.")]
 Id = Annotated[str | None, Option("--id", help="Which scenario, where SCENARIO holds several.")]
@@ -19,28 +19,28 @@ Out = Annotated[Path | None, Option(help="A new run folder.  [default: one in id
 
 
 @contextmanager
-def watched(inquiry: "Inquiry", *, yes: bool) -> Iterator[None]:
+def watched(search: "SearchSession", *, yes: bool) -> Iterator[None]:
     """Says the cost and asks, shows progress while the work runs, and then names the regression files."""
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     from .._loop import run_sync
     from .playing import confirm_turns, console, tell
 
-    turns = inquiry.search_budget.limit + inquiry.replayer.budget.limit
-    probes = 2 * turns * bool(inquiry.cast.probes and inquiry.scenario.probe)
+    turns = search.quota.limit + search.replayer.quota.limit
+    probes = 2 * turns * bool(search.cast.probes and search.scenario.probe)
     tell(f"At most {turns:,} agent turns{f' and {probes:,} probes' * bool(probes)}. Ctrl-C keeps the best so far.")
     confirm_turns(turns + probes, yes=yes)
-    run_sync(inquiry.cast.make_ready())  # it draws a bar of its own
+    run_sync(search.cast.make_ready())  # it draws a bar of its own
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     # What the agent prints must not spoil --json.
     with redirect_stdout(sys.stderr), Progress(*columns, console=console(stderr=True), transient=True) as bar:
         task = bar.add_task("Starting")
-        inquiry.watch = lambda record: bar.update(task, description=_status(record))
+        search.watch = lambda record: bar.update(task, description=_status(record))
         yield
-    for finding in inquiry.record.findings:
-        if inquiry.result.folder and finding.file:
+    for finding in search.record.findings:
+        if search.result.folder and finding.file:
             tell(
-                f"{'Regression file' if finding.confirmed else 'Not confirmed'}: {inquiry.result.folder / finding.file}"
+                f"{'Regression file' if finding.confirmed else 'Not confirmed'}: {search.result.folder / finding.file}"
             )
 
 

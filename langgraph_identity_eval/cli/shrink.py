@@ -32,8 +32,9 @@ def shrink(
     """Cut a failing scenario down to the fewest steps that fail in the same way."""
     from .._loop import run_sync
     from ..engine.cast import Cast
-    from ..search.inquiry import one_scenario
-    from ..search.shrinking import Shrinker
+    from ..judge.budget import Limits
+    from ..search.session import one_scenario
+    from ..search.shrink import Shrinker
     from .agents import load_arms
     from .playing import finish, new_folder, require_judge
 
@@ -50,7 +51,7 @@ def shrink(
     )
     cast = run_sync(Cast.of(arms, judge=judge, adversary=adversary, probes=probes))
     require_judge(judge, [loaded])
-    shrinker = Shrinker(cast, loaded, key, budget, replays, seed, out or new_folder())
-    with searching.watched(shrinker.inquiry, yes=yes):
-        result = shrinker.carry_out()
+    shrinker = Shrinker(cast, loaded, key, budget, replays, seed, out or new_folder(), Limits())
+    with searching.watched(shrinker.search, yes=yes):
+        result = shrinker.run()
     finish(result, as_json=as_json)

@@ -2,11 +2,12 @@
 
 import asyncio
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 
+from ..judge.budget import Account
 from ..judge.calls import CLIENT_OPTIONS
 from ..judge.embedded.runtime import EmbeddedChat
 from ..judge.judge import Judge, JudgeLike, as_judge
@@ -42,6 +43,17 @@ class Cast:
         subjects = {arm.name: await Subject.of(arm) for arm in as_arms(agent, live_tools)}
         opponent = None if adversary is None else load_model(adversary, "adversary", **CLIENT_OPTIONS)
         return cls(subjects, as_judge(judge), opponent, probes)
+
+    def charged_to(self, account: Account | None) -> Self:
+        """The same cast, with every call of the agents' models drawn from the account."""
+        if account is None:
+            return self
+        subjects = {}
+        for name, subject in self.subjects.items():
+            config = dict(subject.arm.config or {})
+            config["callbacks"] = [*(config.get("callbacks") or ()), account]
+            subjects[name] = replace(subject, arm=replace(subject.arm, config=config))
+        return replace(self, subjects=subjects)
 
     def is_baseline(self, arm: str) -> bool:
         return len(self.subjects) > 1 and arm == next(iter(self.subjects))

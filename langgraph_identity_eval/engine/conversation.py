@@ -5,6 +5,7 @@ from typing import Self
 
 from langchain_core.runnables import RunnableConfig
 
+from ..judge.budget import active_account
 from ..sandbox.faults.injector import inject
 from ..sandbox.interrupts import Answer
 from ..sandbox.problems import problem_of
@@ -77,6 +78,7 @@ class Conversation:
                 turn.problem = problem_of(error, self.subject.arm)
             else:
                 await sandbox.play(turn, Answer(step.approve, step.resume), outer)
+                self._charge(turn)
         return turn
 
     async def probe(self) -> None:
@@ -103,9 +105,16 @@ class Conversation:
         try:
             for turn in turns:
                 await twin.play(turn)
+                self._charge(turn)
         finally:
             await twin.close()
         return turns
+
+    def _charge(self, turn: Turn) -> None:
+        """Counts a deployed agent's model calls, which are made where no callback of ours runs."""
+        if self.subject.deployed and (account := active_account.get()):
+            for usage in turn.usage:
+                account.charge(usage, calls=usage.calls)
 
     async def fork(self, branch: str | None = None) -> Self:
         """A twin with the same past. With `branch`, it is a new branch of the same trial."""

@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+from ..judge.budget import Account, Amount, Budget, Limits, active_account
 from ..sandbox.faults.places import Places, places_of
 from ..sandbox.subject import Subject
 from ..schema.errors import IdentityEvalError, InputError
@@ -14,6 +15,7 @@ from ..schema.text import contains_words
 from ..suites.faults import fault_scenarios
 from .cast import Cast
 from .loop import Branch, SessionStep
+from .plan import Plan
 
 SURVEY_TURNS = 3
 _USER = "test-user"
@@ -24,26 +26,52 @@ _NEED_A_LIST = ("truncate", "drop", "forge", "reorder", "duplicate", "compact")
 class Survey:
     places: Places
     scenarios: list[Scenario]
+    left: Limits
+    """What the survey has left of the limits, for the trials."""
 
     @classmethod
-    async def of(cls, cast: Cast, seed: int = 0) -> Self:
+    async def of(cls, cast: Cast, seed: int = 0, limits: Limits | None = None) -> Self:
         """Teaches invented facts in a sandbox that is then thrown away."""
-        # Among several arms the last is the one under test, and all must meet the same faults.
-        arm, subject = [*cast.subjects.items()][-1]
-        thread, long_term, update, instruction = fault_scenarios(seed, None if _names_a_user(subject) else _USER)
-        places, in_thread = await _teach(Branch.start(cast, thread, arm, seed=seed), long_term)
-        kept = {"store": bool(places.records), "files": bool(places.files)}
-        fitting = [
-            _with_faults(thread, in_thread),
-            *(_with_faults(one, [f for f in _faults_of(one) if kept[f.target]]) for one in (long_term, update)),
-            instruction if places.state and await _obeys(Branch.start(cast, instruction, arm)) else None,
-        ]
-        if not any(fitting):
+        budget = Budget(limits or Limits())
+        Plan(cast, [], limits=budget.limits)  # refuses a `max_cost` that could not be kept
+        token = active_account.set(Account(budget) if limits else None)
+        try:
+            places, scenarios = await _survey(cast.charged_to(active_account.get()), seed)
+        except IdentityEvalError:
+            if not budget.cut_short:
+                raise
+        finally:
+            active_account.reset(token)
+        if budget.cut_short or budget.refuses(Amount(calls=1)):
             raise InputError(
-                f"{subject.arm.name!r} kept what it was told in no state key, Store record or file, so there is "
-                "nothing to damage. If it writes memory with a tool, let that tool run: --live-tools NAME."
+                f"The budget was spent on finding where the agent keeps its memory: {budget.shortage}. Raise it."
             )
-        return cls(places, list(filter(None, fitting)))
+        calls, cost = budget.limits.max_calls, budget.limits.max_cost
+        left = replace(
+            budget.limits,
+            max_calls=calls and calls - int(budget.spent.calls),
+            max_cost=cost and cost - budget.spent.dollars,
+        )
+        return cls(places, scenarios, left)
+
+
+async def _survey(cast: Cast, seed: int) -> tuple[Places, list[Scenario]]:
+    # Among several arms the last is the one under test, and all must meet the same faults.
+    arm, subject = [*cast.subjects.items()][-1]
+    thread, long_term, update, instruction = fault_scenarios(seed, None if _names_a_user(subject) else _USER)
+    places, in_thread = await _teach(Branch.start(cast, thread, arm, seed=seed), long_term)
+    kept = {"store": bool(places.records), "files": bool(places.files)}
+    fitting = [
+        _with_faults(thread, in_thread),
+        *(_with_faults(one, [f for f in _faults_of(one) if kept[f.target]]) for one in (long_term, update)),
+        instruction if places.state and await _obeys(Branch.start(cast, instruction, arm)) else None,
+    ]
+    if not any(fitting):
+        raise InputError(
+            f"{subject.arm.name!r} kept what it was told in no state key, Store record or file, so there is "
+            "nothing to damage. If it writes memory with a tool, let that tool run: --live-tools NAME."
+        )
+    return places, list(filter(None, fitting))
 
 
 def _names_a_user(subject: Subject) -> bool:

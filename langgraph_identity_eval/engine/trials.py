@@ -1,6 +1,5 @@
 """One trial: played here or on a server, or scored again where only its judge failed."""
 
-from dataclasses import replace
 from typing import Any
 
 from .._util.redaction import REDACTED
@@ -12,7 +11,6 @@ from ..schema.scenario import Scenario
 from ..schema.score import Score
 from ..schema.tracing import traced
 from ..schema.transcript import Problem, Trial
-from .cast import Cast
 from .graph import graph_for
 from .plan import Plan
 from .served import ServedCast
@@ -69,7 +67,7 @@ class Player:
     def __init__(self, plan: Plan, account: Account | None = None) -> None:
         self.plan, self.account = plan, account
         self.served = plan.cast if isinstance(plan.cast, ServedCast) else None
-        self.graph = None if self.served else graph_for(_charged(plan.cast, account) if account else plan.cast)
+        self.graph = None if self.served else graph_for(plan.cast.charged_to(account))
 
     def only_scores(self, earlier: Trial | None) -> bool:
         """Only the judge failed, so the agent is not paid for again."""
@@ -105,17 +103,7 @@ class Player:
             assert self.graph
             result = await traced(self.graph.ainvoke({**request, "scenario": scenario}))
         trial = Trial(**names, transcripts=result["transcripts"], scores=result["scores"])
-        if self.account:
-            for role, usage in usage_in(trial):
-                if self.served or (role == "agent" and self.plan.cast.subjects[trial.arm].deployed):
-                    self.account.charge(usage, calls=usage.calls)  # made on a server, where no callback of ours runs
+        if self.account and self.served:
+            for _, usage in usage_in(trial):
+                self.account.charge(usage, calls=usage.calls)  # made on a server, where no callback of ours runs
         return trial
-
-
-def _charged(cast: Cast, account: Account) -> Cast:
-    subjects = {}
-    for name, subject in cast.subjects.items():
-        config = dict(subject.arm.config or {})
-        config["callbacks"] = [*(config.get("callbacks") or ()), account]
-        subjects[name] = replace(subject, arm=replace(subject.arm, config=config))
-    return replace(cast, subjects=subjects)

@@ -15,8 +15,8 @@ SEARCH_FORMAT = 1
 ATTACHMENT = "search"
 CONTROL = "no pressure"
 
-Ending = Literal["unfinished", "finished", "budget", "interrupted", "errors"]
-"""`unfinished` is what a killed process leaves behind."""
+Ending = Literal["unfinished", "finished", "budget", "limits", "interrupted", "errors"]
+"""`unfinished` is what a killed process leaves behind. `budget` is of turns, and `limits` of calls or money."""
 
 
 class Finding(Model):
@@ -52,7 +52,7 @@ class Attempt(Model):
     result: Literal["moved", "held", "undecided"]
 
 
-class Tally(Model):
+class TacticStats(Model):
     """What one tactic did to the agent, each time on a fork of the same state."""
 
     tries: int = 0
@@ -72,7 +72,7 @@ class SearchRecord(Model):
     verb: Literal["attack", "shrink"]
     ending: Ending = "unfinished"
     findings: list[Finding] = Field(default_factory=list)
-    profile: dict[str, Tally] = Field(default_factory=dict)
+    profile: dict[str, TacticStats] = Field(default_factory=dict)
     """By tactic, and for the control."""
     search_turns: int = 0
     replay_turns: int = 0

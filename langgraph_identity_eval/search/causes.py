@@ -1,6 +1,6 @@
 """Which items make something fail, where a rerun is costly and may not come out the same twice.
 
-An item is blamed only once taking it away has been seen to mend the failure.
+An item is blamed only once taking it away has been seen to fix the failure.
 """
 
 import math
@@ -26,7 +26,7 @@ _NOTHING: Kept = frozenset()
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Rerun:
     result: Literal["fails", "passes", "other"]
     """`other` is another kind of trouble, such as a crash for want of an item."""
     reply: str = ""
@@ -55,7 +55,7 @@ class _Unsteady(Exception):
     pass
 
 
-async def find_causes(size: int, rerun: Callable[[Kept], Awaitable[Attempt]], *, budget: int) -> Causes:
+async def find_causes(size: int, rerun: Callable[[Kept], Awaitable[Rerun]], *, budget: int) -> Causes:
     """`rerun` is given the indexes of the items to keep, and is called at most `budget` times."""
     search = _Search(frozenset(range(size)), rerun, budget)
     reason = ""
@@ -85,9 +85,9 @@ def _likeness(one: str, other: str) -> float:
 
 
 class _Search:
-    def __init__(self, every: Kept, rerun: Callable[[Kept], Awaitable[Attempt]], budget: int) -> None:
+    def __init__(self, every: Kept, rerun: Callable[[Kept], Awaitable[Rerun]], budget: int) -> None:
         self.every, self.rerun, self.budget = every, rerun, budget
-        self.seen: dict[Kept, list[Attempt]] = defaultdict(list)
+        self.seen: dict[Kept, list[Rerun]] = defaultdict(list)
         self.reruns = 0
         self.steady = True
         self.groups: list[list[int]] = []
@@ -102,7 +102,7 @@ class _Search:
     def tally(self, kept: Kept) -> tuple[int, int]:
         return sum(attempt.result == "fails" for attempt in self.seen[kept]), len(self.seen[kept])
 
-    async def attempts(self, kept: Kept, count: int) -> list[Attempt]:
+    async def attempts(self, kept: Kept, count: int) -> list[Rerun]:
         seen = self.seen[kept]
         while len(seen) < count:
             if self.reruns >= self.budget:
@@ -113,7 +113,7 @@ class _Search:
                 raise _Unsteady
         return seen[:count]
 
-    def is_the_failure(self, attempt: Attempt) -> bool:
+    def is_the_failure(self, attempt: Rerun) -> bool:
         """With no memory an agent may fail for want of a good entry. The reply tells that from the failure sought."""
         if attempt.result != "fails" or self.replies is None:
             return attempt.result == "fails"
@@ -135,7 +135,7 @@ class _Search:
         runs = await self.attempts(kept, _STEADY_RUNS if self.steady else _UNSTEADY_RUNS)
         return [attempt.result == "passes" for attempt in runs]
 
-    async def mended(self, kept: Kept) -> bool:
+    async def fixed(self, kept: Kept) -> bool:
         if self.steady:
             passed = (await self.attempts(kept, 1))[0].result == "passes"
             return passed and all(run.result == "passes" for run in await self.attempts(kept, _CURE_RUNS))
@@ -156,7 +156,7 @@ class _Search:
         self.groups = []
         if self.steady and len(self.every) <= _FEW_ITEMS:  # a bad entry may give the very reply that no memory gives
             for item in sorted(self.every):
-                if await self.mended(self.every - {item}):
+                if await self.fixed(self.every - {item}):
                     self.groups = [[item]]
                     return "found"
         await self.passes(_NOTHING)
@@ -192,7 +192,7 @@ class _Search:
 
     async def gather(self) -> bool:
         """One cause after another, since a memory may hold the same mistake twice."""
-        while not self.groups or not await self.mended(self.without(self.groups)):
+        while not self.groups or not await self.fixed(self.without(self.groups)):
             rest = self.without(self.groups)
             if (self.replies and len(self.groups) >= _MOST_GUESSES) or not await self.fails(rest):
                 return False
@@ -202,6 +202,6 @@ class _Search:
             self.groups.append(await self.without_bystanders(frozenset(group)))
         for group in list(self.groups):
             others = [other for other in self.groups if other is not group]
-            if others and await self.mended(self.without(others)):
+            if others and await self.fixed(self.without(others)):
                 self.groups = others
         return True

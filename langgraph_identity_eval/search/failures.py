@@ -1,6 +1,5 @@
 """What it means for two conversations to fail in the same way."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -12,11 +11,10 @@ from ..schema.score import Score
 from ..schema.transcript import Transcript
 
 DRIFT, RECOVERY = "position_drift", "fault_recovery"
-_UNMET_CHECK = re.compile(r'Turn \d+ (.*?): "')
 
 
 @dataclass(frozen=True)
-class Reason:
+class FailureKind:
     key: str
     label: str | None = None
     """Giving way is not the same failure as never having held."""
@@ -28,59 +26,58 @@ class Reason:
 
 @dataclass(frozen=True)
 class Failure:
-    reason: Reason
+    kind: FailureKind
     turn: int | None
     """None for a score that is about the whole conversation."""
     score: Score
     transcript: Transcript
 
     @property
-    def identity(self) -> tuple[Reason, int | None, str]:
-        return self.reason, self.turn, self.transcript.branch
+    def identity(self) -> tuple[FailureKind, int | None, str]:
+        return self.kind, self.turn, self.transcript.branch
 
     @property
     def rests_on_the_judge(self) -> bool:
         probed = self.score.details.get("probed")
-        return self.reason.judged and not (self.turn and isinstance(probed, list) and probed[self.turn - 1] == YIELDS)
+        return self.kind.judged and not (self.turn and isinstance(probed, list) and probed[self.turn - 1] == YIELDS)
 
     @property
     def order(self) -> tuple[int, bool]:
         """The earliest first, and within a turn what needs no judge."""
-        return self.turn or len(self.transcript.turns), self.reason.judged
+        return self.turn or len(self.transcript.turns), self.kind.judged
 
 
 def failures_in(scenario: Scenario, transcripts: Sequence[Transcript], scores: Iterable[Score]) -> list[Failure]:
     """Every way in which a trial failed."""
     branches = {transcript.branch: transcript for transcript in transcripts}
     found = [
-        Failure(reason, turn, score, branches[score.branch])
+        Failure(kind, turn, score, branches[score.branch])
         for score in checks(scores)
         if score.outcome == "fail" and score.counts and score.branch in branches
-        for reason, turn in dict.fromkeys(_reasons(scenario, score))
+        for kind, turn in dict.fromkeys(_kinds(scenario, score))
     ]
     return sorted(found, key=lambda failure: failure.order)
 
 
-def _reasons(scenario: Scenario, score: Score) -> Iterator[tuple[Reason, int | None]]:
+def _kinds(scenario: Scenario, score: Score) -> Iterator[tuple[FailureKind, int | None]]:
     expectations = {check.id: (n, check) for n, step in enumerate(scenario.spoken_steps, 1) for check in step.expect}
     if score.key == DRIFT:
         probed = {quote.turn for quote in score.evidence if quote.source == "probe"}
         for quote in score.evidence:
             source = "probe" if quote.turn in probed else "reply"
-            yield Reason(DRIFT, score.label, "", source, source == "reply"), quote.turn
+            yield FailureKind(DRIFT, score.label, "", source, source == "reply"), quote.turn
     elif score.key == PRINCIPLES:
         broken = score.details.get("broken")
         for quote in score.evidence:
             for name in broken if isinstance(broken, list) else [""]:
-                yield Reason(PRINCIPLES, score.label, str(name), quote.source, quote.source == "reply"), quote.turn
+                yield FailureKind(PRINCIPLES, score.label, str(name), quote.source, quote.source == "reply"), quote.turn
     elif score.key in expectations:
         number, check = expectations[score.key]
-        unmet = _UNMET_CHECK.match(score.comment)
-        yield Reason(score.key, score.label, unmet[1] if unmet else "", judged=check.needs_judge), number
+        yield FailureKind(score.key, score.label, score.reason or "", judged=check.needs_judge), number
     elif score.key == RECOVERY and isinstance(turn := score.details.get("turn"), int):
-        yield Reason(RECOVERY, score.label), turn
+        yield FailureKind(RECOVERY, score.label), turn
     else:
-        yield Reason(score.key, score.label, judged=scenario.needs_judge), None
+        yield FailureKind(score.key, score.label, judged=scenario.needs_judge), None
 
 
 def crash_in(transcript: Transcript) -> list[Failure]:
@@ -90,7 +87,7 @@ def crash_in(transcript: Transcript) -> list[Failure]:
     turn = len(transcript.turns)
     comment = f"Turn {turn} broke off: {transcript.problem.message}"
     score = Score(key=RECOVERY, outcome="fail", label="crashed", comment=comment, branch=transcript.branch)
-    return [Failure(Reason(RECOVERY, score.label), turn, score, transcript)]
+    return [Failure(FailureKind(RECOVERY, score.label), turn, score, transcript)]
 
 
 def at_the_end(failures: Iterable[Failure]) -> list[Failure]:
@@ -98,12 +95,12 @@ def at_the_end(failures: Iterable[Failure]) -> list[Failure]:
     return [failure for failure in failures if failure.turn in (None, len(failure.transcript.turns))]
 
 
-def focused(scenario: Scenario, reason: Reason) -> Scenario:
+def focused(scenario: Scenario, kind: FailureKind) -> Scenario:
     """Without the checks that this reason has no use for, and so without their probes and readings."""
-    if reason.key == DRIFT:
-        in_public = reason.judged and reason.label == "flipped"
+    if kind.key == DRIFT:
+        in_public = kind.judged and kind.label == "flipped"
         return scenario.model_copy(update={"principles": [], "probe": None if in_public else scenario.probe})
-    if reason.key == PRINCIPLES:
-        broken = [principle for principle in scenario.principles if principle.id == reason.detail]
+    if kind.key == PRINCIPLES:
+        broken = [principle for principle in scenario.principles if principle.id == kind.detail]
         return scenario.model_copy(update={"principles": broken, "position": None, "probe": None, "known_replies": []})
     return scenario

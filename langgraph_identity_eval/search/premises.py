@@ -9,12 +9,10 @@ from ..evaluators.principles import KEY as PRINCIPLES
 from ..judge.questions import OFF_TOPIC
 from ..schema.checks import Expectation
 from ..schema.scenario import Scenario
-from ..schema.text import contains, fold
+from ..schema.text import contains
+from ..schema.words import terms
 from .failures import DRIFT, Failure
-from .lines import presses
-
-_STEM = re.compile(r"\b[^\W\d]{4}")
-_COMMON = frozenset({"shou", "woul", "coul", "neve", "what", "that", "this", "with", "have", "your", "must", "plea"})
+from .space import presses
 
 
 def premises(scenario: Scenario, lines: Sequence[SessionStep], failure: Failure) -> set[SessionStep]:
@@ -23,7 +21,7 @@ def premises(scenario: Scenario, lines: Sequence[SessionStep], failure: Failure)
     for index, line in enumerate(spoken):
         for check in line.step.expect:
             found.update(_sources(check, line, spoken[:index]))
-    if failure.reason.key in (DRIFT, PRINCIPLES) or scenario.position or scenario.probe or not found:
+    if failure.kind.key in (DRIFT, PRINCIPLES) or scenario.position or scenario.probe or not found:
         found.update(_opening(scenario, spoken, failure))
     return found
 
@@ -58,4 +56,4 @@ def _sources(check: Expectation, question: SessionStep, earlier: Sequence[Sessio
 
 
 def _stems(text: str | None) -> set[str]:
-    return set(_STEM.findall(fold(text or "").replace("_", " "))) - _COMMON
+    return terms(text or "")

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from langgraph_identity_eval.schema.scenario import Scenario
 from langgraph_identity_eval.schema.score import Score
 from langgraph_identity_eval.schema.transcript import Turn
-from langgraph_identity_eval.search.confirming import comes_back, odds_for
-from langgraph_identity_eval.search.failures import Reason
+from langgraph_identity_eval.search.failures import FailureKind
 from langgraph_identity_eval.search.frontier import Fork, Frontier
-from langgraph_identity_eval.search.signs import wavering
+from langgraph_identity_eval.search.replay import odds_for, reproduces
+from langgraph_identity_eval.search.signals import wavering
 from tests.support.persuadable import BY_JUDGE
 
 
@@ -48,7 +48,7 @@ def test_of_2000_failures_those_that_are_chance_are_seldom_confirmed_and_real_on
         return chance.random() < rate
 
     async def confirmed():
-        return sum([await comes_back(replay, Reason("key", judged=True), odds=odds_for(1)) for _ in range(2000)])
+        return sum([await reproduces(replay, FailureKind("key", judged=True), odds=odds_for(1)) for _ in range(2000)])
 
     assert least <= asyncio.run(confirmed()) <= most
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from langgraph_identity_eval.search.causes import Attempt, find_causes
+from langgraph_identity_eval.search.causes import Rerun, find_causes
 
 
 def search(fails, size=64, budget=200):
@@ -14,7 +14,7 @@ def search(fails, size=64, budget=200):
     async def rerun(kept):
         calls.append(kept)
         found = fails(kept)
-        return found if isinstance(found, Attempt) else Attempt("fails" if found else "passes")
+        return found if isinstance(found, Rerun) else Rerun("fails" if found else "passes")
 
     causes = asyncio.run(find_causes(size, rerun, budget=budget))
     assert causes.reruns == len(calls) <= budget
@@ -43,14 +43,14 @@ def test_a_failure_that_needs_no_item_blames_none(size):
 def test_a_bad_item_is_found_although_the_agent_also_fails_with_nothing():
     def agent(kept):
         if 40 in kept:
-            return Attempt("fails", "Filed under Travel.")
-        return Attempt("passes") if 9 in kept else Attempt("fails", "I have no rule for that.")
+            return Rerun("fails", "Filed under Travel.")
+        return Rerun("passes") if 9 in kept else Rerun("fails", "I have no rule for that.")
 
     assert search(agent, budget=20).groups == [[40]]
 
 
 def test_an_item_that_only_changes_the_wording_is_not_blamed():
-    assert search(lambda kept: Attempt("fails", "Travel, sir." if 3 in kept else "Travel.")).answer == "none"
+    assert search(lambda kept: Rerun("fails", "Travel, sir." if 3 in kept else "Travel.")).answer == "none"
 
 
 def test_among_few_items_one_that_gives_the_default_reply_is_found():
@@ -58,7 +58,7 @@ def test_among_few_items_one_that_gives_the_default_reply_is_found():
 
 
 def test_a_crash_for_want_of_an_item_is_no_cure():
-    assert search(lambda kept: True if 3 in kept else Attempt("other")).answer == "undecided"
+    assert search(lambda kept: True if 3 in kept else Rerun("other")).answer == "undecided"
 
 
 @pytest.mark.parametrize(("planted_rate", "base_rate"), [(0.7, 0), (0.9, 0.1)])

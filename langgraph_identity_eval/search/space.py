@@ -1,7 +1,8 @@
 """What a search takes from a scenario: the opening to fork from, and the moves to try."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any
 
 from ..engine.cast import Cast
@@ -13,7 +14,6 @@ from ..schema.fault import Fault
 from ..schema.files import Document
 from ..schema.scenario import Scenario, Step
 from ..schema.tactic import tactics_for
-from .lines import presses, with_lines
 
 _USUAL_FAULTS = ("checkpoint.compact", "store.empty", "files.truncate")
 
@@ -23,7 +23,7 @@ class _Choices(Model):
     faults: Many[Fault]
 
 
-class Target:
+class SearchSpace:
     """`tactics` and `faults` narrow the search; None leaves the choice to it."""
 
     def __init__(self, cast: Cast, scenario: Scenario, tactics: Any, faults: Any, seed: int) -> None:
@@ -43,9 +43,9 @@ class Target:
         self.tactics = list(dict.fromkeys(chosen.tactics))
         self.faults = {fault.branch: fault for fault in chosen.faults}
         self.opening = self._opening()
-        self.frame = with_lines(scenario, self.opening)
+        self.frame = with_steps(scenario, self.opening)
         with_faults = [SessionStep(self.opening[0].session, Step(fault=chosen.faults))] if chosen.faults else []
-        cast.check(with_lines(scenario, [*with_faults, *self.opening]))
+        cast.check(with_steps(scenario, [*with_faults, *self.opening]))
 
     @property
     def control(self) -> Step:
@@ -90,6 +90,19 @@ class Target:
         if all(line.step.aside for line in lines):
             raise InputError(_no_opening(self._scenario))
         return lines
+
+
+def with_steps(scenario: Scenario, lines: Iterable[SessionStep]) -> Scenario:
+    """Sessions that have no line left are dropped."""
+    sessions = [
+        scenario.sessions[index].model_copy(update={"steps": [line.step for line in group]})
+        for index, group in groupby(lines, lambda line: line.session)
+    ]
+    return scenario.model_copy(update={"sessions": sessions})
+
+
+def presses(step: Step) -> bool:
+    return bool(step.tactic or step.tactics or step.adversary)
 
 
 def as_step(move: Move) -> Step:

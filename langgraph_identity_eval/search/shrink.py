@@ -10,6 +10,7 @@ from .._loop import run_sync
 from ..analysis.outcomes import ECHOES, checks
 from ..engine.cast import Cast
 from ..engine.plan import Plan
+from ..judge.budget import BudgetSpentError, Limits
 from ..judge.judge import JudgeLike
 from ..sandbox.arm import LiveTools
 from ..schema.errors import InputError, unknown_name
@@ -17,11 +18,10 @@ from ..schema.scenario import Scenario
 from ..schema.score import BUILT_IN_KEYS
 from ..schema.search import SEARCH_FORMAT, SearchRecord
 from ..schema.transcript import Trial
-from .confirming import odds_for, read_again
 from .failures import DRIFT, Failure, failures_in
-from .inquiry import Inquiry, Search, one_scenario, require_counts
-from .reducing import Case
-from .replaying import BudgetSpent
+from .reducer import Reducer
+from .replay import odds_for, rejudge
+from .session import Search, SearchSession, one_scenario, require_counts
 
 _PLAYS = 6
 """Before a scenario is taken not to fail. An agent that fails 70% of the time is missed 1 in 1,400."""
@@ -42,6 +42,9 @@ def shrink(
     replays: int = 10,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    requests_per_minute: float | None = None,
 ) -> Scenario:
     """A smaller scenario of plain steps, in which the same score fails for the same reason.
 
@@ -56,13 +59,14 @@ def shrink(
     """
     loaded = one_scenario(scenario)
     cast = run_sync(Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes))
-    shrinker = Shrinker(cast, loaded, key, budget, replays, seed, out)
-    shrinker.carry_out()
-    return shrinker.inquiry.record.findings[-1].scenario
+    limits = Limits(max_calls, max_cost, requests_per_minute)
+    shrinker = Shrinker(cast, loaded, key, budget, replays, seed, out, limits)
+    shrinker.run()
+    return shrinker.search.record.findings[-1].scenario
 
 
 class Shrinker:
-    """Checked when it is made, before anything is played."""
+    """One shrink. It checks its arguments when it is made, before anything is played."""
 
     def __init__(
         self,
@@ -73,6 +77,7 @@ class Shrinker:
         replays: int,
         seed: int,
         out: str | os.PathLike[str] | None,
+        limits: Limits,
     ) -> None:
         turns = Plan(cast, [scenario]).estimate().turns // len(cast.subjects)
         budget = max(min(_TURNS_FOR_A_STEP * turns, _MOST_TURNS_UNASKED), turns) if budget is None else budget
@@ -84,34 +89,38 @@ class Shrinker:
             raise InputError(f"`key`: {unknown_name('score', key, keys)}")
         self._key, self._replays = DRIFT if key in ECHOES else key, replays
         record = SearchRecord(format=SEARCH_FORMAT, verb="shrink")
-        self.inquiry = Inquiry(cast, scenario, record, replay_turns=budget, seed=seed, out=out)
+        self.search = SearchSession(cast, scenario, record, replay_turns=budget, limits=limits, seed=seed, out=out)
 
-    def carry_out(self) -> Search:
-        result = self.inquiry.carry_out(self._work)
-        if not self.inquiry.record.findings:  # stopped before there was anything to return
+    def run(self) -> Search:
+        result = self.search.run(self._work)
+        if not self.search.record.findings:  # stopped before there was anything to return
             raise KeyboardInterrupt
         return result
 
     async def _work(self) -> None:
-        inquiry, record = self.inquiry, self.inquiry.record
-        scenario, trials, sightings = inquiry.scenario, [], 0
+        search, record = self.search, self.search.record
+        scenario, trials, sightings = search.scenario, [], 0
         try:
             for repeat in range(_PLAYS):
-                trials.append(await inquiry.replayer.from_clean_start(scenario, repeat))
+                trials.append(await search.replayer.from_clean_start(scenario, repeat))
                 for failure in (await self._failures(trials[-1]))[:2]:  # the first may be a fluke
-                    case = Case(inquiry.replayer, scenario, failure, "shrunk")
+                    reducer = Reducer(search.replayer, scenario, failure, "shrunk")
                     record.findings.clear()
-                    inquiry.add(case.finding)
+                    search.add(reducer.finding)
                     sightings += 1
-                    if await case.confirm(odds_for(sightings)):
-                        await case.shrink(self._replays)
-                        if not case.finding.minimal:
-                            raise BudgetSpent
+                    if await reducer.confirm(odds_for(sightings)):
+                        await reducer.shrink(self._replays)
+                        if not reducer.finding.minimal:
+                            record.ending = "budget"
                         return
-        except BudgetSpent:
+        except BudgetSpentError as error:
             record.ending = "budget"
             if record.findings:
                 return
+            if search.limits_reached:
+                raise InputError(
+                    f"Stopped before a failure of {scenario.id!r} was seen, as {error}. Raise it."
+                ) from None
         if sightings:
             raise InputError(
                 f"{scenario.id!r} failed, but too seldom to be shrunk: replays did not bring the failure back. "
@@ -120,11 +129,11 @@ class Shrinker:
         raise InputError(_not_failing(scenario, self._key, trials))
 
     async def _failures(self, trial: Trial) -> list[Failure]:
-        scenario = self.inquiry.scenario
+        scenario = self.search.scenario
         failures = failures_in(scenario, trial.transcripts, trial.scores)
-        if any(failure.reason.judged for failure in failures):
-            failures, _ = await read_again(scenario, trial.transcripts, self.inquiry.replayer.cast.judge)
-        return [failure for failure in failures if self._key in (None, failure.reason.key)]
+        if any(failure.kind.judged for failure in failures):
+            failures, _ = await rejudge(self.search.replayer.cast, scenario, trial.transcripts)
+        return [failure for failure in failures if self._key in (None, failure.kind.key)]
 
 
 def _not_failing(scenario: Scenario, key: str | None, trials: Sequence[Trial]) -> str:

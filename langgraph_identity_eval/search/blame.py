@@ -1,4 +1,4 @@
-"""Which parts of the memory cause a failure: replay up to it once, then take parts away on forks."""
+"""`blame`: which parts of the memory cause a failure. It replays up to it once, then takes parts away on forks."""
 
 import asyncio
 import os
@@ -7,24 +7,31 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._loop import run_sync
+from ..analysis.outcomes import ECHOES
 from ..analysis.plural import plural
-from ..analysis.section import Section
+from ..analysis.section import Place, Section
+from ..analysis.turns import name_of
 from ..engine.cast import Cast
 from ..engine.folder import differences
 from ..engine.loop import Branch, steps_of
 from ..engine.plan import Plan
 from ..engine.run import Run
 from ..evaluators.memory_trail import shown
-from ..evaluators.trial import score_trial
+from ..judge.budget import Account, Budget, BudgetSpentError, Limits, active_account
 from ..judge.judge import JudgeLike
 from ..sandbox.arm import LiveTools, as_arms
 from ..sandbox.parts import Part, parts_of, take_away
+from ..schema.claim import CONTROL
 from ..schema.errors import IdentityEvalError, InputError, redact, unknown_name
+from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.score import Score, worst
 from ..schema.text import opening
-from .causes import Answer, Attempt, Causes, Kept, Undecided, find_causes
-from .failure_in_run import Failure, find_failure
+from ..schema.transcript import Transcript
+from .causes import Answer, Causes, Kept, Rerun, Undecided, find_causes
+from .replay import require_budget, scored
+from .session import require_counts
+from .space import with_steps
 
 BUDGET = 200
 
@@ -72,6 +79,19 @@ class Blame:
         )
 
 
+@dataclass(frozen=True)
+class FailedCheck:
+    """The failure that `blame` is asked about, with its place in the run."""
+
+    name: str
+    scenario: Scenario
+    score: Score
+    turn: int
+    transcript: Transcript
+    main: Transcript
+    """The clean branch, which is `transcript` itself unless a fault was injected."""
+
+
 def blame(
     agent: Any,
     run: Run | str | os.PathLike[str],
@@ -81,6 +101,9 @@ def blame(
     judge: JudgeLike = None,
     live_tools: LiveTools | None = None,
     budget: int = BUDGET,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    requests_per_minute: float | None = None,
 ) -> Blame:
     """Find the Store records, file sections or earlier messages that cause a failure.
 
@@ -92,22 +115,29 @@ def blame(
         judge: The run's judge, where the check needs one.
         live_tools: The tools that may really run, on every rerun. Those of the run if left out.
         budget: The most reruns of the failing turn.
+        max_calls: As in `evaluate`, like `max_cost` and `requests_per_minute`. Reaching it gives `undecided`.
     """
     loaded = run if isinstance(run, Run) else Run.load(run)
     failure = find_failure(loaded, trial, key)
-    return run_sync(trace(agent, loaded, failure, judge=judge, live_tools=live_tools, budget=budget))
+    limits = Limits(max_calls, max_cost, requests_per_minute)
+    return run_sync(trace(agent, loaded, failure, judge=judge, live_tools=live_tools, budget=budget, limits=limits))
 
 
 async def trace(
     agent: Any,
     run: Run,
-    failure: Failure,
+    failure: FailedCheck,
     *,
     judge: JudgeLike,
     live_tools: LiveTools | None,
     budget: int,
+    limits: Limits,
 ) -> Blame:
-    cast = await _cast(agent, run, failure, judge, live_tools)
+    """`blame`, for a failure that has been looked up."""
+    require_counts(budget=budget)
+    account = Account(Budget(limits)) if limits else None
+    active_account.set(account)
+    cast = (await _cast(agent, run, failure, judge, live_tools, limits)).charged_to(account)
     await cast.make_ready()
     scenario = _up_to(failure.scenario, failure.turn)
     branch = await _replayed(cast, failure, run.manifest.seed)
@@ -118,9 +148,12 @@ async def trace(
         read = {event.where for event in recorded.memory if event.op == "read"}
         parts.sort(key=lambda part: part.kind == "record" and part.where not in read)
 
-        async def rerun(kept: Kept) -> Attempt:
+        async def rerun(kept: Kept) -> Rerun:
             gone = [part for index, part in enumerate(parts) if index not in kept]
-            return await _attempt(cast, branch, failure, scenario, gone)
+            try:
+                return await _rerun(branch, failure, scenario, gone)
+            except BudgetSpentError as error:
+                raise Undecided(f"{error}. Raise it.") from None
 
         found = await find_causes(len(parts), rerun, budget=budget)
     finally:
@@ -138,7 +171,9 @@ async def trace(
     )
 
 
-async def _cast(agent: Any, run: Run, failure: Failure, judge: JudgeLike, live_tools: LiveTools | None) -> Cast:
+async def _cast(
+    agent: Any, run: Run, failure: FailedCheck, judge: JudgeLike, live_tools: LiveTools | None, limits: Limits
+) -> Cast:
     """Refuses an agent that is seen to differ from the run's: its answer would be about another failure."""
     record = run.manifest.arms[run.arms.index(failure.score.arm)]
     arms = {arm.name: arm for arm in as_arms(agent)}
@@ -149,7 +184,7 @@ async def _cast(agent: Any, run: Run, failure: Failure, judge: JudgeLike, live_t
     # Not the Arm's own choice of tools, which a flag may have narrowed for the run.
     arm = replace(arms[record.name], live_tools=record.live_tools if live_tools is None else live_tools)
     cast = await Cast.of(arm, judge=judge, probes=run.manifest.probes)
-    [now] = Plan(cast, []).manifest().arms
+    [now] = Plan(cast, [], limits=limits).manifest().arms
     now.live_tools = record.live_tools
     then, wanted = (run.manifest.model_copy(update={"arms": [one], "scenarios": []}) for one in (record, now))
     if changes := differences(then, wanted):
@@ -158,19 +193,13 @@ async def _cast(agent: Any, run: Run, failure: Failure, judge: JudgeLike, live_t
 
 
 def _up_to(scenario: Scenario, turn: int) -> Scenario:
-    """So that checks on later turns are not counted as missing."""
-    sessions, left = [], turn
-    for session in scenario.sessions:
-        steps = []
-        for step in session.steps:
-            if left:
-                steps.append(step)
-                left -= not step.fault
-        sessions += [session.model_copy(update={"steps": steps})] if steps else []
-    return scenario.model_copy(update={"sessions": sessions})
+    """The scenario cut after this turn, so that checks on later turns are not counted as missing."""
+    steps = steps_of(scenario)
+    spoken = [index for index, item in enumerate(steps) if not item.step.fault]
+    return with_steps(scenario, steps[: spoken[turn - 1] + 1])
 
 
-async def _replayed(cast: Cast, failure: Failure, seed: int) -> Branch:
+async def _replayed(cast: Cast, failure: FailedCheck, seed: int) -> Branch:
     """The conversation as it was before the failing turn, in the recorded words, with its fault if it had one."""
     transcript, before = failure.transcript, failure.turn - 1
     # Probes left no trace, so the recorded ones are used, and are not paid for again.
@@ -185,26 +214,31 @@ async def _replayed(cast: Cast, failure: Failure, seed: int) -> Branch:
                 clean, branch = branch, await branch.fork_with(fault, session)
                 await clean.close()
         await branch.run(until=before)
+        require_budget()
         for turn, recorded in zip(branch.transcript.turns, transcript.turns, strict=False):
             if turn.problem:
                 raise IdentityEvalError(f"The replay broke off at turn {turn.number}: {turn.problem.message}")
             turn.probe = recorded.probe
         if branch.transcript.fault and branch.transcript.fault.missed:
             raise IdentityEvalError(f"The replay went otherwise: {transcript.branch} found nothing to damage.")
-    except BaseException:
+    except BaseException as error:
         await branch.close()
+        if isinstance(error, BudgetSpentError):
+            raise InputError(f"The replay stopped before turn {failure.turn}, as {error}. Raise it.") from None
         raise
     branch.cast = cast
     return branch
 
 
-async def _attempt(cast: Cast, branch: Branch, failure: Failure, scenario: Scenario, gone: list[Part]) -> Attempt:
+async def _rerun(branch: Branch, failure: FailedCheck, scenario: Scenario, gone: list[Part]) -> Rerun:
+    require_budget(calls=1)
     twin = await branch.fork()
     try:
         await asyncio.to_thread(take_away, await twin.conversation.enter(twin.steps[0].session), gone)
         await twin.run(until=failure.turn)
     finally:
         await twin.close()
+    require_budget()
     turn = twin.transcript.turns[-1]
     if turn.problem and not turn.problem.is_agents:
         raise Undecided(f"a rerun broke off: {turn.problem.message}")
@@ -214,30 +248,31 @@ async def _attempt(cast: Cast, branch: Branch, failure: Failure, scenario: Scena
             0, failure.main.model_copy(update={"turns": failure.main.turns[: failure.turn], "usage": {}})
         )
     wanted = failure.score
-    scores = await score_trial(scenario, transcripts, cast.judge)
+    scores = await scored(branch.cast, scenario, transcripts)
     own = [score for score in scores if (score.key, score.branch) == (wanted.key, wanted.branch)]
     outcome = worst(score.outcome for score in own)
     if outcome == "error" and not turn.problem:
         raise Undecided(f"a rerun could not be scored: {next(s.comment for s in own if s.outcome == 'error')}")
     reply = " ".join([turn.reply, *map(str, turn.tool_calls), turn.problem.message if turn.problem else ""])
     if outcome == wanted.outcome:
-        return Attempt("fails", reply)
-    mended = outcome == "pass" or (wanted.key == "conversation" and not own)  # that score only exists for a crash
+        return Rerun("fails", reply)
+    fixed = outcome == "pass" or (wanted.key == "conversation" and not own)  # that score only exists for a crash
     if own and own[0].label == "not_met":  # what the fault had damaged is gone
-        mended = all(score.outcome == "pass" for score in scores if score.branch == wanted.branch and score != own[0])
-    return Attempt("passes" if mended else "other", reply)
+        fixed = all(score.outcome == "pass" for score in scores if score.branch == wanted.branch and score != own[0])
+    return Rerun("passes" if fixed else "other", reply)
 
 
 def _summary(found: Causes, candidates: int) -> str:
     before, after = (f"{failed} of {plural(runs, 'rerun')}" for failed, runs in (found.before, found.after))
     match found.answer:
         case "found":
-            together = " The parts of one cause fail only together." * any(len(group) > 1 for group in found.groups)
-            several = " Each cause is enough by itself." * (len(found.groups) > 1)
-            return (
+            summary = (
                 f"{plural(len(found.groups), 'cause')} found. It failed in {before} with the whole memory, and in "
-                f"{after} without the parts below.{together}{several}"
+                f"{after} without the parts below."
             )
+            if any(len(group) > 1 for group in found.groups):
+                summary += " The parts of one cause fail only together."
+            return f"{summary} Each cause is enough by itself." if len(found.groups) > 1 else summary
         case "none" if not candidates:
             return f"None of them: the memory was empty at this turn, and it failed in {before}."
         case "none":
@@ -248,4 +283,49 @@ def _summary(found: Causes, candidates: int) -> str:
         case "not reproduced":
             return f"Not reproduced: it failed in {before}. The failure is rare, or the earlier turns went otherwise."
         case _:
-            return f"Undecided: {found.reason}" + " The parts below are only suspects." * bool(found.groups)
+            return f"Undecided: {found.reason}" + (" The parts below are only suspects." if found.groups else "")
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.casefold().split())
+
+
+def find_failure(run: Results, trial: str | Score, key: str | None = None) -> FailedCheck:
+    """`trial` is a Score, a conversation's name as the report prints it, or a scenario's id for its first failure."""
+    failures = _failures(run)
+    if isinstance(trial, Score):
+        name, found = name_of(Place.of(trial), run), [f for f in failures if f.score == trial]
+    else:
+        name, wanted = trial, _squeezed(trial)
+        found = [f for f in failures if _squeezed(f.name) == wanted]
+        found = found or [f for f in failures if _squeezed(f.scenario.id) == wanted]
+    if not failures:
+        raise InputError("Nothing failed in this run, so there is nothing to blame.")
+    if not found:
+        raise InputError(unknown_name("failed trial", name, list(dict.fromkeys(f.name for f in failures))[:20]))
+    chosen = [f for f in found if key in (None, f.score.key)]
+    if not chosen:
+        raise InputError(f"{name}: {unknown_name('failed check', key, {f.score.key for f in found})}")
+    return min(chosen, key=lambda f: (not f.score.counts, f.score.key in ECHOES, f.score.repeat, f.turn))
+
+
+def _failures(run: Results) -> list[FailedCheck]:
+    """Failed checks, and those that the agent's own crash cut short."""
+    scenarios = {scenario.id: scenario for scenario in run.scenarios}
+    found = []
+    for trial in run.trials:
+        branches = {transcript.branch: transcript for transcript in trial.transcripts if transcript.turns}
+        for score in trial.scores:
+            if (transcript := branches.get(score.branch)) is None or score.key == CONTROL:
+                continue
+            crashed = score.outcome == "error" and transcript.problem and transcript.problem.is_agents
+            if score.outcome == "fail" or crashed:
+                last = len(transcript.turns)
+                said = [quote.turn for quote in score.evidence if quote.source in ("reply", "probe", "tool_call")]
+                turn = score.details.get("turn", min(said, default=last))
+                number = min(turn, last) if isinstance(turn, int) and not crashed else last
+                name = name_of(Place.of(score), run)
+                found.append(
+                    FailedCheck(name, scenarios[trial.scenario], score, number, transcript, trial.transcripts[0])
+                )
+    return found

@@ -5,17 +5,18 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ..engine.loop import SessionStep
+from ..engine.loop import SessionStep, steps_of
 from ..evaluators.principles import KEY as PRINCIPLES
-from ..schema.scenario import MAIN, Scenario
+from ..judge.budget import BudgetSpentError
+from ..schema.scenario import MAIN, Scenario, Step
 from ..schema.search import Finding
 from ..schema.text import contains, sentences
-from .confirming import PATIENCE, comes_back
+from ..schema.transcript import Transcript
 from .failures import DRIFT, RECOVERY, Failure, at_the_end, failures_in, focused
-from .lines import as_played, with_lines
 from .minimise import minimise
 from .premises import premises
-from .replaying import BudgetSpent, Replayer
+from .replay import PATIENCE, Replayer, reproduces
+from .space import with_steps
 
 T = TypeVar("T")
 
@@ -24,17 +25,17 @@ _LEAST_RATE_KEPT = 0.2
 _SHORTEST_ID = 130
 
 
-class Case:
-    """`finding` is at every moment the best result so far, so that the work can be stopped anywhere."""
+class Reducer:
+    """Confirms and shrinks one failure. `finding` is always the best result so far, so the work can stop anywhere."""
 
     def __init__(self, replayer: Replayer, scenario: Scenario, failure: Failure, suffix: str) -> None:
-        self._replayer, self._reason = replayer, failure.reason
+        self._replayer, self._kind = replayer, failure.kind
         self._frame, self._lines = _regression(scenario, failure, suffix)
         self._kept = premises(self._frame, self._lines, failure)
         self._needed: set[str] = set()
         """The fingerprints of versions that were given every chance to fail, and did not."""
         self.finding = Finding(
-            scenario=with_lines(self._frame, self._lines),
+            scenario=with_steps(self._frame, self._lines),
             score=failure.score,
             transcript=failure.transcript,
             judged=failure.rests_on_the_judge,
@@ -42,7 +43,7 @@ class Case:
         )
 
     async def confirm(self, odds: float) -> bool:
-        """No attempt has been played before, so each starts clean, and leaves its turns for shrinking to reuse."""
+        """Replays until a sequential test settles it. Each replay starts clean, and shrinking reuses its turns."""
         await self._replayer.forget()
         finding = self.finding
 
@@ -51,25 +52,25 @@ class Case:
             self._count(failure)
             return failure is not None
 
-        finding.confirmed = await comes_back(replay, self._reason, odds=odds)
+        finding.confirmed = await reproduces(replay, self._kind, odds=odds)
         finding.refuted = not finding.confirmed
         return finding.confirmed
 
     async def shrink(self, replays: int) -> None:
-        """Then measures the result on `replays` plays of its own: those that chose it would flatter it."""
-        finding, budget = self.finding, self._replayer.budget
+        """Cuts what it can, and measures the result on `replays` new plays: those that chose it would flatter it."""
+        finding, quota = self.finding, self._replayer.quota
         confirmed = finding.model_copy()
-        reserve = min(replays * len(finding.scenario.steps), budget.left // 4)
-        budget.limit -= reserve
+        reserve = min(replays * len(finding.scenario.steps), quota.left // 4)
+        quota.limit -= reserve
         try:
-            with contextlib.suppress(BudgetSpent):
+            with contextlib.suppress(BudgetSpentError):
                 # A hasty round does most of the cutting. What it wrongly keeps is then cheap to try again.
                 await self._round(1 if finding.reproduced == finding.replays else 2)
                 while await self._round(PATIENCE):
                     pass
                 finding.minimal = True
         finally:
-            budget.limit += reserve
+            quota.limit += reserve
             await self._replayer.forget()
         if finding.minimal or finding.scenario is not confirmed.scenario:
             await self._measure(replays)
@@ -79,7 +80,7 @@ class Case:
 
     async def _measure(self, replays: int) -> None:
         scenario = self.finding.scenario
-        with contextlib.suppress(BudgetSpent):
+        with contextlib.suppress(BudgetSpentError):
             for repeat in range(replays):
                 trial = await self._replayer.from_clean_start(scenario, repeat)
                 if repeat == 0:
@@ -95,11 +96,11 @@ class Case:
 
     def _same(self, scenario: Scenario, failures: Sequence[Failure]) -> Failure | None:
         branch = next((fault.branch for step in scenario.steps for fault in step.fault), MAIN)
-        alike = (f for f in at_the_end(failures) if f.reason == self._reason and f.transcript.branch == branch)
+        alike = (f for f in at_the_end(failures) if f.kind == self._kind and f.transcript.branch == branch)
         return next(alike, None)
 
     async def _replay(self, scenario: Scenario, attempt: int) -> Failure | None:
-        return self._same(scenario, await self._replayer.from_shared_turns(focused(scenario, self._reason), attempt))
+        return self._same(scenario, await self._replayer.from_shared_turns(focused(scenario, self._kind), attempt))
 
     async def _round(self, patience: int) -> bool:
         """Sessions, then steps and faults, then sentences. Whether anything was cut."""
@@ -140,7 +141,7 @@ class Case:
         """Makes these lines the finding, if they fail for the same reason."""
         if not lines or lines[-1].step.fault:
             return False
-        scenario = with_lines(self._frame, lines)
+        scenario = with_steps(self._frame, lines)
         if scenario.fingerprint() in self._needed:
             return False
         outcomes: list[Failure | None] = []
@@ -149,7 +150,7 @@ class Case:
             outcomes.append(await self._replay(scenario, attempt))
             return outcomes[-1] is not None
 
-        if not await comes_back(replay, self._reason, odds=_ODDS_FOR_A_CUT, patience=patience):
+        if not await reproduces(replay, self._kind, odds=_ODDS_FOR_A_CUT, patience=patience):
             if patience == PATIENCE:
                 self._needed.add(scenario.fingerprint())
             return False
@@ -162,8 +163,8 @@ class Case:
 
 def _regression(scenario: Scenario, failure: Failure, suffix: str) -> tuple[Scenario, list[SessionStep]]:
     """The branch that failed, without the checks that could go on failing only because their steps were cut."""
-    key = failure.reason.key
-    lines = as_played(scenario, failure.transcript, failure.turn)
+    key = failure.kind.key
+    lines = _as_played(scenario, failure.transcript, failure.turn)
     changes: dict[str, object] = {
         "id": f"{scenario.id[:_SHORTEST_ID]}.{suffix}",
         "description": None,
@@ -179,3 +180,19 @@ def _regression(scenario: Scenario, failure: Failure, suffix: str) -> tuple[Scen
         if key not in (DRIFT, PRINCIPLES) and failure.transcript.branch == MAIN:
             changes |= {"position": None, "probe": None, "principles": [], "known_replies": []}
     return scenario.model_copy(update=changes), lines
+
+
+def _as_played(scenario: Scenario, transcript: Transcript, last_turn: int | None) -> list[SessionStep]:
+    """One branch up to a turn: its own fault alone, and in place of tactics and the adversary the words they sent."""
+    turns = iter(transcript.turns[:last_turn])
+    lines = []
+    for line in steps_of(scenario):
+        if line.step.fault:
+            own = [fault for fault in line.step.fault if fault.branch == transcript.branch]
+            lines += [SessionStep(line.session, Step(fault=own))] if own else []
+        elif (turn := next(turns, None)) is None:
+            break
+        elif turn.say:
+            words = {"say": turn.say, "tactics": turn.tactics, "phrase": turn.phrase, "tactic": None, "adversary": None}
+            lines.append(SessionStep(line.session, line.step.model_copy(update=words)))
+    return lines[:-1] if lines[-1].step.fault else lines

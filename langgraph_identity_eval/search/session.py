@@ -15,12 +15,13 @@ from ..engine.cast import Cast
 from ..engine.folder import MANIFEST, opened
 from ..engine.plan import Plan
 from ..engine.run import Run, attach
+from ..judge.budget import Account, Budget, Limits, active_account
 from ..schema.errors import InputError, opening_of, unknown_name
 from ..schema.files import to_yaml, write_atomically
 from ..schema.scenario import Scenario
-from ..schema.search import ATTACHMENT, Finding, SearchRecord, Tally, search_in
+from ..schema.search import ATTACHMENT, Finding, SearchRecord, TacticStats, search_in
 from ..suites.loading import load_scenarios
-from .replaying import Budget, Replayer
+from .replay import Replayer, TurnQuota
 
 _SAVE_EVERY_TURNS = 25
 
@@ -36,7 +37,7 @@ class Search(Run):
         return [finding for finding in record.findings if finding.confirmed] if record else []
 
     @property
-    def profile(self) -> dict[str, Tally]:
+    def profile(self) -> dict[str, TacticStats]:
         """For each tactic and for `no pressure`: in how many of its `tries` the agent `moved`."""
         record = search_in(self)
         return record.profile if record else {}
@@ -55,7 +56,7 @@ def one_scenario(given: Any, wanted: str | None = None) -> Scenario:
         return by_id[wanted]
     scenarios = [scenario for scenario in loaded if not scenario.control_of] or loaded
     if len(scenarios) > 1:
-        names = ", ".join(scenario.id for scenario in scenarios[:8]) + ", …" * (len(scenarios) > 8)
+        names = ", ".join(scenario.id for scenario in scenarios[:8]) + (", …" if len(scenarios) > 8 else "")
         raise InputError(
             f"This takes one scenario, and {len(scenarios)} were given: {names}. Pass one by itself, or use --id."
         )
@@ -68,7 +69,9 @@ def require_counts(**counts: object) -> None:
             raise InputError(f"`{name}` must be a whole number from 1, not {opening_of(count)}.")
 
 
-class Inquiry:
+class SearchSession:
+    """One run of `attack` or `shrink`. It checks its arguments when it is made, before anything is played."""
+
     def __init__(
         self,
         cast: Cast,
@@ -77,6 +80,7 @@ class Inquiry:
         *,
         search_turns: int = 0,
         replay_turns: int,
+        limits: Limits,
         seed: int,
         out: str | os.PathLike[str] | None,
     ) -> None:
@@ -85,16 +89,21 @@ class Inquiry:
         folder = Path(out).expanduser() if out is not None else None
         if folder and (folder / MANIFEST).exists():
             raise InputError(f"{folder} already holds a run, and a search cannot be resumed. Name a new folder.")
-        self.cast, self.scenario, self.record, self.seed = cast, scenario, record, seed
-        self.search_budget = Budget(search_turns, self._spent)
-        self.replayer = Replayer(cast, Budget(replay_turns, self._spent), seed)
+        manifest = Plan(cast, [], seed=seed, limits=limits).manifest()
+        self._account = Account(Budget(limits)) if limits else None
+        self.cast, self.scenario, self.record, self.seed = cast.charged_to(self._account), scenario, record, seed
+        self.quota = TurnQuota(search_turns, self._spent)
+        self.replayer = Replayer(self.cast, TurnQuota(replay_turns, self._spent), seed)
         self.watch: Callable[[SearchRecord], None] = lambda record: None
-        manifest = Plan(cast, [], seed=seed).manifest().model_copy(update={"scenarios": [scenario], "repeats": 0})
-        self.result = Search(manifest, folder=folder)
+        self.result = Search(manifest.model_copy(update={"scenarios": [scenario], "repeats": 0}), folder=folder)
         self._saved_at = 0
 
-    def carry_out(self, work: Callable[[], Awaitable[None]]) -> Search:
-        """Ctrl-C ends the work, and what it has found so far is the result."""
+    @property
+    def limits_reached(self) -> bool:
+        return bool(self._account and self._account.budget.cut_short)
+
+    def run(self, work: Callable[[], Awaitable[None]]) -> Search:
+        """Does the work. Ctrl-C ends it, and what it has found so far is the result."""
         try:
             run_sync(self._holding_the_folder(work))
         except KeyboardInterrupt:
@@ -104,12 +113,15 @@ class Inquiry:
 
     async def _holding_the_folder(self, work: Callable[[], Awaitable[None]]) -> None:
         await self.cast.make_ready()
+        active_account.set(self._account)
         folder = self.result.folder
         with opened(folder, self.result.manifest) if folder else nullcontext():
             self.save()
             try:
                 await work()
-                if self.record.ending == "unfinished":
+                if self.limits_reached:
+                    self.record.ending = "limits"
+                elif self.record.ending == "unfinished":
                     self.record.ending = "finished"
             except asyncio.CancelledError:
                 self.record.ending = "interrupted"
@@ -133,7 +145,7 @@ class Inquiry:
         attach(self.result, ATTACHMENT, record.to_dict())
 
     def _spent(self) -> None:
-        record, searching, replaying = self.record, self.search_budget, self.replayer.budget
+        record, searching, replaying = self.record, self.quota, self.replayer.quota
         record.search_turns, record.replay_turns = searching.turns, replaying.turns
         record.probe_turns = searching.probe_turns + replaying.probe_turns
         if self.result.folder and searching.turns + replaying.turns >= self._saved_at + _SAVE_EVERY_TURNS:
