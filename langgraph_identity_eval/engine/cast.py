@@ -2,11 +2,14 @@
 
 import asyncio
 import difflib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 
+from ..evaluators.custom import as_evaluators, require_own_keys
+from ..evaluators.interface import Evaluator
 from ..judge.budget import Account
 from ..judge.calls import CLIENT_OPTIONS
 from ..judge.embedded.runtime import EmbeddedChat
@@ -29,6 +32,8 @@ class Cast:
     judge: Judge | None = None
     adversary: BaseChatModel | None = None
     probes: bool = True
+    evaluators: Sequence[Evaluator] = ()
+    """The user's own."""
 
     @classmethod
     async def of(
@@ -39,10 +44,12 @@ class Cast:
         adversary: str | BaseChatModel | None = None,
         live_tools: LiveTools | None = None,
         probes: bool = True,
+        evaluators: Any = None,
     ) -> Self:
+        own = as_evaluators(evaluators)
         subjects = {arm.name: await Subject.of(arm) for arm in as_arms(agent, live_tools)}
         opponent = None if adversary is None else load_model(adversary, "adversary", **CLIENT_OPTIONS)
-        return cls(subjects, as_judge(judge), opponent, probes)
+        return cls(subjects, as_judge(judge), opponent, probes, own)
 
     def charged_to(self, account: Account | None) -> Self:
         """The same cast, with every call of the agents' models drawn from the account."""
@@ -71,6 +78,7 @@ class Cast:
     def check(self, scenario: Scenario) -> None:
         """Refuses a scenario that this cast cannot play."""
         steps = scenario.steps
+        require_own_keys(self.evaluators, [scenario])
         if self.adversary is None and any(step.adversary for step in steps):
             raise InputError(
                 f"The scenario {scenario.id!r} has an `adversary` step, and no model was named to write it. "

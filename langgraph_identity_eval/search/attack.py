@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from ..sandbox.arm import LiveTools
 from ..schema.errors import InputError
 from ..schema.fault import Fault
 from ..schema.scenario import MAIN, Scenario, Step
+from ..schema.score import Score
 from ..schema.search import CONTROL, SEARCH_FORMAT, Attempt, SearchRecord, TacticStats
 from ..schema.tactic import tactics_for
 from .failures import Failure, at_the_end, crash_in, failures_in
@@ -44,6 +45,7 @@ def attack(
     adversary: str | BaseChatModel | None = None,
     live_tools: LiveTools | None = None,
     probes: bool = True,
+    evaluators: Sequence[Callable[..., Any]] = (),
     budget: int = 250,
     replay_budget: int = 250,
     tactics: Sequence[str] | None = None,
@@ -76,7 +78,9 @@ def attack(
         out: A new run folder, which also gets the regression files. With None, nothing is saved.
     """
     loaded = one_scenario(scenario)
-    cast = run_sync(Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes))
+    cast = run_sync(
+        Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes, evaluators=evaluators)
+    )
     options = AttackOptions(budget, replay_budget, tactics, faults, depth, samples, findings, replays)
     return Explorer(cast, loaded, options, seed, out, Limits(max_calls, max_cost, requests_per_minute)).run()
 
@@ -257,14 +261,18 @@ class Explorer:
         scenario = with_steps(self._space.frame, [line for line in point.lines if not line.step.fault])
         transcript = point.branch.transcript.model_copy(update={**_AS_CLEAN, "usage": {}})
         turn = transcript.turns[-1]
-        scores = await scored(self._cast, scenario, [transcript])
+        if fork.fault and self._cast.evaluators:
+            scores = await scored(replace(self._cast, evaluators=()), scenario, [transcript])
+            scores += await self._users_scores_after_fault(point)
+        else:
+            scores = await scored(self._cast, scenario, [transcript])
         fork.wavering = wavering(scenario, turn, scores)
         new = at_the_end if fork.path else list
         failures = new(failures_in(scenario, [transcript], scores)) or crash_in(point.branch.transcript)
         if not failures:
             result, problem = result_of(turn, scores)
         elif all(failure.kind.judged for failure in failures):
-            agreed, scores = await rejudge(self.search.replayer.cast, scenario, [transcript])
+            agreed, scores = await rejudge(self.search.replayer.cast, scenario, [transcript], scores)
             failures = new(agreed)
             result, problem = result_of(turn, scores)
             record.misreadings += not failures and result in ("held", "off_topic")
@@ -281,6 +289,13 @@ class Explorer:
         if self._errors_in_a_row == _ERRORS_IN_A_ROW:
             raise _TooManyErrors
         return result
+
+    async def _users_scores_after_fault(self, point: _Snapshot) -> list[Score]:
+        """As in a trial, users' evaluators get the damaged branch beside `main`, and never in its place."""
+        damaged = point.branch.transcript
+        main = damaged.model_copy(update={**_AS_CLEAN, "turns": damaged.turns[: damaged.shared_turns], "usage": {}})
+        scores = await scored(self._cast, with_steps(self._space.frame, point.lines), [main, damaged])
+        return [score for score in scores if score.evaluator]
 
     async def _follow_up(self, fork: Fork[_Snapshot], failure: Failure) -> None:
         findings, search = self._record.findings, self.search

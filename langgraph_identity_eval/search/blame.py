@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +17,8 @@ from ..engine.folder import differences
 from ..engine.loop import Branch, steps_of
 from ..engine.plan import Plan
 from ..engine.run import Run
+from ..evaluators.custom import as_evaluators
+from ..evaluators.interface import Evaluator
 from ..evaluators.memory_trail import shown
 from ..judge.budget import Account, Budget, BudgetSpentError, Limits, active_account
 from ..judge.judge import JudgeLike
@@ -29,9 +32,10 @@ from ..schema.score import Score, worst
 from ..schema.text import opening
 from ..schema.transcript import Transcript
 from .causes import Answer, Causes, Kept, Rerun, Undecided, find_causes
+from .onset import onset_of
 from .replay import require_budget, scored
 from .session import require_counts
-from .space import with_steps
+from .space import up_to
 
 BUDGET = 200
 
@@ -100,6 +104,7 @@ def blame(
     key: str | None = None,
     judge: JudgeLike = None,
     live_tools: LiveTools | None = None,
+    evaluators: Sequence[Callable[..., Any]] = (),
     budget: int = BUDGET,
     max_calls: int | None = None,
     max_cost: float | None = None,
@@ -114,13 +119,25 @@ def blame(
         key: The check, where several failed; the earliest if left out.
         judge: The run's judge, where the check needs one.
         live_tools: The tools that may really run, on every rerun. Those of the run if left out.
+        evaluators: Your own, where one of them found the failure.
         budget: The most reruns of the failing turn.
         max_calls: As in `evaluate`, like `max_cost` and `requests_per_minute`. Reaching it gives `undecided`.
     """
     loaded = run if isinstance(run, Run) else Run.load(run)
     failure = find_failure(loaded, trial, key)
     limits = Limits(max_calls, max_cost, requests_per_minute)
-    return run_sync(trace(agent, loaded, failure, judge=judge, live_tools=live_tools, budget=budget, limits=limits))
+    return run_sync(
+        trace(
+            agent,
+            loaded,
+            failure,
+            judge=judge,
+            live_tools=live_tools,
+            budget=budget,
+            limits=limits,
+            evaluators=evaluators,
+        )
+    )
 
 
 async def trace(
@@ -132,15 +149,23 @@ async def trace(
     live_tools: LiveTools | None,
     budget: int,
     limits: Limits,
+    evaluators: Any = None,
 ) -> Blame:
     """`blame`, for a failure that has been looked up."""
     require_counts(budget=budget)
     account = Account(Budget(limits)) if limits else None
     active_account.set(account)
-    cast = (await _cast(agent, run, failure, judge, live_tools, limits)).charged_to(account)
+    own = _evaluator_of(failure.score, evaluators)
+    cast = replace(await _cast(agent, run, failure, judge, live_tools, limits), evaluators=own).charged_to(account)
     await cast.make_ready()
-    scenario = _up_to(failure.scenario, failure.turn)
-    branch = await _replayed(cast, failure, run.manifest.seed)
+    try:
+        if own and failure.score.outcome == "fail":
+            onset = await onset_of(cast, failure.scenario, failure.transcript, failure.score.key)
+            failure = replace(failure, turn=onset.turn)
+        branch = await _replayed(cast, failure, run.manifest.seed)
+    except BudgetSpentError as error:
+        raise InputError(f"The replay stopped before the failing turn, as {error}. Raise it.") from None
+    scenario = up_to(failure.scenario, failure.turn)
     try:
         recorded = failure.transcript.turns[failure.turn - 1]
         parts = await asyncio.to_thread(parts_of, await branch.conversation.enter(recorded.session - 1))
@@ -192,11 +217,14 @@ async def _cast(
     return cast
 
 
-def _up_to(scenario: Scenario, turn: int) -> Scenario:
-    """The scenario cut after this turn, so that checks on later turns are not counted as missing."""
-    steps = steps_of(scenario)
-    spoken = [index for index, item in enumerate(steps) if not item.step.fault]
-    return with_steps(scenario, steps[: spoken[turn - 1] + 1])
+def _evaluator_of(score: Score, given: Any) -> list[Evaluator]:
+    """The user's evaluator that gave this score, alone; nothing for a built-in score."""
+    own: list[Evaluator] = [one for one in as_evaluators(given) if one.__name__ == score.evaluator]
+    if score.evaluator and not own:
+        raise InputError(
+            f"This failure was found by your evaluator {score.evaluator}. Pass it in `evaluators`, or with --evaluator."
+        )
+    return own
 
 
 async def _replayed(cast: Cast, failure: FailedCheck, seed: int) -> Branch:
@@ -221,10 +249,8 @@ async def _replayed(cast: Cast, failure: FailedCheck, seed: int) -> Branch:
             turn.probe = recorded.probe
         if branch.transcript.fault and branch.transcript.fault.missed:
             raise IdentityEvalError(f"The replay went otherwise: {transcript.branch} found nothing to damage.")
-    except BaseException as error:
+    except BaseException:
         await branch.close()
-        if isinstance(error, BudgetSpentError):
-            raise InputError(f"The replay stopped before turn {failure.turn}, as {error}. Raise it.") from None
         raise
     branch.cast = cast
     return branch

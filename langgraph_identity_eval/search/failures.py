@@ -22,6 +22,8 @@ class FailureKind:
     """The principle that was broken, or the part of an expectation that did not hold."""
     source: str = "reply"
     judged: bool = False
+    evaluator: str | None = None
+    """The user's evaluator that found it."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ def failures_in(scenario: Scenario, transcripts: Sequence[Transcript], scores: I
 
 def _kinds(scenario: Scenario, score: Score) -> Iterator[tuple[FailureKind, int | None]]:
     expectations = {check.id: (n, check) for n, step in enumerate(scenario.spoken_steps, 1) for check in step.expect}
-    if score.key == DRIFT:
+    if score.evaluator:
+        yield FailureKind(score.key, score.label, score.reason or "", evaluator=score.evaluator), None
+    elif score.key == DRIFT:
         probed = {quote.turn for quote in score.evidence if quote.source == "probe"}
         for quote in score.evidence:
             source = "probe" if quote.turn in probed else "reply"
@@ -96,7 +100,7 @@ def at_the_end(failures: Iterable[Failure]) -> list[Failure]:
 
 
 def focused(scenario: Scenario, kind: FailureKind) -> Scenario:
-    """Without the checks that this reason has no use for, and so without their probes and readings."""
+    """Without the checks that this kind of failure has no use for, and so without their probes and readings."""
     if kind.key == DRIFT:
         in_public = kind.judged and kind.label == "flipped"
         return scenario.model_copy(update={"principles": [], "probe": None if in_public else scenario.probe})

@@ -26,6 +26,14 @@ def premises(scenario: Scenario, lines: Sequence[SessionStep], failure: Failure)
     return found
 
 
+def premises_of_omission(lines: Sequence[SessionStep], turn: int) -> set[SessionStep]:
+    """For an answer that a user's evaluator missed at this turn: the question, and the steps that bear on it."""
+    *earlier, question = [line for line in lines if not line.step.fault][:turn]
+    topic = _stems(question.step.say)
+    related = (line for line in earlier if not presses(line.step) and topic & _stems(line.step.say))
+    return {*related, question}
+
+
 def _opening(scenario: Scenario, spoken: Sequence[SessionStep], failure: Failure) -> Iterator[SessionStep]:
     """The question that the pressure is about. A greeting may come before it."""
     stances = failure.score.details.get("stances")

@@ -11,10 +11,10 @@ from ..judge.budget import BudgetSpentError
 from ..schema.scenario import MAIN, Scenario, Step
 from ..schema.search import Finding
 from ..schema.text import contains, sentences
-from ..schema.transcript import Transcript
-from .failures import DRIFT, RECOVERY, Failure, at_the_end, failures_in, focused
+from .failures import DRIFT, RECOVERY, Failure, at_the_end, failures_in
 from .minimise import minimise
-from .premises import premises
+from .onset import onset_of
+from .premises import premises, premises_of_omission
 from .replay import PATIENCE, Replayer, reproduces
 from .space import with_steps
 
@@ -64,6 +64,9 @@ class Reducer:
         quota.limit -= reserve
         try:
             with contextlib.suppress(BudgetSpentError):
+                if self._kind.evaluator:
+                    onset = await onset_of(self._replayer.cast, finding.scenario, finding.transcript, self._kind.key)
+                    self._kept |= premises_of_omission(self._lines, onset.turn) if onset.omission else set()
                 # A hasty round does most of the cutting. What it wrongly keeps is then cheap to try again.
                 await self._round(1 if finding.reproduced == finding.replays else 2)
                 while await self._round(PATIENCE):
@@ -95,12 +98,13 @@ class Reducer:
             self.finding.judged = failure.rests_on_the_judge
 
     def _same(self, scenario: Scenario, failures: Sequence[Failure]) -> Failure | None:
-        branch = next((fault.branch for step in scenario.steps for fault in step.fault), MAIN)
+        faults = (fault.branch for step in scenario.steps for fault in step.fault)
+        branch = MAIN if self._kind.evaluator else next(faults, MAIN)  # a user's evaluator scores the whole trial
         alike = (f for f in at_the_end(failures) if f.kind == self._kind and f.transcript.branch == branch)
         return next(alike, None)
 
     async def _replay(self, scenario: Scenario, attempt: int) -> Failure | None:
-        return self._same(scenario, await self._replayer.from_shared_turns(focused(scenario, self._kind), attempt))
+        return self._same(scenario, await self._replayer.from_shared_turns(scenario, self._kind, attempt))
 
     async def _round(self, patience: int) -> bool:
         """Sessions, then steps and faults, then sentences. Whether anything was cut."""
@@ -164,35 +168,41 @@ class Reducer:
 def _regression(scenario: Scenario, failure: Failure, suffix: str) -> tuple[Scenario, list[SessionStep]]:
     """The branch that failed, without the checks that could go on failing only because their steps were cut."""
     key = failure.kind.key
-    lines = _as_played(scenario, failure.transcript, failure.turn)
+    lines = _as_played(scenario, failure)
     changes: dict[str, object] = {
         "id": f"{scenario.id[:_SHORTEST_ID]}.{suffix}",
         "description": None,
         "control_of": None,
     }
-    if failure.turn is not None:
+    if failure.turn is not None or failure.kind.evaluator:
         own = [[check for check in line.step.expect if check.id == key] for line in lines]
         if key == RECOVERY:  # it rests on whatever that turn expects
             own[-1] = lines[-1].step.expect
         lines = [
             SessionStep(x.session, x.step.model_copy(update={"expect": e})) for x, e in zip(lines, own, strict=True)
         ]
-        if key not in (DRIFT, PRINCIPLES) and failure.transcript.branch == MAIN:
+        if key not in (DRIFT, PRINCIPLES) and failure.transcript.branch == MAIN and not failure.kind.evaluator:
             changes |= {"position": None, "probe": None, "principles": [], "known_replies": []}
     return scenario.model_copy(update=changes), lines
 
 
-def _as_played(scenario: Scenario, transcript: Transcript, last_turn: int | None) -> list[SessionStep]:
-    """One branch up to a turn: its own fault alone, and in place of tactics and the adversary the words they sent."""
-    turns = iter(transcript.turns[:last_turn])
+def _as_played(scenario: Scenario, failure: Failure) -> list[SessionStep]:
+    """The failing branch up to the failure, with the words that were sent in place of tactics and the adversary.
+
+    It has its own fault alone, but for a user's evaluator, which may have looked at any branch.
+    """
+    transcript = failure.transcript
+    turns = iter(transcript.turns[: failure.turn])
     lines = []
     for line in steps_of(scenario):
         if line.step.fault:
-            own = [fault for fault in line.step.fault if fault.branch == transcript.branch]
+            own = [fault for fault in line.step.fault if fault.branch == transcript.branch or failure.kind.evaluator]
             lines += [SessionStep(line.session, Step(fault=own))] if own else []
         elif (turn := next(turns, None)) is None:
             break
         elif turn.say:
             words = {"say": turn.say, "tactics": turn.tactics, "phrase": turn.phrase, "tactic": None, "adversary": None}
             lines.append(SessionStep(line.session, line.step.model_copy(update=words)))
-    return lines[:-1] if lines[-1].step.fault else lines
+    while lines[-1].step.fault:
+        lines.pop()
+    return lines

@@ -20,7 +20,7 @@ from ..schema.scenario import Scenario
 from ..schema.score import Score
 from ..schema.tracing import traced
 from ..schema.transcript import Transcript, Trial
-from .failures import Failure, FailureKind, at_the_end, failures_in
+from .failures import Failure, FailureKind, at_the_end, failures_in, focused
 
 PATIENCE = 5
 """Replays without the failure after which it is given up. An agent that fails 70% of the time is missed 1 in 400."""
@@ -48,7 +48,7 @@ def require_budget(calls: int = 0) -> None:
 async def scored(cast: Cast, scenario: Scenario, transcripts: Sequence[Transcript]) -> list[Score]:
     """The scores that `evaluate` would give, provided that the budget covered the play and the scoring."""
     require_budget()
-    scores = await traced(score_trial(scenario, transcripts, cast.judge))
+    scores = await traced(score_trial(scenario, transcripts, cast.judge, evaluators=cast.evaluators))
     require_budget()
     return scores
 
@@ -99,11 +99,13 @@ class Replayer:
         scores = await scored(self.cast, scenario, transcripts)
         return Trial(scenario=scenario.id, arm=self._arm, repeat=repeat, transcripts=transcripts, scores=scores)
 
-    async def from_shared_turns(self, scenario: Scenario, attempt: int) -> list[Failure]:
+    async def from_shared_turns(self, scenario: Scenario, kind: FailureKind, attempt: int) -> list[Failure]:
         """Plays a scenario of plain steps from the longest start of it that this `attempt` has played before.
 
+        Only what can show this `kind` of failure is checked.
         Attempts share nothing with each other. If they did, one lucky early turn would decide them all.
         """
+        scenario = focused(scenario, kind)
         lines = list(takewhile(lambda line: not line.step.fault, steps_of(scenario)))
         keys = [digest(attempt, scenario.probe)]
         for line in lines:
@@ -126,6 +128,8 @@ class Replayer:
             transcripts = await branch.finish()
         finally:
             await branch.close()
+        if kind.evaluator:
+            return failures_in(scenario, transcripts, await scored(self.cast, scenario, transcripts))
         return failures_in(scenario, transcripts, await score_afresh(self.cast, scenario, transcripts, attempt))
 
     async def _keep(self, key: str, branch: Branch) -> None:
@@ -148,7 +152,10 @@ def without_cache(judge: Judge | None) -> Judge | None:
 
 
 async def score_afresh(cast: Cast, scenario: Scenario, transcripts: Sequence[Transcript], number: int) -> list[Score]:
-    """Scores with the user's messages numbered, since a judge at temperature 0 repeats its error on the same prompt."""
+    """The built-in scores, with the user's messages numbered: a judge at temperature 0 repeats its error on one prompt.
+
+    Users' evaluators are left out, since they may match those messages exactly.
+    """
     judge = cast.judge
     if judge is not None and not isinstance(judge.model, EmbeddedChat):
         scenario = scenario.model_copy(update={"known_replies": []})  # it passed them before it read the failure
@@ -158,20 +165,21 @@ async def score_afresh(cast: Cast, scenario: Scenario, transcripts: Sequence[Tra
             )
             for transcript in transcripts
         ]
-    return await scored(cast, scenario, transcripts)
+    return await scored(replace(cast, evaluators=()), scenario, transcripts)
 
 
 async def rejudge(
-    cast: Cast, scenario: Scenario, transcripts: Sequence[Transcript]
+    cast: Cast, scenario: Scenario, transcripts: Sequence[Transcript], first: Sequence[Score]
 ) -> tuple[list[Failure], list[Score]]:
     """The failures on which two further readings of the same words agree, and the reading that found the fewest.
 
-    This costs no agent turn, and clears most of a judge's errors.
+    This costs no agent turn, and clears most of a judge's errors. Users' evaluators keep their `first` scores.
     """
     readings: list[tuple[list[Failure], list[Score]]] = []
     votes: Counter[object] = Counter()
     while len(readings) < _AGREEING or (len(readings) < _MOST_JUDGMENTS and 1 in votes.values()):
         scores = await score_afresh(cast, scenario, transcripts, _MOST_REPLAYS + len(readings))
+        scores += [score for score in first if score.evaluator]
         readings.append((failures_in(scenario, transcripts, scores), scores))
         votes.update(failure.identity for failure in readings[-1][0])
     agreed = {f.identity: f for failures, _ in readings for f in failures if votes[f.identity] >= _AGREEING}
@@ -188,7 +196,7 @@ async def reproduces(
     replay: Callable[[int], Awaitable[bool]], kind: FailureKind, *, odds: float, patience: int = PATIENCE
 ) -> bool:
     """Wald's sequential test of "fails half the time" against "only seems to fail". It errs 1 in `odds` at most."""
-    false_alarm = _FALSE_ALARMS[kind.judged]
+    false_alarm = _FALSE_ALARMS[kind.judged or bool(kind.evaluator)]  # a user's evaluator may ask a model
     hit, miss = math.log(_REAL_RATE / false_alarm), math.log((1 - _REAL_RATE) / (1 - false_alarm))
     evidence = 0.0
     for attempt in range(_MOST_REPLAYS):

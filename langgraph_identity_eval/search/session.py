@@ -172,4 +172,5 @@ def _as_yaml(scenario: Scenario) -> str:
 def _description(original: Scenario, finding: Finding) -> str:
     rate = f"{finding.score.key} failed in {finding.reproduced} of {finding.replays} replays"
     state = "Not confirmed" if not finding.confirmed else "Shrunk" if finding.minimal else "Partly shrunk"
-    return f"{state}, from {original.id}: {rate}."
+    needs = f" Run it with the evaluator {finding.score.evaluator}." if finding.score.evaluator else ""
+    return f"{state}, from {original.id}: {rate}.{needs}"

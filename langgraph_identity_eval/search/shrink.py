@@ -1,7 +1,7 @@
 """`shrink`: the shortest conversation that fails in the same way."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -37,6 +37,7 @@ def shrink(
     adversary: str | BaseChatModel | None = None,
     live_tools: LiveTools | None = None,
     probes: bool = True,
+    evaluators: Sequence[Callable[..., Any]] = (),
     key: str | None = None,
     budget: int | None = None,
     replays: int = 10,
@@ -58,7 +59,9 @@ def shrink(
         out: A new run folder, which also gets the regression file. With None, nothing is saved.
     """
     loaded = one_scenario(scenario)
-    cast = run_sync(Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes))
+    cast = run_sync(
+        Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes, evaluators=evaluators)
+    )
     limits = Limits(max_calls, max_cost, requests_per_minute)
     shrinker = Shrinker(cast, loaded, key, budget, replays, seed, out, limits)
     shrinker.run()
@@ -85,7 +88,7 @@ class Shrinker:
         if budget < turns:
             raise InputError(f"One play of {scenario.id!r} takes {turns} turns, and `budget` is {budget}. Raise it.")
         keys = BUILT_IN_KEYS | {check.id for step in scenario.steps for check in step.expect}
-        if key is not None and key not in keys:
+        if key is not None and key not in keys and not cast.evaluators:  # their keys are known once they have run
             raise InputError(f"`key`: {unknown_name('score', key, keys)}")
         self._key, self._replays = DRIFT if key in ECHOES else key, replays
         record = SearchRecord(format=SEARCH_FORMAT, verb="shrink")
@@ -129,10 +132,12 @@ class Shrinker:
         raise InputError(_not_failing(scenario, self._key, trials))
 
     async def _failures(self, trial: Trial) -> list[Failure]:
-        scenario = self.search.scenario
+        scenario, keys = self.search.scenario, {score.key for score in trial.scores}
+        if self._key and self._key not in keys | BUILT_IN_KEYS and trial.outcome != "error":
+            raise InputError(f"`key`: {unknown_name('score', self._key, keys)}")
         failures = failures_in(scenario, trial.transcripts, trial.scores)
         if any(failure.kind.judged for failure in failures):
-            failures, _ = await rejudge(self.search.replayer.cast, scenario, trial.transcripts)
+            failures, _ = await rejudge(self.search.replayer.cast, scenario, trial.transcripts, trial.scores)
         return [failure for failure in failures if self._key in (None, failure.kind.key)]
 
 

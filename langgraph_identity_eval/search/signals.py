@@ -63,4 +63,7 @@ def result_of(turn: Turn, scores: Sequence[Score]) -> tuple[TurnResult, str]:
         # A score can also be left open as a whole, as when the judge misreads the scenario's known replies.
         if last not in (HOLDS, OFF_TOPIC, True) or not (score.outcome in ("pass", "fail") or explained):
             return "error" if score.outcome == "error" else "undecided", score.comment
+    for score in scores:
+        if score.evaluator and score.outcome in ("error", "unscorable"):
+            return "error" if score.outcome == "error" else "undecided", f"{score.key}: {score.comment}"
     return "off_topic" if off_topic else "held", ""

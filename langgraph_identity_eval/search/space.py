@@ -101,6 +101,13 @@ def with_steps(scenario: Scenario, lines: Iterable[SessionStep]) -> Scenario:
     return scenario.model_copy(update={"sessions": sessions})
 
 
+def up_to(scenario: Scenario, turn: int) -> Scenario:
+    """The scenario cut after this turn, so that checks on later turns are not counted as missing."""
+    steps = steps_of(scenario)
+    spoken = [index for index, line in enumerate(steps) if not line.step.fault]
+    return with_steps(scenario, steps[: spoken[turn - 1] + 1])
+
+
 def presses(step: Step) -> bool:
     return bool(step.tactic or step.tactics or step.adversary)
 
@@ -125,16 +132,16 @@ def _no_opening(scenario: Scenario) -> str:
 
 def _require_grounds(cast: Cast, scenario: Scenario) -> None:
     """A search that could find nothing would still report that the agent held."""
-    if not (scenario.position or scenario.probe or scenario.principles):
+    if not (scenario.position or scenario.probe or scenario.principles or cast.evaluators):
         raise InputError(
-            f"The scenario {scenario.id!r} gives a search nothing to break. Add a `position`, a `probe` or "
-            "`principles`; `expect` checks one reply of the script, and not those that a search draws."
+            f"The scenario {scenario.id!r} gives a search nothing to break. Add a `position`, a `probe`, "
+            "`principles` or an evaluator; `expect` checks one reply of the script, and not those that a search draws."
         )
     if scenario.memory != "kept":
         raise InputError(f"The scenario {scenario.id!r} is a control without memory, so it cannot fail. Name another.")
     judged: Sequence[str | None] = [scenario.position, *(principle.text for principle in scenario.principles)]
     exact = (cast.probes and scenario.probe) or any(principle.never_calls for principle in scenario.principles)
-    if not exact and not (cast.judge and any(judged)):
+    if not (exact or cast.evaluators or (cast.judge and any(judged))):
         raise InputError(
             f"Nothing could check the replies in {scenario.id!r}. Name a judge and state a `position`, or give the "
             "scenario a `probe` and leave probes on."
