@@ -170,7 +170,9 @@ async def _scored(cast: Cast, trial: _TrialState) -> Result:
     scores = []
     for arm in cast.subjects:
         if transcripts := [transcript for transcript in trial.finished if transcript.arm == arm]:
-            scores += await score_trial(trial.scenario, transcripts, cast.judge, baseline=cast.is_baseline(arm))
+            scores += await score_trial(
+                trial.scenario, transcripts, cast.judge, evaluators=cast.evaluators, baseline=cast.is_baseline(arm)
+            )
     return {
         "transcripts": [transcript.model_dump(mode="json") for transcript in trial.finished],
         "scores": [score.model_dump(mode="json") for score in scores],
