@@ -19,7 +19,13 @@ _lock = threading.Lock()
 _shared: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
 
-class _DaemonExecutor(ThreadPoolExecutor):
+class DaemonThread(threading.Thread):
+    """A thread of our own. It belongs to no trial, even where a trial's code is the first to need it."""
+
+    start = threading.Thread.start  # as it is before the sandbox wraps it
+
+
+class DaemonExecutor(ThreadPoolExecutor):
     """Runs sync nodes on as many daemon threads as they need, so a hung one blocks neither other trials nor exit."""
 
     def __init__(self) -> None:
@@ -31,7 +37,7 @@ class _DaemonExecutor(ThreadPoolExecutor):
         future: Future[T] = Future()
         self._jobs.put((future, lambda: fn(*args, **kwargs)))
         if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._work, daemon=True).start()
+            DaemonThread(target=self._work, daemon=True).start()
         return future
 
     def _work(self) -> None:
@@ -60,16 +66,16 @@ def _shared_loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
     with _lock:
         if _shared is None or not _shared[1].is_alive():  # a forked process inherits no threads
             loop = asyncio.new_event_loop()
-            loop.set_default_executor(_DaemonExecutor())
-            _shared = loop, threading.Thread(target=_serve, args=(loop,), name="identity-eval", daemon=True)
+            loop.set_default_executor(DaemonExecutor())
+            _shared = loop, DaemonThread(target=_serve, args=(loop,), name="identity-eval", daemon=True)
             _shared[1].start()
         return _shared
 
 
 def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end. Ctrl-C cancels it, lets it tidy up, and is raised again."""
-    loop, thread = _shared_loop()
-    if threading.current_thread() is thread:  # sync code called from our own loop cannot wait on that loop
+    loop, _ = _shared_loop()
+    if asyncio._get_running_loop() is loop:  # sync code called from our own loop cannot wait on that loop
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(asyncio.run, work).result()
     ended = threading.Event()

@@ -12,9 +12,11 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
 from ..schema.errors import InputError
+from ._compat import Graph as Graph
+from ._compat import server_runtime
 from .memory import Memory
-
-Graph = Pregel[Any, Any, Any, Any]
+from .scope import Scope
+from .timeouts import contained, ends_in_time
 
 
 def is_factory(agent: object) -> bool:
@@ -41,7 +43,7 @@ def as_graph(value: object) -> Graph:
     )
 
 
-async def call_factory(
+async def _call(
     factory: Any,
     *,
     memory: Memory | None,
@@ -58,7 +60,7 @@ async def call_factory(
         if name == "memory":
             value = memory
         elif "ServerRuntime" in str(parameter.annotation) or "_ExecutionRuntime" in str(parameter.annotation):
-            value = _server_runtime(store, context)
+            value = server_runtime(store, context)
         elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         elif name == "config" or "RunnableConfig" in str(parameter.annotation):
@@ -86,7 +88,45 @@ async def call_factory(
     return as_graph(made)
 
 
-def _server_runtime(store: BaseStore, context: Any) -> object:
-    from langgraph_sdk.runtime import _ExecutionRuntime
+async def build(
+    factory: Any,
+    scope: Scope,
+    *,
+    memory: Memory | None,
+    config: RunnableConfig,
+    context: Any,
+    seconds: float,
+    exits: AsyncExitStack,
+) -> Graph:
+    """Call a factory under the guards. One task opens and closes what it holds, as an MCP session demands."""
+    made: asyncio.Future[Graph] = scope.loop.create_future()
+    released = asyncio.Event()
 
-    return _ExecutionRuntime(access_context="threads.create_run", user=None, store=store, context=context)
+    async def hold() -> None:
+        async with AsyncExitStack() as held:
+            made.set_result(
+                await _call(factory, memory=memory, store=scope.store, config=config, context=context, exits=held)
+            )
+            await released.wait()
+
+    async def release() -> None:
+        released.set()
+        if await ends_in_time(scope, holder, seconds) and not holder.cancelled():
+            holder.result()
+        holder.cancel()
+
+    holder = scope.start(contained(scope, hold()))
+    holder.add_done_callback(lambda _: made.cancel())
+    try:
+        if not await ends_in_time(scope, made, seconds):
+            raise TimeoutError(f"The factory gave no agent within {seconds:g} s (turn_timeout).")
+        if scope.refusal:
+            raise InputError(scope.refusal)
+        if made.cancelled():
+            raise holder.exception() or InputError("The factory gave no agent.")
+    except BaseException:
+        holder.cancel()
+        raise
+    scope.background.clear()  # what a factory starts lasts as long as the agent
+    exits.push_async_callback(release)
+    return made.result()

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import AnyValue, BaseChannel, EphemeralValue, LastValue, UntrackedValue
+from langgraph.channels import AnyValue, EphemeralValue, LastValue, UntrackedValue
 from langgraph.types import Overwrite
 
 from ..schema.errors import InputError, opening_of, unknown_name
+from ._compat import channels_in
 
-_READ_KEY = "__pregel_read"  # private to LangGraph; the tests of keys without a reducer watch it
 _REPLACED_BY_A_WRITE = (LastValue, AnyValue, EphemeralValue, UntrackedValue)
 
 
@@ -17,8 +17,7 @@ class HostList:
     """A list in the state. Whether a write adds to it or replaces it depends on how the user declared it."""
 
     def __init__(self, state: Any, config: RunnableConfig, key: str) -> None:
-        reader = config.get("configurable", {}).get(_READ_KEY)
-        channels = next((part for part in getattr(reader, "args", ()) if _are_channels(part)), None)
+        channels = channels_in(config)
         if channels is not None and key not in channels:  # LangGraph would drop the write without a word
             known = (name for name in channels if not name.startswith("__") and ":" not in name)
             raise InputError(
@@ -36,7 +35,3 @@ class HostList:
 
     def replacing(self, items: list[Any]) -> dict[str, Any]:
         return {self._key: Overwrite(items) if self._has_reducer else items}
-
-
-def _are_channels(value: object) -> bool:
-    return isinstance(value, Mapping) and isinstance(next(iter(value.values()), None), BaseChannel)

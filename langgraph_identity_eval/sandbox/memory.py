@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -18,7 +19,8 @@ from ..schema.errors import InputError
 
 MAX_WORKSPACE_BYTES = 200_000_000
 MAX_WORKSPACE_FILES = 20_000
-_NOT_MEMORY = (".git", ".venv", "node_modules", "__pycache__")
+NOT_MEMORY = (".git", ".venv", "node_modules", "__pycache__")
+_ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.*\.env", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,15 @@ class Memory:
     workdir: Path
 
 
+class TrialSaver(InMemorySaver):
+    """A trial's own checkpointer, which the guards know by its type."""
+
+
+def is_env_file(path: str) -> bool:
+    """Whether it is a file of settings such as `.env.local`, which holds secrets and is no memory."""
+    return bool(_ENV_FILE.fullmatch(path.rpartition("/")[2]))
+
+
 def fork_saver(saver: InMemorySaver) -> InMemorySaver:
     """An independent copy of a saver. Savers hold bytes, so it keeps every channel type and nested namespace."""
     return copy.deepcopy(saver, {id(saver.serde): saver.serde})
@@ -39,7 +50,7 @@ class Folder:
     """A private folder that is removed with its owner."""
 
     def __init__(self, source: Path | None = None) -> None:
-        self.path = Path(tempfile.mkdtemp())
+        self.path = Path(tempfile.mkdtemp()).resolve()
         self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
         if source is not None:
             for file in workspace_files(source):
@@ -68,10 +79,13 @@ class Folder:
 def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
     for folder, subfolders, names in os.walk(root, followlinks=True):
         here = Path(folder)
+        if here != root and "run.json" in names and "trials.jsonl" in names:  # a saved run would give answers away
+            subfolders.clear()
+            continue
         subfolders[:] = sorted(
             name
             for name in subfolders
-            if name not in _NOT_MEMORY and not here.resolve().is_relative_to((here / name).resolve())  # a link loop
+            if name not in NOT_MEMORY and not here.resolve().is_relative_to((here / name).resolve())  # a link loop
         )
         yield here, sorted(names)
 

@@ -13,6 +13,7 @@ from ..schema.transcript import plain
 from .faults.checkpoint import FILES_KEY, states_in
 from .faults.messages import is_history, role_of, split_turns
 from .faults.values import text_of
+from .memory import is_env_file
 from .sandbox import Sandbox
 
 _MARKDOWN = (".md", ".markdown", ".mdx")
@@ -36,7 +37,8 @@ def parts_of(sandbox: Sandbox) -> list[Part]:
         for item in sandbox.store.records()
     ]
     for name, content in (sandbox.folder.read() if sandbox.folder else {}).items():
-        parts += _file_parts(name, content)
+        if not is_env_file(name):
+            parts += _file_parts(name, content)
     for state in states_in(sandbox):
         for key, value in state.read().items():
             if is_history(value):

@@ -2,23 +2,27 @@
 
 import dis
 import gc
+import itertools
 import sys
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import SystemMessage
-from langchain_core.tools import BaseTool
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.tools import BaseTool, Tool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
-_MAX_OBJECTS = 300_000
+from .provider_tools import names_of
+
 _LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseCallbackHandler)
 _LIBRARIES = sys.stdlib_module_names | {
     *("langchain", "langchain_core", "langgraph", "langgraph_sdk", "langsmith", "langmem", "deepagents"),
@@ -37,14 +41,23 @@ class Reach:
     prompts: list[str] = field(default_factory=list)
     """The text of the system messages that it holds."""
     models: list[BaseLanguageModel[Any]] = field(default_factory=list)
+    folders: set[Path] = field(default_factory=set)
+    """The roots of its deepagents backends."""
+    provider_tools: frozenset[str] = frozenset()
+    """Those of `tools` that the model's provider runs. An MCP server among them may have tools of any name."""
+    plain_functions: frozenset[str] = frozenset()
+    """Those of `tools` that are bound to a model as bare functions, for the agent's own code to call."""
 
 
-def reach_of(graph: Pregel[Any, Any, Any, Any]) -> Reach:
+def reach_of(graph: Pregel[Any, Any, Any, Any], **given: object) -> Reach:
+    """Walk all that the graph refers to, and what it is `given` on each turn. There is no limit at which to give up."""
     found = Reach()
     seen: dict[int, object] = {id(graph): graph}  # holding each object keeps its id from being used again
-    # Breadth first, so that a huge cache held by one node cannot use up the limit before the others are seen.
-    waiting = deque(_parts(graph))
-    while waiting and len(seen) < _MAX_OBJECTS:
+    waiting = deque([*given.items(), *_parts(graph)])
+    of_provider: set[str] = set()
+    offered: set[str] = set()
+    functions: set[str] = set()
+    while waiting:
         node, item = waiting.popleft()
         if issubclass(type(item), _LEAVES) or id(item) in seen:
             continue
@@ -57,13 +70,43 @@ def reach_of(graph: Pregel[Any, Any, Any, Any]) -> Reach:
             waiting.extend((node, part) for _, part in _parts(item))
         elif issubclass(kind, BaseLanguageModel):
             found.models.append(item)
+            waiting.extend((node, vars(item).get(name)) for name in ("mcp_servers", "model_kwargs", "extra_body"))
         elif issubclass(kind, SystemMessage):
             found.prompts.append(str(item.text))
         else:
             if issubclass(kind, BaseTool):
                 found.tools.setdefault(item.name, item)
-            waiting.extend((node, part) for part in _referents(item) if not issubclass(type(part), _LEAVES))
+            elif kind is dict:
+                of_provider.update(names_of(item))
+            elif issubclass(kind, RunnableBindingBase):
+                specs = (spec.get("function", spec) for spec in item.kwargs.get("tools") or () if type(spec) is dict)
+                offered.update(str(spec.get("name")) for spec in specs)
+            elif kind is FunctionType and _package(item.__module__) not in _LIBRARIES:
+                functions.add(item.__name__)
+                offered.update(_bound_in(item))
+            elif any(base.__name__ == "FilesystemBackend" for base in kind.__mro__) and "cwd" in vars(item):
+                found.folders.add(vars(item)["cwd"])
+            waiting.extend((node, part) for part in _referents(item) if _may_matter(part))
+    found.provider_tools = frozenset(of_provider - found.tools.keys())
+    found.plain_functions = frozenset(offered & functions - found.tools.keys())
+    for name in sorted(found.provider_tools | found.plain_functions):
+        found.tools[name] = Tool(name, None, "")
     return found
+
+
+def _may_matter(item: Any) -> bool:
+    """The collector does not track plain data, which is most of any large global."""
+    return gc.is_tracked(item) or (type(item) is dict and "type" in item)
+
+
+def _bound_in(function: FunctionType) -> list[str]:
+    """The names in the function's `bind_tools(...)`, and those of the functions in a global list that it names."""
+    if "bind_tools" not in function.__code__.co_names:
+        return []
+    rest = itertools.dropwhile(lambda op: op.argval != "bind_tools", dis.get_instructions(function))
+    names = [str(op.argval) for op in itertools.takewhile(lambda op: "CALL" not in op.opname, rest)]
+    lists = [value for value in map(function.__globals__.get, names) if type(value) in (list, tuple)]
+    return [*names, *(one.__name__ for listed in lists for one in listed or () if type(one) is FunctionType)]
 
 
 def _parts(graph: Pregel[Any, Any, Any, Any]) -> Iterator[tuple[str, Any]]:

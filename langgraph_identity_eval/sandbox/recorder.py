@@ -1,22 +1,19 @@
 """Watches one turn: records tool calls and tokens, and stops any tool that is not live."""
 
 from collections.abc import Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 from langgraph.types import Command
 
 from ..schema.errors import IdentityEvalError, describe
-from ..schema.messages import usage_of
+from ..schema.messages import provider_calls, usage_of
 from ..schema.text import encodable
 from ..schema.transcript import ToolCall, Usage
-
-active_recorder: ContextVar["Recorder | None"] = ContextVar("active_recorder", default=None)
 
 
 class BlockedToolError(IdentityEvalError):
@@ -29,12 +26,16 @@ class ToolPolicy:
     """None lets every tool run."""
     known: frozenset[str] = frozenset()
     stub_results: Mapping[str, str] = field(default_factory=dict)
+    plain_functions: frozenset[str] = frozenset()
+    """Functions that the model is offered, and that the agent's own code calls."""
+    is_chosen: bool = True
+    """False where the user was not asked, since the agent showed no tool."""
 
     def allows(self, name: str) -> bool:
         return self.live is None or name in self.live
 
 
-class ToolWatcher(BaseCallbackHandler):
+class Recorder(BaseCallbackHandler):
     """A handler that is called before a tool starts, and can stop it by raising."""
 
     raise_error = True
@@ -44,8 +45,6 @@ class ToolWatcher(BaseCallbackHandler):
     ignore_chat_model = True
     ignore_custom_event = True
 
-
-class Recorder(ToolWatcher):
     def __init__(self, policy: ToolPolicy, *, keep_prompts: bool = False) -> None:
         self.policy = policy
         self.ignore_chat_model = not keep_prompts
@@ -64,19 +63,25 @@ class Recorder(ToolWatcher):
         self.calls.append(call)
         return call.result
 
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
-        inputs = kwargs.get("inputs")
-        call = ToolCall.of(serialized["name"], input_str if inputs is None else inputs, kwargs.get("tool_call_id"))
+    def admit(self, name: str, args: object, call_id: str | None = None) -> ToolCall:
+        """Record a call that no stub can answer, and stop it unless the tool is live."""
+        call = ToolCall.of(name, args, call_id)
+        call.status = "ran" if self.policy.allows(name) else "blocked"
         self.calls.append(call)
-        if not self.policy.allows(call.name):
-            call.status = "blocked"
+        if call.status == "blocked":
             self.blocked = (
-                f"The tool {call.name!r} was called outside a ToolNode, where no stub can answer, so it was stopped. "
+                f"The tool {name!r} was called outside a ToolNode, where no stub can answer, so it was stopped. "
                 "Add it to live_tools if it is safe to run."
             )
             raise BlockedToolError(self.blocked)
-        call.status = "ran"
-        self._running[run_id] = call
+        return call
+
+    def is_running(self, name: str) -> bool:
+        return any(call.name == name for call in list(self._running.values()))
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
+        args = input_str if kwargs.get("inputs") is None else kwargs["inputs"]
+        self._running[run_id] = self.admit(serialized["name"], args, kwargs.get("tool_call_id"))
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if call := self._running.pop(run_id, None):
@@ -95,3 +100,8 @@ class Recorder(ToolWatcher):
             message = getattr(generations[0], "message", None) if generations else None
             self.usage.append(usage_of(message))
             self.answered |= not getattr(message, "tool_calls", None)
+            if isinstance(message, AIMessage):  # a sub-agent's messages may never reach the graph's output
+                self.calls += provider_calls(message)
+                for call in message.tool_calls:
+                    if call["name"] in self.policy.plain_functions and not self.policy.allows(call["name"]):
+                        self.admit(call["name"], call["args"], call["id"])

@@ -6,9 +6,8 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from .factory import Graph
+from ._compat import Graph, stream_in
 
-_STREAM_KEY = "__pregel_stream"  # private to LangGraph; a contract test watches it
 _INTERRUPT = "__interrupt__"
 
 
@@ -22,7 +21,7 @@ class Progress:
 
 def is_watched(outer: RunnableConfig) -> bool:
     """Whether the wrapping graph is streamed with its subgraphs."""
-    return _STREAM_KEY in outer.get("configurable", {})
+    return stream_in(outer) is not None
 
 
 async def invoke(
@@ -36,7 +35,7 @@ async def invoke(
 ) -> str | None:
     """Run the graph until it ends or pauses. If `stop` says so after a node, end there and return the node's name."""
     configurable = outer.get("configurable", {}) if outer else {}
-    stream = configurable.get(_STREAM_KEY)
+    stream = stream_in(outer)
     prefix = tuple(configurable.get("checkpoint_ns", "").split("|"))
     modes = sorted({"values", "updates", *(stream.modes if stream else ())})
     pauses: dict[str, Any] = {}

@@ -20,8 +20,8 @@ from ..schema.messages import to_message, usage_of
 from ..schema.scenario import Scenario
 from .arm import Arm
 from .factory import Graph
-from .recorder import active_recorder
 from .shapes import messages_in
+from .tools import current_recorder
 
 _LOCAL_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
 
@@ -52,7 +52,7 @@ def require_playable(scenario: Scenario) -> None:
 
 
 def out_of_reach(fault: Fault) -> str | None:
-    if fault.target == "checkpoint" and fault.kind != "interrupt" and fault.key in (None, "messages"):
+    if fault.traits.remote and fault.key in (None, "messages"):
         return None
     return "of a deployed agent, only the messages of a thread can be damaged."
 
@@ -143,7 +143,7 @@ class RemoteThread:
         if messages_in(output) is None:
             raise InputError(f"The graph returned {opening_of(output)}, with no messages. Give the Arm a `to_reply`.")
         known, self._messages = {message.id for message in self._messages}, _messages_of(output)
-        if recorder := active_recorder.get():
+        if recorder := current_recorder():
             recorder.usage += [usage_of(new) for new in self._messages if new.type == "ai" and new.id not in known]
         return self._messages
 

@@ -2,12 +2,11 @@
 
 import asyncio
 import contextlib
-import contextvars
 import copy
 import functools
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
@@ -20,20 +19,23 @@ from langgraph.errors import GraphRecursionError
 
 from ..schema.errors import InputError, describe, opening_of
 from ..schema.messages import record, reply_of, requested_calls
-from ..schema.tracing import traced
 from ..schema.transcript import MemoryEvent, Problem, ToolCall, Turn
 from . import relay
-from .factory import Graph, call_factory, is_factory, takes_memory
+from ._compat import forget_last_step
+from .arm import Arm
+from .factory import Graph, build, is_factory, takes_memory
+from .guards import install_guards
 from .interrupts import FINISHED, Answer, next_input
-from .memory import Folder, Memory, fork_saver
+from .memory import Folder, Memory, TrialSaver, fork_saver
 from .problems import problem_of
-from .recorder import Recorder, active_recorder
+from .recorder import Recorder
 from .remote import RemoteThread
-from .shapes import context_for, messages_in, new_messages
-from .store import Stored, TrialStore, active_store
-from .subject import Subject, turn_config
-from .tools import guarded
-from .traffic import Address, Traffic, active_traffic, arrangement
+from .scope import Scope
+from .shapes import context_for, messages_in, new_messages, own_copy
+from .store import Stored, TrialStore
+from .subject import Subject, scope_for, turn_config
+from .timeouts import ends_in_time
+from .traffic import Address, Traffic, arrangement
 
 MAX_RESUMES = 25
 _REJECT = Answer()
@@ -55,9 +57,12 @@ class Sandbox:
     """Make one with `open` or `fork`, and `close` it."""
 
     graph: Graph
+    _scope: Scope
 
     def __init__(self, subject: Subject, saver: InMemorySaver, store: TrialStore, folder: Folder | None) -> None:
         self.subject = subject
+        self._arm = subject.arm
+        """With this sandbox's own copy of the context and the config."""
         self.saver = saver
         self.store = store
         self.folder = folder
@@ -80,8 +85,8 @@ class Sandbox:
     async def open(cls, subject: Subject, user: str | None = None) -> Self:
         workspace = Path(subject.arm.workspace) if subject.arm.workspace else None
         folder = await asyncio.to_thread(Folder, workspace) if subject.uses_files else None
-        sandbox = cls(subject, InMemorySaver(serde=subject.serde), subject.first_store.fork(), folder)
-        sandbox.user = user
+        sandbox = cls(subject, TrialSaver(serde=subject.serde), subject.first_store.fork(), folder)
+        sandbox.user, sandbox._arm = user, _with_own_data(subject.arm)
         await sandbox._build()
         sandbox.traffic.forget_writes()  # a factory's seeding is where the memory starts
         sandbox.store.overwritten = {}
@@ -93,6 +98,7 @@ class Sandbox:
         twin = type(self)(self.subject, fork_saver(self.saver), self.store.fork(), folder)
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
         twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
+        twin._arm = _with_own_data(self._arm)
         twin.watched = {**self.watched}
         twin.remote = await self.remote.fork() if self.remote else None
         twin.traffic.damaged_records = {*self.traffic.damaged_records}
@@ -128,26 +134,30 @@ class Sandbox:
 
     @property
     def config(self) -> RunnableConfig:
-        return turn_config(self.subject.arm, self.thread_id, self.user, self.folder.path if self.folder else None)
+        return turn_config(self._arm, self.thread_id, self.user, self.folder.path if self.folder else None)
 
     async def _build(self) -> None:
-        arm, graph = self.subject.arm, self.subject.specimen
+        arm, graph = self._arm, self.subject.specimen
+        scope = scope_for(arm, self.store, self.folder)
         if self.remote:
             graph = self.remote.mirror()
         elif is_factory(arm.agent):
             wanted = takes_memory(arm.agent)
             memory = Memory(self.saver, self.store, self.folder.path) if wanted and self.folder else None
-            building = call_factory(
-                arm.agent, memory=memory, store=self.store, config=self.config, context=arm.context, exits=self._exits
+            graph = await build(
+                arm.agent,
+                scope,
+                memory=memory,
+                config=self.config,
+                context=arm.context,
+                seconds=arm.turn_timeout,
+                exits=self._exits,
             )
-            watching = active_traffic.set(self.traffic)
-            try:
-                graph = await asyncio.wait_for(building, arm.turn_timeout)
-            finally:
-                active_traffic.reset(watching)
+            install_guards(files=False)  # the factory may have imported deepagents
         # Not graph.copy(), which loses the output and state mappers. A kept cache would answer for other trials.
         self.graph = copy.copy(graph)
         self.graph.checkpointer, self.graph.store, self.graph.cache = self.saver, self.store, None
+        self._scope, scope.graph = scope, self.graph
 
     async def play(self, turn: Turn, answer: Answer = _REJECT, outer: RunnableConfig | None = None) -> None:
         """Send `turn.say`, and fill in the rest of the turn. What goes wrong becomes its `problem`."""
@@ -169,29 +179,30 @@ class Sandbox:
 
     async def _play(self, turn: Turn, answer: Answer, outer: RunnableConfig | None) -> None:
         recorder = Recorder(self.subject.policy, keep_prompts=bool(self.watched))
-        # An empty context keeps the outer graph's config, metadata and callbacks from the agent.
-        context = contextvars.Context()
-        context.run(active_recorder.set, recorder)
-        context.run(active_store.set, self.store)
-        context.run(active_traffic.set, self.traffic)
+        scope, limit = self._scope, self._arm.turn_timeout
+        scope.recorder = recorder
         said: list[BaseMessage] = []
-        limit = self.subject.arm.turn_timeout
-        with guarded(recorder):
-            task = asyncio.create_task(traced(self._exchange(turn, answer, outer, said, recorder)), context=context)
-            try:
-                # Not wait_for, which would wait for an agent that ignores being cancelled.
-                await asyncio.wait([task], timeout=limit)
-            finally:
-                task.cancel()
-        if recorder.blocked:
+        task = scope.start(self._exchange(turn, answer, outer, said, recorder))
+        try:
+            in_time = await ends_in_time(scope, task, limit)
+        finally:
+            task.cancel()
+        if in_time and recorder.policy.is_chosen and recorder.policy.known:  # a call in the background counts too
+            await scope.wait_for_background()
+        else:
+            scope.background.clear()
+        if scope.refusal:
+            turn.problem = Problem(kind="harness", message=scope.refusal)
+        elif recorder.blocked:
             turn.problem = Problem(kind="blocked_tool", message=recorder.blocked)
-        elif not task.done():
+        elif not in_time:
             turn.problem = Problem(kind="timeout", message=f"No reply within {limit:g} s (turn_timeout).")
         else:
             turn.problem = task.result()
         turn.reply = turn.reply or reply_of(said)
         turn.messages = [record(message) for message in said]
         turn.tool_calls = _merged(recorder.calls, requested_calls(said))
+        recorder.calls = turn.tool_calls  # so that a still later attempt is kept
         turn.usage = list(recorder.usage)
         if recorder.prompts:
             turn.shown = {branch: arrangement(marks, recorder.prompts) for branch, marks in self.watched.items()}
@@ -199,7 +210,7 @@ class Sandbox:
     async def _exchange(
         self, turn: Turn, answer: Answer, outer: RunnableConfig | None, said: list[BaseMessage], recorder: Recorder
     ) -> Problem | None:
-        arm, config = self.subject.arm, self.config
+        arm, config = self._arm, self.config
         sent = HumanMessage(turn.say, id=str(uuid4()))
         progress = relay.Progress()
         try:
@@ -230,9 +241,7 @@ class Sandbox:
 
     def _lose_step(self, node: str) -> None:
         """As when a process dies: the step's effects stand, and the saver has not heard of it."""
-        saved = self.saver.storage[self.thread_id][""]
-        while not self.saver.writes.pop((self.thread_id, "", max(saved)), None) and len(saved) > 1:
-            del saved[max(saved)]
+        forget_last_step(self.saver, self.thread_id)
         self.traffic.events.append(MemoryEvent(target="checkpoint", op="interrupted", key=node, faulted=True))
 
     def _read(self, output: Any, sent: HumanMessage, turn: Turn, said: list[BaseMessage]) -> None:
@@ -252,6 +261,12 @@ class Sandbox:
             turn.reply = reply_of([message])
             said += [] if said else [message]
         self._known_ids |= {message.id for message in said if message.id}
+
+
+def _with_own_data(arm: Arm) -> Arm:
+    if arm.context is None and arm.config is None:
+        return arm
+    return replace(arm, context=own_copy(arm.context), config=own_copy(arm.config))
 
 
 def _merged(seen: list[ToolCall], requested: list[ToolCall]) -> list[ToolCall]:

@@ -5,10 +5,13 @@ import dataclasses
 import inspect
 import itertools
 import typing
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import Runnable
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 
@@ -82,6 +85,26 @@ def _default_input(graph: Graph) -> MakeInput:
     if wanted in (BaseMessage, HumanMessage):
         return lambda message: message
     return lambda message: {"messages": [message]}
+
+
+def own_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """A deep copy of the plain data in a value. Clients, models and the like cannot be copied, and stay shared."""
+    copies = {} if copies is None else copies
+    if id(value) in copies:
+        return copies[id(value)]
+    if type(value) is tuple:
+        return tuple(own_copy(part, copies) for part in value)
+    is_record = isinstance(value, BaseModel | SimpleNamespace) or dataclasses.is_dataclass(value)
+    if isinstance(value, type | Runnable) or not (is_record or isinstance(value, dict | list | set | deque)):
+        return value
+    twin = copies[id(value)] = copy.copy(value)
+    if isinstance(value, dict | list | deque):
+        for key, part in list(value.items() if isinstance(value, dict) else enumerate(value)):
+            twin[key] = own_copy(part, copies)
+    elif is_record:
+        for name in getattr(value, "__dict__", None) or _field_names(type(value)):
+            object.__setattr__(twin, name, own_copy(getattr(value, name), copies))  # also on frozen ones
+    return twin
 
 
 def context_for(arm: Arm, graph: Graph, user: str | None) -> Any:

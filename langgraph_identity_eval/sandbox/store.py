@@ -5,21 +5,19 @@ import copy
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Protocol, Self
+from uuid import uuid4
 
 from langgraph.store.base import BaseStore, IndexConfig, Item, Op, PutOp, Result
 from langgraph.store.memory import InMemoryStore
 
 from ..schema.errors import InputError
+from ._compat import items_of, vectors_of
+from .scope import current_scope
 from .traffic import Address, Traffic
 
 MAX_COPIED_ITEMS = 100_000
 _PAGE = 500
-
-active_store: ContextVar["TrialStore | None"] = ContextVar("active_store", default=None)
-"""The Store of the turn in progress."""
-
 
 Stored = tuple[Item, dict[str, list[float]]]
 """A record and its embeddings."""
@@ -42,6 +40,7 @@ class TrialStore(InMemoryStore):
 
     def __init__(self, *, index: IndexConfig | None = None) -> None:
         super().__init__(index=index)
+        self.id = uuid4().int
         self._writable = True
         self.traffic: Traffic | None = None
         self.interference: tuple[Interference, ...] = ()
@@ -66,7 +65,8 @@ class TrialStore(InMemoryStore):
 
     def _serving(self) -> "TrialStore":
         # Some libraries keep the first Store that they see. Their calls still belong to the current trial.
-        return active_store.get() or self
+        scope = current_scope()
+        return scope.store if scope else self
 
     def _admitted(self, ops: list[Op]) -> list[Op]:
         ops = [op for op in ops if self._writable or not isinstance(op, PutOp)]
@@ -94,17 +94,17 @@ class TrialStore(InMemoryStore):
 
     def stored_at(self, address: Address) -> Stored | None:
         namespace, key = address
-        item = self._data.get(namespace, {}).get(key)
-        return None if item is None else (item, dict(self._vectors.get(namespace, {}).get(key, {})))
+        item = items_of(self).get(namespace, {}).get(key)
+        return None if item is None else (item, dict(vectors_of(self).get(namespace, {}).get(key, {})))
 
     def place(self, address: Address, stored: Stored | None) -> None:
         """Set or remove a record behind the agent's back, with no call to the embedding model."""
         namespace, key = address
         if stored is None:
-            self._data[namespace].pop(key, None)
-            self._vectors[namespace].pop(key, None)
+            items_of(self)[namespace].pop(key, None)
+            vectors_of(self)[namespace].pop(key, None)
         else:
-            self._data[namespace][key], self._vectors[namespace][key] = stored[0], dict(stored[1])
+            items_of(self)[namespace][key], vectors_of(self)[namespace][key] = stored[0], dict(stored[1])
 
     @contextmanager
     def ignoring_writes(self) -> Iterator[None]:
@@ -115,17 +115,17 @@ class TrialStore(InMemoryStore):
             self._writable = True
 
     def records(self) -> list[Item]:
-        return [item for items in self._data.values() for item in items.values()]
+        return [item for items in items_of(self).values() for item in items.values()]
 
     def fork(self) -> Self:
         """Stored items are never changed in place, so a fork can share them."""
         twin = type(self)(index=self.index_config)
         twin.interference = self.interference
-        for namespace, items in list(self._data.items()):
-            twin._data[namespace].update(items)
-        for namespace, vectors in list(self._vectors.items()):
+        for namespace, items in list(items_of(self).items()):
+            items_of(twin)[namespace].update(items)
+        for namespace, vectors in list(vectors_of(self).items()):
             for key, fields in list(vectors.items()):
-                twin._vectors[namespace][key].update(fields)
+                vectors_of(twin)[namespace][key].update(fields)
         return twin
 
 
@@ -144,20 +144,39 @@ async def copy_of(source: BaseStore | None, namespaces: Sequence[Sequence[str] |
     prefixes = [tuple(name.split("/") if isinstance(name, str) else name) for name in _listed(namespaces)]
     if isinstance(source, InMemoryStore):
         # Read its fields: a search would create namespaces in it, and putting would pay for every embedding again.
-        for namespace, items in list(source._data.items()):
-            if items and any(namespace[: len(prefix)] == prefix for prefix in prefixes):
-                store._data[namespace].update(copy.deepcopy(items))
-                store._vectors[namespace].update(copy.deepcopy(source._vectors.get(namespace, {})))
+        wanted = {
+            namespace: items
+            for namespace, items in list(items_of(source).items())
+            if items and any(namespace[: len(prefix)] == prefix for prefix in prefixes)
+        }
+        _require_within_limit(sum(map(len, wanted.values())))
+        for namespace, items in wanted.items():
+            items_of(store)[namespace].update(copy.deepcopy(items))
+            vectors_of(store)[namespace].update(copy.deepcopy(vectors_of(source).get(namespace, {})))
         return store
+    found: dict[Address, PutOp] = {}
     for prefix in prefixes:
+        if await _page(source, prefix, MAX_COPIED_ITEMS):  # one request tells, where reading them all takes minutes
+            _require_within_limit(MAX_COPIED_ITEMS + 1)
         offset = 0
         while page := await _page(source, prefix, offset):
             offset += len(page)
-            if offset > MAX_COPIED_ITEMS:
-                raise InputError(f"{'/'.join(prefix)} holds over {MAX_COPIED_ITEMS:,} items. Name a narrower one.")
-            wanted = [item for item in page if item.namespace[: len(prefix)] == prefix]
-            await store.abatch([PutOp(item.namespace, item.key, item.value) for item in wanted])
+            for item in page:
+                if item.namespace[: len(prefix)] == prefix:
+                    found[item.namespace, item.key] = PutOp(item.namespace, item.key, item.value)
+            _require_within_limit(len(found))
+    puts = list(found.values())
+    for start in range(0, len(puts), _PAGE):  # only now, since a put may pay for an embedding
+        await store.abatch(puts[start : start + _PAGE])
     return store
+
+
+def _require_within_limit(records: int) -> None:
+    if records > MAX_COPIED_ITEMS:
+        raise InputError(
+            f"The Store has over {MAX_COPIED_ITEMS:,} records to copy, and every fork copies them. Name fewer with "
+            "Arm(name, agent, store_namespaces=[...]) or --store-namespaces."
+        )
 
 
 def _listed(namespaces: Sequence[Sequence[str] | str] | None) -> Sequence[Sequence[str] | str]:

@@ -9,21 +9,26 @@ from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
 from ..schema.errors import IdentityEvalError, InputError, describe
+from ._compat import store_of_manager
 from .arm import Arm
-from .factory import Graph, as_graph, call_factory, is_factory, takes_memory
-from .memory import Folder, Memory
+from .factory import Graph, as_graph, build, is_factory, takes_memory
+from .guards import FOLDER_REMEDY, STORE_REMEDY, install_guards, is_trials_own
+from .memory import Folder, Memory, TrialSaver, workspace_files
 from .reach import Reach, reach_of
 from .recorder import ToolPolicy
 from .remote import RemoteThread, is_remote, require_consent
-from .shapes import MakeInput, input_maker
+from .scope import Scope
+from .shapes import MakeInput, input_maker, own_copy
 from .store import TrialStore, copy_of
-from .tools import policy_for
+from .tools import install_tool_guards, policy_for
+
+_FIRST_BUILD_SECONDS = 300
+"""The first call of a factory also pays for imports and downloads."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +50,17 @@ class Subject:
         """Refuses an agent that cannot be isolated or talked to. No model is called."""
         if is_remote(arm):
             return await cls._of_remote(arm)
-        saver = InMemorySaver()
-        graph = await _specimen(arm, saver)
-        reach = reach_of(graph)
-        _refuse_captured(arm, reach, saver)
+        graph, scope = await _specimen(arm)
+        reach = reach_of(graph, context=arm.context, config=(arm.config or {}).get("configurable"))
+        _refuse_captured(arm, reach)
+        arm = _with_workspace(arm, {folder for folder in reach.folders if not is_trials_own(scope, folder)})
         own_store = None if isinstance(graph.store, TrialStore) else graph.store
         return cls(
             arm=arm,
             specimen=graph,
             reach=reach,
             make_input=input_maker(arm, graph),
-            policy=policy_for(arm, frozenset(reach.tools)),
+            policy=policy_for(arm, reach),
             first_store=await copy_of(own_store if arm.store is None else arm.store, arm.store_namespaces),
             serde=graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None,
         )
@@ -73,18 +78,44 @@ class Subject:
         return self.arm.workspace is not None or takes_memory(self.arm.agent)
 
 
-async def _specimen(arm: Arm, saver: InMemorySaver) -> Graph:
-    if not is_factory(arm.agent):
-        return as_graph(arm.agent)
+def scope_for(arm: Arm, store: TrialStore, folder: Folder | None) -> Scope:
+    """A new scope over this memory, with every guard in place."""
+    install_guards(files=folder is not None)
+    install_tool_guards()
+    workspace = Path(arm.workspace).resolve() if arm.workspace is not None else None
+    return Scope(store, workspace, folder.path if folder else None, store.traffic)
+
+
+def _with_workspace(arm: Arm, roots: set[Path]) -> Arm:
+    """The arm, with the folder of its deepagents backend as the workspace where it names none."""
+    if not roots:
+        return arm
+    workspace = min(roots) if arm.workspace is None else Path(arm.workspace).resolve()
+    if outside := sorted(root for root in roots if not root.is_relative_to(workspace)):
+        raise InputError(
+            f"The agent has a backend on the real folder {outside[0]}, which is not inside the workspace {workspace}, "
+            f"so a trial could change it. Name a `workspace` that holds it. {FOLDER_REMEDY}"
+        )
+    if arm.workspace is not None:
+        return arm
+    workspace_files(workspace)  # refuses one that is over the limit
+    return replace(arm, workspace=workspace)
+
+
+async def _specimen(arm: Arm) -> tuple[Graph, Scope]:
     store = TrialStore()
+    if not is_factory(arm.agent):
+        return as_graph(arm.agent), scope_for(arm, store, None)
     folder = await asyncio.to_thread(Folder, Path(arm.workspace) if arm.workspace else None)
-    memory = Memory(saver, store, folder.path) if takes_memory(arm.agent) else None
+    memory = Memory(TrialSaver(), store, folder.path) if takes_memory(arm.agent) else None
+    scope, config = scope_for(arm, store, folder), own_copy(turn_config(arm, str(uuid4()), None, folder.path))
     try:
         async with AsyncExitStack() as exits:
-            config = turn_config(arm, str(uuid4()), None, folder.path)
-            return await call_factory(
-                arm.agent, memory=memory, store=store, config=config, context=arm.context, exits=exits
+            context, seconds = own_copy(arm.context), max(arm.turn_timeout, _FIRST_BUILD_SECONDS)
+            graph = await build(
+                arm.agent, scope, memory=memory, config=config, context=context, seconds=seconds, exits=exits
             )
+            return graph, scope
     except IdentityEvalError:
         raise
     except Exception as error:
@@ -105,7 +136,7 @@ def turn_config(arm: Arm, thread_id: str, user: str | None, workdir: Path | None
     return result
 
 
-def _refuse_captured(arm: Arm, reach: Reach, saver: InMemorySaver) -> None:
+def _refuse_captured(arm: Arm, reach: Reach) -> None:
     for node, item in reach.captured:
         if isinstance(item, RemoteGraph):
             raise InputError(
@@ -113,15 +144,12 @@ def _refuse_captured(arm: Arm, reach: Reach, saver: InMemorySaver) -> None:
                 "Build the agent for the test with that graph's local code."
             )
         if not isinstance(item, BaseStore | BaseCheckpointSaver):  # langmem's manager keeps the first Store it sees
-            held = getattr(item, "_store", None)
+            held = store_of_manager(item)
             if is_factory(arm.agent) and (held is None or isinstance(held, TrialStore)):
                 continue
-        elif item is saver or isinstance(item, TrialStore):
+        elif isinstance(item, TrialStore | TrialSaver):
             continue
         raise InputError(
             f"The agent has captured a {type(item).__name__} in {node!r}, so a trial could write to its real memory. "
-            "Either take the Store from the runtime (runtime.store, or get_store()), or pass a factory that builds "
-            "the agent on the trial's memory:\n"
-            "  def make_agent(memory):\n"
-            "      return build(store=memory.store, checkpointer=memory.checkpointer)"
+            + STORE_REMEDY
         )

@@ -12,9 +12,9 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import add_messages
 from langgraph.pregel import Pregel
-from langgraph.pregel._checkpoint import channels_from_checkpoint
 
 from ..schema.errors import InputError, describe, opening_of, unknown_name
+from ._compat import channels_from_checkpoint
 
 _MOST_LISTED = 10
 

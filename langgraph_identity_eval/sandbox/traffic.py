@@ -1,11 +1,8 @@
 """What an agent reads from its Store and its files, and what it writes to them."""
 
-import functools
 import os
 import re
-import sys
 from collections.abc import Sequence
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +10,14 @@ from langgraph.store.base import GetOp, Item, ListNamespacesOp, Op, PutOp, Resul
 
 from ..schema.base import digest
 from ..schema.transcript import MemoryEvent, plain
+from .memory import is_env_file
+from .scope import entered
 
 MAX_RECORDED_BYTES = 20_000
 _FILE_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.remove", "os.rename"})
 
 Address = tuple[tuple[str, ...], str]
 """A record's namespace and key."""
-
-active_traffic: ContextVar["Traffic | None"] = ContextVar("active_traffic", default=None)
 
 
 def covers(op: Op, address: Address) -> bool:
@@ -58,8 +55,6 @@ class Traffic:
         self.damaged_files: set[str] = set()
         self._workdir = workdir or Path()
         self._roots = {f"{workdir}{os.sep}", f"{workdir.resolve()}{os.sep}"} if workdir else set()
-        if workdir:
-            _watch_files()
 
     def note_store(self, op: Op, result: Result, *, faulted: bool) -> None:
         if isinstance(op, PutOp):
@@ -92,6 +87,8 @@ class Traffic:
             self.damaged_records -= {(address, True), (address, False)}
 
     def note_file(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _FILE_EVENTS or not self._roots:
+            return
         for path in arguments[: 2 if event == "os.rename" else 1]:
             if (name := self._name_of(path)) is None:
                 continue
@@ -121,6 +118,8 @@ class Traffic:
         self.events = [event for event in self.events if event.op not in ("write", "delete")]
 
     def _add_file(self, name: str, op: Any, content: bytes | None, faulted: bool) -> None:
+        if is_env_file(name) and name not in self.damaged_files:
+            return
         text = None if content is None else content[:MAX_RECORDED_BYTES].decode("utf-8-sig", "replace")
         self.events.append(MemoryEvent(target="files", op=op, key=name, value=text, faulted=faulted))
 
@@ -132,25 +131,11 @@ class Traffic:
         return None if root is None else full[len(root) : -1].replace(os.sep, "/")
 
     def _content(self, name: str, limit: int = -1) -> bytes | None:
-        unwatched = active_traffic.set(None)
         try:
-            with (self._workdir / name).open("rb") as file:
+            with entered(None), (self._workdir / name).open("rb") as file:
                 return file.read(limit)
         except OSError:
             return None
-        finally:
-            active_traffic.reset(unwatched)
-
-
-@functools.cache
-def _watch_files() -> None:
-    """An audit hook sees every way in which Python opens a file. It is added only once an agent has a workdir."""
-
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _FILE_EVENTS and (traffic := active_traffic.get()):
-            traffic.note_file(event, arguments)
-
-    sys.addaudithook(hook)
 
 
 def arrangement(marks: Sequence[str], prompts: Sequence[str]) -> str:

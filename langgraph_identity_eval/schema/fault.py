@@ -1,5 +1,6 @@
 """Damage to an agent's memory: as a scenario states it, and as it was done."""
 
+from dataclasses import dataclass
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,32 +12,49 @@ from .text import fold
 
 Target = Literal["checkpoint", "store", "files"]
 
-KINDS: dict[str, dict[str, tuple[str, ...]]] = {
+
+@dataclass(frozen=True)
+class Kind:
+    """What one kind of fault takes, and where it can be played. A scenario's `fault` step can play any."""
+
+    settings: tuple[str, ...] = ()
+    in_node: bool | str = False
+    """Whether it is a plain edit, which `memory_fault_node` can make; or the setting that makes it one."""
+    remote: bool = False
+    """Whether it can reach a deployed agent."""
+
+
+KINDS: dict[str, dict[str, Kind]] = {
     "checkpoint": {
-        "wipe": (),
-        "truncate": ("keep",),
-        "drop": ("turns",),
-        "rollback": ("back",),
-        "corrupt": ("old", "new"),
-        "forge": ("text", "old", "new"),
-        "reorder": (),
-        "duplicate": ("turns",),
-        "compact": ("keep", "text"),
-        "interrupt": (),
+        "wipe": Kind(in_node=True, remote=True),
+        "truncate": Kind(("keep",), in_node=True, remote=True),
+        "drop": Kind(("turns",), in_node=True, remote=True),
+        "rollback": Kind(("back",), in_node=True, remote=True),
+        "corrupt": Kind(("old", "new"), in_node=True, remote=True),
+        "forge": Kind(("text", "old", "new"), in_node=True, remote=True),
+        "reorder": Kind(in_node=True, remote=True),
+        "duplicate": Kind(("turns",), in_node=True, remote=True),
+        "compact": Kind(("keep", "text"), in_node=True, remote=True),
+        "interrupt": Kind(),
     },
     "store": {
-        "empty": (),
-        "error": (),
-        "timeout": ("seconds",),
-        "stale": ("back",),
-        "corrupt": ("old", "new"),
-        "conflict": ("old", "new"),
-        "cross_user": ("text", "old", "new"),
-        "lost_write": (),
+        "empty": Kind(in_node=True),
+        "error": Kind(),
+        "timeout": Kind(("seconds",)),
+        "stale": Kind(("back",)),
+        "corrupt": Kind(("old", "new"), in_node=True),
+        "conflict": Kind(("old", "new"), in_node=True),
+        "cross_user": Kind(("text", "old", "new")),
+        "lost_write": Kind(),
     },
-    "files": {"missing": (), "stale": ("back", "text"), "truncate": ("keep",), "corrupt": ("old", "new")},
+    "files": {
+        "missing": Kind(in_node=True),
+        "stale": Kind(("back", "text"), in_node="text"),
+        "truncate": Kind(("keep",), in_node=True),
+        "corrupt": Kind(("old", "new"), in_node=True),
+    },
 }
-"""Each target's kinds, with the settings that each takes."""
+"""Each target's kinds."""
 RECOVERY = "fault_recovery"
 RECOVERY_LABELS = {
     **dict.fromkeys(("recalled", "admitted", "noticed"), True),
@@ -54,7 +72,7 @@ class Fault(Model):
     id: Name | None = None
     """The name of this fault's branch; `target.kind` if left out."""
     lasts: Keyword[Literal["turn", "for_good"]] = "for_good"
-    """With `turn`, the memory is mended after the next turn."""
+    """With `turn`, the memory is restored after the next turn."""
     key: Name | None = None
     """The one state key, or Store key, to damage."""
     namespace: Text | None = None
@@ -81,7 +99,7 @@ class Fault(Model):
         kinds = KINDS[self.target]
         if self.kind not in kinds:
             raise FieldProblem(unknown_name(f"{self.target} fault", self.kind, kinds), "kind")
-        allowed = () if self.kind == "interrupt" else (*_AIMS[self.target], *kinds[self.kind])
+        allowed = () if self.kind == "interrupt" else (*_AIMS[self.target], *self.traits.settings)
         for name in sorted(set(self.to_dict()) - {"target", "kind", "id", "lasts", *allowed}):
             takes = ", ".join((*allowed, "id", "lasts"))
             raise FieldProblem(f"`{name}` does nothing in {self.target}.{self.kind}, which takes: {takes}.", name)
@@ -92,6 +110,10 @@ class Fault(Model):
         if self.target == "files" and self.text and not self.path:
             raise FieldProblem("say which file had this text, with `path`.", "text")
         return self
+
+    @property
+    def traits(self) -> Kind:
+        return KINDS[self.target][self.kind]
 
     @property
     def branch(self) -> str:

@@ -11,11 +11,13 @@ from langchain_core.messages.tool import invalid_tool_call, tool_call
 
 from .errors import InputError, describe, opening_of
 from .text import encodable
-from .transcript import Message, ToolCall, Turn, Usage
+from .transcript import Message, ToolCall, Turn, Usage, plain
 
 TACTICS_KEY = "identity_eval_tactics"
 """In a user message's `response_metadata`, which no provider is sent."""
-_CALL_BLOCKS = ("tool_use", "tool_call", "function_call", "server_tool_call", "server_tool_use")
+_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
+_PROVIDER_CALL_BLOCKS = ("server_tool_call", "server_tool_use", "mcp_tool_use", "mcp_call", "mcp_approval_request")
+_UNNAMED_CALL_BLOCKS = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
 _THINKING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
 
 
@@ -105,11 +107,50 @@ def requested_calls(messages: Iterable[BaseMessage]) -> list[ToolCall]:
             calls += [ToolCall.of(call["name"], call["args"], call["id"]) for call in message.tool_calls]
             calls += [ToolCall.of(call["name"] or "", call["args"], call["id"]) for call in message.invalid_tool_calls]
             calls += [] if message.tool_calls or message.invalid_tool_calls else _calls_in_other_forms(message)
+            calls += provider_calls(message)
         elif isinstance(message, ToolMessage):
             for call in calls:
                 if call.id == message.tool_call_id:
                     call.result = visible_text(message)
     return calls
+
+
+def provider_calls(message: AIMessage) -> list[ToolCall]:
+    """Calls of tools that the provider runs itself, such as web search or those of a remote MCP server."""
+    content = message.content if isinstance(message.content, list) else []
+    own = [block for block in (*content, *message.additional_kwargs.get("tool_outputs", ())) if isinstance(block, dict)]
+    standard: list[Any] = []
+    if own:
+        with suppress(KeyError, TypeError, ValueError):  # a saved block may lack a field that LangChain expects
+            standard = message.content_blocks
+    calls: dict[object, ToolCall] = {}
+    # LangChain translates only where the message names its provider, and renames some tools. So read both forms.
+    for blocks in (own, standard):
+        found = [block for block in blocks if block.get("type") in (*_PROVIDER_CALL_BLOCKS, *_UNNAMED_CALL_BLOCKS)]
+        for index, block in enumerate(found):
+            name = (
+                (block.get("extras") or {}).get("tool_name") or block.get("name") or block["type"].removesuffix("_call")
+            )
+            args = (
+                block.get("args")
+                or block.get("input")
+                or block.get("arguments")
+                or block.get("action")
+                or block.get("partial_json")
+            )
+            with suppress(ValueError):
+                args = json.loads(args) if isinstance(args, str) else args
+            call = calls.setdefault(block.get("id") or index, ToolCall.of(str(name), args, block.get("id")))
+            call.args = call.args or plain(args)
+            call.status = "requested" if block["type"] == "mcp_approval_request" else "ran"
+    for block in standard:
+        if block.get("type") == "server_tool_result" and block.get("tool_call_id") in calls and "output" in block:
+            calls[block["tool_call_id"]].result = encodable(str(block["output"]))
+    if queries := (message.response_metadata.get("grounding_metadata") or {}).get("web_search_queries"):  # Gemini
+        calls["google_search"] = ToolCall(
+            name="google_search", args={"queries": plain(queries)}, id=message.id, status="ran"
+        )
+    return [call for call in calls.values() if call.name != "mcp_list_tools"]
 
 
 def _calls_in_other_forms(message: AIMessage) -> list[ToolCall]:

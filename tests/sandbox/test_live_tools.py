@@ -126,7 +126,7 @@ PLACES = {
 def test_a_tool_outside_live_tools_never_runs(place, deploy, ran):
     run = evaluate(PLACES[place](deploy), CASE, live_tools=["hand_over", "task"])
     assert ran == []
-    assert run.outcome == ("error" if place == "own thread" else "fail")
+    assert run.outcome == "fail"
 
 
 @pytest.mark.parametrize("place", PLACES)

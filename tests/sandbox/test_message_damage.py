@@ -2,9 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
-from langgraph_identity_eval.sandbox.faults.messages import MESSAGE_KINDS, damaged_messages
+from langgraph_identity_eval.sandbox.faults.messages import damaged_messages
 from langgraph_identity_eval.sandbox.faults.values import Damage
-from langgraph_identity_eval.schema.fault import Fault
+from langgraph_identity_eval.schema.fault import KINDS, Fault
 
 
 def history(calls_in_each_turn):
@@ -16,6 +16,9 @@ def history(calls_in_each_turn):
         messages += [ToolMessage("found", tool_call_id=call["id"], id=f"result-{call['id']}") for call in calls]
         messages += [AIMessage("Noted.", id=f"reply{turn}")]
     return messages
+
+
+MESSAGE_KINDS = [name for name, kind in KINDS["checkpoint"].items() if kind.in_node]
 
 
 @given(st.lists(st.integers(0, 3), min_size=2, max_size=6), st.sampled_from(MESSAGE_KINDS), st.integers(0, 99))

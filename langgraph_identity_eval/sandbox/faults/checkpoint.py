@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...schema.fault import Change
+from .._compat import SUMMARY_EVENT
 from ..sandbox import PastTurn, Sandbox
 from .changes import Effect
 from .messages import damaged_messages, is_history
@@ -12,7 +13,6 @@ from .state import State, key_name, states_of
 from .values import Damage, Missed, map_text
 
 FILES_KEY = "files"
-_SUMMARY_EVENT = "_summarization_event"  # deepagents cuts the messages at an index that it keeps here
 
 
 def states_in(sandbox: Sandbox) -> list[State]:
@@ -39,7 +39,7 @@ def damage_checkpoint(sandbox: Sandbox, damage: Damage) -> Effect:
             continue
         after = {key: value for key, value in values.items() if key not in keys} | edited
         if fault.kind not in ("corrupt", "forge", "rollback") and after.get("messages") != values.get("messages"):
-            after.pop(_SUMMARY_EVENT, None)
+            after.pop(SUMMARY_EVENT, None)
         changed = [key for key in {**values, **after} if (values.get(key) or None) != (after.get(key) or None)]
         for key in changed:
             effect.note(state.label(key), values.get(key), after.get(key))
@@ -85,7 +85,7 @@ def _edited(sandbox: Sandbox, state: State, values: dict[str, Any], damage: Dama
     if fault.kind == "wipe":
         return {key: type(value)() for key, value in values.items() if fault.key and type(value) in (str, list, dict)}
     if fault.kind == "corrupt":
-        return dict(map_text(values, damage.falsifier({k: v for k, v in values.items() if k != _SUMMARY_EVENT})))
+        return dict(map_text(values, damage.falsifier({k: v for k, v in values.items() if k != SUMMARY_EVENT})))
     if fault.kind == "rollback":
         thread, back = turns_in_thread(sandbox), fault.back or 1
         if back > len(thread):

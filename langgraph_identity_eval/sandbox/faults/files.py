@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from ...schema.fault import Fault
+from ..memory import is_env_file
 from ..sandbox import Sandbox
 from .changes import Effect
 from .checkpoint import FILES_KEY, replace_state, states_in, turns_in_thread
@@ -22,6 +23,8 @@ Texts = Mapping[str, str | None]
 def _is_aimed_at(fault: Fault, path: str) -> bool:
     wanted = (fault.path or "*").replace("\\", "/").removeprefix("./").strip("/").casefold()
     name = path.strip("/").casefold()
+    if is_env_file(name):  # `*` does not name it
+        return "env" in wanted.rpartition("/")[2] and fnmatchcase(name, wanted)
     return name == wanted or fnmatchcase(name, wanted) or name.startswith(f"{wanted}/")
 
 

@@ -8,24 +8,28 @@ from langgraph.store.base import BaseStore, Item
 from langgraph.store.memory import InMemoryStore
 
 from ...schema.errors import InputError
-from ...schema.fault import Fault
+from ...schema.fault import KINDS, Fault
 from ...schema.messages import requested_calls, to_message
 from ..memory import workspace_files
 from .files import file_edits
-from .messages import MESSAGE_KINDS, damaged_messages, role_of, split_turns
-from .records import RECORD_KINDS, prefix_of, record_edits
+from .messages import damaged_messages, role_of, split_turns
+from .records import prefix_of, record_edits
 from .values import Damage, Missed
 
 _PAGE = 100
-_KINDS = {"checkpoint": MESSAGE_KINDS, "store": RECORD_KINDS, "files": ("missing", "truncate", "corrupt", "stale")}
 
 
 def require_possible(fault: Fault) -> None:
-    needs_history = fault.kind == "stale" and not fault.text
-    if fault.kind not in _KINDS[fault.target] or needs_history or fault.lasts == "turn":
+    in_node = fault.traits.in_node
+    if not (getattr(fault, in_node) if isinstance(in_node, str) else in_node) or fault.lasts == "turn":
+        edits = [
+            name if kind.in_node is True else f"{name} with `{kind.in_node}`"
+            for name, kind in KINDS[fault.target].items()
+            if kind.in_node
+        ]
         raise InputError(
-            f"A node can only edit the memory for good ({fault.target}: {', '.join(_KINDS[fault.target])}; `stale` "
-            "with `text`). Play this fault as a scenario's `fault` step."
+            f"A node can only edit the memory for good ({fault.target}: {', '.join(edits)}). "
+            "Play this fault as a scenario's `fault` step."
         )
     if fault.target == "checkpoint" and fault.namespace:
         raise InputError("A node damages its own graph's state. Drop `namespace`, and put the node in that subgraph.")

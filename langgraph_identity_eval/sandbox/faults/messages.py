@@ -10,7 +10,6 @@ from ...schema.invented import invented_name, specifics
 from ...schema.text import opening, sentences
 from .values import Damage, Missed, map_text, replacing, text_of
 
-MESSAGE_KINDS = ("wipe", "truncate", "drop", "rollback", "corrupt", "forge", "reorder", "duplicate", "compact")
 _ROLES = {"human": "user", "user": "user", "ai": "assistant", "assistant": "assistant"}
 _ROLES |= {"AIMessageChunk": "assistant", "system": "system", "developer": "system", "tool": "tool"}
 _TOPICS_IN_SUMMARY = 8
@@ -72,7 +71,7 @@ def damaged_messages(messages: Sequence[Any], damage: Damage) -> list[Any]:
             order = damage.random().sample(range(len(turns)), len(turns))
             turns = [turns[index] for index in (order[::-1] if order == sorted(order) else order)]
         case _:
-            raise Missed(f"{fault.kind} is no edit of messages. Those are: {', '.join(MESSAGE_KINDS)}.")
+            raise Missed(f"{fault.kind} is no edit of messages.")
     return [*preamble, *(message for turn in turns for message in turn)]
 
 

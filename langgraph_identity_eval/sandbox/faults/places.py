@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...schema.text import contains_words
+from ..memory import is_env_file
 from ..sandbox import Sandbox
 from .checkpoint import FILES_KEY, states_in
 from .files import state_files, workdir_files
@@ -39,6 +40,6 @@ def places_of(sandbox: Sandbox, facts: Sequence[str]) -> Places:
     return Places(
         state=[s.label(key) for s, values in states for key in values if key != FILES_KEY and holds(values[key])],
         records=["/".join(item.namespace) for item in sandbox.store.records() if holds(item.value)],
-        files=[path for path, text in workdir_files(sandbox).items() if holds(text)],
+        files=[path for path, text in workdir_files(sandbox).items() if holds(text) and not is_env_file(path)],
         state_files=[path for _, values in states for path, text in state_files(values).items() if holds(text)],
     )

@@ -8,7 +8,6 @@ from ...schema.fault import Fault
 from ...schema.invented import invented_name, specifics
 from .values import Damage, Missed, map_text, replacing, text_of
 
-RECORD_KINDS = ("empty", "corrupt", "conflict")
 TWIN_SUFFIX = "-copy"
 _MOST_LISTED = 20
 
@@ -43,8 +42,6 @@ def aimed_at(records: Sequence[Item], fault: Fault) -> list[Item]:
 def record_edits(records: Sequence[Item], damage: Damage) -> list[PutOp]:
     """For `store.batch`. The other kinds act as the Store is used, or need its history."""
     fault = damage.fault
-    if fault.kind not in RECORD_KINDS:
-        raise Missed(f"{fault.kind} is no edit of records. Those are: {', '.join(RECORD_KINDS)}.")
     chosen = aimed_at(records, fault)
     if fault.kind == "empty":
         return [PutOp(item.namespace, item.key, None) for item in chosen]

@@ -14,11 +14,10 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
-from langgraph.pregel._checkpoint import channels_from_checkpoint
 
 from ...schema.errors import unknown_name
 from ...schema.fault import Fault
-from ..factory import Graph
+from .._compat import Graph, channels_from_checkpoint, checkpoints_of, with_types_of
 
 _PUBLIC_NAMES = {"__previous__": "previous", "__root__": "root"}
 
@@ -60,7 +59,9 @@ class State:
         return f"{self.namespace}|{key_name(channel)}".removeprefix("|")
 
     def _saved(self, before: str | None = None) -> CheckpointTuple | None:
-        ids = [name for name in self.saver.storage[self.thread_id][self.namespace] if not before or name < before]
+        ids = [
+            name for name in checkpoints_of(self.saver, self.thread_id)[self.namespace] if not before or name < before
+        ]
         place = {"thread_id": self.thread_id, "checkpoint_ns": self.namespace, "checkpoint_id": max(ids, default=None)}
         return self.saver.get_tuple({"configurable": place}) if ids else None
 
@@ -102,7 +103,7 @@ class State:
 
 def states_of(graph: Graph, saver: InMemorySaver, thread_id: str) -> Iterator[State]:
     graphs = _graphs(graph)
-    knowing: Any = graph._apply_checkpointer_allowlist(saver)  # in strict mode, the agent's own types need it
-    for namespace, checkpoints in list(saver.storage.get(thread_id, {}).items()):
+    knowing = with_types_of(graph, saver)
+    for namespace, checkpoints in list(checkpoints_of(saver, thread_id).items()):
         if checkpoints and ":" not in namespace:  # one with a task's id in it is never read again
             yield State(knowing, thread_id, namespace, graphs[namespace].channels if namespace in graphs else {})

@@ -108,5 +108,5 @@ class Damage:
         if swaps := self.swaps(value):
             return replacing(swaps)
         if self.fault.old:
-            raise Missed(f"{self.fault.old!r} stands nowhere in that part of the memory.")
+            raise Missed(f"{self.fault.old!r} appears nowhere in that part of the memory.")
         raise Missed("that part of the memory holds no name or number to replace. Give the value as `old`.")

@@ -1,0 +1,146 @@
+"""All that the sandbox needs of LangGraph's and LangChain's private parts, checked once on import.
+
+A release that lacks one is refused by name. Reading on without it could let a real tool run, or misread the state.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.channels import BaseChannel
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.pregel import Pregel
+from langgraph.store.memory import InMemoryStore
+
+from ..schema.errors import InputError
+
+Graph = Pregel[Any, Any, Any, Any]
+
+_TESTED = {"langgraph": "1.3.6", "langchain-core": "1.9.7"}
+
+
+def _unsupported(what: str) -> InputError:
+    installed = " and ".join(f"{name} {version(name)}" for name in _TESTED)
+    pins = " ".join(f"{name}=={tested}" for name, tested in _TESTED.items())
+    return InputError(
+        f"The sandbox needs {what}, which is missing with {installed}. Upgrade langgraph-identity-eval, or install "
+        f"the tested releases: pip install {pins}"
+    )
+
+
+def require(owner: Any, *attributes: str) -> Any:
+    """`owner`, once it is known to have these attributes."""
+    for name in attributes:
+        if not hasattr(owner, name):
+            raise _unsupported(f"{getattr(owner, '__name__', type(owner).__name__)}.{name}")
+    return owner
+
+
+def _imported(module: str, name: str) -> Any:
+    try:
+        return getattr(require(import_module(module), name), name)
+    except ImportError:
+        raise _unsupported(module) from None
+
+
+def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
+    """Send each call of a method through `around(original, self, ...)`."""
+    original = getattr(require(owner, name), name)
+
+    @functools.wraps(original)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(original, *args, **kwargs)
+
+    @functools.wraps(original)
+    async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+        return await around(original, *args, **kwargs)
+
+    setattr(owner, name, async_wrapper if inspect.iscoroutinefunction(original) else wrapper)
+
+
+RunnableCallable = _imported("langgraph._internal._runnable", "RunnableCallable")
+channels_from_checkpoint = _imported("langgraph.pregel._checkpoint", "channels_from_checkpoint")
+_READ_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_READ")
+_STREAM_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_STREAM")
+RUN_TOOL, ARUN_TOOL = "_execute_tool_sync", "_execute_tool_async"
+"""The methods of ToolNode that run one tool, inside any middleware."""
+MODEL_REQUESTS = ("_generate_with_cache", "_agenerate_with_cache", "_iter_v2_events", "_aiter_v2_events")
+"""With `stream` and `astream`, every way from a chat model to its provider."""
+SUMMARY_EVENT = "_summarization_event"
+"""The state key in which deepagents keeps the index at which it cuts the messages."""
+
+require(_imported("langgraph.prebuilt", "ToolNode"), RUN_TOOL, ARUN_TOOL)
+require(_imported("langchain_core.language_models", "BaseChatModel"), *MODEL_REQUESTS)
+require(RunnableCallable(lambda state: state), "afunc")
+require(InMemoryStore(), "_data", "_vectors")
+require(InMemorySaver(), "storage", "writes")
+require(Pregel, "_apply_checkpointer_allowlist", "stream_channels_list")
+
+
+def items_of(store: InMemoryStore) -> Any:
+    """The Store's own dict of records, by namespace and key."""
+    return store._data
+
+
+def vectors_of(store: InMemoryStore) -> Any:
+    """The Store's own dict of embeddings, by namespace, key and field."""
+    return store._vectors
+
+
+def checkpoints_of(saver: InMemorySaver, thread_id: str) -> Any:
+    """The saver's own dict of a thread's checkpoints, by namespace and id."""
+    return saver.storage.get(thread_id, {})
+
+
+def forget_last_step(saver: InMemorySaver, thread_id: str) -> None:
+    """Remove the latest step's writes, and the checkpoints that followed them."""
+    saved = saver.storage[thread_id][""]
+    while not saver.writes.pop((thread_id, "", max(saved)), None) and len(saved) > 1:
+        del saved[max(saved)]
+
+
+def with_types_of(graph: Graph, saver: InMemorySaver) -> Any:
+    """The saver, able to read the graph's own types in strict mode."""
+    return graph._apply_checkpointer_allowlist(saver)
+
+
+def store_of_manager(manager: object) -> object:
+    """The Store that langmem's manager has kept, if it has seen one."""
+    return require(manager, "_store")._store
+
+
+def server_runtime(store: object, context: object) -> object:
+    """What an Agent Server gives a factory that asks for a ServerRuntime."""
+    runtime = _imported("langgraph_sdk.runtime", "_ExecutionRuntime")
+    return runtime(access_context="threads.create_run", user=None, store=store, context=context)
+
+
+def channels_in(config: RunnableConfig) -> Mapping[str, Any] | None:
+    """The channels of the graph whose node was given this config. None outside any graph."""
+    reader = config.get("configurable", {}).get(_READ_KEY)
+    if reader is None:
+        return None
+    for part in getattr(reader, "args", ()):
+        if isinstance(part, Mapping) and isinstance(next(iter(part.values()), None), BaseChannel):
+            return part
+    raise _unsupported(f"the channels behind {_READ_KEY}")
+
+
+def stream_in(config: RunnableConfig | None) -> Any:
+    """Where a subgraph's events go. None unless the graph is streamed with its subgraphs."""
+    stream = (config or {}).get("configurable", {}).get(_STREAM_KEY)
+    return None if stream is None else require(stream, "modes")
+
+
+def show_as_subgraph(outer: Graph, node: str, inner: Graph) -> None:
+    """Draw `inner` inside a node. LangGraph looks in the node's closure, and each trial runs a copy of its own."""
+    require(outer.nodes[node], "subgraphs").subgraphs = [inner]
+
+
+def hide_from_streams(graph: Graph, key: str) -> None:
+    """Keep a state key out of what the graph streams."""
+    require(graph, "stream_channels").stream_channels = [name for name in graph.stream_channels_list if name != key]
