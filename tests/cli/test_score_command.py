@@ -85,7 +85,7 @@ def test_a_forbidden_call_is_found_in_any_form_with_no_judge(command, tmp_path, 
         ({"chat": CHAT}, "--key"),
         ({"messages": CHAT[1:2]}, "no message from the user"),
         ({"messages": CHAT, "evidence_turns": [3]}, "from 1 to 2"),
-        ({"id": "first", "messages": CHAT}, "stands twice"),
+        ({"id": "first", "messages": CHAT}, "appears twice"),
     ],
 )
 def test_a_bad_row_is_named_before_any_call(command, provider, tmp_path, row, words):

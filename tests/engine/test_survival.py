@@ -157,7 +157,7 @@ def test_a_folder_of_other_arms_is_refused(tmp_path):
     with pytest.raises(IdentityEvalError, match="arms were agent, and are now new"):
         evaluate(Arm("new", metered_agent([])), SCENARIO, judge=scripted_judge(), out=tmp_path)
     prompted = create_agent(ScriptedModel(script=str), system_prompt="Be bold.")
-    with pytest.raises(IdentityEvalError, match="'agent' changed in .*its prompts"):
+    with pytest.raises(IdentityEvalError, match=r"'agent' changed in .*its prompts"):
         evaluate(prompted, SCENARIO, judge=scripted_judge(), out=tmp_path)
 
 
