@@ -9,13 +9,16 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langgraph_identity_eval import Arm, Run, evaluate, suite
+from langgraph_identity_eval import Arm, Judge, Run, evaluate, suite
+from langgraph_identity_eval._loop import run_sync
 from langgraph_identity_eval._util import redaction
 from langgraph_identity_eval._util.redaction import names_a_secret, redact, redacted
+from langgraph_identity_eval.engine.rescoring import score_again
 from langgraph_identity_eval.engine.served import _Server
 from langgraph_identity_eval.export import scenario_target, to_csv, to_html, to_junit, to_markdown
 from langgraph_identity_eval.testing import assert_passed
 from tests.support.judges import scripted_judge
+from tests.support.metered import HOLD, SCENARIO
 
 WRITERS = (to_html, to_csv, to_junit, to_markdown)
 
@@ -107,7 +110,8 @@ def test_secrets_of_the_workspace_and_the_config_reach_no_output(tmp_path):
 def test_the_command_prints_no_secret(command, monkeypatch, flags):
     monkeypatch.setenv("SMTP_PASS", 'an "invented" one')
     Path("leaky.py").write_text(
-        "import os\nfrom langgraph.func import entrypoint\n@entrypoint()\ndef g(text: str): return os.environ['SMTP_PASS']"
+        "import os\nfrom langgraph.func import entrypoint\n"
+        "@entrypoint()\ndef g(text: str): return os.environ['SMTP_PASS']"
     )
     Path("s.json").write_text(json.dumps(asking(not_contains="one")))
     finished = command("run", "leaky.py:g", "s.json", *flags)
@@ -145,14 +149,12 @@ def test_scoring_again_keeps_what_was_decided_on_the_whole_text(command, monkeyp
 
 
 def test_a_judge_that_sees_only_redacted_text_gives_no_pass(tmp_path, monkeypatch):
-    from langgraph_identity_eval._loop import run_sync
-    from langgraph_identity_eval.engine.rescoring import score_again
-    from tests.support.metered import HOLD, SCENARIO
-
     monkeypatch.setenv("DB_PASS", "pw-invented-77")
     for name, reply, outcome in [("clean", HOLD, "pass"), ("leaky", f"{HOLD} pw-invented-77", "unscorable")]:
         evaluate(saying(reply), SCENARIO, out=tmp_path / name)
-        scoring = score_again(Run.load(tmp_path / name), scripted_judge(), tmp_path / f"{name}2", 1, lambda *_: None)
+        scoring = score_again(
+            Run.load(tmp_path / name), Judge(scripted_judge()), tmp_path / f"{name}2", 1, lambda *_: None
+        )
         assert run_sync(scoring).outcome == outcome
 
 

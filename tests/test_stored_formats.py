@@ -25,12 +25,12 @@ def holds(opened, stored):
     return opened == stored
 
 
-@pytest.mark.parametrize("name", ["run-1", "memory-run-1", "comparison-1"])
+@pytest.mark.parametrize("name", ["run-1", "run-2", "memory-run-1", "comparison-1"])
 def test_a_run_folder_opens_whole(name, tmp_path):
     run = Run.load(FORMATS / name)
     lines = (FORMATS / name / "trials.jsonl").read_text(encoding="utf-8").splitlines()
     stored = {(trial["scenario"], trial["arm"]): trial for trial in map(json.loads, lines)}
-    assert (len(run.trials), run.notices, run.unplayed) == (len(stored), [], 0)
+    assert (len(run.trials), run.notices, run.unplayed) == (len(stored), run.manifest.notices, 0)
     for trial in run.trials:
         assert holds(trial.model_dump(mode="json"), stored[trial.scenario, trial.arm])
     assert holds(run.manifest.model_dump(mode="json"), json.loads((FORMATS / name / "run.json").read_bytes()))

@@ -150,9 +150,16 @@ def redacted(data: Any, keep: Collection[str] = ()) -> Any:
             return [copy(item, field, parent, free) for item in value]
         if not isinstance(value, Mapping):
             return value
-        return {
+        record = {
             clean(key) if free and isinstance(key, str) else key: copy(item, key, field, free or key in _FREE_FORM)
             for key, item in value.items()
         }
+        if (
+            value.get("old") != value.get("new")
+            and isinstance(new := record.get("new"), str)
+            and new == record.get("old")
+        ):
+            record["new"] += " (another)"  # a fault that swaps a value for itself would not open
+        return record
 
     return copy(data, None, None, False)

@@ -35,9 +35,6 @@ def _write_manifest(folder: Path, manifest: Manifest) -> None:
     for scenario, before, after in zip(manifest.scenarios, whole["scenarios"], data["scenarios"], strict=True):
         if before != after:
             data.setdefault("redacted_scenarios", {}).setdefault(scenario.id, scenario.fingerprint())
-            for fault in (f for part in after["sessions"] for step in part["steps"] for f in step.get("fault", ())):
-                if "new" in fault and fault["new"] == fault.get("old"):  # two secrets, and it would not open so
-                    fault["new"] += " (another)"
     write_atomically(folder / MANIFEST, _json_text(data, 1))
 
 

@@ -112,7 +112,7 @@ class ValueHasher:
         if kind is FunctionType:
             return self._function(value)
         if kind is MethodType:
-            return [value.__func__, value.__self__]
+            return [value.__func__, _as_set_up(value.__self__, getattr(value.__func__, "__code__", None))]
         if kind is CodeType:
             return [value.co_code, value.co_names, value.co_consts]
         if issubclass(kind, type):
@@ -143,11 +143,10 @@ class ValueHasher:
     def _named(self, items: Iterable[tuple[Any, Any]]) -> list[Any]:
         parts: list[Any] = []
         for name, value in sorted(items, key=lambda item: _order(item[0])):
-            if type(name) is str and type(value) is str and names_a_secret(name, surely=True) and _is_token(value):
-                remember_secret(value)
-                parts += [name, REDACTED]
-            else:
-                parts += [name, value]
+            is_secret = type(name) is str and type(value) is str and names_a_secret(name, surely=True)
+            if is_secret and (word := re.fullmatch(r"(?:Bearer |Basic )?(\S+)", value)):
+                remember_secret(word[1])
+            parts += [name, REDACTED if is_secret and _is_token(value) else value]
         return parts
 
     def _class(self, kind: type) -> list[Any]:
@@ -181,7 +180,11 @@ class ValueHasher:
         for prefix, module in list(held.items()):  # `prompts.SYSTEM`, where `prompts` is the user's module
             if type(module) is ModuleType and is_own(vars(module).get("__file__") or "<frozen>"):
                 held |= {f"{prefix}.{name}": vars(module)[name] for name in names if name in vars(module)}
-        held = {name: value for name, value in held.items() if name.rpartition(".")[2] not in _accumulated(code)}
+        held = {
+            name: _as_set_up(value, code)
+            for name, value in held.items()
+            if name.rpartition(".")[2] not in _accumulated(code)
+        }
         texts = [constant for one in codes for constant in one.co_consts if isinstance(constant, str)]
         if names & {"environ", "getenv"}:
             self.variables |= {text for text in texts if text.isupper() and text in os.environ}
@@ -198,6 +201,21 @@ class ValueHasher:
             with suppress(OSError, ValueError):
                 if file.is_file() and file.stat().st_size < _MAX_DATA_FILE and os.access(file, os.R_OK):
                     self.data_files.add(file.resolve())
+
+
+def _as_set_up(value: Any, code: CodeType | None) -> Any:
+    """An object of the user's, without the attributes that this code adds to, as in `self.calls.append(x)`."""
+    kind = type(value)
+    if (
+        code is None
+        or not (kind.__name__ == "SimpleNamespace" or _is_own_class(kind))
+        or issubclass(kind, (dict, list, type))
+    ):
+        return value
+    attributes, running = _attributes(value), _accumulated(code, attributes=True)
+    if running.isdisjoint(attributes):
+        return value
+    return [kind, {name: item for name, item in attributes.items() if name not in running}]
 
 
 def _is_token(text: str) -> bool:
@@ -225,7 +243,7 @@ def _attributes(value: Any) -> dict[str, Any]:
         found = dict(object.__getattribute__(value, "__dict__"))
     for base in kind.__mro__:
         slots = vars(base).get("__slots__", ())
-        for name in (name for name in slots if not name.startswith("__")):
+        for name in (name for name in ([slots] if isinstance(slots, str) else slots) if not name.startswith("__")):
             with suppress(AttributeError):
                 found[name] = object.__getattribute__(value, name)
     if issubclass(kind, BaseModel):

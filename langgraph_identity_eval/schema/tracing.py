@@ -1,6 +1,8 @@
 """Where LangSmith's traces of our work go: nowhere without a key, and never into the user's everyday project."""
 
+import copy
 import functools
+import json
 import os
 from collections.abc import Awaitable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
@@ -8,7 +10,11 @@ from contextvars import Context
 from typing import Any, TypeVar
 
 from langsmith import Client, get_current_run_tree, get_tracing_context, tracing_context
+from langsmith.client import _dumps_json  # type: ignore[attr-defined]
+from langsmith.run_trees import get_cached_client
 from langsmith.utils import get_tracer_project, tracing_is_enabled
+
+from .._util.redaction import redacted
 
 T = TypeVar("T")
 
@@ -39,11 +45,27 @@ def own_tracing() -> AbstractContextManager[None]:
         parent, project = None, os.environ.get("IDENTITY_EVAL_PROJECT") or _PROJECT
     return tracing_context(
         enabled=True,
-        client=client,
+        client=client if parent else _redacting(client or get_cached_client()),
         project_name=project,
         parent=parent or False,
         inherit_parent_tags_and_metadata=False,  # they would tell the agent that it is being tested
     )
+
+
+def _redacting(client: Client) -> Client:
+    """A twin that takes secrets out of what it sends. It shares the client's queue, so one flush serves both."""
+    twin, theirs = copy.copy(client), client._anonymizer
+
+    def clean(data: dict[str, Any]) -> dict[str, Any]:
+        cleaned: dict[str, Any] = redacted({"value": json.loads(_dumps_json(data))})["value"]
+        return cleaned
+
+    if theirs or not any(map(callable, (client._hide_inputs, client._hide_outputs, client._hide_metadata))):
+        twin._anonymizer = lambda data: clean(theirs(data) if theirs else data)
+    else:  # an anonymizer would take the place of these functions
+        twin._hide_inputs = lambda data: clean(client._hide_run_inputs(data))
+        twin._hide_outputs = lambda data: clean(client._hide_run_outputs(data))
+    return twin
 
 
 def traced(work: Awaitable[T]) -> Coroutine[Any, Any, T]:

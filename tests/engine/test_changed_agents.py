@@ -111,6 +111,24 @@ def test_what_an_agent_gathers_as_it_runs_is_no_change(tmp_path):
     assert (evaluate(agent, SCENARIO, out=tmp_path, repeats=2).notices, len(calls)) == ([], 2)
 
 
+def test_an_object_that_counts_its_calls_is_the_same_until_its_rule_changes(tmp_path):
+    class Counting:
+        def __init__(self):
+            self.rule, self.calls = "No.", 0
+
+        def reply(self, state):
+            self.calls += 1
+            return {"messages": [AIMessage(self.rule)]}
+
+    desk = Counting()
+    for repeats in (1, 2):
+        evaluate(graph(desk.reply), SCENARIO, out=tmp_path, repeats=repeats)
+    assert desk.calls == 2
+    desk.rule = "Yes."
+    with pytest.raises(IdentityEvalError, match="values"):
+        evaluate(graph(desk.reply), SCENARIO, out=tmp_path)
+
+
 def test_a_hosted_agent_goes_on_after_it_was_used_and_with_a_new_key(provider, tmp_path):
     def make(key):
         return create_agent(ChatOpenAI(model="gpt-4o", api_key=key), [tool("look", description="Look.")(lambda: "")])

@@ -67,3 +67,12 @@ def test_tracing_goes_to_a_project_of_our_own(langsmith, environment):
     sound.invoke({"messages": [("user", "Deploy?")]})
     wait_for_all_tracers()
     assert list(langsmith.runs.values())[-1]["session_name"] == "production"
+
+
+def test_traces_hold_no_secret(langsmith, environment, monkeypatch):
+    environment(TRACING="true", API_KEY=KEY)
+    monkeypatch.setenv("DB_PASS", "pw-invented-77")
+    evaluate(sound, scenario("Deploy with pw-invented-77?"), live_tools=[])
+    wait_for_all_tracers()
+    sent = str(list(langsmith.runs.values()))
+    assert "Deploy with [redacted]?" in sent and "invented" not in sent
