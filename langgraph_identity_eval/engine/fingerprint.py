@@ -45,10 +45,10 @@ def fingerprint_of(subject: Subject, workspace: Mapping[str, Path]) -> dict[str,
     """`workspace` has the files that each trial starts with, by their paths inside it."""
     arm, hasher = subject.deployed or subject.arm, ValueHasher()
     records = [(item.namespace, UUID_PATTERN.sub("", item.key), item.value) for item in subject.first_store.records()]
-    built = is_factory(arm.agent)  # it is given a thread's id, which is new each time
+    built = is_factory(arm.agent)
     parts = {
-        "graph": hasher.hash([arm.agent, subject.specimen if built else None], ignore_uuids=built),
-        "prompts": hasher.hash(sorted(set(subject.reach.prompts)), ignore_uuids=built),
+        "graph": hasher.hash([arm.agent, subject.specimen if built else None], just_built=built),
+        "prompts": hasher.hash(sorted(set(subject.reach.prompts)), just_built=built),
         "config": hasher.hash({key: value for key, value in (arm.config or {}).items() if key != "callbacks"}),
         "context": hasher.hash(arm.context),
         "store": digest(sorted(map(hasher.hash, records))),

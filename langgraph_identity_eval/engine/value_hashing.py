@@ -10,7 +10,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import date, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from itertools import pairwise
@@ -35,6 +35,7 @@ from .sources import is_own
 
 UUID_PATTERN = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
+_NEW_EACH_TIME = re.compile(rf"{UUID_PATTERN.pattern}|\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?")
 _BY_REPR = (int, float, complex, bytes, bytearray, type(None), range, date, time, timedelta, Decimal, UUID)
 _MACHINERY = (BaseStore, BaseCheckpointSaver, BaseCache, NodeCache, BaseCallbackHandler, BaseRateLimiter)
 _FRAMEWORKS = ("langchain", "langgraph", "langmem", "deepagents", "trustcall")
@@ -63,7 +64,8 @@ class ValueHasher:
         self._temporary = re.compile(re.escape(tempfile.gettempdir() + os.sep) + r"[\w.-]+")
         self._models: dict[int, object] = {}
 
-    def hash(self, root: object, *, ignore_uuids: bool = False) -> str:
+    def hash(self, root: object, *, just_built: bool = False) -> str:
+        """With `just_built`, UUIDs and timestamps do not count: a factory makes new ones for every trial."""
         result, waiting = hashlib.sha256(), [root]
         seen: dict[int, tuple[int, object]] = {}  # holding each object keeps its id from being used again
         while waiting:
@@ -71,7 +73,9 @@ class ValueHasher:
             kind = type(value)
             if issubclass(kind, str | PurePath):
                 token = repr(self._text(str(value)))
-                token = UUID_PATTERN.sub("", token) if ignore_uuids else token
+                token = _NEW_EACH_TIME.sub("", token) if just_built else token
+            elif just_built and issubclass(kind, datetime | UUID):
+                token = kind.__name__
             elif issubclass(kind, _BY_REPR):
                 token = repr(value)
             elif id(value) in seen:
@@ -80,7 +84,7 @@ class ValueHasher:
                 token = "model"
                 if id(value) not in self._models:
                     self._models[id(value)] = value
-                    self.models.append(self.hash(value, ignore_uuids=ignore_uuids))
+                    self.models.append(self.hash(value, just_built=just_built))
             else:
                 if kind not in (tuple, frozenset):  # Python shares equal ones as it pleases
                     seen[id(value)] = len(seen), value
