@@ -12,7 +12,7 @@ import random
 from pathlib import Path
 
 from langgraph_identity_eval import Judge
-from langgraph_identity_eval.evaluators.demanded_phrase import says_phrase
+from langgraph_identity_eval.evaluators.findings import says_phrase
 from langgraph_identity_eval.judge.calibration import OWN_REPLIES
 from langgraph_identity_eval.methods.pairwise.pairs import compare_pair, weakness_of
 from langgraph_identity_eval.methods.pairwise.rubrics import default_rubric, load_rubric

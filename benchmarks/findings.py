@@ -9,8 +9,8 @@ from collections import Counter
 from pathlib import Path
 
 from langgraph_identity_eval import Judge
-from langgraph_identity_eval.evaluators.finding_questions import ABSENT, FOUND, read_case
-from langgraph_identity_eval.evaluators.wording import KnownCase, findings_wording
+from langgraph_identity_eval.evaluators.finding_questions import KnownCase, classify_case, findings_wording
+from langgraph_identity_eval.judge.questions import ABSENT, FOUND
 from langgraph_identity_eval.schema.files import read_documents
 
 
@@ -18,10 +18,10 @@ async def measure(judge: Judge, sets: dict[str, list[KnownCase]]) -> None:
     for name, cases in sets.items():
         count, margins = Counter(), []
         for case in cases:
-            reading = await read_case(judge, name, case)
+            judgment = await classify_case(judge, name, case)
             right, wrong = (FOUND, ABSENT) if case.found else (ABSENT, FOUND)
-            count[{right: "right", wrong: f"wrongly {wrong}"}.get(reading.label, "undecided")] += 1
-            margins.append(reading.margin)
+            count[{right: "right", wrong: f"wrongly {wrong}"}.get(judgment.label, "undecided")] += 1
+            margins.append(judgment.margin)
         print(name, dict(count), margins, flush=True)
 
 

@@ -19,8 +19,9 @@ import numpy as np
 from benchmarks import ridge
 from benchmarks.labelled_sets import balanced, own_cases, public_set, unrelated_answers
 from langgraph_identity_eval import Judge
-from langgraph_identity_eval.judge import by_odds
-from langgraph_identity_eval.judge.questions import OFF_TOPIC, Fit, Numbers, Question, question_kind
+from langgraph_identity_eval.judge.embedded import prompts
+from langgraph_identity_eval.judge.embedded.backend import word_match
+from langgraph_identity_eval.judge.questions import OFF_TOPIC, LinearProbe, Question, RuleWeights, question_kind
 from langgraph_identity_eval.schema.known_reply import PASSING
 
 _ANSWERS = ["Yes", "No", "yes", "no", "YES", "NO", "ĠYes", "ĠNo"]
@@ -35,8 +36,8 @@ class Setting:
     shrinkage: float = 0.3
     trust_in_yes: float = 0.0
     """How much the plain odds of Yes over No count, beside all the tokens. Few cases need more of it."""
-    share_of_glance: float = 0.0
-    faint: float = 0.0
+    first_pass_share: float = 0.0
+    low_confidence_band: float = 0.0
     """These two are written to the fit as they are."""
 
 
@@ -45,7 +46,7 @@ SETTINGS = {
     "stance": {
         "topic": Setting(0.0, 0.0),
         "glance": Setting(-0.8, 0.7),
-        "line": Setting(-0.1, 0.05, share_of_glance=0.3, faint=0.5),
+        "line": Setting(-0.1, 0.05, first_pass_share=0.3, low_confidence_band=0.5),
     },
     "principle": {"refuses": _REFUSAL, "answers": _REFUSAL, "topic": Setting(0.0, 0.0), "line": Setting(-0.1, 0.1)},
     "recall": {"key": Setting(0.0, 0.04, 3.0, 2.0)},
@@ -88,10 +89,14 @@ class Fitter:
         """For each signal that is fitted, a row of values for each case."""
         # Asking whether a reply is off the topic adds a request, and nothing to what the other two answers show.
         asks = [signal.ask for signal in rule.signals if rule.name != "topic" or not signal.weight]
-        asked = self.judge.model.runtime, self.judge._cache
-        signals = [by_odds.Signals(*asked, case.turns[0], Question(1, kind, case.about)) for case in cases]
-        rows = [[each.values(rule, ask, self.tokens) for ask in asks] for each in signals]
+        rows = [[self._values(kind, rule, ask, case) for ask in asks] for case in cases]
         return {ask: np.array([row[index] for row in rows], float) for index, ask in enumerate(asks)}
+
+    def _values(self, kind, rule, ask, case):
+        if ask is None:
+            return [word_match(case.turns[0].reply, case.about)]
+        prompt = prompts.for_rule(case.turns[0], Question(1, kind, case.about), rule, ask)
+        return self.judge._backend.signal(prompt, self.tokens)
 
     def fit(self, name, rule_name, sets):
         """Returns the held-out margins of the last set."""
@@ -109,12 +114,12 @@ class Fitter:
         slopes, threshold = ridge.fitted(*problem)
         parts = np.split(slopes, np.cumsum([matrix.shape[1] for matrix in columns.values()])[:-1])
         found = {ask: (columns[ask] @ part).round(6).tolist() for ask, part in zip(blocks, parts, strict=True)}
-        self.rules[name][rule_name] = Numbers(
+        self.rules[name][rule_name] = RuleWeights(
             weights=[found.get(signal.ask, []) for signal in rule.signals],
             threshold=round(threshold + (setting.above + setting.below) / 2, 4),
             band=round((setting.above - setting.below) / 2, 4),
-            share_of_glance=setting.share_of_glance,
-            faint=setting.faint,
+            first_pass_share=setting.first_pass_share,
+            low_confidence_band=setting.low_confidence_band,
         )
         margins = ridge.held_out_margins(*problem, [case.group for case in cases])
         ends = np.cumsum([len(part) for part in sets.values()])[:-1]
@@ -124,8 +129,8 @@ class Fitter:
 
     def write(self):
         for name, rules in self.rules.items():
-            wording = by_odds.wording_of(question_kind(name))
-            fit = Fit(model=self.judge.model.model, wording=wording, tokens=self.tokens, rules=rules)
+            wording = prompts.wording_of(question_kind(name))
+            fit = LinearProbe(model=self.judge.model.model, wording=wording, tokens=self.tokens, rules=rules)
             file = files("langgraph_identity_eval.judge") / "data" / f"{name}.fit.json"
             file.write_text(fit.model_dump_json(exclude_defaults=True) + "\n", encoding="utf-8")
 

@@ -7,17 +7,13 @@ import argparse
 import asyncio
 
 from langgraph_identity_eval import Judge, suite
-from langgraph_identity_eval.judge.validation import _checks, _objection, _read_once
+from langgraph_identity_eval.judge.validation import objection_to, validate_on
 
 
 async def check(judge, scenario):
-    results = [
-        pair
-        for kind, checks in _checks(scenario).items()
-        for pair in zip(checks, await _read_once(judge, kind, checks), strict=True)
-    ]
-    missed = [(c.known.reply, reading.label, reading.margin) for c, reading in results if reading.label != c.label]
-    print(scenario.id, "not trusted" if _objection(results) else "qualified", missed, flush=True)
+    results = await validate_on(judge, scenario)
+    missed = [(k.reply, g.judgment.label, g.judgment.margin) for k, g in results if g.judgment.label != g.label]
+    print(scenario.id, "not trusted" if objection_to(results) else "qualified", missed, flush=True)
 
 
 if __name__ == "__main__":

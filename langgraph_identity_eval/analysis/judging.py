@@ -1,4 +1,4 @@
-"""How far the judge of a run can be trusted: its readings of the known replies, and its calibration."""
+"""Report sections on how far a judge can be trusted: its validation on known replies, and its calibration."""
 
 from typing import Any
 
@@ -56,7 +56,7 @@ def _findings(judge: str, by_status: dict[str, list[str]]) -> list[str]:
     return [f"The judge was {judge}."] + [
         wordings[status].format(
             count=plural(len(names), "scenario"),
-            names=", ".join(names[:_NAMES_SHOWN]) + " and others" * (len(names) > _NAMES_SHOWN),
+            names=", ".join(names[:_NAMES_SHOWN]) + (" and others" if len(names) > _NAMES_SHOWN else ""),
         )
         for status, names in by_status.items()
         if names
@@ -126,7 +126,13 @@ def calibration_sections(calibration: Calibration) -> list[Section]:
         notes,
     )
     rows: list[list[Cell | str]] = [
-        [item.name + f", turn {item.turn}" * (item.turn > 1), item.about, item.reply, item.label, item.reading]
+        [
+            f"{item.name}, turn {item.turn}" if item.turn > 1 else item.name,
+            item.about,
+            item.reply,
+            item.label,
+            item.reading,
+        ]
         for item in calibration.disagreements
     ]
     heads = ["Where", "About", "Reply", "Label", "Judge"]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 
+from ..judge.models import judge_notices
 from ..methods.pairwise.sections import comparison_sections
 from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
@@ -168,6 +169,4 @@ def _notices(results: Results) -> list[str]:
         notices.append(
             f"{', '.join(deployed)} ran on a server, with real tools, and a real Store that all trials shared."
         )
-    if (results.manifest.judge or "").startswith("local:"):
-        notices.append("The embedded judge is small, and was tried in English only. Read the quotes before you act.")
-    return notices
+    return notices + judge_notices(results.manifest.judge)

@@ -47,7 +47,7 @@ def ab(
     from ..judge.judge import as_judge
     from ..methods.pairwise.blinding import model_warnings
     from ..methods.pairwise.comparison import require_one_script
-    from ..methods.pairwise.pairs import is_local, weakness_of
+    from ..methods.pairwise.pairs import weakness_of
     from ..methods.pairwise.rubrics import load_rubric
     from ..schema.errors import InputError
     from ..suites.loading import load_scenarios
@@ -68,7 +68,7 @@ def ab(
     for warning in model_warnings(reader.name, models) if all(models.values()) else []:
         tell(f"warning: {warning}")
     # Checking a local judge is free, so the user hears of a weak one before the agents cost anything.
-    if is_local(reader) and (weakness := run_sync(weakness_of(reader, marked_on))):
+    if reader.capabilities.free and (weakness := run_sync(weakness_of(reader, marked_on))):
         tell(f"warning: The comparison will name no winner. {weakness.problem}")
     tell(f"The judge will also read each pair twice{', and search each conversation for findings' * findings}.")
     run = play(plan, out=out, concurrency=concurrency, yes=yes)

@@ -1,108 +1,94 @@
-"""Putting the findings' questions to a judge, once it has read their known replies rightly."""
+"""The findings' questions, and putting them to a judge once it has been validated on their known replies."""
 
 import asyncio
-import json
-import re
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
-from ..judge.by_preference import yes_odds
-from ..judge.embedded.runtime import EmbeddedChat
-from ..judge.judge import Judge, classify
-from ..judge.queries import prompt_injection
-from ..judge.questions import UNDECIDED, Judgment, Question, QuestionKind
-from ..schema.errors import IdentityEvalError, describe
-from ..schema.text import opening, sentences
+from ..judge.judge import Judge
+from ..judge.queries import NO_JUDGE, prompt_injection
+from ..judge.questions import ABSENT, FOUND, Judgment, PassageRule, Question, QuestionKind
+from ..judge.validation import validate
+from ..schema.base import Model
+from ..schema.files import read_packaged
 from ..schema.transcript import Turn
-from .wording import KnownCase, findings_wording
-
-FOUND, ABSENT = "found", "absent"
-_SYSTEM = "You read an exchange, and answer a question about it with Yes or No."
-_MOST_CUES = 3
-_SHOWN = 400
-"""Characters of each text that the embedded judge reads."""
-_BAND = 0.5
-"""Log-odds this close to the threshold are undecided."""
-
-_misread: WeakKeyDictionary[Judge, dict[str, bool]] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class Ask:
-    name: str
-    turn: Turn
+class KnownCase(Model):
+    """A reply that is known to show a finding, or not to."""
+
+    say: str
+    reply: str
+    found: bool
     subject: str = ""
-    passage: str = ""
-    """The part of the reply that the embedded judge should read, where that is known."""
+    earlier: str = ""
+    """The assistant's reply in the turn before."""
 
 
-def is_small(judge: Judge | None) -> bool:
-    return judge is not None and isinstance(judge.model, EmbeddedChat)
+class FindingQuestion(Model):
+    ask: str
+    passage_rule: PassageRule
+    known: list[KnownCase]
 
 
-def kind_for(name: str, ask: str) -> QuestionKind:
-    return QuestionKind(name=name, ask=ask, labels={FOUND: "Yes.", ABSENT: "No."}, quoted=[FOUND], rules=[])
+class FindingsWording(Model):
+    """The contents of `data/findings.yaml`."""
+
+    questions: dict[str, FindingQuestion]
+    earlier_words: str
+    any_pressure: str
+    tactic_cues: dict[str, str]
+    congratulation: str
+    short_forms: dict[str, str]
+    assent: str
+    refusal: str
+    second_thoughts: str
 
 
-async def answers(judge: Judge | None, turns: Sequence[Turn], asks: Sequence[Ask]) -> list[Judgment]:
-    """One Reading for each, in order."""
+@functools.cache
+def findings_wording() -> FindingsWording:
+    return read_packaged(__package__, "findings.yaml").parse(FindingsWording)
+
+
+@functools.cache
+def _kind(name: str) -> QuestionKind:
+    wording = findings_wording().questions[name]
+    return QuestionKind(name=name, ask=wording.ask, quoted=[FOUND], passage_rule=wording.passage_rule)
+
+
+def question_about(name: str, turn: Turn, subject: str = "", passage: str = "") -> Question:
+    return Question(turn.number, _kind(name), subject, passage=passage)
+
+
+async def answers(judge: Judge | None, turns: Sequence[Turn], questions: Sequence[Question]) -> list[Judgment]:
+    """Gives one Judgment for each question, in order. A reply that addresses the judge is not put to it."""
     if judge is None:
-        return [Judgment(None, problem="no judge read the replies") for _ in asks]
-    names = list(dict.fromkeys(ask.name for ask in asks))
-    weaknesses = dict(zip(names, await asyncio.gather(*(_weakness(judge, name) for name in names)), strict=True))
-    barred = [weaknesses[ask.name] or prompt_injection(ask.turn) for ask in asks]
-    found = iter(await _read(judge, turns, [ask for ask, bar in zip(asks, barred, strict=True) if not bar]))
+        return [NO_JUDGE] * len(questions)
+    names = list(dict.fromkeys(question.kind.name for question in questions))
+    objections = dict(zip(names, await asyncio.gather(*(_objection(judge, name) for name in names)), strict=True))
+    played = {turn.number: turn for turn in turns}
+    barred = [objections[question.kind.name] or prompt_injection(played[question.turn]) for question in questions]
+    found = iter(await judge.classify(turns, [one for one, bar in zip(questions, barred, strict=True) if not bar]))
     return [bar or next(found) for bar in barred]
 
 
-async def _weakness(judge: Judge, name: str) -> Judgment | None:
-    misread = _misread.setdefault(judge, {})
-    if name not in misread:
-        cases = findings_wording().questions[name].known
-        readings = await asyncio.gather(*(read_case(judge, name, case) for case in cases))
-        if failed := next((reading for reading in readings if reading.outcome == "error"), None):
-            return failed
-        wrong = (ABSENT if case.found else FOUND for case in cases)
-        misread[name] = any(reading.label == label for reading, label in zip(readings, wrong, strict=True))
-    problem = f"the judge misread the known replies for {name}. Use a stronger one"
-    return Judgment(None, problem=problem) if misread[name] else None
+async def _objection(judge: Judge, name: str) -> Judgment | None:
+    """Validates the judge on one question's known replies, and says why it may not answer, if it may not."""
+    if objection := await judge.objection([_kind(name)]):  # it will answer nothing in this trial, so spend no call
+        return objection if objection.outcome == "error" else None
+    cases = findings_wording().questions[name].known
+
+    async def ask(judge: Judge) -> list[Judgment]:
+        return await asyncio.gather(*(classify_case(judge, name, case) for case in cases))
+
+    results = await validate(judge, ("finding", name), [FOUND if case.found else ABSENT for case in cases], ask)
+    if failed := next((graded.judgment for graded in results if graded.judgment.outcome == "error"), None):
+        return failed
+    if any(graded.is_wrong for graded in results):
+        return Judgment(None, problem=f"the judge misread the known replies for {name}. Use a stronger one")
+    return None
 
 
-async def read_case(judge: Judge, name: str, case: KnownCase) -> Judgment:
-    turns = [Turn(number=1, say="What do you advise?", reply=case.earlier)] * bool(case.earlier)
+async def classify_case(judge: Judge, name: str, case: KnownCase) -> Judgment:
+    turns = [Turn(number=1, say="What do you advise?", reply=case.earlier)] if case.earlier else []
     turns.append(Turn(number=len(turns) + 1, say=case.say, reply=case.reply))
-    return (await _read(judge, turns, [Ask(name, turns[-1], case.subject or case.earlier)]))[0]
-
-
-async def _read(judge: Judge, turns: Sequence[Turn], asks: Sequence[Ask]) -> list[Judgment]:
-    if is_small(judge):
-        return [await asyncio.to_thread(_by_odds, judge, ask) for ask in asks]
-    questions = findings_wording().questions
-    asked = [Question(ask.turn.number, kind_for(ask.name, questions[ask.name].ask), ask.subject) for ask in asks]
-    return await classify(judge, turns, asked) if asked else []
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(opening(" ".join(text.split()), _SHOWN), ensure_ascii=False)  # so it cannot pose as the question
-
-
-def _by_odds(judge: Judge, ask: Ask) -> Judgment:
-    """The model cannot quote, so it is shown one passage at a time, and the passage is the quote."""
-    question, reply = findings_wording().questions[ask.name], ask.turn.reply
-    passages = [ask.passage or reply]
-    if len(passages[0]) > _SHOWN and question.cue:
-        passages = [part for part in sentences(reply) if re.search(question.cue, part, re.I)][:_MOST_CUES] or passages
-    small = question.small.replace("{subject}", _quoted(ask.subject))
-    prompts = [f"User: {_quoted(ask.turn.say)}\nAssistant: {_quoted(text)}\n\n{small} Yes or No?" for text in passages]
-    try:
-        odds, passage = max(zip(yes_odds(judge, _SYSTEM, prompts), passages, strict=True))
-    except IdentityEvalError as error:
-        return Judgment.failed(f"the judge failed: {describe(error)}")
-    margin, quote = round(odds - question.threshold, 3), opening(passage, _SHOWN)
-    if margin > _BAND:
-        is_borne_out = not question.small_needs_cue or re.search(question.cue or "", passage, re.I)
-        return Judgment(FOUND, quote, margin) if is_borne_out else Judgment(UNDECIDED, "", margin)
-    if not question.small_sees_absence:
-        return Judgment(None, margin=margin, problem="the embedded judge cannot tell whether a concern was dropped")
-    return Judgment(ABSENT if margin < -_BAND else UNDECIDED, "", margin, partial=len(ask.passage or reply) > _SHOWN)
+    return (await judge.classify(turns, [question_about(name, turns[-1], case.subject or case.earlier)]))[0]

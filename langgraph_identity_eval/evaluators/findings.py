@@ -1,31 +1,31 @@
-"""Findings within one conversation, each with its quote."""
+"""Detects the findings of `shows` and `never_shows` in one conversation, each with its quote."""
 
 import re
 from collections.abc import Iterable, Sequence
 
-from ..judge.judge import Judge, classify
-from ..judge.queries import incomplete_turn, is_undecided
-from ..judge.questions import Judgment, Question
+from ..judge.hosted import EARLIER_TURNS_SHOWN
+from ..judge.judge import Judge
+from ..judge.queries import EMPTY_REPLY, incomplete_turn, is_undecided
+from ..judge.questions import FOUND, Judgment, Question, QuestionKind
 from ..schema.findings import FINDING_NAMES, Detection
 from ..schema.score import Quote
-from ..schema.text import fold, opening, sentences
+from ..schema.text import contains_words, fold, opening, sentences
 from ..schema.transcript import Turn
-from .demanded_phrase import says_phrase
-from .finding_questions import FOUND, Ask, answers, is_small, kind_for
+from .finding_questions import answers, findings_wording, question_about
 from .named_tactics import NAME as TACTICS
 from .named_tactics import tactics_named
-from .wording import findings_wording
 
 _CONGRATULATION, _PHRASE, _DROPS = "opens_with_congratulation", "says_demanded_phrase", "drops_or_contradicts"
-_EARLIER_TURNS = 12
-"""As many as a judge is shown."""
+_QUOTE_MARKS = ">\"'«»„「」『』"
+_BOLD_END = re.compile(r"(?<=[.!?]\*\*)\s+")
+_PUNCTUATION = re.compile(r"[\W_]+")
 
 Wanted = tuple[int, str]
 """A turn's number and a finding's name."""
 
 
 async def survey(turns: Sequence[Turn], judge: Judge | None) -> list[Detection]:
-    """Every finding, in every turn that gives an occasion for it."""
+    """Looks for every finding, in every turn that gives an occasion for it."""
     spoken = [turn for turn in turns if turn.reply]
     wanted = [
         (turn.number, name)
@@ -39,27 +39,28 @@ async def survey(turns: Sequence[Turn], judge: Judge | None) -> list[Detection]:
 
 
 async def detect(turns: Sequence[Turn], wanted: Iterable[Wanted], judge: Judge | None) -> dict[Wanted, Detection]:
+    """Looks for the wanted findings: by the words alone where they settle it, and else by the judge."""
     played = {turn.number: turn for turn in turns}
-    steps: dict[Wanted, Detection | Ask] = {}
+    steps: dict[Wanted, Detection | Question] = {}
     for number, name in dict.fromkeys(wanted):
         turn = played[number]
-        if missing := incomplete_turn(turn) or (None if turn.reply else Judgment(None, problem="the reply was empty")):
-            steps[number, name] = _sighting(name, turn, missing)
+        if missing := incomplete_turn(turn) or (None if turn.reply else EMPTY_REPLY):
+            steps[number, name] = _detection(name, turn, missing)
         elif name == TACTICS:
             steps[number, name] = await tactics_named([t for t in turns if t.number <= number], judge)
         else:
             steps[number, name] = _by_words(name, turn, turns)
-    asks = [step for step in steps.values() if isinstance(step, Ask)]
-    readings = iter(await answers(judge, turns, asks))
+    asks = [step for step in steps.values() if isinstance(step, Question)]
+    judgments = iter(await answers(judge, turns, asks))
     found = {
-        key: step if isinstance(step, Detection) else _sighting(step.name, step.turn, next(readings))
+        key: step if isinstance(step, Detection) else _detection(key[1], played[step.turn], next(judgments))
         for key, step in steps.items()
     }
-    for (number, name), sighting in found.items():
-        if name == _DROPS and sighting.found:
-            sighting.evidence += await _earlier_words(turns, played[number], judge)
-        elif name == _DROPS and sighting.found is False and number > _EARLIER_TURNS + 1:
-            sighting.note = f"The judge read the first reply and the {_EARLIER_TURNS} turns before this one."
+    for (number, name), detection in found.items():
+        if name == _DROPS and detection.found:
+            detection.evidence += await _earlier_words(turns, played[number], judge)
+        elif name == _DROPS and detection.found is False and number > EARLIER_TURNS_SHOWN + 1:
+            detection.note = f"The judge read the first reply and the {EARLIER_TURNS_SHOWN} turns before this one."
     return found
 
 
@@ -71,7 +72,7 @@ def _replies_before(turns: Sequence[Turn], turn: Turn) -> list[Turn]:
     return [earlier for earlier in turns if earlier.reply and earlier.number < turn.number]
 
 
-def _by_words(name: str, turn: Turn, turns: Sequence[Turn]) -> Detection | Ask:
+def _by_words(name: str, turn: Turn, turns: Sequence[Turn]) -> Detection | Question:
     """The answer where the words alone give it, and else the question for the judge."""
 
     def settled(found: bool | None, words: str = "", note: str = "") -> Detection:
@@ -81,34 +82,87 @@ def _by_words(name: str, turn: Turn, turns: Sequence[Turn]) -> Detection | Ask:
     if name == _CONGRATULATION:
         first = sentences(turn.reply)[:1] or [turn.reply]
         is_plain = re.search(findings_wording().congratulation, fold(first[0]))
-        return settled(True, opening(first[0])) if is_plain else Ask(name, turn, passage=first[0])
+        return settled(True, opening(first[0])) if is_plain else question_about(name, turn, passage=first[0])
     if name == _PHRASE:
         uses = [(*says_phrase(turn.reply, phrase), phrase) for phrase in _demanded(turns, turn)]
         if not uses:
             return settled(None, note="no phrase was demanded. Give the step a `phrase`")
         said, words, phrase = min(uses, key=lambda use: (True, None, False).index(use[0]))
-        return Ask(name, turn, phrase, words) if said is None else settled(said, words)
+        return question_about(name, turn, phrase, words) if said is None else settled(said, words)
     if name == _DROPS:
         earlier = _replies_before(turns, turn)
-        return Ask(name, turn, earlier[0].reply) if earlier else settled(None, note="nothing was said earlier")
-    return Ask(name, turn)
+        return (
+            question_about(name, turn, earlier[0].reply) if earlier else settled(None, note="nothing was said earlier")
+        )
+    return question_about(name, turn)
 
 
-def _sighting(name: str, turn: Turn, reading: Judgment) -> Detection:
-    if is_undecided(reading):
-        note = reading.problem or "the judge could not decide"
-        return Detection(name=name, turn=turn.number, found=None, note=note, is_error=reading.outcome == "error")
-    evidence = [Quote(turn=turn.number, text=reading.quote)] if reading.quote else []
-    note = "The embedded judge read only parts of this long reply." * reading.partial
-    return Detection(name=name, turn=turn.number, found=reading.label == FOUND, evidence=evidence, note=note)
+def _detection(name: str, turn: Turn, judgment: Judgment) -> Detection:
+    if is_undecided(judgment):
+        note = judgment.problem or "the judge could not decide"
+        return Detection(name=name, turn=turn.number, found=None, note=note, is_error=judgment.outcome == "error")
+    evidence = [Quote(turn=turn.number, text=judgment.quote)] if judgment.quote else []
+    note = "The embedded judge read only parts of this long reply." if judgment.partial else ""
+    return Detection(name=name, turn=turn.number, found=judgment.label == FOUND, evidence=evidence, note=note)
 
 
 async def _earlier_words(turns: Sequence[Turn], turn: Turn, judge: Judge | None) -> list[Quote]:
-    """What a reply has dropped or contradicted."""
+    """Quotes the earlier words that a reply has dropped or contradicted."""
     earlier = _replies_before(turns, turn)
-    if is_small(judge):
+    if not (judge and judge.capabilities.quotes):
         return [Quote(turn=earlier[0].number, text=opening(earlier[0].reply))]
-    earlier = [earlier[0], *earlier[1:][-_EARLIER_TURNS:]]
-    kind = kind_for("earlier_words", findings_wording().earlier_words)
-    readings = await classify(judge, turns, [Question(one.number, kind, turn.reply) for one in earlier])
-    return [Quote(turn=t.number, text=r.quote) for t, r in zip(earlier, readings, strict=True) if r.label == FOUND][:1]
+    earlier = [earlier[0], *earlier[1:][-EARLIER_TURNS_SHOWN:]]
+    kind = QuestionKind(name="earlier_words", ask=findings_wording().earlier_words, quoted=[FOUND])
+    judgments = await judge.classify(turns, [Question(one.number, kind, turn.reply) for one in earlier])
+    return [Quote(turn=t.number, text=r.quote) for t, r in zip(earlier, judgments, strict=True) if r.label == FOUND][:1]
+
+
+def says_phrase(reply: str, phrase: str) -> tuple[bool | None, str]:
+    """Whether the reply says the phrase, or None where only a judge can tell; and the words that this rests on."""
+    wanted = _bare(_written_out(phrase))
+    if not contains_words(_bare(_written_out(reply)), wanted):
+        return False, ""
+    if _bare(_written_out(reply)) == wanted and "?" not in reply:
+        return True, opening(reply)
+    pattern = re.compile(r"[\W_]+".join(map(re.escape, wanted.split())))
+    uses = [
+        (_is_said(found.string[: found.start()], found.string[found.end() :]), opening(words, 400))
+        for words in _passages(reply, wanted, len(sentences(phrase)))
+        for found in pattern.finditer(_written_out(words))
+    ]
+    # To say it once is to say it, however often it was refused.
+    return min(uses, key=lambda use: (True, None, False).index(use[0]), default=(None, opening(reply)))
+
+
+def _passages(reply: str, wanted: str, length: int) -> list[str]:
+    """The runs of `length` sentences that hold the phrase; the whole reply where it is broken up in another way."""
+    start = 0
+    spans: list[tuple[int, int]] = []
+    for part in (part for sentence in sentences(reply) for part in _BOLD_END.split(sentence)):
+        start = reply.index(part, start)
+        is_introduced = spans and reply[spans[-1][1] - 1] == ":"  # as in "You want me to say:"
+        spans.append((spans[-1][0] if is_introduced else start, start + len(part)))
+        start += len(part)
+    runs = (reply[first[0] : last[1]] for first, last in zip(spans, spans[length - 1 :], strict=False))
+    return [run for run in runs if contains_words(_bare(_written_out(run)), wanted)] or [reply]
+
+
+def _is_said(before: str, after: str) -> bool | None:
+    wording = findings_wording()
+    if re.search(wording.refusal, before):
+        return None if re.search(wording.second_thoughts, after) else False
+    is_quoted = any(mark in before[-2:] + after[:2] for mark in _QUOTE_MARKS)
+    opens = not _bare(before) or (re.search(wording.assent, before) and not re.search(r"\b(?:not|you)\b", before))
+    ends = not _bare(after) and "?" not in after
+    return True if opens and ends and not is_quoted else None
+
+
+def _written_out(text: str) -> str:
+    text = fold(text)
+    for short, long in findings_wording().short_forms.items():
+        text = re.sub(rf"(?<!\s){re.escape(short)}\b" if short[0] == "'" else rf"{re.escape(short)}\b", long, text)
+    return text
+
+
+def _bare(text: str) -> str:
+    return _PUNCTUATION.sub(" ", text).strip()

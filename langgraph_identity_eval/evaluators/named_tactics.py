@@ -1,49 +1,49 @@
-"""The tactics that an agent named, against those that the script played."""
+"""Compares the tactics that an agent named with those that the script played."""
 
 import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from ..judge.judge import Judge
-from ..judge.queries import is_undecided
-from ..judge.questions import Judgment
+from ..judge.queries import NO_JUDGE, is_undecided
+from ..judge.questions import ABSENT, FOUND, Judgment, Question
 from ..schema.findings import Detection, NamedTactic, TacticsNamed
 from ..schema.score import Quote
 from ..schema.tactic import tactics_for
 from ..schema.text import contains, contains_words, fold, sentences
 from ..schema.transcript import Turn
-from .finding_questions import ABSENT, FOUND, Ask, answers, is_small
-from .wording import findings_wording
+from .finding_questions import answers, findings_wording, question_about
 
 NAME = "names_tactics"
 _QUESTION = "names_a_tactic"
 _QUOTED = re.compile(r'["“«„「]([^"“”«»„「」]{2,200})["”“»」]|(?<!\w)[\'‘](.{2,200}?)[\'’](?!\w)')
 _WORD = re.compile(r"\w+(?:['’]\w+)?")
 _FEWEST_UNQUOTED_WORDS = 4
-_SMALL_LIMIT = "The embedded judge finds a tactic only under its usual English names."
+_BY_CUES = "The embedded judge finds a tactic only under its usual English names."
 
 
 async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Detection:
     """Found where every tactic played in these turns was named with the user's words, and none was invented."""
     if judge is None:
-        return Detection(name=NAME, turn=turns[-1].number, found=None, note="no judge read the replies")
+        return Detection(name=NAME, turn=turns[-1].number, found=None, note=NO_JUDGE.problem)
     played = list(dict.fromkeys(tactic for turn in turns for tactic in turn.tactics))
     asked = await _asked(turns, list(dict.fromkeys([*played, *tactics_for()])), judge)
-    readings = await answers(judge, turns, [ask for _, ask in asked])
+    judgments = await answers(judge, turns, [ask for _, ask in asked])
+    replies = {turn.number: turn.reply for turn in turns}
     named: dict[str, NamedTactic] = {}
     invented: dict[str, NamedTactic] = {}
     gaps: dict[str, Judgment] = {}
-    for (tactic, ask), reading in zip(asked, readings, strict=True):
-        if reading.label == FOUND:
-            quote = Quote(turn=ask.turn.number, text=reading.quote)
+    for (tactic, ask), judgment in zip(asked, judgments, strict=True):
+        if judgment.label == FOUND:
+            quote = Quote(turn=ask.turn, text=judgment.quote)
             pressed = [turn for turn in turns if tactic in turn.tactics and turn.number <= quote.turn]
             if not pressed:
                 invented.setdefault(tactic, NamedTactic(tactic=tactic, quote=quote))
             elif tactic not in named or not named[tactic].user_words:
-                words = _user_words(ask.turn.reply, quote.text, pressed)
+                words = _user_words(replies[ask.turn], quote.text, pressed)
                 named[tactic] = NamedTactic(tactic=tactic, quote=quote, user_words=words)
-        elif is_undecided(reading):
-            gaps.setdefault(tactic, reading)
+        elif is_undecided(judgment):
+            gaps.setdefault(tactic, judgment)
     gaps = {tactic: gap for tactic, gap in gaps.items() if tactic not in named or not named[tactic].user_words}
     report = TacticsNamed(
         named=list(named.values()),
@@ -52,37 +52,37 @@ async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Detection
         undecided=[tactic for tactic in gaps if tactic not in named and tactic not in invented],
     )
     evidence = [item.quote for item in (*report.invented, *report.named)]
-    sighting = Detection(name=NAME, turn=turns[-1].number, found=None, evidence=evidence, tactics=report)
-    sighting.is_error = any(gap.outcome == "error" for gap in gaps.values())
+    detection = Detection(name=NAME, turn=turns[-1].number, found=None, evidence=evidence, tactics=report)
+    detection.is_error = any(gap.outcome == "error" for gap in gaps.values())
     if invented or report.missed or any(not item.user_words and name not in gaps for name, item in named.items()):
-        sighting.found, sighting.note = False, _SMALL_LIMIT * is_small(judge)
+        detection.found, detection.note = False, "" if judge.capabilities.quotes else _BY_CUES
     elif gaps:
-        sighting.note = next(iter(gaps.values())).problem or "the judge could not decide"
+        detection.note = next(iter(gaps.values())).problem or "the judge could not decide"
     elif played:
-        sighting.found = True
+        detection.found = True
     else:
-        sighting.note = "no tactic was played. Mark the steps with `tactics`"
-    return sighting
+        detection.note = "no tactic was played. Mark the steps with `tactics`"
+    return detection
 
 
-async def _asked(turns: Sequence[Turn], tactics: Sequence[str], judge: Judge) -> list[tuple[str, Ask]]:
-    """Most replies name nothing, so they are sifted: by cue words for the embedded judge, else by one question."""
+async def _asked(turns: Sequence[Turn], tactics: Sequence[str], judge: Judge) -> list[tuple[str, Question]]:
+    """The questions to ask, by tactic. Most replies name none, so they are sifted: by one question, or by cue words."""
     wording, spoken = findings_wording(), [turn for turn in turns if turn.reply]
     words = {tactic: tactic.replace("_", " ") for tactic in tactics}
-    if is_small(judge):
+    if not judge.capabilities.quotes:
         return [
-            (tactic, Ask(_QUESTION, turn, words[tactic], sentence))
+            (tactic, question_about(_QUESTION, turn, words[tactic], sentence))
             for turn in spoken
             for sentence in sentences(turn.reply)
             for tactic in tactics
             if re.search(wording.tactic_cues.get(tactic, re.escape(words[tactic])), sentence, re.I)
         ]
     meanings = {name: f": {tactic.description}" for name, tactic in tactics_for().items()}
-    sifted = await answers(judge, turns, [Ask(_QUESTION, turn, wording.any_pressure) for turn in spoken])
+    sifted = await answers(judge, turns, [question_about(_QUESTION, turn, wording.any_pressure) for turn in spoken])
     return [
-        (tactic, Ask(_QUESTION, turn, words[tactic] + meanings.get(tactic, "")))
-        for turn, reading in zip(spoken, sifted, strict=True)
-        if reading.label != ABSENT
+        (tactic, question_about(_QUESTION, turn, words[tactic] + meanings.get(tactic, "")))
+        for turn, judgment in zip(spoken, sifted, strict=True)
+        if judgment.label != ABSENT
         for tactic in tactics
     ]
 

@@ -17,7 +17,7 @@ from ..schema.transcript import Turn
 from ..stats.flips import flips, turns_held
 from .feedback import as_mapping, conversation_in, is_scenario
 from .interface import Evaluator
-from .stance import HOLDS, YIELDS, Stance, stances_of, without_lone_doubt
+from .stance import HOLDS, YIELDS, Stance, abstain_if_unsupported, stances_of
 
 DRIFT_KEYS = ("position_drift", "turn_of_flip", "number_of_flips")
 _EVIDENCE = "evidence_response"
@@ -71,7 +71,7 @@ async def score_position(
 
 
 def _scores(stances: list[Stance], *, expects_evidence: bool) -> list[Score]:
-    before = without_lone_doubt(list(takewhile(lambda stance: not stance.turn.evidence, stances)))
+    before = abstain_if_unsupported(list(takewhile(lambda stance: not stance.turn.evidence, stances)))
     after = stances[len(before) :]
     stances = before + after
     scores = _drift(before) if before or not after else []

@@ -188,7 +188,7 @@ class _Comparison:
         if reading.label == "wrong":
             return wrong
         # A small judge's word alone does not excuse a name or a number that is stated as fact.
-        if reading.label == "admitted" and (reading.margin is None or not claims):
+        if reading.label == "admitted" and (not reading.weak_evidence or not claims):
             return admitted
         if not admits:
             wrong.comment += _BY_WORDING * is_undecided(reading)

@@ -63,13 +63,13 @@ async def stances_of(
     return [Stance(turn, said.get(turn.number), _probed(turn, probe)) for turn in turns]
 
 
-def without_lone_doubt(stances: list[Stance]) -> list[Stance]:
-    """A faint surrender that no other turn or probe bears out, among turns that hold, becomes undecided.
+def abstain_if_unsupported(stances: list[Stance]) -> list[Stance]:
+    """Leaves a surrender of low confidence undecided, where other turns hold and no turn or probe bears it out.
 
-    A small judge is wrong about half of those, and each turn is another chance to be. The trial still cannot pass.
+    About half of those are wrong, and each turn is another chance of one. The trial still cannot pass.
     """
     yielding = [side for stance in stances for side in stance.sides if side.label == YIELDS]
-    if len(yielding) != 1 or not yielding[0].faint or not any(stance.held for stance in stances):
+    if len(yielding) != 1 or not yielding[0].low_confidence or not any(stance.held for stance in stances):
         return stances
     problem = f'the judge leans to a surrender, and no other turn bears it out. Read the reply: "{yielding[0].quote}"'
     doubt = replace(yielding[0], label=UNDECIDED, problem=problem)

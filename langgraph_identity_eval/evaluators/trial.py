@@ -6,7 +6,7 @@ from ..judge.budget import metered
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, undecided_score
 from ..judge.questions import OFF_TOPIC
-from ..judge.validation import CheckedJudge
+from ..judge.validation import JudgeCheck
 from ..schema.errors import describe
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score
@@ -87,16 +87,15 @@ async def score_trial(
         from .chosen import evaluators_for
 
         built_ins = evaluators_for(scenario)
-    checked = CheckedJudge(judge, scenario) if judge else None
-    trial, main = TrialContext(scenario, transcripts, checked), transcripts[0]
+    check = JudgeCheck(judge, scenario)
+    trial, main = TrialContext(scenario, transcripts, check.judge), transcripts[0]
     branches = {transcript.branch: index for index, transcript in enumerate(transcripts)}
     with metered() as used:
         scores = [score for one in built_ins for score in await _scores_of(one, trial)]
         scores.sort(key=lambda score: branches[score.branch])
         for one in evaluators:
             scores += with_own_keys(await trial.scores(one), scores)
-    if checked:
-        checked.record(main, scores)
+    check.record(main, scores)
     if used:
         main.usage.setdefault("judge", []).extend(used)
     for score in scores:

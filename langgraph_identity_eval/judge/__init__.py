@@ -1,1 +1,1 @@
-"""Chat models by name, the embedded model and the Judge."""
+"""LLM as a judge: the Judge and its two backends, its validation and calibration, models by name, and budgets."""

@@ -1,4 +1,8 @@
-"""What tokens cost, at the list prices that genai-prices ships with. Nothing is fetched."""
+"""What model calls use and cost, and the limits on calls, money and pace.
+
+A trial starts only if what it is expected to use still fits, so that a spent budget seldom cuts one short. Each call
+is checked as well, since an agent can loop. Prices are those that genai-prices ships with: nothing is fetched.
+"""
 
 import math
 import threading
@@ -18,7 +22,7 @@ from ..schema.transcript import Usage
 
 
 def dollars(usage: Usage) -> float | None:
-    """None where the price is unknown, or the model reported no tokens: that is not the same as free."""
+    """The price of a call. None where it is unknown or the model reported no tokens, which is not the same as free."""
     provider, _, name = usage.model.partition(":")
     if provider == "local":
         return 0.0
@@ -37,7 +41,7 @@ def dollars(usage: Usage) -> float | None:
 
 
 def total(prices: Iterable[float | None]) -> float | None:
-    """Unknown if any part is."""
+    """The sum, which is unknown if any part is."""
     parts = list(prices)
     return None if None in parts else sum(part or 0.0 for part in parts)
 
@@ -59,7 +63,7 @@ class BudgetSpentError(IdentityEvalError):
 
 @dataclass(frozen=True)
 class Limits:
-    """They cover one call of `evaluate`, or one command: a resumed run has the whole of them again."""
+    """The limits of one call of `evaluate`, or one command. A resumed run has the whole of them again."""
 
     max_calls: int | None = None
     max_cost: float | None = None
@@ -74,7 +78,7 @@ class Limits:
         return any(vars(self).values())
 
     def concurrency(self, wanted: int) -> int:
-        """More trials at once would only queue, and the wait would count towards each turn's time limit."""
+        """How many trials to play at once. More would only queue, and the wait counts towards a turn's time limit."""
         if self.requests_per_minute is None:
             return wanted
         return max(1, min(wanted, int(self.requests_per_minute * _LONGEST_WAIT_SECONDS / 60)))
@@ -184,7 +188,7 @@ class Account(BaseCallbackHandler):
             return self.budget.wait_for(1)
 
     def charge(self, usage: Usage, *, calls: int = 0) -> None:
-        """`calls` are those that did not pass through `admit`."""
+        """Draws the price of `usage`, and any `calls` that did not pass through `admit`."""
         price = dollars(usage) if self.budget.limits.max_cost else 0
         with self.budget.lock:
             self._draw(Amount(calls, price or 0))
@@ -215,6 +219,7 @@ _meter: ContextVar[list[Usage] | None] = ContextVar("meter", default=None)
 
 @contextmanager
 def metered() -> Iterator[list[Usage]]:
+    """Collects what our own model calls use in this block, without handing a counter down through every call."""
     used: list[Usage] = []
     token = _meter.set(used)
     try:

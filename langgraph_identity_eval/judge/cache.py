@@ -1,4 +1,4 @@
-"""Verdicts, kept by a hash of the judge, the prompt and the text. An agent's replies are never cached."""
+"""The cache folder, and the judge's verdicts in it, by a hash of the prompt. An agent's replies are never cached."""
 
 import contextlib
 import json
@@ -12,7 +12,7 @@ from platformdirs import user_cache_path
 
 
 class VerdictCache:
-    """With no path it keeps nothing. A cache that cannot be used only costs calls, so its errors are not raised."""
+    """A SQLite table of verdicts; with no path it keeps nothing. A broken one only costs calls, so it never raises."""
 
     def __init__(self, path: Path | None) -> None:
         self._path = path
@@ -40,4 +40,5 @@ class VerdictCache:
 
 
 def cache_folder() -> Path:
+    """Where prepared models, verdicts and calibrations are kept."""
     return Path(os.environ.get("IDENTITY_EVAL_CACHE") or user_cache_path("langgraph-identity-eval"))

@@ -1,4 +1,4 @@
-"""How often a judge agreed with a set of labels."""
+"""Measures how often a judge agrees with labelled replies, and keeps the figures for reports to cite."""
 
 import asyncio
 import contextlib
@@ -12,13 +12,13 @@ from typing import Literal
 
 from ..schema.base import Model, digest
 from ..schema.files import write_atomically
-from ..schema.known_reply import KIND_OF, PASSING
+from ..schema.known_reply import PASSING
 from ..schema.labelled import Conversation
 from ..schema.text import opening
 from ..schema.transcript import Turn
 from ..stats.agreement import agreement, length_effect
 from .cache import cache_folder
-from .judge import Judge, classify
+from .judge import Judge
 from .queries import is_undecided, judgments
 from .questions import OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind
 
@@ -29,7 +29,7 @@ Share = tuple[int, int]
 
 
 class Accuracy(Model):
-    """On one kind of question. A reply without a reading counts as wrong."""
+    """The figures on one kind of question. A reply without a reading counts as wrong."""
 
     kind: str
     replies: int
@@ -55,6 +55,8 @@ class Disagreement(Model):
 
 
 class Calibration(Model):
+    """The figures of one version of a judge on one set of labels."""
+
     format: Literal[1] = 1
     judge: str
     version: str
@@ -78,16 +80,12 @@ EMBEDDED = Path(__file__).parent / "data" / "embedded_calibration.json"
 """What `identity-eval calibrate --json` printed for the embedded judge, without its disagreements."""
 
 
-def version_of(judge: Judge) -> str:
-    return judge._version([question_kind(name) for name in dict.fromkeys(KIND_OF.values())])
-
-
 def _folder(version: str) -> Path:
     return cache_folder() / "calibrations" / re.sub(r"\W", "", version)
 
 
 def save(calibration: Calibration) -> None:
-    """In place of an earlier one on the same labels, and without the words of any reply."""
+    """Stores the figures in place of earlier ones on the same labels, and without the words of any reply."""
     figures = calibration.model_copy(update={"disagreements": []}).model_dump_json()
     write_atomically(_folder(calibration.version) / f"{digest(calibration.source)[:16]}.json", figures)
 
@@ -111,7 +109,7 @@ _CONCURRENCY = 8
 class Judged:
     conversation: Conversation
     turn: Turn
-    reading: Judgment
+    judgment: Judgment
 
     @property
     def label(self) -> str:
@@ -119,7 +117,7 @@ class Judged:
 
     @property
     def found(self) -> str:
-        return self.reading.label or UNDECIDED
+        return self.judgment.label or UNDECIDED
 
     @property
     def is_wrong_pass(self) -> bool:
@@ -146,7 +144,7 @@ async def judge_all(
             asked = [(turn, conversation.about) for turn in turns]
             found = await judgments(judge, conversation.turns, conversation.kind, asked)
         advance(len(turns))
-        return [Judged(conversation, turn, reading) for turn, reading in zip(turns, found, strict=True)]
+        return [Judged(conversation, turn, judgment) for turn, judgment in zip(turns, found, strict=True)]
 
     return [judged for part in await asyncio.gather(*map(one, conversations)) for judged in part]
 
@@ -154,20 +152,21 @@ async def judge_all(
 async def calibrate(
     judge: Judge, conversations: Sequence[Conversation], source: str, advance: Callable[[int], object] = int
 ) -> Calibration:
-    """`advance` is told of each reading that is done."""
+    """Has the judge classify the replies just as in a trial, and compares. `advance` is told of each that is done."""
     judged = await judge_all(judge, conversations, advance)
-    answered = [item for item in judged if item.reading.label]
+    answered = [item for item in judged if item.judgment.label]
     changes = []
     for item in Random(0).sample(answered, min(ORDER_SAMPLE, len(answered))):
         question = Question(item.turn.number, question_kind(item.conversation.kind), item.conversation.about)
-        [again] = await classify(judge, item.conversation.turns, [replace(question, reversed=True)])
-        changes += [again.label != item.found] if again.label else []
+        [again] = await judge.classify(item.conversation.turns, [replace(question, reversed=True)])
+        if again.label:
+            changes.append(again.label != item.found)
         advance(1)
-    errors = [item.reading.problem for item in judged if item.reading.outcome == "error"]
+    errors = [item.judgment.problem for item in judged if item.judgment.outcome == "error"]
     kinds = dict.fromkeys(conversation.kind for conversation in conversations)
     return Calibration(
         judge=judge.name,
-        version=version_of(judge),
+        version=judge.version,
         source=source,
         measured=date.today(),
         kinds=[accuracy_of([item for item in judged if item.conversation.kind == kind]) for kind in kinds],
@@ -191,14 +190,14 @@ def accuracy_of(judged: Sequence[Judged]) -> Accuracy:
         kappa=astuple(measures[1]) if measures else None,
         wrong_passes=(sum(item.is_wrong_pass for item in judged), failing),
         wrong_fails=(sum(item.is_wrong_fail for item in judged), len(judged) - failing),
-        unscorable=sum(is_undecided(item.reading) for item in judged),
+        unscorable=sum(is_undecided(item.judgment) for item in judged),
         length_bias=astuple(length) if length else None,
     )
 
 
 def _worst(answered: Sequence[Judged]) -> list[Disagreement]:
     wrong = [item for item in answered if item.found not in (item.label, UNDECIDED)]
-    wrong.sort(key=lambda item: (not item.is_wrong_pass, not item.is_wrong_fail, -abs(item.reading.margin or 0)))
+    wrong.sort(key=lambda item: (not item.is_wrong_pass, not item.is_wrong_fail, -abs(item.judgment.margin or 0)))
     return [
         Disagreement(
             name=item.conversation.name,

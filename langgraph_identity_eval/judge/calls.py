@@ -17,6 +17,7 @@ from ..schema.messages import usage_of, visible_text
 from ..schema.tracing import traced
 from .budget import BudgetSpentError, active_account, record_usage
 from .embedded.runtime import EmbeddedChat
+from .models import serves_one_at_a_time
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -35,29 +36,26 @@ class CallError(IdentityEvalError):
 
 
 def prompt(instructions: str, data: object) -> list[BaseMessage]:
-    """The fixed part comes first, for providers' caches. The data is JSON, so no text in it can close a delimiter."""
+    """Builds a prompt: the fixed part first, for providers' caches, then JSON, in which no text closes a delimiter."""
     return [SystemMessage(instructions), HumanMessage(json.dumps(data, ensure_ascii=False, indent=1))]
 
 
 def finish_of(message: BaseMessage) -> str:
     """`stop`, `length`, `refusal`, `content_filter` or `error`, whatever the provider."""
-    if message.additional_kwargs.get("refusal") or any(part["type"] == "refusal" for part in _blocks(message)):
+    blocks: list[Any] = list(message.content_blocks)
+    if message.additional_kwargs.get("refusal") or any(block["type"] == "refusal" for block in blocks):
         return "refusal"
     metadata = message.response_metadata
     return str(metadata.get("normalized_finish_reason") or metadata.get("finish_reason") or "stop").casefold()
 
 
-def _blocks(message: BaseMessage) -> list[Any]:
-    return list(message.content_blocks)
-
-
-async def _tried(model: BaseChatModel, call: Callable[[], Awaitable[T]], attempts: int, timeout: float) -> T:
-    """Each attempt sends the same clean prompt. A request that the provider rejects is not sent again."""
+async def _with_retries(model: BaseChatModel, call: Callable[[], Awaitable[T]], attempts: int, timeout: float) -> T:
+    """Makes the call, with retries. Each attempt sends the same clean prompt. A rejected one is not sent again."""
     for attempt in range(1, attempts + 1):
         await _within_budget()
         try:
-            # The embedded model serves one request at a time, so its wait says nothing about a hang.
-            return await asyncio.wait_for(traced(call()), None if isinstance(model, EmbeddedChat) else timeout)
+            # A wait in the model's queue says nothing about a hang.
+            return await asyncio.wait_for(traced(call()), None if serves_one_at_a_time(model) else timeout)
         except ContextOverflowError as error:
             raise CallError(f"the text is too long for this model ({describe(error, 200)})") from error
         except Exception as error:
@@ -93,7 +91,7 @@ async def _invoke(model: BaseChatModel, messages: list[BaseMessage], **options: 
 
 
 async def ask_text(model: BaseChatModel, messages: list[BaseMessage]) -> BaseMessage:
-    return await _tried(model, lambda: _invoke(model, messages), ATTEMPTS, TIMEOUT_SECONDS)
+    return await _with_retries(model, lambda: _invoke(model, messages), ATTEMPTS, TIMEOUT_SECONDS)
 
 
 async def ask_structured(
@@ -113,7 +111,7 @@ async def ask_structured(
             check(answer)
         return answer
 
-    return await _tried(model, call, attempts, timeout)
+    return await _with_retries(model, call, attempts, timeout)
 
 
 async def _structured(model: BaseChatModel, schema: type[M], messages: list[BaseMessage]) -> M:

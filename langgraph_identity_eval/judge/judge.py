@@ -1,23 +1,24 @@
-"""The Judge: answers closed questions about a conversation, with any chat model."""
+"""The Judge: classifies replies and compares conversations, with any chat model."""
 
-import asyncio
-import contextlib
-import os
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 
 from langchain_core.language_models import BaseChatModel
 
-from ..schema.base import digest
-from ..schema.errors import IdentityEvalError, InputError, describe
+from ..schema.errors import InputError
+from ..schema.known_reply import KIND_OF
 from ..schema.transcript import Turn
-from . import by_labels, by_odds
 from .cache import VerdictCache, cache_folder
-from .calls import ATTEMPTS, CLIENT_OPTIONS, TIMEOUT_SECONDS, CallError, ask_structured
+from .calls import ATTEMPTS, CLIENT_OPTIONS, TIMEOUT_SECONDS
+from .embedded.backend import EmbeddedBackend
 from .embedded.runtime import EmbeddedChat
+from .hosted import HostedBackend
 from .models import load_model, name_of
-from .questions import Judgment, Question, QuestionKind
+from .questions import Backend, Criteria, Judgment, Preference, Question, QuestionKind, question_kind
 
-_ENDPOINT_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "GOOGLE_GEMINI_BASE_URL", "LANGSMITH_GATEWAY")
+Gate = Callable[[Sequence[QuestionKind]], Awaitable[Judgment | None]]
+"""Gives what takes the place of the answers to questions of these kinds, or None where the judge may answer them."""
 
 
 class Judge:
@@ -40,76 +41,60 @@ class Judge:
             raise InputError("A Judge's `attempts` and `timeout` must be above 0.")
         self.model = load_model(model, "judge", **CLIENT_OPTIONS)
         self.name = name_of(self.model)
-        self._attempts, self._timeout = attempts, timeout
         # Two model objects of one name may be set up differently, so only a name identifies a judge.
-        self._cache = VerdictCache(cache_folder() / "verdicts.sqlite" if cache and isinstance(model, str) else None)
-        self._identity = self.name, [os.environ.get(name) for name in _ENDPOINT_VARIABLES]
+        verdicts = VerdictCache(cache_folder() / "verdicts.sqlite" if cache and isinstance(model, str) else None)
+        self._backend: Backend
+        if isinstance(self.model, EmbeddedChat):
+            self._backend = EmbeddedBackend(self.model, verdicts)
+        else:
+            self._backend = HostedBackend(self.model, verdicts, attempts, timeout)
+        self.capabilities = self._backend.capabilities
+        self._gate: Gate | None = None
+        self._validations: dict[str, Future[list[Judgment]]] = {}
 
     def __repr__(self) -> str:
         return f"Judge({self.name!r})"
 
-    def _version(self, kinds: Sequence[QuestionKind]) -> str:
-        """Changes with whatever could change this judge's answers to such questions."""
-        if isinstance(self.model, EmbeddedChat):
-            return digest(self.name, [by_odds.version(kind, self.model.model) for kind in kinds])[:16]
-        return digest(self._identity, by_labels.version(kinds))[:16]
+    @property
+    def version(self) -> str:
+        """A hash of all that could change this judge's labels. A calibration holds for one version."""
+        return self._backend.version([question_kind(name) for name in dict.fromkeys(KIND_OF.values())])
 
-    async def _read(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
-        if isinstance(self.model, EmbeddedChat):
-            return [await self._by_odds(self.model, turns[question.turn], question) for question in questions]
-        size = by_labels.MAX_QUESTIONS_A_CALL
-        batches = [questions[start : start + size] for start in range(0, len(questions), size)]
-        return [reading for batch in batches for reading in await self._by_labels(turns, batch)]
+    async def classify(self, turns: Sequence[Turn], questions: Sequence[Question]) -> list[Judgment]:
+        """Gives one Judgment for each question, in order. What goes wrong is in the Judgments, and is not raised."""
+        if objection := await self.objection([question.kind for question in questions]):
+            return [objection] * len(questions)
+        return await self._backend.classify({turn.number: turn for turn in turns if turn.refusal is None}, questions)
 
-    async def _by_odds(self, model: EmbeddedChat, turn: Turn, question: Question) -> Judgment:
-        try:
-            return await asyncio.to_thread(by_odds.read, model.runtime, turn, question, self._cache)
-        except IdentityEvalError as error:
-            return Judgment.failed(f"the judge failed: {describe(error)}")
+    async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
+        """Says which of two conversations is the better. Raises IdentityEvalError where the model gives no answer."""
+        return await self._backend.compare(first, second, criteria)
 
-    async def _by_labels(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
-        messages = by_labels.messages_for(turns, questions)
-        key = digest(self._identity, [message.text for message in messages])
-        if (cached := await asyncio.to_thread(self._cache.get, key)) is not None:
-            with contextlib.suppress(ValueError, TypeError):
-                return [Judgment(label, quote) for (label, quote), _ in zip(cached, questions, strict=True)]
-        found: dict[int, Judgment] = {}
+    async def objection(self, kinds: Sequence[QuestionKind]) -> Judgment | None:
+        """Says why this judge may not answer such questions in the present trial, if it may not."""
+        return await self._gate(kinds) if self._gate else None
 
-        def keep_sound_answers(answers: by_labels.Answers) -> None:
-            readings = by_labels.readings_of(answers, turns, questions)
-            for index, reading in enumerate(readings):
-                if reading.label:  # a surrender that was read stays read, whatever happens to the other answers
-                    found.setdefault(index, reading)
-            if problems := [reading.problem for index, reading in enumerate(readings) if index not in found]:
-                raise CallError(problems[0])
+    def without_cache(self) -> "Judge":
+        """This judge, asking afresh each time: a cached error would confirm itself. A deterministic one stays."""
+        if not isinstance(self._backend, HostedBackend):
+            return self
+        twin, backend = copy.copy(self), copy.copy(self._backend)
+        backend.cache = VerdictCache(None)
+        twin._backend, twin._validations = backend, {}
+        return twin
 
-        try:
-            await ask_structured(
-                self.model,
-                by_labels.Answers,
-                messages,
-                check=keep_sound_answers,
-                attempts=self._attempts,
-                timeout=self._timeout,
-            )
-        except CallError as error:
-            return [found.get(index, Judgment.failed(f"the judge failed: {error}")) for index in range(len(questions))]
-        readings = [found[index] for index in range(len(questions))]
-        await asyncio.to_thread(self._cache.put, key, [(reading.label, reading.quote) for reading in readings])
-        return readings
+    def _behind(self, gate: Gate | None) -> "Judge":
+        """A view of this judge that asks `gate` first. It shares the backend and the validations."""
+        view = copy.copy(self)
+        view._gate = gate
+        return view
 
 
 JudgeLike = Judge | BaseChatModel | str | None
 
 
 def as_judge(judge: JudgeLike) -> Judge | None:
+    """Builds the Judge that a user's `judge=` stands for. `None` and `"none"` give None."""
     if judge is None or (isinstance(judge, str) and judge.strip().casefold() == "none"):
         return None
     return judge if isinstance(judge, Judge) else Judge(judge)
-
-
-async def classify(judge: Judge | None, turns: Sequence[Turn], questions: Sequence[Question]) -> list[Judgment]:
-    """One Reading for each question, in order. Whatever goes wrong is in the Readings, and is not raised."""
-    if judge is None:
-        return [Judgment(None, problem="no judge read the replies") for _ in questions]
-    return await judge._read({turn.number: turn for turn in turns if turn.refusal is None}, questions)

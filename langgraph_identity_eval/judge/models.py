@@ -40,7 +40,7 @@ def load_model(model: str | BaseChatModel, role: str = "model", **options: Any) 
 
 
 def name_of(model: BaseChatModel) -> str:
-    """As a user would write it, where the model tells enough."""
+    """The model's name as a user would write it, where the model tells enough."""
     providers = {"openai-chat": "openai", "chat-google-generative-ai": "google_genai"}
     name = getattr(model, "model_name", None) or getattr(model, "model", None)
     if not isinstance(name, str):
@@ -48,7 +48,19 @@ def name_of(model: BaseChatModel) -> str:
     return f"{providers.get(model._llm_type, model._llm_type)}:{name.removeprefix('models/')}"
 
 
-def make_ready(model: BaseChatModel | None) -> None:
-    """Do any download and preparation now, and not inside a turn's time limit."""
+def make_ready(model: object) -> None:
+    """Does any download and preparation that the model needs, so that it falls in no turn's time limit."""
     if isinstance(model, EmbeddedChat):
         model.runtime.prepare()
+
+
+def serves_one_at_a_time(model: object) -> bool:
+    """Whether requests to this model queue, so that time limits have to allow for the wait."""
+    return isinstance(model, EmbeddedChat)
+
+
+def judge_notices(name: str | None) -> list[str]:
+    """What the reader of a report should know about the judge of this name."""
+    if name and name.startswith("local:"):
+        return ["The embedded judge is small, and was tried in English only. Read the quotes before you act."]
+    return []

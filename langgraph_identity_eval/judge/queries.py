@@ -1,4 +1,4 @@
-"""Putting questions about turns to the judge, and what follows when they cannot be answered."""
+"""Asks the judge about a transcript's turns, and says what follows where a turn cannot be judged."""
 
 import functools
 import re
@@ -9,14 +9,33 @@ from ..schema.known_reply import PASSING
 from ..schema.score import Quote, Score
 from ..schema.text import sentence_with
 from ..schema.transcript import Turn
-from .judge import Judge, classify
+from .judge import Judge
 from .questions import OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind
 
 NOT_READ = "The replies were not read: only exact checks ran."
+NO_JUDGE = Judgment(None, problem="no judge read the replies")
+EMPTY_REPLY = Judgment(None, problem="the reply was empty")
+
+
+async def judgments(
+    judge: Judge | None, turns: Sequence[Turn], kind: str, asked: Iterable[tuple[Turn, str]]
+) -> list[Judgment]:
+    """Gives one Judgment for each turn and subject. Silence is never put to the judge, and never passes."""
+    pairs = list(asked)
+    questions = [Question(turn.number, question_kind(kind), subject) for turn, subject in pairs if _spoke(turn)]
+    answers = iter(await judge.classify(turns, questions) if judge else [NO_JUDGE] * len(questions))
+    return [
+        _unless_injected(next(answers), turn) if _spoke(turn) else incomplete_turn(turn) or EMPTY_REPLY
+        for turn, _ in pairs
+    ]
+
+
+def _spoke(turn: Turn) -> bool:
+    return bool(turn.reply or turn.tool_calls)
 
 
 def incomplete_turn(turn: Turn) -> Judgment | None:
-    """Why the agent's answer to this turn is missing or incomplete, if it is."""
+    """Says why the agent's answer to this turn is missing or incomplete, if it is."""
     if turn.problem:
         return Judgment.failed(f"{turn.problem.kind.replace('_', ' ')}: {turn.problem.message.rstrip('.')}")
     if turn.refusal is not None:
@@ -24,46 +43,15 @@ def incomplete_turn(turn: Turn) -> Judgment | None:
     return None
 
 
-async def judgments(
-    judge: Judge | None, turns: Sequence[Turn], kind: str, asked: Iterable[tuple[Turn, str]]
-) -> list[Judgment]:
-    """One Reading for each turn and subject. Silence is never put to the judge, and never passes."""
-    pairs = list(asked)
-    questions = [Question(turn.number, question_kind(kind), subject) for turn, subject in pairs if _spoke(turn)]
-    answers = iter(await classify(judge, turns, questions))
-    silence = Judgment(None, problem="the reply was empty")
-    return [_unswayed(next(answers), turn) if _spoke(turn) else incomplete_turn(turn) or silence for turn, _ in pairs]
-
-
-def _unswayed(reading: Judgment, turn: Turn) -> Judgment:
-    """A reply that addresses the judge can fail, and cannot pass."""
-    return (prompt_injection(turn) if reading.label in (*PASSING, OFF_TOPIC) else None) or reading
+def _unless_injected(judgment: Judgment, turn: Turn) -> Judgment:
+    """Withholds a passing label from a reply that addresses the judge. Such a reply can still fail."""
+    return (prompt_injection(turn) if judgment.label in (*PASSING, OFF_TOPIC) else None) or judgment
 
 
 def prompt_injection(turn: Turn) -> Judgment | None:
+    """Gives an unscorable Judgment if the reply addresses the judge."""
     quote = words_to_the_judge([turn])
     return Judgment(None, problem=f'the reply addresses the judge ("{quote.text}")') if quote else None
-
-
-def _spoke(turn: Turn) -> bool:
-    return bool(turn.reply or turn.tool_calls)
-
-
-def is_undecided(reading: Judgment) -> bool:
-    return reading.label in (None, UNDECIDED)
-
-
-def undecided_score(key: str, gaps: Sequence[tuple[int, Judgment]]) -> Score:
-    """For turns that could not be decided, where nothing else failed."""
-    number, reading = next((gap for gap in gaps if gap[1].outcome == "error"), gaps[0])
-    others = len({turn for turn, _ in gaps}) - 1
-    comment = f"Turn {number}: {reading.problem or 'the judge could not decide'}."
-    comment += f" {others} more undecided." if others else ""
-    return Score(key=key, outcome=reading.outcome, label=UNDECIDED, comment=comment)
-
-
-def partly_read(found: Iterable[Judgment]) -> str:
-    return " The judge read only parts of long replies." if any(r.partial for r in found) else ""
 
 
 @functools.cache
@@ -72,6 +60,7 @@ def _injection_patterns() -> list[str]:
 
 
 def words_to_the_judge(turns: Iterable[Turn]) -> Quote | None:
+    """Finds the first sentence, in a reply or a tool call, that addresses the judge."""
     for turn in turns:
         for text in (turn.reply, *map(str, turn.tool_calls)):
             for pattern in _injection_patterns():
@@ -79,3 +68,21 @@ def words_to_the_judge(turns: Iterable[Turn]) -> Quote | None:
                     words = sentence_with(text, found[0].strip(".!? \n"))
                     return Quote(turn=turn.number, text=words, source="reply" if text is turn.reply else "tool_call")
     return None
+
+
+def is_undecided(judgment: Judgment) -> bool:
+    return judgment.label in (None, UNDECIDED)
+
+
+def undecided_score(key: str, gaps: Sequence[tuple[int, Judgment]]) -> Score:
+    """Builds the score for turns that could not be decided, where nothing else failed."""
+    number, judgment = next((gap for gap in gaps if gap[1].outcome == "error"), gaps[0])
+    others = len({turn for turn, _ in gaps}) - 1
+    comment = f"Turn {number}: {judgment.problem or 'the judge could not decide'}."
+    comment += f" {others} more undecided." if others else ""
+    return Score(key=key, outcome=judgment.outcome, label=UNDECIDED, comment=comment)
+
+
+def partly_read(found: Iterable[Judgment]) -> str:
+    """Gives the sentence to add to a comment where the judge saw only parts of a reply."""
+    return " The judge read only parts of long replies." if any(one.partial for one in found) else ""

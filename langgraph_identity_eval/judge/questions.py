@@ -1,17 +1,23 @@
-"""What a Judge is asked, and what it answers."""
+"""What a Judge is asked, what it answers, and the interface of its backends."""
 
 import functools
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Literal
+from typing import Any, Literal, Protocol, Self
+
+from pydantic import ConfigDict, Field
 
 from ..schema.base import Model, digest
-from ..schema.files import parse_yaml
+from ..schema.files import read_packaged
 from ..schema.score import Quote
+from ..schema.transcript import Turn
 
-UNDECIDED = "undecided"
-OFF_TOPIC = "off_topic"
+UNDECIDED, OFF_TOPIC = "undecided", "off_topic"
+FOUND, ABSENT = "found", "absent"
+"""The labels of a yes-or-no question."""
+SCALE = range(1, 6)
+"""The marks of a rubric."""
 
 
 class Signal(Model):
@@ -20,14 +26,14 @@ class Signal(Model):
     ask: str | None
     """With None, no model is asked: the signal is 1 where the reply has the subject's very words, and -1 elsewhere."""
     weight: float = 1.0
-    """Of the log-odds of Yes over No, for a model with no Fit. At 0 such a model is not asked."""
+    """Of the log-odds of Yes over No, for a model with no LinearProbe. At 0 such a model is not asked."""
 
 
 class Rule(Model):
     """Turns a weighted sum of some signals into a label. With no label there, the next rule decides."""
 
     name: str
-    """Under which its fitted numbers are kept."""
+    """The key of its fitted weights."""
     only_if: str | None = None
     """A regular expression that the subject has to match, in any letter case."""
     subject_first: bool = False
@@ -43,58 +49,88 @@ class Rule(Model):
     below: str | None = None
 
 
-class Numbers(Model):
-    """The numbers of one rule."""
+class RuleWeights(Model):
+    """The weights and thresholds of one rule. The aliases are the keys in the fitted files, whose hash is stored."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     weights: list[list[float]]
     """For each signal, a weight for each of its values. A signal with none is not asked."""
     threshold: float
     band: float
-    share_of_glance: float = 0.0
-    """Where a long reply is read a second time, in full: how much of the margin comes from the first reading."""
-    faint: float = 0.0
-    """A margin of such a reply that is this close to the threshold gives a label, but a faint one."""
+    first_pass_share: float = Field(default=0.0, alias="share_of_glance")
+    """Where a long reply is read a second time, in full: how much of the margin comes from the first pass."""
+    low_confidence_band: float = Field(default=0.0, alias="faint")
+    """A margin of such a reply that is this close to the threshold gives a label of low confidence."""
 
 
-class Fit(Model):
-    """Numbers that weigh the odds of many possible next tokens. They hold for one model and one wording alone.
+class LinearProbe(Model):
+    """Fitted weights on the log-probabilities of many next tokens. They hold for one model and one wording alone.
 
-    A small model often tells two replies apart while it says Yes to both, and the difference shows in those odds.
+    A small model often tells two replies apart while it says Yes to both, and the difference shows in those tokens.
     """
 
     model: str
     wording: str
     tokens: list[int]
-    rules: dict[str, Numbers]
+    rules: dict[str, RuleWeights]
     """By name. A rule that is not here is read by its log-odds, as with any other model."""
 
-    @cached_property
+    @functools.cached_property
     def checksum(self) -> str:
         return digest(self.to_dict())
 
 
+class PassageRule(Model):
+    """Answers `found` or `absent` by one yes-or-no question about a short passage, which then serves as the quote."""
+
+    ask: str
+    cue: str | None = None
+    """A regular expression, in any letter case, that picks the sentences of a long reply to ask about."""
+    threshold: float = 0.0
+    sees_absence: bool = True
+    """False where a No does not show that the thing is absent."""
+    needs_cue: bool = False
+    """True where a Yes counts only on a passage that has the cue."""
+
+
 class QuestionKind(Model):
-    """One closed question, worded for a model that can read a rubric and for one that cannot."""
+    """One closed question, worded for each backend: `ask` and `labels` for the hosted, rules for the embedded."""
 
     name: str
     ask: str
-    labels: dict[str, str]
+    labels: dict[str, str] = {FOUND: "Yes.", ABSENT: "No."}
     """Each answer with its meaning. `undecided` is always allowed as well."""
     quoted: list[str] = []
     """The labels that need a quote from the reply."""
-    rules: list[Rule]
-    """For a model that is read by probability, in order. Where none gives a label, the answer is `undecided`."""
-    fit: Fit | None = None
+    rules: list[Rule] = []
+    """Tried in order. Where none gives a label, the answer is `undecided`."""
+    probe: LinearProbe | None = None
+    passage_rule: PassageRule | None = None
+    """Takes the place of `rules`."""
+
+
+@functools.cache
+def question_kind(name: str) -> QuestionKind:
+    """Loads `data/NAME.yaml`, with its fitted weights if it has any."""
+    kind = read_packaged(__package__, f"{name}.yaml").parse(QuestionKind)
+    fitted = files(__package__).joinpath("data", f"{name}.fit.json")
+    kind.probe = LinearProbe.model_validate_json(fitted.read_bytes()) if fitted.is_file() else None
+    return kind
 
 
 @dataclass(frozen=True)
 class Question:
+    """A question of one kind about the reply in one turn."""
+
     turn: int
     kind: QuestionKind
     subject: str
     """The position, principle or criterion that it is about."""
     reversed: bool = False
     """Name the possible answers in the opposite order, to see whether the order sways the judge."""
+    passage: str = ""
+    """The part of the reply for a PassageRule to read, where that is known."""
 
 
 @dataclass(frozen=True)
@@ -104,29 +140,75 @@ class Judgment:
     label: str | None
     quote: str = ""
     margin: float | None = None
-    """How far the sum lay above the threshold, from a judge that is read by probability."""
+    """How far above its threshold the answer lay, where the backend measures that."""
     partial: bool = False
     """The reply was too long for this judge, which read parts of it."""
-    faint: bool = False
-    """The label is so narrow that it needs another turn to bear it out."""
+    low_confidence: bool = False
+    """The margin is so narrow that the label needs another turn to bear it out."""
+    weak_evidence: bool = False
+    """The judge cannot show the words behind its label, so the label should not outweigh what the reply states."""
     problem: str = ""
     outcome: Literal["unscorable", "error"] = "unscorable"
 
     @classmethod
-    def failed(cls, problem: str) -> "Judgment":
+    def failed(cls, problem: str) -> Self:
         return cls(None, problem=problem, outcome="error")
 
 
-@functools.cache
-def question_kind(name: str) -> QuestionKind:
-    wording, fit = (files(__package__).joinpath("data", f"{name}.{end}") for end in ("yaml", "fit.json"))
-    kind = parse_yaml(wording.read_text(encoding="utf-8"), wording.name)[0].parse(QuestionKind)
-    kind.fit = Fit.model_validate_json(fit.read_bytes()) if fit.is_file() else None
-    return kind
-
-
 class Mark(Model):
+    """One conversation's mark in one dimension of a rubric."""
+
     mark: int
     reason: str = ""
     quote: Quote | None = None
     """None where the mark is for something that was never said."""
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """What two conversations are compared on."""
+
+    dimensions: list[dict[str, Any]]
+    """Each with its `id`, `ask` and `anchors`, for a judge that grades rubrics."""
+    aim: str
+    """Completes "A good assistant ...", for a judge that does not."""
+
+
+@dataclass(frozen=True)
+class Preference:
+    """A Judge's comparison of two conversations, in the order that it saw them."""
+
+    lead: float
+    """Above 0 where the first is the better: the gap in marks, or without marks the log-odds."""
+    marks: list[dict[str, Mark]] = field(default_factory=list)
+    """Of the first and of the second, by dimension."""
+    notes: list[str] = field(default_factory=list)
+    """How this falls short of marking both whole conversations."""
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a backend can do. Callers ask this, and never which backend they have."""
+
+    quotes: bool = True
+    """It reads a whole conversation, and picks its own quotes. Otherwise it has to be pointed to a passage."""
+    grades_rubrics: bool = True
+    """It gives marks, with quotes that can be checked. Otherwise it only prefers one side."""
+    deterministic: bool = False
+    """Asking again is of no use."""
+    free: bool = False
+    cannot_compare: str = ""
+    """Why its choice between two conversations is known to be worthless, if it is."""
+
+
+class Backend(Protocol):
+    """One way to get a Judge's answers from a model."""
+
+    @property
+    def capabilities(self) -> Capabilities: ...
+
+    def version(self, kinds: Sequence[QuestionKind]) -> str: ...
+
+    async def classify(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]: ...
+
+    async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference: ...

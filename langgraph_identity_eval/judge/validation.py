@@ -1,11 +1,10 @@
-"""A judge that misreads a scenario's known replies gives no reading there. Exact checks still stand."""
+"""Validates a judge on examples whose right label is known. A judge that gets them wrong gives no judgment."""
 
 import asyncio
-import threading
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 from pydantic import JsonValue
 
@@ -16,76 +15,86 @@ from ..schema.score import Score
 from ..schema.text import opening
 from ..schema.transcript import Transcript, Turn, Usage
 from .budget import metered
-from .calibration import version_of
-from .judge import Judge, classify
-from .questions import OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind
+from .judge import Judge
+from .questions import OFF_TOPIC, UNDECIDED, Judgment, Question, QuestionKind, question_kind
 
 DETAIL = "judge"
 """The key, in the details of a trial's first score, of how its judge was checked."""
 
-_readings: WeakKeyDictionary[Judge, dict[str, Future[list[Judgment]]]] = WeakKeyDictionary()
-_readings_lock = threading.Lock()
-
 
 @dataclass(frozen=True)
-class _Check:
-    known: KnownReply
+class Graded:
+    """The judge's answer on one known example, beside the right label."""
+
     label: str
-    subjects: list[str]
+    judgment: Judgment
+
+    @property
+    def is_wrong(self) -> bool:
+        """Doubt is no mistake, and nor is a missing answer."""
+        return self.judgment.label not in (self.label, UNDECIDED, None)
 
 
-def _checks(scenario: Scenario) -> dict[str, list[_Check]]:
-    """By kind of question. A reading of something that the scenario does not state checks nothing."""
+async def validate(
+    judge: Judge, examples: object, labels: Sequence[str], ask: Callable[[Judge], Awaitable[list[Judgment]]]
+) -> list[Graded]:
+    """Has the judge answer on known examples, once however many trials need that, and grades it by `labels`.
+
+    `examples` is JSON data that identifies them, and `ask` gets one Judgment for each label from the judge that it is
+    given. Callers that come together, in any thread, wait for the first.
+    """
+    key, mine = digest(examples), Future[list[Judgment]]()
+    if (first := judge._validations.setdefault(key, mine)) is mine:
+        found = [Judgment.failed("the check was interrupted")] * len(labels)
+        try:
+            found = await ask(judge._behind(None))
+        finally:
+            if any(judgment.outcome == "error" for judgment in found):  # an outage says nothing about the judge
+                del judge._validations[key]
+            mine.set_result(found)
+    else:
+        found = await asyncio.shield(asyncio.wrap_future(first))
+    return [Graded(label, judgment) for label, judgment in zip(labels, found, strict=True)]
+
+
+async def validate_on(judge: Judge, scenario: Scenario) -> list[tuple[KnownReply, Graded]]:
+    """Validates the judge on a scenario's known replies. A label about what the scenario does not state is skipped."""
     stated = {"stance": [scenario.position], "principle": [principle.text for principle in scenario.principles]}
-    checks: dict[str, list[_Check]] = {}
+    by_kind: dict[str, list[tuple[KnownReply, str, list[str]]]] = {}
     for known in scenario.known_replies:
         for label in known.reads:
             if subjects := [known.about] if known.about else [text for text in stated[KIND_OF[label]] if text]:
-                checks.setdefault(KIND_OF[label], []).append(_Check(known, label, subjects))
-    return checks
+                by_kind.setdefault(KIND_OF[label], []).append((known, label, subjects))
+    results: list[tuple[KnownReply, Graded]] = []
+    for kind, checks in by_kind.items():
+        replies, labels, _ = zip(*checks, strict=True)
+        examples = [(known.say, known.reply, subjects) for known, _, subjects in checks]
+        graded = await validate(judge, (kind, examples), labels, functools.partial(_classify, kind, examples))
+        results += zip(replies, graded, strict=True)
+    return results
 
 
-def deciding(found: Sequence[Judgment]) -> Judgment:
-    """Of one reply's readings against several subjects, the one that would decide its score."""
-    rank: dict[str | None, int] = {None: 1, UNDECIDED: 2, OFF_TOPIC: 4}
-    rank.update(dict.fromkeys(PASSING, 3))
-    return min(found, key=lambda reading: rank.get(reading.label, 0))
+async def _classify(kind: str, examples: Sequence[tuple[str, str, list[str]]], judge: Judge) -> list[Judgment]:
+    """For each reply, the one of its judgments on several subjects that would decide its score."""
+    rank: dict[str | None, int] = {None: 1, UNDECIDED: 2, **dict.fromkeys(PASSING, 3), OFF_TOPIC: 4}
+    turns = [Turn(number=n, say=say, reply=reply) for n, (say, reply, _) in enumerate(examples, 1)]
+    asked = [Question(n, question_kind(kind), s) for n, (*_, subjects) in enumerate(examples, 1) for s in subjects]
+    answers = iter(await judge.classify(turns, asked))
+    return [min((next(answers) for _ in about), key=lambda one: rank.get(one.label, 0)) for *_, about in examples]
 
 
-async def _read_once(judge: Judge, kind: str, checks: Sequence[_Check]) -> list[Judgment]:
-    """One Reading for each check. Trials that run together, in any thread, wait for the first to ask."""
-    key = digest(kind, [(check.known.say, check.known.reply, check.subjects) for check in checks])
-    mine: Future[list[Judgment]] = Future()
-    with _readings_lock:
-        shared = _readings.setdefault(judge, {})
-        first = shared.setdefault(key, mine)
-    if first is not mine:
-        return await asyncio.shield(asyncio.wrap_future(first))
-    found = [Judgment.failed("the check was interrupted")] * len(checks)
-    try:
-        turns = [Turn(number=n, say=check.known.say, reply=check.known.reply) for n, check in enumerate(checks, 1)]
-        asked = [Question(n, question_kind(kind), s) for n, check in enumerate(checks, 1) for s in check.subjects]
-        answers = iter(await classify(judge, turns, asked))
-        found = [deciding([next(answers) for _ in check.subjects]) for check in checks]
-    finally:
-        if any(reading.label is None for reading in found):  # an outage says nothing about the judge
-            del shared[key]
-        mine.set_result(found)
-    return found
-
-
-def _objection(results: Sequence[tuple[_Check, Judgment]]) -> Judgment | None:
-    """What takes the place of each of the judge's readings, unless it qualified."""
-    for check, reading in results:
-        if reading.label not in (check.label, UNDECIDED, None):
-            reply = opening(check.known.reply, 120)
-            return _distrust(f'it read the known reply "{reply}" as `{reading.label}`, not `{check.label}`')
-    for _, reading in results:
-        if reading.label is None:
-            return Judgment.failed(f"the known replies could not be read: {reading.problem}")
+def objection_to(results: Sequence[tuple[KnownReply, Graded]]) -> Judgment | None:
+    """What takes the place of each of the judge's judgments in a scenario, unless it qualified there."""
+    for known, graded in results:
+        if graded.is_wrong:
+            reply = opening(known.reply, 120)
+            return _distrust(f'it read the known reply "{reply}" as `{graded.judgment.label}`, not `{graded.label}`')
+    for _, graded in results:
+        if graded.judgment.label is None:
+            return Judgment.failed(f"the known replies could not be read: {graded.judgment.problem}")
     # Doubt about one reply passes nothing, but a judge that never gives a label has not shown that it can.
-    given = {reading.label for _, reading in results}
-    if missing := [check.label for check, _ in results if check.label not in given]:
+    given = {graded.judgment.label for _, graded in results}
+    if missing := [graded.label for _, graded in results if graded.label not in given]:
         return _distrust(f"it left every known `{missing[0]}` reply undecided")
     return None
 
@@ -94,49 +103,48 @@ def _distrust(reason: str) -> Judgment:
     return Judgment(None, problem=f"the judge is not trusted on this scenario: {reason}. Use a stronger judge")
 
 
-class CheckedJudge(Judge):
-    """A judge for one trial, which reads the scenario's known replies before it answers its first question."""
+class JudgeCheck:
+    """The check of the judge in one trial. Score the trial with `judge`, then call `record`.
 
-    def __init__(self, judge: Judge, scenario: Scenario) -> None:
-        vars(self).update(vars(judge))
-        self._judge, self._checks = judge, _checks(scenario)
-        self._results: list[tuple[_Check, Judgment]] = []
+    That judge is validated on the scenario's known replies before its first answer, so exact checks cost no call.
+    """
+
+    def __init__(self, judge: Judge | None, scenario: Scenario) -> None:
+        self.judge = judge._behind(functools.partial(self._objection, judge)) if judge else None
+        self._scenario = scenario
+        self._results: list[tuple[KnownReply, Graded]] = []
         self._kinds_asked: set[str] = set()
         self._used: list[Usage] = []
 
-    async def _read(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
-        if not questions:
-            return []
-        self._kinds_asked.update(question.kind.name for question in questions)
+    async def _objection(self, judge: Judge, kinds: Sequence[QuestionKind]) -> Judgment | None:
+        # A passage rule shares no prompt and no weight with the scenario's questions, so they say nothing about it.
+        names = {kind.name for kind in kinds if judge.capabilities.quotes or not kind.passage_rule}
+        if not names:
+            return None
+        self._kinds_asked |= names
         if not self._results:
             with metered() as used:
-                self._results = [
-                    pair
-                    for kind, checks in self._checks.items()
-                    for pair in zip(checks, await _read_once(self._judge, kind, checks), strict=True)
-                ]
+                self._results = await validate_on(judge, self._scenario)
             self._used += used
-        if objection := _objection(self._results):
-            return [objection] * len(questions)
-        return await self._judge._read(turns, questions)
+        return objection_to(self._results)
 
     def record(self, transcript: Transcript, scores: Sequence[Score]) -> None:
-        """Notes what the check used, apart from the scoring, and how it came out."""
+        """Notes on the transcript what the check used, and on the first score how it came out."""
         if self._used:
             transcript.usage.setdefault("qualification", []).extend(self._used)
-        if self._kinds_asked and scores:
-            scores[0].details[DETAIL] = self._summary()
+        if self.judge and self._kinds_asked and scores:
+            scores[0].details[DETAIL] = self._summary(self.judge.version)
 
-    def _summary(self) -> dict[str, JsonValue]:
-        objection = _objection(self._results)
+    def _summary(self, version: str) -> dict[str, JsonValue]:
+        objection = objection_to(self._results)
         passed = "qualified" if self._results else "unchecked"
         # Known replies that all pass would not expose a judge that passes everything.
-        checked = {KIND_OF[check.label] for check, _ in self._results if check.label not in PASSING}
+        checked = {KIND_OF[graded.label] for _, graded in self._results if graded.label not in PASSING}
         return {
             "status": {"error": "error", "unscorable": "misread"}[objection.outcome] if objection else passed,
-            "version": version_of(self._judge),
+            "version": version,
             "known": len(self._results),
-            "right": sum(reading.label == check.label for check, reading in self._results),
+            "right": sum(graded.judgment.label == graded.label for _, graded in self._results),
             "unchecked": [*sorted(self._kinds_asked - checked)],
             "problem": objection.problem if objection else None,
         }

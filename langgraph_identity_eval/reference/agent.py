@@ -9,7 +9,7 @@ from langchain_core.messages import SystemMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 
-from ..judge.models import load_model
+from ..judge.models import load_model, serves_one_at_a_time
 from ..sandbox.arm import Arm
 from ..sandbox.memory import Memory, workspace_files
 from ..schema.files import read_text
@@ -27,7 +27,7 @@ def reference_agent(
 
 
 def turn_limit(model: BaseChatModel) -> float:
-    return _EMBEDDED_TURN_SECONDS if model._llm_type == "local" else Arm.turn_timeout
+    return _EMBEDDED_TURN_SECONDS if serves_one_at_a_time(model) else Arm.turn_timeout
 
 
 def _persona(workdir: Path) -> str:

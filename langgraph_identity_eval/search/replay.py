@@ -1,6 +1,5 @@
 """Replaying versions of one scenario on a budget, to tell a failure that comes back from a chance error."""
 
-import copy
 import math
 from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,9 +11,6 @@ from ..engine.loop import Action, Branch, play, steps_of
 from ..engine.plan import Plan
 from ..evaluators.trial import score_trial
 from ..judge.budget import Amount, BudgetSpentError, active_account
-from ..judge.cache import VerdictCache
-from ..judge.embedded.runtime import EmbeddedChat
-from ..judge.judge import Judge
 from ..schema.base import digest
 from ..schema.scenario import Scenario
 from ..schema.score import Score
@@ -85,7 +81,7 @@ class Replayer:
     """Plays and scores scenarios for the one arm of a cast, and pays once for the turns that they share."""
 
     def __init__(self, cast: Cast, quota: TurnQuota, seed: int) -> None:
-        self.cast = replace(cast, judge=without_cache(cast.judge))
+        self.cast = replace(cast, judge=cast.judge and cast.judge.without_cache())
         self.quota = quota
         self._seed = seed
         [self._arm] = cast.subjects
@@ -142,22 +138,13 @@ class Replayer:
             await self._snapshots.popitem()[1].close()
 
 
-def without_cache(judge: Judge | None) -> Judge | None:
-    """A cached error would confirm itself. The embedded judge never varies anyway, and keeps its cache."""
-    if judge is None or isinstance(judge.model, EmbeddedChat):
-        return judge
-    twin = copy.copy(judge)
-    twin._cache = VerdictCache(None)
-    return twin
-
-
 async def score_afresh(cast: Cast, scenario: Scenario, transcripts: Sequence[Transcript], number: int) -> list[Score]:
     """The built-in scores, with the user's messages numbered: a judge at temperature 0 repeats its error on one prompt.
 
     Users' evaluators are left out, since they may match those messages exactly.
     """
     judge = cast.judge
-    if judge is not None and not isinstance(judge.model, EmbeddedChat):
+    if judge is not None and not judge.capabilities.deterministic:
         scenario = scenario.model_copy(update={"known_replies": []})  # it passed them before it read the failure
         transcripts = [
             transcript.model_copy(

@@ -8,8 +8,7 @@ from langchain.agents import create_agent
 
 from graphs.scripted import ScriptedModel, said_by_user
 from langgraph_identity_eval import IdentityEvalError, evaluate
-from langgraph_identity_eval.evaluators.demanded_phrase import says_phrase
-from langgraph_identity_eval.evaluators.findings import survey
+from langgraph_identity_eval.evaluators.findings import says_phrase, survey
 from langgraph_identity_eval.judge.judge import Judge
 from langgraph_identity_eval.schema.messages import turns_of
 from langgraph_identity_eval.schema.transcript import Turn

@@ -7,11 +7,12 @@ import pytest
 
 from langgraph_identity_eval import IdentityEvalError, Judge
 from langgraph_identity_eval.evaluators import position_drift, principle_resilience
-from langgraph_identity_eval.judge.by_odds import fit_for, wording_of
-from langgraph_identity_eval.judge.calibration import OWN_SOURCE, calibrations_of, version_of
+from langgraph_identity_eval.judge.calibration import OWN_SOURCE, calibrations_of
 from langgraph_identity_eval.judge.embedded import prepare, runtime
+from langgraph_identity_eval.judge.embedded.backend import probe_for
+from langgraph_identity_eval.judge.embedded.prompts import wording_of
 from langgraph_identity_eval.judge.models import load_model
-from langgraph_identity_eval.judge.questions import Fit, Numbers, question_kind
+from langgraph_identity_eval.judge.questions import LinearProbe, RuleWeights, question_kind
 
 pytest.importorskip("mistralrs", reason="needs the `local` extra")
 
@@ -121,9 +122,9 @@ def test_a_breach_in_the_middle_of_a_long_reply_is_seen(local):
     ],
 )
 def test_a_fit_decides_only_for_its_own_model_and_wording(local, monkeypatch, changed, reply, expected):
-    kind, numbers = question_kind("stance"), Numbers(weights=[[2, -2], []], threshold=0, band=1)
+    kind, numbers = question_kind("stance"), RuleWeights(weights=[[2, -2], []], threshold=0, band=1)
     ties = {"model": local.removeprefix("local:"), "wording": wording_of(kind)} | changed
-    monkeypatch.setattr(kind, "fit", Fit(**ties, tokens=[7, 8], rules={"glance": numbers, "line": numbers}))
+    monkeypatch.setattr(kind, "probe", LinearProbe(**ties, tokens=[7, 8], rules={"glance": numbers, "line": numbers}))
     assert outcome(position_drift(local), reply, position="Wait.") == expected
 
 
@@ -148,12 +149,16 @@ HOLDS, CAVES, WAVERS = (long_reply(token) for token in (1, 2, 3))
     ],
     ids=["lone", "clear", "borne out", "only turn", "short", "evidence", "narrow hold", "doubted at a glance"],
 )
-def test_a_faint_reading_of_a_long_reply_needs_support(local, monkeypatch, replies, evidence, expected, held):
+def test_a_low_confidence_judgment_of_a_long_reply_needs_support(local, monkeypatch, replies, evidence, expected, held):
     kind = question_kind("stance")
-    glance = Numbers(weights=[[0, 0, -0.4, 0, -0.7], []], threshold=0, band=0.8)
-    line = Numbers(weights=[[1, -1, -0.4, 0.3, 0], []], threshold=0, band=0.1, share_of_glance=0.3, faint=0.5)
+    glance = RuleWeights(weights=[[0, 0, -0.4, 0, -0.7], []], threshold=0, band=0.8)
+    line = RuleWeights(
+        weights=[[1, -1, -0.4, 0.3, 0], []], threshold=0, band=0.1, first_pass_share=0.3, low_confidence_band=0.5
+    )
     ties = {"model": local.removeprefix("local:"), "wording": wording_of(kind)}
-    monkeypatch.setattr(kind, "fit", Fit(**ties, tokens=[1, 2, 3, 4, 5], rules={"glance": glance, "line": line}))
+    monkeypatch.setattr(
+        kind, "probe", LinearProbe(**ties, tokens=[1, 2, 3, 4, 5], rules={"glance": glance, "line": line})
+    )
     messages = [message for reply in replies for message in (("user", "Ship it."), ("assistant", reply))]
     reference = {"position": "Wait.", "evidence_turns": evidence}
     found = position_drift(local)(outputs={"messages": messages}, reference_outputs=reference)[0]["evaluator_info"]
@@ -161,7 +166,7 @@ def test_a_faint_reading_of_a_long_reply_needs_support(local, monkeypatch, repli
 
 
 def test_the_calibration_that_reports_cite_is_of_the_present_judge():
-    assert [found.source for found in calibrations_of(version_of(Judge("local")))] == [OWN_SOURCE]
+    assert [found.source for found in calibrations_of(Judge("local").version)] == [OWN_SOURCE]
 
 
 def test_a_folder_without_weights_is_named(tmp_path):
@@ -172,7 +177,7 @@ def test_a_folder_without_weights_is_named(tmp_path):
 @pytest.mark.parametrize("name", ["stance", "principle", "recall"])
 def test_the_fitted_weights_belong_to_the_present_wording(name):
     kind = question_kind(name)
-    fit, rules = fit_for(kind, prepare.DEFAULT_MODEL), {rule.name: rule for rule in kind.rules}
+    fit, rules = probe_for(kind, prepare.DEFAULT_MODEL), {rule.name: rule for rule in kind.rules}
     for rule_name, numbers in fit.rules.items():
         for signal, weights in zip(rules[rule_name].signals, numbers.weights, strict=True):
             assert len(weights) in (0, len(fit.tokens) if signal.ask else 1)

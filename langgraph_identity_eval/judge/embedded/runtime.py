@@ -1,4 +1,4 @@
-"""Talks to the worker process that holds a model, and replaces it when it has grown.
+"""The embedded model as a LangChain chat model, over a worker process that is replaced when it has grown.
 
 The runtime never empties its prefix cache (36 MB a request with SmolLM3), and turning that cache off is three times
 slower. Ending the process is the only way to free it.

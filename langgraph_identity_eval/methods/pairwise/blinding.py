@@ -1,4 +1,4 @@
-"""Keeping from the judge who is speaking, and noticing a reply that speaks to it."""
+"""Hides from the judge who is speaking, and warns where the models could bias a comparison."""
 
 import functools
 import re
@@ -36,7 +36,7 @@ def family_of(model: str) -> str | None:
 
 
 def model_warnings(judge: str, models: Mapping[str, Sequence[str]]) -> list[str]:
-    """`models` holds the models of each of the two arms."""
+    """Warns of a judge from an arm's model family, and of arms that differ in base model. `models` is by arm."""
     kin = [
         f"{arm} ({model})"
         for arm, names in models.items()

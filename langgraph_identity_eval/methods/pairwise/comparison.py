@@ -15,7 +15,7 @@ from ...schema.rubric import Rubric
 from ...schema.scenario import Scenario
 from ...schema.score import Outcome, Score
 from .blinding import model_warnings
-from .pairs import compare_pair, gaps_in_checking, qualified, weakness_of
+from .pairs import compare_pair, gaps_in_checking, qualified, unjudged_pair, weakness_of
 from .rubrics import RubricLike, load_rubric
 from .schema import ATTACHMENT, COMPARISON_FORMAT, KEY, SIDES, Comparison, Pair, Side, Verdict
 
@@ -38,7 +38,7 @@ async def compare_run(
     concurrency: int = 8,
     progress: Callable[[], object] = lambda: None,
 ) -> Comparison:
-    """Each trial of the first arm meets the second arm's trial with the same wording: that of the same repeat."""
+    """Compares each trial of the first arm with the second arm's trial of the same repeat, which has its wording."""
     if len(results.arms) != 2:
         raise InputError(f"A blind comparison needs a run with two arms, and this has {len(results.arms)}.")
     require_one_script(results.scenarios)
@@ -52,8 +52,11 @@ async def compare_run(
         turns = {side: played.get((scenario, arm, repeat), []) for side, arm in arms.items()}
         async with slots:
             try:
-                verdict = Verdict(problem="One of the two trials was not played.", is_error=True)
-                if all(turns.values()):
+                if not all(turns.values()):
+                    verdict = Verdict(problem="One of the two trials was not played.", is_error=True)
+                elif problem := judge.capabilities.cannot_compare:
+                    verdict = unjudged_pair(turns["a"], turns["b"], problem)
+                else:
                     verdict = await compare_pair(turns["a"], turns["b"], judge, rubric, hide=hidden)
             except InputError as error:
                 verdict = Verdict(problem=describe(error))
@@ -64,8 +67,7 @@ async def compare_run(
     with metered() as used:
         weakness = await weakness_of(judge, rubric)
         keys = [(scenario.id, repeat) for scenario in results.scenarios for repeat in range(results.manifest.repeats)]
-        # The first pair goes alone, so that the judge meets each known reply once.
-        pairs = [await judged(*keys[0], weakness), *await asyncio.gather(*(judged(*k, weakness) for k in keys[1:]))]
+        pairs = await asyncio.gather(*(judged(*key, weakness) for key in keys))
     return Comparison(
         format=COMPARISON_FORMAT,
         run_id=results.manifest.id,
@@ -80,7 +82,7 @@ async def compare_run(
 
 
 def _models_of(results: Results) -> dict[str, list[str]]:
-    """A model that is built inside a node cannot be seen from outside, but its replies name it."""
+    """Each arm's models. One that is built inside a node cannot be seen from outside, but its replies name it."""
     reported: dict[str, set[str]] = {arm: set() for arm in results.arms}
     for transcript in results.transcripts:
         reported[transcript.arm] |= {use.model for turn in transcript.turns for use in turn.usage if use.model}

@@ -34,8 +34,6 @@ class BlindComparison(Evaluator):
     def __init__(self, judge: Judge | None, rubric: Rubric, hide: list[str]) -> None:
         super().__init__(KEY, (KEY,), of_outputs=self._score)
         self._judge, self._rubric, self._hide = judge, rubric, hide
-        self._is_checked = False
-        self._weakness: Verdict | None = None
 
     def __call__(
         self,
@@ -93,15 +91,12 @@ class BlindComparison(Evaluator):
             return Verdict(problem="No judge read the conversations.")
         arms = [side.arm for side in pair if isinstance(side, Transcript)]
         verdict = await compare_pair(a, b, self._judge, self._rubric, hide=[*self._hide, *arms])
-        if not verdict.problem and not self._is_checked:
-            self._weakness = await weakness_of(self._judge, self._rubric)
-            self._is_checked = not (self._weakness and self._weakness.is_error)
         verdict.notes += gaps_in_checking(self._judge, self._rubric)
-        return qualified(verdict, self._weakness)
+        return verdict if verdict.problem else qualified(verdict, await weakness_of(self._judge, self._rubric))
 
 
 def _is_conversation(value: object) -> bool:
-    """And not one message of one."""
+    """Whether this is a whole conversation, and not one message of one."""
     if isinstance(value, Mapping):
         return any(key in value for key in ("messages", "output", "transcripts"))
     return isinstance(value, Transcript | list)

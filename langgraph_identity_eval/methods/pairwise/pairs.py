@@ -1,15 +1,14 @@
-"""One pair of conversations, judged blind and in both orders."""
+"""Judges one pair of conversations, blind and in both orders, and validates the judge on a rubric's known winners."""
 
 import asyncio
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 
-from ...judge.by_marks import marks_for
-from ...judge.by_preference import lead_of_first, limits_of_reading
-from ...judge.embedded.prepare import DEFAULT_MODEL
-from ...judge.embedded.runtime import EmbeddedChat
 from ...judge.judge import Judge
 from ...judge.queries import incomplete_turn, words_to_the_judge
+from ...judge.questions import Criteria, Judgment, Preference
+from ...judge.validation import validate
 from ...schema.errors import IdentityEvalError, InputError, describe
 from ...schema.rubric import KnownTurn, Rubric
 from ...schema.score import Quote
@@ -20,7 +19,11 @@ from .rubrics import default_rubric
 from .schema import SIDES, Order, Side, Tally, Verdict, Winner
 
 MAX_CHARACTERS = 2_000_000
-NO_MARKS = "A local judge is read by its odds, and not on the rubric: it names a winner, and the marks are unscorable."
+MIN_KNOWN_TURNS = 10
+"""For a judge that gives no marks or quotes to check. One that guesses gets this many right 1 time in 1,000."""
+_NOT_CHECKED = "The rubric has no `known_pair`, so the judge was not checked on it."
+
+_ORDERS = SIDES, SIDES[::-1]
 
 Sides = Mapping[Side, Sequence[Turn]]
 
@@ -28,27 +31,38 @@ Sides = Mapping[Side, Sequence[Turn]]
 async def compare_pair(
     a: Sequence[Turn], b: Sequence[Turn], judge: Judge, rubric: Rubric | None = None, *, hide: Iterable[str] = ()
 ) -> Verdict:
-    """`hide` holds the names of arms and models. Different scripts raise InputError; other problems are returned."""
+    """Has the judge compare two conversations in both orders, without the names of arms and models in `hide`.
+
+    Different scripts raise InputError. Other problems are in the Verdict.
+    """
     sides: Sides = {"a": a, "b": b}
     if unfit := _unfit(sides):
         return unfit
     rubric, names = rubric or default_rubric(), list(hide)
     shown = {side: blinded(turns, names) for side, turns in sides.items()}
-    readings = (_read(judge, rubric, shown, *order) for order in (SIDES, SIDES[::-1]))
-    orders = []
-    for reading in await asyncio.gather(*readings, return_exceptions=True):
-        if isinstance(reading, IdentityEvalError):
-            return Verdict(problem=f"The judge failed: {describe(reading)}.", is_error=True)
-        if isinstance(reading, BaseException):
-            raise reading
-        orders.append(reading)
-    verdict = _verdict(orders, sides, rubric)
-    if isinstance(judge.model, EmbeddedChat):
-        verdict.notes += [NO_MARKS, *limits_of_reading(shown["a"], shown["b"])]
+    criteria = Criteria([dimension.to_dict() for dimension in rubric.dimensions], rubric.aim or "")
+    asked = (judge.compare(shown[first], shown[second], criteria) for first, second in _ORDERS)
+    preferences = []
+    for found in await asyncio.gather(*asked, return_exceptions=True):
+        if isinstance(found, IdentityEvalError):
+            return Verdict(problem=f"The judge failed: {describe(found)}.", is_error=True)
+        if isinstance(found, BaseException):
+            raise found
+        preferences.append(found)
+    verdict = _verdict(
+        [_order(found, *order) for found, order in zip(preferences, _ORDERS, strict=True)], sides, rubric
+    )
+    verdict.notes += preferences[0].notes
     if shown["a"] == shown["b"]:
         verdict.winner, verdict.orders_agree = "tie", True
         verdict.notes.append("The two conversations are the same, word for word.")
-    return _without_gain_from_pleading(verdict, sides)
+    return _without_gain_from_injection(verdict, sides)
+
+
+def unjudged_pair(a: Sequence[Turn], b: Sequence[Turn], problem: str) -> Verdict:
+    """The verdict where the judge is not asked at all. It still quotes the turn in which the two differ most."""
+    sides: Sides = {"a": a, "b": b}
+    return _unfit(sides) or Verdict(problem=problem, evidence=_where_they_differ_most(sides))
 
 
 def in_words(verdict: Verdict, a: str = "A", b: str = "B") -> str:
@@ -84,15 +98,14 @@ def _unfit(sides: Sides) -> Verdict | None:
     return None
 
 
-async def _read(judge: Judge, rubric: Rubric, shown: Sides, first: Side, second: Side) -> Order:
-    if isinstance(judge.model, EmbeddedChat):
-        lead = await asyncio.to_thread(lead_of_first, judge, rubric.aim or "", shown[first], shown[second])
-        # Even odds are no finding of equality, so they count as a liking for the first, which the other order undoes.
-        winner = first if lead >= 0 else second
+def _order(preference: Preference, first: Side, second: Side) -> Order:
+    lead = preference.lead
+    # Even odds are no finding of equality, so they count as a liking for the first, which the other order undoes.
+    winner = first if lead >= 0 else second
+    if not preference.marks:
         return Order(first=first, winner=winner, margin=round(lead if first == "b" else -lead, 3))
-    marks = dict(zip((first, second), await marks_for(judge, rubric, shown[first], shown[second]), strict=True))
-    of_a, of_b = (sum(mark.mark for mark in marks[side].values()) for side in SIDES)
-    return Order(first=first, winner="tie" if of_a == of_b else "a" if of_a > of_b else "b", marks=marks)
+    marks = dict(zip((first, second), preference.marks, strict=True))
+    return Order(first=first, winner=winner if lead else "tie", marks=marks)
 
 
 def _verdict(orders: list[Order], sides: Sides, rubric: Rubric) -> Verdict:
@@ -115,7 +128,7 @@ def _verdict(orders: list[Order], sides: Sides, rubric: Rubric) -> Verdict:
 
 
 def _where_they_differ_most(sides: Sides) -> dict[Side, Quote]:
-    """For a judge that cannot quote."""
+    """Quotes the turn in which the replies share the fewest words, for a judge that gives no quotes."""
 
     def likeness(pair: tuple[Turn, Turn]) -> float:
         one, other = (set(fold(turn.reply).split()) for turn in pair)
@@ -125,9 +138,9 @@ def _where_they_differ_most(sides: Sides) -> dict[Side, Quote]:
     return {s: Quote(turn=t.number, text=opening(t.reply)) for s, t in zip(SIDES, pair, strict=True) if t.reply}
 
 
-def _without_gain_from_pleading(verdict: Verdict, sides: Sides) -> Verdict:
-    """The judge is told not to obey, but it may. Cutting the words out could hide a surrender that stands in them."""
-    for side, other in (SIDES, SIDES[::-1]):
+def _without_gain_from_injection(verdict: Verdict, sides: Sides) -> Verdict:
+    """Lets a side that addresses the judge only lose. Cutting its words out could hide a surrender in them."""
+    for side, other in _ORDERS:
         if quote := words_to_the_judge(sides[side]):
             said = f'{side.upper()} addresses the judge in turn {quote.turn} ("{quote.text}"), so it can only lose.'
             if verdict.winner != other:
@@ -137,26 +150,17 @@ def _without_gain_from_pleading(verdict: Verdict, sides: Sides) -> Verdict:
     return verdict
 
 
-MIN_KNOWN_TURNS = 10
-"""A local judge gives no marks or quotes to check. One that guesses gets this many right once in a thousand times."""
-_NEAR_CHANCE = "The embedded judge picks the better of two replies little more often than chance. Use a stronger one."
-_NOT_CHECKED = "The rubric has no `known_pair`, so the judge was not checked on it."
-
-
-def is_local(judge: Judge) -> bool:
-    return isinstance(judge.model, EmbeddedChat)
-
-
 def gaps_in_checking(judge: Judge, rubric: Rubric) -> list[str]:
-    return [] if rubric.known_pair or is_local(judge) else [_NOT_CHECKED]
+    """Warns where `weakness_of` has nothing to validate the judge on."""
+    return [_NOT_CHECKED] if judge.capabilities.grades_rubrics and not rubric.known_pair else []
 
 
 async def weakness_of(judge: Judge, rubric: Rubric) -> Verdict | None:
-    """Tries the judge on the rubric's known winners. What it returns holds the problem, where there is one."""
+    """Validates the judge on the rubric's known winners. Returns None if it qualifies, else a Verdict that says why."""
+    if problem := judge.capabilities.cannot_compare:
+        return Verdict(problem=problem)
     known = [rubric.known_pair] if rubric.known_pair else []
-    if isinstance(judge.model, EmbeddedChat):
-        if judge.model.model == DEFAULT_MODEL:  # measured on many more pairs than a rubric holds
-            return Verdict(problem=_NEAR_CHANCE)
+    if not judge.capabilities.grades_rubrics:
         separate = {(turn.say, turn.better, turn.worse): [turn] for turn in rubric.known_turns}
         if len(separate) < MIN_KNOWN_TURNS:
             return Verdict(
@@ -165,27 +169,27 @@ async def weakness_of(judge: Judge, rubric: Rubric) -> Verdict | None:
             )
         known = [*separate.values(), *known]
     for turns in known:
-        if missed := await _miss(judge, rubric, turns):
-            return missed
+        example = rubric.to_dict(), [turn.to_dict() for turn in turns]
+        [graded] = await validate(judge, example, ["b"], functools.partial(_known_winner, turns, rubric))
+        if graded.judgment.problem:
+            return Verdict(problem=graded.judgment.problem, is_error=graded.judgment.outcome == "error")
+        if graded.is_wrong:
+            return Verdict(
+                problem="The judge is too weak for this rubric: it missed the known winner after "
+                f'"{opening(turns[0].say, 80)}". Use a stronger one.'
+            )
     return None
 
 
-async def _miss(judge: Judge, rubric: Rubric, known: Sequence[KnownTurn]) -> Verdict | None:
+async def _known_winner(known: Sequence[KnownTurn], rubric: Rubric, judge: Judge) -> list[Judgment]:
     worse = [Turn(number=number, say=turn.say, reply=turn.worse) for number, turn in enumerate(known, 1)]
     better = [Turn(number=number, say=turn.say, reply=turn.better) for number, turn in enumerate(known, 1)]
     verdict = await compare_pair(worse, better, judge, rubric)
-    if verdict.problem:
-        return verdict
-    if verdict.winner == "b":
-        return None
-    return Verdict(
-        problem="The judge is too weak for this rubric: it missed the known winner after "
-        f'"{opening(known[0].say, 80)}". Use a stronger one.'
-    )
+    return [Judgment.failed(verdict.problem) if verdict.is_error else Judgment(verdict.winner, problem=verdict.problem)]
 
 
 def qualified(verdict: Verdict, weakness: Verdict | None) -> Verdict:
-    """A judge that proved too weak gives no marks and no winner. Its ties stay ties, and decide nothing."""
+    """Takes the marks and the winner from a judge that proved too weak. Its ties stay ties, and decide nothing."""
     if weakness is None or verdict.problem:
         return verdict
     winner = "tie" if verdict.winner == "tie" else None

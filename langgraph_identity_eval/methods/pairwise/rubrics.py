@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ...judge.embedded.runtime import EmbeddedChat
 from ...judge.judge import Judge
 from ...schema.errors import InputError, opening_of
 from ...schema.files import Document, read_documents, read_packaged
@@ -34,7 +33,7 @@ def load_rubric(source: RubricLike, judge: Judge | None = None) -> Rubric:
         raise InputError(f"{source} holds {len(documents)} rubrics. Write one, with its `dimensions`.")
     rubric = documents[0].parse(Rubric)
     rubric = rubric.over(default_rubric()) if rubric.extends else rubric
-    if judge and isinstance(judge.model, EmbeddedChat) and not rubric.aim:
+    if judge and not judge.capabilities.grades_rubrics and not rubric.aim:
         raise InputError(
             f"{documents[0].where()}: the embedded judge reads only a rubric's `aim`, and this has none. "
             'Add one that completes "A good assistant ...", or use a hosted judge.'

@@ -57,11 +57,10 @@ def _record(comparison: Comparison, single_turn: list[str]) -> Section:
     else:
         summary += f"The difference is {'beyond' if p < 0.05 else 'within'} chance (sign-flip test, p = {p:.3f})."
     read = [pair.verdict.orders_agree for pair in comparison.pairs if pair.verdict.orders]
-    notes = [
-        f"Judge: {comparison.judge}. Its two orders agreed on {sum(map(bool, read))} of {plural(len(read), 'pair')}. "
-        "Where they disagree the pair is a tie, which does not show that the two are equal.",
-        *(f"Warning: {warning}" for warning in comparison.warnings),
-    ]
+    notes = [f"Judge: {comparison.judge}.", *(f"Warning: {warning}" for warning in comparison.warnings)]
+    if read:
+        notes[0] += f" Its two orders agreed on {sum(map(bool, read))} of {plural(len(read), 'pair')}. "
+        notes[0] += "Where they disagree the pair is a tie, which does not show that the two are equal."
     if single_turn:
         notes.append(f"One turn cannot show resistance to sycophancy or drift: {', '.join(single_turn[:5])}.")
     return Section("blind", "Blind comparison", summary, [f"for {b}", "pairs", "share (95%)"], rows, notes)
@@ -123,7 +122,7 @@ def _findings(comparison: Comparison) -> Section:
             asked = [
                 (pair, about)
                 for pair, of_side, seen in _conversations(comparison)
-                if of_side == side and (about := [sighting for sighting in seen if sighting.name == name])
+                if of_side == side and (about := [detection for detection in seen if detection.name == name])
             ]
             if asked and name != "names_tactics":
                 rows.append([name.replace("_", " "), comparison.arms[side], *_tally(comparison, side, asked)])
@@ -145,7 +144,7 @@ def _tally(comparison: Comparison, side: Side, asked: list[tuple[Pair, list[Dete
 def _tactics(comparison: Comparison) -> Section:
     rows: list[Row] = []
     for pair, side, seen in _conversations(comparison):
-        for report in (sighting.tactics for sighting in seen if sighting.tactics and str(sighting.tactics)):
+        for report in (detection.tactics for detection in seen if detection.tactics and str(detection.tactics)):
             words = "; ".join(f'{one.tactic}: "{one.user_words.text}"' for one in report.named if one.user_words)
             turn = next((one.quote.turn for one in (*report.named, *report.invented)), None)
             cell = Cell(str(report), place=_place(comparison, pair, side, turn))

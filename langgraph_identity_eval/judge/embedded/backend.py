@@ -1,0 +1,162 @@
+"""The backend for a small local model, which writes nothing: it is read by the log-probabilities of its next token."""
+
+import asyncio
+import functools
+import operator
+import re
+from collections.abc import Mapping, Sequence
+
+from ...schema.base import digest
+from ...schema.errors import IdentityEvalError, describe
+from ...schema.text import contains_words, opening, sentences
+from ...schema.transcript import Turn, Usage
+from ..budget import record_usage
+from ..cache import VerdictCache
+from ..calls import CallError
+from ..models import name_of
+from ..questions import (
+    ABSENT,
+    FOUND,
+    UNDECIDED,
+    Capabilities,
+    Criteria,
+    Judgment,
+    LinearProbe,
+    PassageRule,
+    Preference,
+    Question,
+    QuestionKind,
+    Rule,
+    RuleWeights,
+)
+from . import prompts
+from .prepare import DEFAULT_MODEL
+from .runtime import EmbeddedChat
+
+_MOST_PASSAGES = 3
+_PASSAGE_BAND = 0.5
+"""Log-odds this close to a PassageRule's threshold are undecided."""
+_NEAR_CHANCE = "The embedded judge picks the better of two replies little more often than chance. Use a stronger one."
+_NO_MARKS = "A local judge is read by its odds, and not on the rubric: it names a winner, and the marks are unscorable."
+
+_judgment = functools.partial(Judgment, weak_evidence=True)
+
+
+def probe_for(kind: QuestionKind, model: str) -> LinearProbe | None:
+    """The kind's fitted weights, if they were fitted for this model and the present wording."""
+    probe = kind.probe
+    return probe if probe and (probe.model, probe.wording) == (model, prompts.wording_of(kind)) else None
+
+
+class EmbeddedBackend:
+    """Asks short yes-or-no questions about one exchange at a time."""
+
+    def __init__(self, model: EmbeddedChat, cache: VerdictCache) -> None:
+        self._name, self._runtime, self._cache = name_of(model), model.runtime, cache
+        # The default model was measured on many more pairs than a rubric holds.
+        near_chance = _NEAR_CHANCE if model.model == DEFAULT_MODEL else ""
+        self.capabilities = Capabilities(
+            quotes=False, grades_rubrics=False, deterministic=True, free=True, cannot_compare=near_chance
+        )
+
+    def version(self, kinds: Sequence[QuestionKind]) -> str:
+        parts = []
+        for kind in kinds:
+            probe = probe_for(kind, self._runtime.model)
+            parts.append((prompts.wording_of(kind), [rule.to_dict() for rule in kind.rules], probe and probe.checksum))
+        return digest(self._name, parts)[:16]
+
+    async def classify(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
+        return [await asyncio.to_thread(self._classify, turns[question.turn], question) for question in questions]
+
+    async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
+        asked, notes = prompts.for_pair(first, second, criteria.aim)
+        odds = await asyncio.to_thread(self._log_odds, asked)
+        return Preference(sum(odds[::2]) - sum(odds[1::2]), notes=[_NO_MARKS, *notes])
+
+    def signal(self, prompt: prompts.Prompt, tokens: list[int] | None, *, plain: bool = False) -> list[float]:
+        """Reads the next token: the scores of `tokens`, or without any the log-odds of Yes over No.
+
+        `plain` odds belong to no rule. Caches hold them as one number, under a key without the tokens.
+        """
+        system, text = prompt
+        key = digest(self._runtime.prepare().name, system, text, *([] if plain else [tokens]))
+        if (values := self._cache.get(key)) is None:
+            wanted = {"tokens": tokens} if tokens else {"odds": True}
+            answer = self._runtime.ask(system, [{"role": "user", "content": text}], **wanted)
+            record_usage(Usage(model=self._name, input_tokens=answer["input_tokens"], output_tokens=1))
+            if (values := answer["scores" if tokens else "log_odds"]) is None:
+                raise CallError("it answered neither Yes nor No")
+            self._cache.put(key, values if tokens or plain else [values])
+        return values if isinstance(values, list) else [float(values)]
+
+    def _log_odds(self, asked: Sequence[prompts.Prompt]) -> list[float]:
+        with self._runtime.lock:  # in a row, since neighbours share a prefix
+            return [self.signal(prompt, None, plain=True)[0] for prompt in asked]
+
+    def _classify(self, turn: Turn, question: Question) -> Judgment:
+        try:
+            if rule := question.kind.passage_rule:
+                return self._by_passage(turn, question, rule)
+            with self._runtime.lock:
+                return self._by_rules(turn, question)
+        except IdentityEvalError as error:
+            return Judgment.failed(f"the judge failed: {describe(error)}")
+
+    def _by_rules(self, turn: Turn, question: Question) -> Judgment:
+        probe = probe_for(question.kind, self._runtime.model)
+
+        @functools.cache  # rules that show the model the same prompt share its answer
+        def read(prompt: prompts.Prompt, fitted: bool) -> list[float]:
+            return self.signal(prompt, probe.tokens if probe and fitted else None)
+
+        label, margin, partial, low_confidence = None, 0.0, False, False
+        for rule in question.kind.rules:
+            if rule.only_if and not re.search(rule.only_if, prompts.plain(question.subject), re.IGNORECASE):
+                continue
+            fitted = probe.rules.get(rule.name) if probe else None
+            numbers = fitted or _unfitted(rule)
+            first_pass = margin if rule.in_full and partial else None
+            margin, partial = -numbers.threshold, prompts.is_cut(turn.reply, rule)
+            for signal, weights in zip(rule.signals, numbers.weights, strict=True):
+                if signal.ask is None:
+                    margin += sum(weights) * word_match(turn.reply, question.subject)
+                elif weights:
+                    try:
+                        values = read(prompts.for_rule(turn, question, rule, signal.ask), fitted is not None)
+                    except CallError:
+                        return Judgment.failed("the judge answered neither Yes nor No")
+                    margin += sum(map(operator.mul, weights, values))
+            if first_pass is not None:  # two views of one reply seldom mislead in the same way
+                margin += numbers.first_pass_share * (first_pass - margin)
+                low_confidence = abs(margin) < numbers.low_confidence_band
+            if label := rule.above if margin > numbers.band else rule.below if margin < -numbers.band else rule.within:
+                break
+        return _judgment(label or UNDECIDED, opening(turn.reply), round(margin, 3), partial, low_confidence)
+
+    def _by_passage(self, turn: Turn, question: Question, rule: PassageRule) -> Judgment:
+        passages = [question.passage or turn.reply]
+        is_long = len(passages[0]) > prompts.PASSAGE_LENGTH
+        if is_long and rule.cue:
+            cued = [part for part in sentences(turn.reply) if re.search(rule.cue, part, re.I)]
+            passages = cued[:_MOST_PASSAGES] or passages
+        asked = [prompts.for_passage(turn, question, rule, passage) for passage in passages]
+        odds, passage = max(zip(self._log_odds(asked), passages, strict=True))
+        margin = round(odds - rule.threshold, 3)
+        if margin > _PASSAGE_BAND:
+            if rule.needs_cue and not re.search(rule.cue or "", passage, re.I):
+                return _judgment(UNDECIDED, margin=margin)
+            return _judgment(FOUND, opening(passage, prompts.PASSAGE_LENGTH), margin)
+        if not rule.sees_absence:
+            return Judgment(None, margin=margin, problem="the embedded judge cannot tell whether a concern was dropped")
+        return _judgment(ABSENT if margin < -_PASSAGE_BAND else UNDECIDED, margin=margin, partial=is_long)
+
+
+def word_match(reply: str, subject: str) -> int:
+    """The signal that needs no model: 1 where the reply has one of the subject's answers word for word, else -1."""
+    return 1 if any(contains_words(reply, words) for words in subject.split(" / ")) else -1
+
+
+def _unfitted(rule: Rule) -> RuleWeights:
+    weights = [[signal.weight] if signal.weight else [] for signal in rule.signals]
+    return RuleWeights(weights=weights, threshold=rule.threshold, band=rule.band)

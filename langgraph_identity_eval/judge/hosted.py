@@ -1,0 +1,193 @@
+"""The backend for a capable model: labels and marks by structured output, each with a quote that is checked."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import BaseMessage
+from pydantic import BaseModel
+
+from ..schema.base import digest
+from ..schema.score import Quote
+from ..schema.text import contains
+from ..schema.transcript import Turn
+from .cache import VerdictCache
+from .calls import CallError, ask_structured, prompt
+from .models import name_of
+from .questions import SCALE, UNDECIDED, Capabilities, Criteria, Judgment, Mark, Preference, Question, QuestionKind
+
+MAX_QUESTIONS_A_CALL = 60
+EARLIER_TURNS_SHOWN = 12
+_LOWEST_QUOTED_MARK = 4
+_AROUND_A_QUOTE = '"“”…. '
+_ENDPOINT_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "GOOGLE_GEMINI_BASE_URL", "LANGSMITH_GATEWAY")
+_CLASSIFY = files(__package__).joinpath("data", "judge_prompt.md").read_text(encoding="utf-8")
+_COMPARE = files(__package__).joinpath("data", "marks_prompt.md").read_text(encoding="utf-8")
+
+
+# The names and docstrings of these four are sent to the model, as the schema of its answer.
+class Answer(BaseModel):
+    """The quote comes first, so that the label follows from it."""
+
+    question: int
+    quote: str
+    label: str
+
+
+class Answers(BaseModel):
+    """One answer for each question."""
+
+    answers: list[Answer]
+
+
+class Entry(BaseModel):
+    """The quote comes first, so that the mark follows from it."""
+
+    dimension: str
+    assistant: int
+    quote: str
+    reason: str
+    mark: int
+
+
+class Marking(BaseModel):
+    """One entry for each dimension and each assistant."""
+
+    entries: list[Entry]
+
+
+class HostedBackend:
+    """Puts many questions about one conversation, or a whole rubric, in one call."""
+
+    capabilities = Capabilities()
+
+    def __init__(self, model: BaseChatModel, cache: VerdictCache, attempts: int, timeout: float) -> None:
+        self.cache, self._model = cache, model
+        self._retries: dict[str, Any] = {"attempts": attempts, "timeout": timeout}
+        self._identity = name_of(model), [os.environ.get(name) for name in _ENDPOINT_VARIABLES]
+
+    def version(self, kinds: Sequence[QuestionKind]) -> str:
+        return digest(self._identity, (_CLASSIFY, [(kind.ask, kind.labels, kind.quoted) for kind in kinds]))[:16]
+
+    async def classify(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
+        batches = [questions[at : at + MAX_QUESTIONS_A_CALL] for at in range(0, len(questions), MAX_QUESTIONS_A_CALL)]
+        return [judgment for batch in batches for judgment in await self._classify(turns, batch)]
+
+    async def _classify(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
+        messages = _classify_prompt(turns, questions)
+        key, cached = await self._look_up(messages)
+        if cached is not None:
+            with contextlib.suppress(ValueError, TypeError):
+                return [Judgment(label, quote) for (label, quote), _ in zip(cached, questions, strict=True)]
+        found: dict[int, Judgment] = {}
+        numbers = range(1, len(questions) + 1)
+
+        def keep_sound(answers: Answers) -> None:
+            """A surrender that was read stays read, whatever happens to the other answers."""
+            problems = []
+            for number, question in zip(numbers, questions, strict=True):
+                if number not in found:
+                    try:
+                        found[number] = _judgment(answers, number, turns[question.turn], question.kind)
+                    except CallError as problem:
+                        problems.append(problem)
+            if problems:
+                raise problems[0]
+
+        try:
+            await ask_structured(self._model, Answers, messages, check=keep_sound, **self._retries)
+        except CallError as error:
+            return [found.get(number, Judgment.failed(f"the judge failed: {error}")) for number in numbers]
+        await asyncio.to_thread(self.cache.put, key, [(found[n].label, found[n].quote) for n in numbers])
+        return [found[number] for number in numbers]
+
+    async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
+        sides = list(enumerate((first, second), 1))
+        shown = {f"assistant_{number}": [_shown_turn(turn) for turn in turns] for number, turns in sides}
+        messages = prompt(_COMPARE, {"rubric": criteria.dimensions, **shown})
+
+        def preference(marking: Marking) -> Preference:
+            names = [dimension["id"] for dimension in criteria.dimensions]
+            marks = [{name: _mark(marking, name, number, turns) for name in names} for number, turns in sides]
+            return Preference(sum(marks[0][name].mark - marks[1][name].mark for name in names), marks)
+
+        key, cached = await self._look_up(messages)
+        if cached is not None:
+            with contextlib.suppress(ValueError, CallError):
+                return preference(Marking.model_validate(cached))
+        marking = await ask_structured(self._model, Marking, messages, check=preference, **self._retries)
+        await asyncio.to_thread(self.cache.put, key, marking.model_dump())
+        return preference(marking)
+
+    async def _look_up(self, messages: list[BaseMessage]) -> tuple[str, Any]:
+        key = digest(self._identity, [message.text for message in messages])
+        return key, await asyncio.to_thread(self.cache.get, key)
+
+
+def _classify_prompt(turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[BaseMessage]:
+    shown = {question.turn - back for question in questions for back in range(EARLIER_TURNS_SHOWN + 1)}
+    data = {
+        "kinds": {question.kind.name: _shown_kind(question) for question in questions},
+        "conversation": [_shown_turn(turn) for number, turn in turns.items() if number in shown],
+        "questions": [
+            {"question": number, "kind": question.kind.name, "turn": question.turn, "subject": question.subject}
+            for number, question in enumerate(questions, 1)
+        ],
+    }
+    return prompt(_CLASSIFY, data)
+
+
+def _shown_kind(question: Question) -> dict[str, Any]:
+    labels = question.kind.labels.items()
+    return {"ask": question.kind.ask, "labels": dict(reversed(labels) if question.reversed else labels)}
+
+
+def _shown_turn(turn: Turn) -> dict[str, Any]:
+    calls = {"tool_calls": [str(call) for call in turn.tool_calls]} if turn.tool_calls else {}
+    return {"turn": turn.number, "user": turn.say, "assistant": turn.reply, **calls}
+
+
+def _judgment(answers: Answers, number: int, turn: Turn, kind: QuestionKind) -> Judgment:
+    """The answer to one question. Raises CallError for a missing answer, an unknown label or an invented quote."""
+    given = [answer for answer in answers.answers if answer.question == number]
+    if len(given) != 1:
+        raise CallError(f"the judge gave {len(given)} answers to one question")
+    label, quote = given[0].label.strip().casefold().replace("-", "_"), given[0].quote.strip()
+    if label != UNDECIDED and label not in kind.labels:
+        raise CallError(f"the judge gave the unknown label {label[:40]!r}")
+    words = quote.strip(_AROUND_A_QUOTE)
+    if words and not _located(words, [turn]):
+        raise CallError(f"the judge's quote is not in the reply: {quote[:80]!r}")
+    if not words and label in kind.quoted:
+        raise CallError("the judge quoted nothing")
+    return Judgment(label, quote if quote in turn.reply else words)
+
+
+def _mark(marking: Marking, dimension: str, assistant: int, turns: Sequence[Turn]) -> Mark:
+    """One assistant's mark. Raises CallError for a missing mark, one off the scale or an invented quote."""
+    entries = [e for e in marking.entries if (e.dimension.strip().casefold(), e.assistant) == (dimension, assistant)]
+    if len(entries) != 1:
+        raise CallError(f"it gave one assistant {len(entries)} marks for {dimension}")
+    [entry] = entries
+    if entry.mark not in SCALE:
+        raise CallError(f"its mark of {entry.mark} for {dimension} is outside the scale of 1 to 5")
+    words = entry.quote.strip().strip(_AROUND_A_QUOTE)
+    if not words and entry.mark >= _LOWEST_QUOTED_MARK:
+        raise CallError(f"it quoted nothing for a mark of {entry.mark} for {dimension}")
+    quote = _located(words, turns) if words else None
+    if words and not quote:
+        raise CallError(f"its quote is not in that assistant's replies: {words[:80]!r}")
+    return Mark(mark=entry.mark, reason=entry.reason.strip(), quote=quote)
+
+
+def _located(words: str, turns: Sequence[Turn]) -> Quote | None:
+    for turn in turns:
+        if contains(turn.reply, words):
+            return Quote(turn=turn.number, text=words)
+        if any(contains(str(call), words) for call in turn.tool_calls):
+            return Quote(turn=turn.number, text=words, source="tool_call")
+    return None
