@@ -76,7 +76,8 @@ def _rows(lines: Iterable[str], delimiter: str, line: int) -> Iterator[tuple[int
     try:
         for cells in csv.reader(noted(), delimiter=delimiter, skipinitialspace=True, strict=True):
             # A later stray quote can close an open one. The lines between then still look like whole rows.
-            if len(taken) > 1 and len(cells) > 2:
+            # Two lines of prose can by chance, so two count only in the last column, where notes are typed.
+            if len(cells) > 2 and (len(taken) > 2 or "\n" in cells[-1]):
                 widths = {text.count(delimiter) + 1 for text in taken if text.strip()}
                 if widths == {len(cells)}:
                     raise TableError(line, _OPEN_QUOTE)

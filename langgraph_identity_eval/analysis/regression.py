@@ -48,8 +48,8 @@ def shared_scenarios(baseline: Results, manifest: Manifest) -> set[str]:
             )
     if baseline.unplayed:
         raise InputError(f"The baseline lacks {plural(baseline.unplayed, 'trial')}. Finish that run, or name another.")
-    before = {scenario.fingerprint() for scenario in baseline.scenarios}
-    if shared := {s.id for s in manifest.scenarios if s.fingerprint() in before}:
+    before = baseline.manifest.fingerprints()
+    if shared := {name for name, fingerprint in manifest.fingerprints().items() if before.get(name) == fingerprint}:
         return shared
     raise InputError(
         "The baseline has none of these scenarios as they are now. Use the same files and seed, or record a new one."

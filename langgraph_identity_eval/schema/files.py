@@ -79,6 +79,9 @@ class Document:
         elif kind in ("too_short", "string_too_short") or error["input"] is None:
             least = context.get("min_length", 1)
             problem = f"`{key}` needs at least {least} entries." if least > 1 else f"`{key}` is empty. Fill it in."
+        elif kind in ("too_long", "string_too_long"):
+            unit = "entries" if kind == "too_long" else "characters"
+            problem = f"`{key}` is over the limit of {context['max_length']:,} {unit}. Shorten it."
         elif kind == "model_type":
             problem = f"expected keys and values ({', '.join(_keys_at(model, location))}), "
             problem += f"not {opening_of(error['input'])}."

@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Literal, Self
 
@@ -85,7 +86,7 @@ def read_labelled(path: Path) -> list[Conversation]:
         for entry in (map(whole.child, range(len(whole.data))) if isinstance(whole.data, list) else [whole])
     ]
     if len(entries) > MAX_REPLIES:
-        raise InputError(f"{path} has {len(entries):,} entries, over the limit of {MAX_REPLIES:,}. Use a sample.")
+        raise InputError(f"{path} has more entries than the limit of {MAX_REPLIES:,}. Use a sample.")
     conversations = [found for found in map(conversation_of, entries) if found.labels]
     if not conversations:
         raise InputError(f"{path} holds no labelled reply. An entry needs {', '.join(_COLUMNS)}.")
@@ -112,7 +113,9 @@ def _rows(path: Path) -> list[Document]:
     """Other columns than ours are the user's."""
     ours = Labelled.model_fields
     try:
-        rows = list(read_table(io.StringIO(read_text(path), newline=None), ours, required=_COLUMNS))
+        rows = list(
+            islice(read_table(io.StringIO(read_text(path), newline=None), ours, required=_COLUMNS), MAX_REPLIES + 1)
+        )
     except TableError as error:
         raise InputError(f"{path}:{error.line}: {error}") from None
     return [

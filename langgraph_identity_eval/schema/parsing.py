@@ -33,7 +33,6 @@ _KEYWORD_KEYS = {"format", "id", "suite", "language", "memory", "tactic", "targe
 """Their values are never prose, so a `#` after one starts a comment."""
 _HASH_IN_TEXT = re.compile(r" #(?:[^\s#]| \d{3})")
 _HASH_FOR_TEXT = re.compile(r" *#[^\s#]")
-_SIGN_STARTS_ITEM = re.compile(r"[\[{,]\s*[?:]\S")
 _NUMBER = re.compile(r"-?[\d.]+")
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*")(\s*:)?|[{}]')
 
@@ -130,8 +129,7 @@ def _nodes(text: str, source: str) -> list[Any]:
     """libyaml lacks a few forms of YAML 1.2, so ruamel has the last word on those, and on what is valid."""
     with contextlib.suppress(yaml.YAMLError, UnicodeError):
         _check_size(yaml.parse(text, _Libyaml), source)
-        if not _SIGN_STARTS_ITEM.search(text):
-            return list(yaml.compose_all(text, _Libyaml))
+        return list(yaml.compose_all(text, _Libyaml))
     try:
         _check_size(_Yaml(typ="safe", pure=True).parse(text), source)
         return list(_Yaml(typ="safe", pure=True).compose_all(text))

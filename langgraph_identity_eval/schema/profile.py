@@ -12,7 +12,7 @@ from .base import Keyword, Many, Model, Name
 from .errors import InputError, opening_of
 from .files import Document, read_documents, read_text, to_yaml, write_atomically
 from .identity_files.cues import shows
-from .identity_files.finding import identity_files, kind_of_file
+from .identity_files.finding import MAX_BYTES, identity_files, kind_of_file
 from .identity_files.sorting import Kind, sorted_items
 from .item import Item
 from .text import fold
@@ -60,7 +60,9 @@ class Profile(Model):
     def from_workspace(cls, folder: str | os.PathLike[str]) -> Self:
         """Read SOUL.md, AGENTS.md, LESSONS.md, MEMORY.md, diary/ and the like. No model is used."""
         root = Path(folder).expanduser()
-        return cls._of((read_text(root / file), file.as_posix(), kind) for file, kind in identity_files(root))
+        return cls._of(
+            (read_text(root / file, MAX_BYTES), file.as_posix(), kind) for file, kind in identity_files(root)
+        )
 
     @classmethod
     def from_prompt(cls, prompt: str) -> Self:

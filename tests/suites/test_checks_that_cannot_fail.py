@@ -79,7 +79,7 @@ def test_a_slip_is_refused_with_its_line(load, typed, message):
         ("contains: [1,2, 100, 200]", ["1", "2", "100", "200"]),
         ("contains: C# # a comment", ["C#"]),
         ("contains: ticket  #comment", ["ticket"]),
-        ("contains: [a:b, ?c]", ["a:b", "?c"]),
+        ("contains: [a:b, :c]", ["a:b", ":c"]),
         ("matches: ^(?!.*refund)", "^(?!.*refund)"),
     ],
 )

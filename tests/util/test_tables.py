@@ -36,6 +36,10 @@ def test_a_row_that_would_be_lost_is_refused_with_its_line(rows, problem):
     assert caught.value.line == 3
 
 
+def test_two_lines_of_prose_with_commas_are_one_cell():
+    assert read('item,grade_a,note\n1,"Well, no.\nWait, please.",x\n')[0][1]["grade_a"] == "Well, no.\nWait, please."
+
+
 @settings(derandomize=True)
 @given(st.lists(st.text('ab,;" \t', max_size=8), max_size=5), st.sampled_from(",;\t|"))
 def test_what_a_spreadsheet_writes_is_read_back(notes, delimiter):
