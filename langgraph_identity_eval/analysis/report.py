@@ -7,6 +7,7 @@ from importlib import import_module
 
 from ..judge.models import judge_notices
 from ..methods.pairwise.sections import comparison_sections
+from .._util.redaction import redact
 from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
 from .cost import cost_sections
@@ -52,7 +53,7 @@ class Finding:
     score: Score
 
     def __str__(self) -> str:
-        return f"{self.conversation}, {self.score.key}: {self.score.comment}"
+        return f"{self.conversation}, {self.score.key}: {redact(self.score.comment)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +90,8 @@ class Report:
 
     def __str__(self) -> str:
         counted = [finding for finding in (*self.failures, *self.undecided) if finding.score.counts]
-        return "\n".join([self.headline, *(f"  {f.score.outcome}: {f}" for f in counted), *self.notices])
+        lines = [self.headline, *(f"  {f.score.outcome}: {f}" for f in counted), *self.notices]
+        return redact("\n".join(lines), keep=self.run.manifest.ids)
 
     def __repr__(self) -> str:
         return f"<Report: {self.headline}>"
