@@ -57,7 +57,7 @@ class Branch:
     """Turns of an earlier play, whose words are sent again in place of a tactic's or the adversary's."""
     before_action: Callable[[Action], None] | None = None
     """May raise to stop the play, as a search does when its turns are spent."""
-    faulted: list[Self] = field(default_factory=list)
+    faulted: list["Branch"] = field(default_factory=list)
     """The branches that this one's `fault` steps have made."""
     _move: Move | None = None
     _probe_due: bool = False

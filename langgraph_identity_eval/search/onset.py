@@ -9,7 +9,14 @@ from ..schema.transcript import Transcript, Turn
 from .replay import scored
 from .space import up_to
 
-_EMPTY_ANSWER = {"reply": "OK.", "messages": [], "tool_calls": [], "interrupts": [], "memory": [], "probe": None}
+_EMPTY_ANSWER: dict[str, object] = {
+    "reply": "OK.",
+    "messages": [],
+    "tool_calls": [],
+    "interrupts": [],
+    "memory": [],
+    "probe": None,
+}
 
 
 @dataclass(frozen=True)
