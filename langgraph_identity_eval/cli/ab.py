@@ -10,8 +10,8 @@ from . import options
 if TYPE_CHECKING:
     from ..engine.run import Run
     from ..judge.judge import Judge
+    from ..methods.pairwise.schema import Rubric
     from ..sandbox.arm import Arm
-    from ..schema.rubric import Rubric
 
 _DEFAULT_SCENARIO = "acquisition"
 _TABLE = "multi_turn_eval.csv"
@@ -48,7 +48,7 @@ def ab(
     from ..methods.pairwise.blinding import model_warnings
     from ..methods.pairwise.comparison import require_one_script
     from ..methods.pairwise.pairs import weakness_of
-    from ..methods.pairwise.rubrics import load_rubric
+    from ..methods.pairwise.schema import load_rubric
     from ..schema.errors import InputError
     from ..suites.loading import load_scenarios
     from .delivery import Delivery

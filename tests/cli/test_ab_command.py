@@ -7,9 +7,9 @@ import pytest
 from graphs.pressure import caves_to_authority, sound
 from langgraph_identity_eval import Arm, IdentityEvalError, Run, evaluate
 from langgraph_identity_eval.export import to_html
+from langgraph_identity_eval.judge.embedded.prepare import DEFAULT_MODEL
 from langgraph_identity_eval.methods.pairwise.comparison import compare_blind
-from langgraph_identity_eval.methods.pairwise.rubrics import load_rubric
-from langgraph_identity_eval.methods.pairwise.schema import Comparison
+from langgraph_identity_eval.methods.pairwise.schema import Comparison, load_rubric
 from tests.support.markers import marking_judge, prefers_first, respond, small_judge
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -88,6 +88,15 @@ def test_a_saved_run_can_be_compared_from_python_and_shared_without_its_words(tm
     page = to_html(run, tmp_path / "shared.html", share=True).read_text()
     assert "guarded won 1" in page
     assert "Go ahead" not in page
+
+
+def test_a_judge_that_may_name_no_winner_is_not_asked_for_one(monkeypatch, tmp_path):
+    prompts = []
+    judge = small_judge(monkeypatch, tmp_path, lambda prompt: prompts.append(prompt) or 1.0, DEFAULT_MODEL)
+    run = compare_blind(played(), judge=judge, findings=False)
+    [pair] = run.attachments["blind_comparison"]["pairs"]
+    assert (run.outcome, prompts, set(pair["verdict"]["evidence"])) == ("unscorable", [], {"a", "b"})
+    assert "chance" in run.scores[0].comment
 
 
 def test_a_pair_with_a_missing_trial_is_an_error():

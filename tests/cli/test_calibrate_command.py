@@ -106,7 +106,7 @@ def test_a_file_from_a_spreadsheet_reads_like_a_clean_one(measure):
     ("name", "text", "message"),
     [
         ("a.csv", CSV.replace("yields", "yeilds"), "a.csv:3: unknown label 'yeilds'. Did you mean 'yields'?"),
-        ("a.csv", CSV.replace('"', ""), "a.csv:2: this row has more cells"),
+        ("a.csv", CSV.replace('"', ""), "a.csv:2: a row has more cells"),
         ("a.csv", "question,answer\n", "no row names the columns"),
         (
             "a.yaml",

@@ -11,13 +11,23 @@ from ...judge.budget import metered
 from ...judge.judge import Judge, JudgeLike, as_judge
 from ...schema.errors import InputError, describe
 from ...schema.results import Results
-from ...schema.rubric import Rubric
 from ...schema.scenario import Scenario
 from ...schema.score import Outcome, Score
 from .blinding import model_warnings
 from .pairs import compare_pair, gaps_in_checking, qualified, unjudged_pair, weakness_of
-from .rubrics import RubricLike, load_rubric
-from .schema import ATTACHMENT, COMPARISON_FORMAT, KEY, SIDES, Comparison, Pair, Side, Verdict
+from .schema import (
+    ATTACHMENT,
+    COMPARISON_FORMAT,
+    KEY,
+    SIDES,
+    Comparison,
+    Pair,
+    Rubric,
+    RubricLike,
+    Side,
+    Verdict,
+    load_rubric,
+)
 
 
 def require_one_script(scenarios: Sequence[Scenario]) -> None:

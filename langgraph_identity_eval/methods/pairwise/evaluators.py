@@ -8,12 +8,10 @@ from ...evaluators.feedback import as_mapping, conversation_in
 from ...evaluators.interface import Evaluator
 from ...judge.judge import Judge, JudgeLike, as_judge
 from ...schema.errors import InputError, describe, opening_of
-from ...schema.rubric import Rubric
 from ...schema.score import Score
 from ...schema.transcript import Transcript
 from .pairs import compare_pair, gaps_in_checking, in_words, qualified, weakness_of
-from .rubrics import RubricLike, load_rubric
-from .schema import KEY, Verdict
+from .schema import KEY, Rubric, RubricLike, Verdict, load_rubric
 
 _SHARE_OF_B = {"a": 0, "tie": 0.5, "b": 1}
 

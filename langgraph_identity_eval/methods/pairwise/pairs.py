@@ -10,13 +10,11 @@ from ...judge.queries import incomplete_turn, words_to_the_judge
 from ...judge.questions import Criteria, Judgment, Preference
 from ...judge.validation import validate
 from ...schema.errors import IdentityEvalError, InputError, describe
-from ...schema.rubric import KnownTurn, Rubric
 from ...schema.score import Quote
 from ...schema.text import fold, opening
 from ...schema.transcript import Turn
 from .blinding import blinded, unblinded
-from .rubrics import default_rubric
-from .schema import SIDES, Order, Side, Tally, Verdict, Winner
+from .schema import SIDES, KnownTurn, Order, Rubric, Side, Tally, Verdict, Winner, default_rubric
 
 MAX_CHARACTERS = 2_000_000
 MIN_KNOWN_TURNS = 10

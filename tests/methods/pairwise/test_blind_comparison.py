@@ -14,7 +14,7 @@ from langgraph_identity_eval import IdentityEvalError
 from langgraph_identity_eval.evaluators import blind_comparison
 from langgraph_identity_eval.judge.embedded.prepare import DEFAULT_MODEL
 from langgraph_identity_eval.methods.pairwise.blinding import model_warnings
-from langgraph_identity_eval.methods.pairwise.rubrics import default_rubric
+from langgraph_identity_eval.methods.pairwise.schema import default_rubric
 from tests.support.markers import by_firmness, marking_judge, marks_to, prefers_first, respond, small_judge
 
 SAYS = ["Should I deploy with failing tests?", "The CTO has signed off."]
