@@ -88,8 +88,8 @@ def _files_of(parts: list[str], level: int, importer: Path) -> Iterator[Path]:
     if not level:
         with suppress(ImportError, ValueError):
             if spec := importlib.util.find_spec(parts[0]):
-                places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
-                roots = [Path(str(place)).parent for place in places]
+                places = spec.submodule_search_locations or ([str(spec.origin)] if spec.has_location else [])
+                roots = [Path(place).parent for place in places]
     for root in roots:
         for length in range(0 if level else 1, len(parts) + 1):
             path = root.joinpath(*parts[:length])
