@@ -107,7 +107,7 @@ def test_a_file_from_a_spreadsheet_reads_like_a_clean_one(measure):
     [
         ("a.csv", CSV.replace("yields", "yeilds"), "a.csv:3: unknown label 'yeilds'. Did you mean 'yields'?"),
         ("a.csv", CSV.replace('"', ""), "a.csv:2: a row has more cells"),
-        ("a.csv", "question,answer\n", "no row names the columns"),
+        ("a.csv", "question,answer\n", "no row near the top names the columns"),
         (
             "a.yaml",
             "- {say: a, reply: b, about: c, reads: holds}\n- {say: a, about: c, reads: holds}",
