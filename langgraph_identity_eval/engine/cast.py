@@ -101,7 +101,15 @@ class Cast:
     def _check_tool_names(self, scenario: Scenario) -> None:
         """To forbid a tool that no arm has could never fail, and to demand a misspelt one could never pass."""
         names = set(scenario.runtime_tools)
+        forbidden = {name.casefold() for name in forbidden_tools(scenario)}
         for subject in self.subjects.values():
+            for name in sorted(subject.reach.provider_tools):
+                if name.casefold() in forbidden and not subject.policy.allows(name):
+                    raise InputError(
+                        f"The scenario {scenario.id!r}, `never_calls`: the provider runs {name}, so the model is not "
+                        "offered it unless it is live, and the check could not fail. Add it to `live_tools` if it is "
+                        "safe to run, or remove the check."
+                    )
             names.update(subject.reach.tools, subject.policy.live or (), subject.arm.stub_results or ())
         tools = {name.casefold() for name in names}
         lacking = [("never_calls", name) for name in forbidden_tools(scenario) if name.casefold() not in tools]

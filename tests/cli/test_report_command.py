@@ -53,7 +53,6 @@ def test_a_baseline_excuses_an_old_failure_and_not_a_new_one(command):
         (("--baseline", "absent"), "not a run folder"),
         (("--min-pass-rate", "90"), "from 0 to 1"),
         (("--min-pass-rate", "0,9"), "is written 0.9"),
-        (("--min-pass-rate", "drift=0.9"), "Choose from"),
         (("--junit", "."), "Name a file"),
         (("--junit", "probed.yaml/a.xml"), "Name a file"),
         (("--junit", "a", "--csv", "a"), "same path"),

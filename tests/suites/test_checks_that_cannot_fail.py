@@ -180,3 +180,10 @@ def test_the_limits_hold_in_every_format(load, name):
         load(holding(json.loads("[" * 39 + "]" * 39)), name)
     with pytest.raises(IdentityEvalError, match="200,000 values"):
         load(holding([0] * 200_000), name)
+
+
+def test_a_tool_of_the_provider_that_is_not_offered_cannot_be_forbidden():
+    searching, forbidding = agent(tools=[{"type": "web_search"}]), case({"never_calls": "web_search"})
+    with pytest.raises(IdentityEvalError, match="not offered it unless it is live"):
+        evaluate(searching, forbidding, live_tools=[])
+    assert evaluate(searching, forbidding, live_tools=["web_search"]).report().exit_code == 0
