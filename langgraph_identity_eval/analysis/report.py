@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 
+from .._util.redaction import redact
 from ..judge.models import judge_notices
 from ..methods.pairwise.sections import comparison_sections
-from .._util.redaction import redact
 from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
 from .cost import cost_sections
