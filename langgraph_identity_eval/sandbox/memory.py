@@ -79,8 +79,8 @@ class Folder:
 def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
     for folder, subfolders, names in os.walk(root, followlinks=True):
         here = Path(folder)
-        if here != root and "run.json" in names and "trials.jsonl" in names:  # a saved run would give answers away
-            subfolders.clear()
+        if here != root and "run.json" in names and {"trials.jsonl", ".lock"} & {*names}:
+            subfolders.clear()  # a run folder holds the answers to the scenarios
             continue
         subfolders[:] = sorted(
             name
