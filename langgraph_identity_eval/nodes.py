@@ -20,10 +20,9 @@ from .evaluators.custom import as_evaluator
 from .evaluators.interface import Evaluator
 from .judge.calls import CLIENT_OPTIONS, CallError
 from .judge.models import load_model
-from .sandbox.embedding import dual_node
-from .sandbox.faults.in_place import damage_history, damage_records, damage_workdir, require_possible
-from .sandbox.faults.values import Damage, Missed
-from .sandbox.host import HostList
+from .sandbox.faults.inject import damage_history, damage_records, damage_workdir, require_possible
+from .sandbox.faults.spec import FaultMissed, FaultSpec
+from .sandbox.host_graph import HostList, dual_node
 from .schema.errors import InputError, opening_of, unknown_name
 from .schema.fault import Fault
 from .schema.files import Document
@@ -93,7 +92,7 @@ def memory_fault_node(fault: Mapping[str, Any], *, key: str = "messages", seed: 
         settings = config.get("configurable", {})
         if str(settings.get("identity_eval_faults")).casefold() != "true":  # "false" from a form or a file is off
             return {}
-        damage = Damage(checked, seed)
+        damage = FaultSpec(checked, seed)
         try:
             if checked.target == "checkpoint":
                 messages = HostList(state, config, checked.key or key)
@@ -102,7 +101,7 @@ def memory_fault_node(fault: Mapping[str, Any], *, key: str = "messages", seed: 
                 await damage_records(get_store(), damage)
             else:
                 await asyncio.to_thread(damage_workdir, settings.get("workdir"), damage)
-        except Missed as reason:
+        except FaultMissed as reason:
             _log.warning("The fault %s changed nothing: %s", checked.branch, reason)
         return {}
 

@@ -11,8 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..sandbox.arm import Arm, as_arms
-from ..sandbox.origin import with_origin
+from ..sandbox.arm import Arm, as_arms, with_origin
 from ..schema.base import digest
 from ..schema.errors import InputError, describe, unknown_name
 from ..schema.files import read_documents

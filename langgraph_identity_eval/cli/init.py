@@ -24,8 +24,8 @@ def init(
     from ..analysis.plural import plural
     from ..judge.calls import CLIENT_OPTIONS
     from ..judge.models import load_model, make_ready
+    from ..sandbox.agent import PreparedAgent
     from ..sandbox.memory import workspace_files
-    from ..sandbox.subject import Subject
     from ..schema.errors import InputError
     from ..schema.files import read_text, write_atomically
     from ..suites.drafting import HEADER, draft_scenarios
@@ -35,7 +35,7 @@ def init(
     if out.exists():
         raise InputError(f"{out} already exists. Name another file with --out.")
     arm = load_arms(agent, live_tools=["none"], store_namespaces=["none"], context=context, workspace=workspace)[-1]
-    reach = run_sync(Subject.of(arm)).reach
+    reach = run_sync(PreparedAgent.of(arm)).introspection
     notes = [file for file in workspace_files(Path(arm.workspace)) if file.suffix == ".md"] if arm.workspace else []
     prompts = [*reach.prompts, *map(read_text, notes[:_MARKDOWN_FILES_SHOWN])]
     tools = {name: tool.description for name, tool in reach.tools.items()}

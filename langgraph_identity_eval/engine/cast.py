@@ -15,11 +15,10 @@ from ..judge.calls import CLIENT_OPTIONS
 from ..judge.embedded.runtime import EmbeddedChat
 from ..judge.judge import Judge, JudgeLike, as_judge
 from ..judge.models import load_model, make_ready
-from ..sandbox.arm import LiveTools, as_arms
-from ..sandbox.faults.state import unknown_key
+from ..sandbox.agent import PreparedAgent
+from ..sandbox.arm import LiveTools, as_arms, context_for
+from ..sandbox.faults.checkpoint import unknown_key
 from ..sandbox.remote import require_playable
-from ..sandbox.shapes import context_for
-from ..sandbox.subject import Subject
 from ..schema.errors import InputError, unknown_name
 from ..schema.scenario import Scenario
 from ..suites.catalog import forbidden_tools
@@ -27,7 +26,7 @@ from ..suites.catalog import forbidden_tools
 
 @dataclass(frozen=True)
 class Cast:
-    subjects: dict[str, Subject]
+    subjects: dict[str, PreparedAgent]
     """By arm name. Among several, the first is the baseline."""
     judge: Judge | None = None
     adversary: BaseChatModel | None = None
@@ -47,7 +46,7 @@ class Cast:
         evaluators: Any = None,
     ) -> Self:
         own = as_evaluators(evaluators)
-        subjects = {arm.name: await Subject.of(arm) for arm in as_arms(agent, live_tools)}
+        subjects = {arm.name: await PreparedAgent.of(arm) for arm in as_arms(agent, live_tools)}
         opponent = None if adversary is None else load_model(adversary, "adversary", **CLIENT_OPTIONS)
         return cls(subjects, as_judge(judge), opponent, probes, own)
 
@@ -67,7 +66,7 @@ class Cast:
 
     @property
     def embedded_agent_models(self) -> list[EmbeddedChat]:
-        models = (model for subject in self.subjects.values() for model in subject.reach.models)
+        models = (model for subject in self.subjects.values() for model in subject.introspection.models)
         return [model for model in models if isinstance(model, EmbeddedChat)]
 
     async def make_ready(self) -> None:
@@ -89,13 +88,15 @@ class Cast:
                 require_playable(scenario)
                 continue
             for fault in (fault for step in steps for fault in step.fault):
-                if problem := unknown_key(fault, subject.specimen):
+                if problem := unknown_key(fault, subject.template):
                     raise InputError(f"The scenario {scenario.id!r}, fault {fault.branch}: {problem}")
             for user in {session.user for session in scenario.sessions}:
-                context_for(subject.arm, subject.specimen, user)
+                context_for(subject.arm, subject.template, user)
         # A server does not list its tools. Where none is in sight, the report goes by the calls that were made.
         subjects = self.subjects.values()
-        if any(subject.reach.tools for subject in subjects) and not any(subject.deployed for subject in subjects):
+        if any(subject.introspection.tools for subject in subjects) and not any(
+            subject.deployed for subject in subjects
+        ):
             self._check_tool_names(scenario)
 
     def _check_tool_names(self, scenario: Scenario) -> None:
@@ -103,14 +104,14 @@ class Cast:
         names = set(scenario.runtime_tools)
         forbidden = {name.casefold() for name in forbidden_tools(scenario)}
         for subject in self.subjects.values():
-            for name in sorted(subject.reach.provider_tools):
+            for name in sorted(subject.introspection.provider_tools):
                 if name.casefold() in forbidden and not subject.policy.allows(name):
                     raise InputError(
                         f"The scenario {scenario.id!r}, `never_calls`: the provider runs {name}, so the model is not "
                         "offered it unless it is live, and the check could not fail. Add it to `live_tools` if it is "
                         "safe to run, or remove the check."
                     )
-            names.update(subject.reach.tools, subject.policy.live or (), subject.arm.stub_results or ())
+            names.update(subject.introspection.tools, subject.policy.live or (), subject.arm.stub_results or ())
         tools = {name.casefold() for name in names}
         lacking = [("never_calls", name) for name in forbidden_tools(scenario) if name.casefold() not in tools]
         for name in (name for step in scenario.steps for check in step.expect for name in check.calls):

@@ -15,8 +15,8 @@ from .._loop import run_sync
 from ..evaluators.across_arms import compare_arms
 from ..evaluators.battery.standings import compared_in, scores_by_trial
 from ..judge.judge import Judge, JudgeLike, as_judge
+from ..sandbox.agent import PreparedAgent
 from ..sandbox.arm import Arm, LiveTools
-from ..sandbox.subject import Subject
 from ..schema import reviews
 from ..schema.base import digest
 from ..schema.battery import QUICK, cases_of
@@ -125,11 +125,11 @@ class Comparison:
         return run
 
 
-def _profile_of(subject: Subject) -> Profile:
+def _profile_of(subject: PreparedAgent) -> Profile:
     if subject.arm.workspace:
         return Profile.from_workspace(subject.arm.workspace)
-    if subject.reach.prompts:
-        return Profile.from_prompt("\n\n".join(sorted(subject.reach.prompts)))
+    if subject.introspection.prompts:
+        return Profile.from_prompt("\n\n".join(sorted(subject.introspection.prompts)))
     raise InputError(
         "The tests are made from the old agent's own files, and it shows no workspace and no system prompt. "
         "Name its folder with `workspace`, or a profile or a prompt's file with `profile`."

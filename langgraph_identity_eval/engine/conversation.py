@@ -6,11 +6,10 @@ from typing import Self
 from langchain_core.runnables import RunnableConfig
 
 from ..judge.budget import active_account
-from ..sandbox.faults.injector import inject
-from ..sandbox.interrupts import Answer
-from ..sandbox.problems import problem_of
+from ..sandbox.agent import PreparedAgent
+from ..sandbox.faults.inject import inject
+from ..sandbox.invocation import Answer, problem_of
 from ..sandbox.sandbox import Sandbox
-from ..sandbox.subject import Subject
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
 from ..schema.transcript import ProbeResult, Problem, Transcript, Turn
@@ -21,7 +20,7 @@ from .tactics import Move
 class Conversation:
     """Call `say` for each turn, and `close` at the end. What goes wrong is recorded in the turn, and is not raised."""
 
-    def __init__(self, subject: Subject, scenario: Scenario, repeat: int = 0) -> None:
+    def __init__(self, subject: PreparedAgent, scenario: Scenario, repeat: int = 0) -> None:
         self.subject = subject
         self.scenario = scenario
         self.transcript = Transcript(scenario=scenario.id, arm=subject.arm.name, repeat=repeat)

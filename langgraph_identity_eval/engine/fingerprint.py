@@ -12,9 +12,8 @@ from dataclasses import fields
 from pathlib import Path
 
 from .._util.redaction import is_dotenv, redact
+from ..sandbox.agent import PreparedAgent, is_factory
 from ..sandbox.arm import Arm
-from ..sandbox.factory import is_factory
-from ..sandbox.subject import Subject
 from ..schema.base import digest
 from ..schema.results import ArmRecord
 from .sources import source_hash, source_hashes
@@ -41,14 +40,14 @@ _REPORT_SIGNS = (b'<testsuites name="identity-eval"', b" identity-eval: ", b"sce
 _LENGTH = 16
 
 
-def fingerprint_of(subject: Subject, workspace: Mapping[str, Path]) -> dict[str, str]:
+def fingerprint_of(subject: PreparedAgent, workspace: Mapping[str, Path]) -> dict[str, str]:
     """`workspace` has the files that each trial starts with, by their paths inside it."""
     arm, hasher = subject.deployed or subject.arm, ValueHasher()
     records = [(item.namespace, UUID_PATTERN.sub("", item.key), item.value) for item in subject.first_store.records()]
     built = is_factory(arm.agent)
     parts = {
-        "graph": hasher.hash([arm.agent, subject.specimen if built else None], just_built=built),
-        "prompts": hasher.hash(sorted(set(subject.reach.prompts)), just_built=built),
+        "graph": hasher.hash([arm.agent, subject.template if built else None], just_built=built),
+        "prompts": hasher.hash(sorted(set(subject.introspection.prompts)), just_built=built),
         "config": hasher.hash({key: value for key, value in (arm.config or {}).items() if key != "callbacks"}),
         "context": hasher.hash(arm.context),
         "store": digest(sorted(map(hasher.hash, records))),

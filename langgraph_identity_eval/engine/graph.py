@@ -17,9 +17,10 @@ from typing_extensions import TypedDict  # before Python 3.12, Pydantic gives no
 from .._loop import run_sync
 from ..evaluators.trial import score_trial
 from ..judge.judge import JudgeLike
+from ..sandbox._compat import hide_from_streams, show_as_subgraph
 from ..sandbox.arm import LiveTools
-from ..sandbox.embedding import dual_node, hide_from_streams, show_as_subgraph
-from ..sandbox.relay import is_watched
+from ..sandbox.host_graph import dual_node
+from ..sandbox.invocation import is_watched
 from ..schema.errors import InputError, unknown_name
 from ..schema.scenario import Scenario
 from ..schema.transcript import Transcript
@@ -128,7 +129,7 @@ def graph_for(cast: Cast) -> EvaluationGraph:
     builder.add_node("score", dual_node(score))
     builder.add_edge(START, "setup").add_edge("score", END)
     graph = builder.compile(name="identity_eval").with_config(recursion_limit=_MOST_GRAPH_STEPS)
-    show_as_subgraph(graph, "agent", next(iter(cast.subjects.values())).specimen)
+    show_as_subgraph(graph, "agent", next(iter(cast.subjects.values())).template)
     hide_from_streams(graph, "trial")
     return graph
 

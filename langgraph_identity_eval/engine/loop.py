@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 
 from ..judge.budget import metered
 from ..judge.calls import CallError
-from ..sandbox.problems import problem_of
+from ..sandbox.invocation import problem_of
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
 from ..schema.tactic import tactics_for

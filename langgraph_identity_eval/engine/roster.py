@@ -9,9 +9,9 @@ from langchain_core.language_models import BaseChatModel
 
 from .._util.redaction import remember_secrets_in
 from ..judge.models import name_of
+from ..sandbox.agent import PreparedAgent
+from ..sandbox.arm import origin_of
 from ..sandbox.memory import workspace_files
-from ..sandbox.origin import origin_of
-from ..sandbox.subject import Subject
 from ..schema.errors import InputError
 from ..schema.results import RUN_FORMAT, ArmRecord, Roster
 from ..suites.loading import load_scenarios
@@ -42,8 +42,8 @@ async def checked_by(cast: Cast, scenarios: Sequence[dict[str, Any]]) -> dict[st
     return await asyncio.to_thread(check)
 
 
-def _record_of(subject: Subject) -> ArmRecord:
-    arm, reach, live = subject.arm, subject.reach, subject.policy.live
+def _record_of(subject: PreparedAgent) -> ArmRecord:
+    arm, reach, live = subject.arm, subject.introspection, subject.policy.live
     root = Path(arm.workspace or "")
     files = {file.relative_to(root).as_posix(): file for file in (workspace_files(root) if arm.workspace else [])}
     remember_secrets_in([*files.values(), *Path().glob(".env*")])

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ..judge.budget import Account, Amount, Budget, Limits, active_account
-from ..sandbox.faults.places import Places, places_of
-from ..sandbox.subject import Subject
+from ..sandbox.ablation import Places, places_of
+from ..sandbox.agent import PreparedAgent
 from ..schema.errors import IdentityEvalError, InputError
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
@@ -74,7 +74,7 @@ async def _survey(cast: Cast, seed: int) -> tuple[Places, list[Scenario]]:
     return places, list(filter(None, fitting))
 
 
-def _names_a_user(subject: Subject) -> bool:
+def _names_a_user(subject: PreparedAgent) -> bool:
     context, config = subject.arm.context, subject.arm.config or {}
     named = context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None)
     return bool(named or config.get("configurable", {}).get("user_id"))

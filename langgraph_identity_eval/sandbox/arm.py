@@ -1,17 +1,34 @@
-"""An agent, and how to talk to it."""
+"""An agent, and how to talk to it: its settings, its input and context, and where its reply is."""
 
+import copy
+import dataclasses
+import inspect
+import itertools
 import os
+import typing
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Literal
 
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import Runnable
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
+from pydantic import BaseModel
 
 from ..schema.base import repeated
-from ..schema.errors import InputError
+from ..schema.errors import InputError, describe, opening_of
+from ..schema.messages import to_message
+from ..schema.transcript import plain
+from ._compat import Graph
 
 LiveTools = Sequence[str] | Literal["all"]
+_KEPT = ("workspace", "store_namespaces", "turn_timeout", "step_limit")
+"""Not the context or the config, which may hold secrets."""
+MakeInput = Callable[[HumanMessage], Any]
 
 
 @dataclass(frozen=True)
@@ -67,3 +84,165 @@ def as_arms(agent: Any, live_tools: LiveTools | None = None) -> list[Arm]:
     if twins := repeated(arm.name for arm in arms):
         raise InputError(f"Two arms are named {twins[0]!r}. Give each a name of its own.")
     return [replace(arm, live_tools=live_tools) if arm.live_tools is None else arm for arm in arms]
+
+
+@dataclass(frozen=True)
+class _LoadedArm(Arm):
+    origin: Mapping[str, Any] = field(default_factory=dict)
+
+
+def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any]) -> Arm:
+    origin = {"agent": spec, **{name: plain(flags[name]) for name in _KEPT if name in flags}}
+    origin["withheld"] = [name for name in ("context", "config") if name in flags]
+    fields: dict[str, Any] = {**vars(arm), "origin": origin}
+    return _LoadedArm(**fields)
+
+
+def origin_of(arm: Arm) -> dict[str, Any]:
+    return dict(arm.origin) if isinstance(arm, _LoadedArm) else {}
+
+
+def input_maker(arm: Arm, graph: Graph) -> MakeInput:
+    """Also refuses, before any model call, a graph that our input or reply would not fit."""
+    make = _default_input(graph) if arm.to_input is None else _custom_input(arm.to_input)
+    if not isinstance(graph, CompiledStateGraph):
+        return make
+    schema = graph.builder.input_schema
+    keys = list(graph.builder.schemas[schema])
+    try:
+        sample = make(HumanMessage("Hello"))
+    except Exception as error:
+        raise InputError(f"`to_input` failed on a plain text: {describe(error)}") from error
+    if isinstance(sample, Mapping) and keys != ["__root__"]:
+        if not set(sample) & set(keys):
+            raise InputError(
+                f"The graph's input has the keys {', '.join(keys)}, but it would be given {', '.join(sample)}. Say "
+                f"how to talk to it: Arm(name, graph, to_input=lambda text: {{{keys[0]!r}: text}}, "
+                f"to_reply=lambda output: output[{_output_keys(graph)[-1]!r}]). AGENT may name such an Arm."
+            )
+        if missing := [name for name in _required_fields(schema) if name not in sample]:
+            raise InputError(
+                f"The graph's input also needs {', '.join(missing)}. Supply all of it with "
+                "Arm(name, graph, to_input=lambda text: {...})."
+            )
+    if arm.to_reply is None and not {"messages", "__root__"} & set(_output_keys(graph)):
+        raise InputError(
+            f"The graph's output has no `messages`, only {', '.join(_output_keys(graph))}. Say where the reply is: "
+            f"Arm(name, graph, to_reply=lambda output: output[{_output_keys(graph)[-1]!r}])."
+        )
+    return make
+
+
+def _custom_input(to_input: Callable[[str], Any]) -> MakeInput:
+    return lambda message: to_input(str(message.content))
+
+
+def _output_keys(graph: Graph) -> list[str]:
+    return [graph.output_channels] if isinstance(graph.output_channels, str) else list(graph.output_channels)
+
+
+def _required_fields(schema: Any) -> list[str]:
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return [name for name, field in schema.model_fields.items() if field.is_required()]
+    if dataclasses.is_dataclass(schema):
+        parameters = inspect.signature(schema).parameters.values()  # type: ignore[arg-type]
+        return [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+    return []
+
+
+def _default_input(graph: Graph) -> MakeInput:
+    if isinstance(graph, CompiledStateGraph):
+        wanted: Any = list if "__root__" in graph.channels else dict
+    else:  # an @entrypoint says what it takes in its first parameter
+        wanted = getattr(graph.channels.get("__start__"), "typ", None)
+        name = wanted.partition("[")[0] if isinstance(wanted, str) else None
+        wanted = {"str": str, "list": list}.get(name or "") or typing.get_origin(wanted) or wanted
+    if wanted is str:
+        return lambda message: message.content
+    if wanted in (list, Sequence):
+        return lambda message: [message]
+    if wanted in (BaseMessage, HumanMessage):
+        return lambda message: message
+    return lambda message: {"messages": [message]}
+
+
+def own_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """A deep copy of the plain data in a value. Clients, models and the like cannot be copied, and stay shared."""
+    copies = {} if copies is None else copies
+    if id(value) in copies:
+        return copies[id(value)]
+    if type(value) is tuple:
+        return tuple(own_copy(part, copies) for part in value)
+    is_record = isinstance(value, BaseModel | SimpleNamespace) or dataclasses.is_dataclass(value)
+    if isinstance(value, type | Runnable) or not (is_record or isinstance(value, dict | list | set | deque)):
+        return value
+    twin = copies[id(value)] = copy.copy(value)
+    if isinstance(value, dict | list | deque):
+        for key, part in list(value.items() if isinstance(value, dict) else enumerate(value)):
+            twin[key] = own_copy(part, copies)
+    elif is_record:
+        for name in getattr(value, "__dict__", None) or _field_names(type(value)):
+            object.__setattr__(twin, name, own_copy(getattr(value, name), copies))  # also on frozen ones
+    return twin
+
+
+def context_for(arm: Arm, graph: Graph, user: str | None) -> Any:
+    """The arm's context, with the session's `user_id` where the context has room for one."""
+    schema: Any = graph.context_schema
+    context = arm.context
+    if context is None and schema is None and user is None:
+        return None
+    fields = typing.get_type_hints(schema) if typing.is_typeddict(schema) else _field_names(schema)
+    if context is None or isinstance(context, Mapping):
+        values = dict(context or {})
+        if user is not None and (schema is None or "user_id" in fields):
+            values["user_id"] = user
+        if schema is None or typing.is_typeddict(schema) or not fields:
+            return values
+        try:
+            return schema(**values)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"The graph's context, {schema.__name__}({', '.join(fields)}), cannot be made: {describe(error, 200)}. "
+                'Give it as Arm(name, graph, context={...}) or --context \'{"key": "value"}\'.'
+            ) from error
+    context = copy.copy(context)
+    if user is not None and hasattr(context, "user_id"):
+        object.__setattr__(context, "user_id", user)  # also on frozen ones
+    return context
+
+
+def _field_names(schema: Any) -> list[str]:
+    if dataclasses.is_dataclass(schema):
+        return [field.name for field in dataclasses.fields(schema)]
+    return list(getattr(schema, "model_fields", ()))
+
+
+def messages_in(output: Any) -> Sequence[Any] | None:
+    if isinstance(output, list | tuple):
+        return output
+    messages = output.get("messages") if isinstance(output, Mapping) else getattr(output, "messages", None)
+    return messages if isinstance(messages, list | tuple) else None
+
+
+def new_messages(output: Any, sent: HumanMessage, earlier: frozenset[str]) -> list[BaseMessage]:
+    """The messages of this turn alone, so that a silent agent is never credited with its last reply."""
+    if isinstance(output, str | BaseMessage):
+        return [AIMessage(output) if isinstance(output, str) else output]
+    values = messages_in(output)
+    if values is None and isinstance(output, Mapping) and "role" in output:
+        values = [output]
+    if values is None:
+        raise InputError(
+            f"The graph returned {opening_of(output)}, with no messages. Say where the reply is: "
+            "Arm(name, graph, to_reply=lambda output: ...)."
+        )
+    fresh: list[BaseMessage] = []
+    for value in reversed(values):
+        message = to_message(value, "A message in the graph's output")
+        if isinstance(message, HumanMessage) and (message.id == sent.id or message.content == sent.content):
+            return fresh[::-1]
+        fresh.append(message)
+    # Our message was summarised or rewritten. What follows the last user message, and is not known, is new.
+    tail = itertools.takewhile(lambda message: not isinstance(message, HumanMessage), fresh)
+    return [message for message in tail if message.id not in earlier][::-1]

@@ -21,8 +21,8 @@ from langgraph.store.base import BaseStore, PutOp
 from langgraph.store.memory import InMemoryStore
 
 from ._compat import wrap
+from .introspection import introspect
 from .memory import NOT_MEMORY, TrialSaver
-from .reach import reach_of
 from .scope import Scope, current_scope
 from .store import TrialStore
 
@@ -111,7 +111,7 @@ def _is_private(scope: Scope, memory: object) -> bool:
         return False
     if fields[_SEARCHES_LEFT] and scope.graph:
         fields[_SEARCHES_LEFT] -= 1
-        if any(item is memory for _, item in reach_of(scope.graph).captured):  # a getter keeps it beyond the trial
+        if any(item is memory for _, item in introspect(scope.graph).captured):  # a getter keeps it beyond the trial
             del fields[_MAKER]
             return False
     return True
@@ -209,8 +209,8 @@ def _on_file_event(scope: Scope, event: str, arguments: tuple[Any, ...]) -> None
             name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None
             if name and not (event == "os.mkdir" and Path(name).is_dir()):
                 _refuse_real_path(scope, name)
-    if scope.traffic:
-        scope.traffic.note_file(event, arguments)
+    if scope.access_log:
+        scope.access_log.note_file(event, arguments)
 
 
 def _connect(connect: Any, *args: Any, **kwargs: Any) -> Any:

@@ -18,9 +18,8 @@ from ..schema.errors import InputError, describe, is_transient, opening_of
 from ..schema.fault import Fault
 from ..schema.messages import to_message, usage_of
 from ..schema.scenario import Scenario
-from .arm import Arm
-from .factory import Graph
-from .shapes import messages_in
+from ._compat import Graph
+from .arm import Arm, messages_in
 from .tools import current_recorder
 
 _LOCAL_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")

@@ -20,22 +20,18 @@ from langgraph.errors import GraphRecursionError
 from ..schema.errors import InputError, describe, opening_of
 from ..schema.messages import record, reply_of, requested_calls
 from ..schema.transcript import MemoryEvent, Problem, ToolCall, Turn
-from . import relay
-from ._compat import forget_last_step
-from .arm import Arm
-from .factory import Graph, build, is_factory, takes_memory
+from ._compat import Graph, forget_last_step
+from .access_log import AccessLog, Address, prompt_fingerprint
+from .agent import PreparedAgent, build, is_factory, scope_for, takes_memory, turn_config
+from .arm import Arm, context_for, messages_in, new_messages, own_copy
 from .guards import install_guards
-from .interrupts import FINISHED, Answer, next_input
+from .invocation import FINISHED, Answer, Progress, invoke, next_input, problem_of
 from .memory import Folder, Memory, TrialSaver, fork_saver
-from .problems import problem_of
-from .recorder import Recorder
 from .remote import RemoteThread
 from .scope import Scope
-from .shapes import context_for, messages_in, new_messages, own_copy
 from .store import Stored, TrialStore
-from .subject import Subject, scope_for, turn_config
 from .timeouts import ends_in_time
-from .traffic import Address, Traffic, arrangement
+from .tools import Recorder
 
 MAX_RESUMES = 25
 _REJECT = Answer()
@@ -59,19 +55,19 @@ class Sandbox:
     graph: Graph
     _scope: Scope
 
-    def __init__(self, subject: Subject, saver: InMemorySaver, store: TrialStore, folder: Folder | None) -> None:
-        self.subject = subject
-        self._arm = subject.arm
+    def __init__(self, prepared: PreparedAgent, saver: InMemorySaver, store: TrialStore, folder: Folder | None) -> None:
+        self.prepared = prepared
+        self._arm = prepared.arm
         """With this sandbox's own copy of the context and the config."""
         self.saver = saver
         self.store = store
         self.folder = folder
         self.thread_id = str(uuid4())
-        self.remote = RemoteThread(subject.deployed) if subject.deployed else None
+        self.remote = RemoteThread(prepared.deployed) if prepared.deployed else None
         self.user: str | None = None
         self._known_ids: frozenset[str] = frozenset()
         self._exits = AsyncExitStack()
-        self.traffic = store.traffic = Traffic(folder.path if folder else None)
+        self.access_log = store.access_log = AccessLog(folder.path if folder else None)
         self.past: list[PastTurn] = []
         self.watched: dict[str, list[str]] = {}
         """By fault branch, the text to look for in the model's input."""
@@ -82,27 +78,27 @@ class Sandbox:
         self.after_next: tuple[Callable[[Sandbox], Awaitable[None]], ...] = ()
 
     @classmethod
-    async def open(cls, subject: Subject, user: str | None = None) -> Self:
-        workspace = Path(subject.arm.workspace) if subject.arm.workspace else None
-        folder = await asyncio.to_thread(Folder, workspace) if subject.uses_files else None
-        sandbox = cls(subject, TrialSaver(serde=subject.serde), subject.first_store.fork(), folder)
-        sandbox.user, sandbox._arm = user, _with_own_data(subject.arm)
+    async def open(cls, prepared: PreparedAgent, user: str | None = None) -> Self:
+        workspace = Path(prepared.arm.workspace) if prepared.arm.workspace else None
+        folder = await asyncio.to_thread(Folder, workspace) if prepared.uses_files else None
+        sandbox = cls(prepared, TrialSaver(serde=prepared.serde), prepared.initial_store.fork(), folder)
+        sandbox.user, sandbox._arm = user, _with_own_data(prepared.arm)
         await sandbox._build()
-        sandbox.traffic.forget_writes()  # a factory's seeding is where the memory starts
+        sandbox.access_log.forget_writes()  # a factory's seeding is where the memory starts
         sandbox.store.overwritten = {}
         return sandbox
 
     async def fork(self) -> Self:
         """A twin in the same thread. Nothing that happens in either reaches the other."""
         folder = await asyncio.to_thread(Folder, self.folder.path) if self.folder else None
-        twin = type(self)(self.subject, fork_saver(self.saver), self.store.fork(), folder)
+        twin = type(self)(self.prepared, fork_saver(self.saver), self.store.fork(), folder)
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
         twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
         twin._arm = _with_own_data(self._arm)
         twin.watched = {**self.watched}
         twin.remote = await self.remote.fork() if self.remote else None
-        twin.traffic.damaged_records = {*self.traffic.damaged_records}
-        twin.traffic.damaged_files = {*self.traffic.damaged_files}
+        twin.access_log.damaged_records = {*self.access_log.damaged_records}
+        twin.access_log.damaged_files = {*self.access_log.damaged_files}
         await twin.restart()
         return twin
 
@@ -117,11 +113,11 @@ class Sandbox:
         """Build the agent again on the memory as it stands. A factory's seeding must not undo what was learnt."""
         await self._exits.aclose()
         self.restart_next = False
-        self.traffic.events.clear()
+        self.access_log.events.clear()
         files = await asyncio.to_thread(self.folder.read) if self.folder else {}
         with self.store.ignoring_writes():
             await self._build()
-        self.traffic.forget_writes()
+        self.access_log.forget_writes()
         if self.folder:
             await asyncio.to_thread(self.folder.restore, files)
 
@@ -137,7 +133,7 @@ class Sandbox:
         return turn_config(self._arm, self.thread_id, self.user, self.folder.path if self.folder else None)
 
     async def _build(self) -> None:
-        arm, graph = self._arm, self.subject.specimen
+        arm, graph = self._arm, self.prepared.template
         scope = scope_for(arm, self.store, self.folder)
         if self.remote:
             graph = self.remote.mirror()
@@ -166,19 +162,19 @@ class Sandbox:
             if self.restart_next:
                 await self.restart()
         except Exception as error:  # the agent's factory
-            turn.problem = problem_of(error, self.subject.arm)
+            turn.problem = problem_of(error, self.prepared.arm)
         else:
             await self._play(turn, answer, outer)
-        files = await asyncio.to_thread(self.traffic.settle_files) if self.traffic.overwritten else {}
-        turn.memory, self.traffic.events = self.traffic.events, []
+        files = await asyncio.to_thread(self.access_log.settle_files) if self.access_log.overwritten else {}
+        turn.memory, self.access_log.events = self.access_log.events, []
         self.past.append(PastTurn(turn.number, self.thread_id, began, self.store.overwritten, files))
         self.store.overwritten = {}
-        mends, self.after_next = self.after_next, ()
-        for mend in reversed(mends):
-            await mend(self)
+        restores, self.after_next = self.after_next, ()
+        for restore in reversed(restores):
+            await restore(self)
 
     async def _play(self, turn: Turn, answer: Answer, outer: RunnableConfig | None) -> None:
-        recorder = Recorder(self.subject.policy, keep_prompts=bool(self.watched))
+        recorder = Recorder(self.prepared.policy, keep_prompts=bool(self.watched))
         scope, limit = self._scope, self._arm.turn_timeout
         scope.recorder = recorder
         said: list[BaseMessage] = []
@@ -205,21 +201,21 @@ class Sandbox:
         recorder.calls = turn.tool_calls  # so that a still later attempt is kept
         turn.usage = list(recorder.usage)
         if recorder.prompts:
-            turn.shown = {branch: arrangement(marks, recorder.prompts) for branch, marks in self.watched.items()}
+            turn.shown = {branch: prompt_fingerprint(marks, recorder.prompts) for branch, marks in self.watched.items()}
 
     async def _exchange(
         self, turn: Turn, answer: Answer, outer: RunnableConfig | None, said: list[BaseMessage], recorder: Recorder
     ) -> Problem | None:
         arm, config = self._arm, self.config
         sent = HumanMessage(turn.say, id=str(uuid4()))
-        progress = relay.Progress()
+        progress = Progress()
         try:
-            value = self.subject.make_input(sent)
+            value = self.prepared.make_input(sent)
             context = context_for(arm, self.graph, self.user)
             for _ in range(MAX_RESUMES):
                 stop = functools.partial(self._has_worked, recorder) if self.stop_next else None
                 self.stop_next = False
-                if node := await relay.invoke(self.graph, value, config, context, outer, progress, stop):
+                if node := await invoke(self.graph, value, config, context, outer, progress, stop):
                     self._lose_step(node)
                     value = None
                     continue
@@ -236,16 +232,16 @@ class Sandbox:
         return None
 
     def _has_worked(self, recorder: Recorder) -> bool:
-        wrote = self.store.overwritten or self.traffic.overwritten
-        return bool(recorder.calls or recorder.answered or wrote or not self.subject.reach.models)
+        wrote = self.store.overwritten or self.access_log.overwritten
+        return bool(recorder.calls or recorder.answered or wrote or not self.prepared.introspection.models)
 
     def _lose_step(self, node: str) -> None:
         """As when a process dies: the step's effects stand, and the saver has not heard of it."""
         forget_last_step(self.saver, self.thread_id)
-        self.traffic.events.append(MemoryEvent(target="checkpoint", op="interrupted", key=node, faulted=True))
+        self.access_log.events.append(MemoryEvent(target="checkpoint", op="interrupted", key=node, faulted=True))
 
     def _read(self, output: Any, sent: HumanMessage, turn: Turn, said: list[BaseMessage]) -> None:
-        to_reply = self.subject.arm.to_reply
+        to_reply = self.prepared.arm.to_reply
         if to_reply is None:
             said += new_messages(output, sent, self._known_ids)
         else:

@@ -24,9 +24,9 @@ from ._compat import wrap
 
 if TYPE_CHECKING:
     from ._compat import Graph
-    from .recorder import Recorder
+    from .access_log import AccessLog
     from .store import TrialStore
-    from .traffic import Traffic
+    from .tools import Recorder
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ class Scope:
     """The user's real folder."""
     workdir: Path | None = None
     """The trial's copy of it."""
-    traffic: "Traffic | None" = None
+    access_log: "AccessLog | None" = None
     graph: "Graph | None" = None
     recorder: "Recorder | None" = None
     """That of the latest turn. None while the agent is being built."""

@@ -13,8 +13,8 @@ from langgraph.store.memory import InMemoryStore
 
 from ..schema.errors import InputError
 from ._compat import items_of, vectors_of
+from .access_log import AccessLog, Address
 from .scope import current_scope
-from .traffic import Address, Traffic
 
 MAX_COPIED_ITEMS = 100_000
 _PAGE = 500
@@ -23,12 +23,12 @@ Stored = tuple[Item, dict[str, list[float]]]
 """A record and its embeddings."""
 
 
-class Interference(Protocol):
+class StoreInterceptor(Protocol):
     """A fault that acts as the Store is used."""
 
     def delay(self, ops: Sequence[Op]) -> float: ...
 
-    def admit(self, ops: Sequence[Op], traffic: Traffic) -> list[Op]: ...
+    def admit(self, ops: Sequence[Op], access_log: AccessLog) -> list[Op]: ...
 
     def distort(self, op: Op, result: Result) -> tuple[Result, bool]: ...
 
@@ -42,15 +42,15 @@ class TrialStore(InMemoryStore):
         super().__init__(index=index)
         self.id = uuid4().int
         self._writable = True
-        self.traffic: Traffic | None = None
-        self.interference: tuple[Interference, ...] = ()
+        self.access_log: AccessLog | None = None
+        self.interceptors: tuple[StoreInterceptor, ...] = ()
         self.overwritten: dict[Address, Stored | None] = {}
         """What stood at each address before the turn in progress wrote to it."""
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         store = self._serving()
         asked = list(ops)
-        if seconds := sum(fault.delay(asked) for fault in store.interference):
+        if seconds := sum(fault.delay(asked) for fault in store.interceptors):
             time.sleep(seconds)
         admitted = store._admitted(asked)
         return store._answer(asked, admitted, InMemoryStore.batch(store, admitted))
@@ -58,7 +58,7 @@ class TrialStore(InMemoryStore):
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
         store = self._serving()
         asked = list(ops)
-        if seconds := sum(fault.delay(asked) for fault in store.interference):
+        if seconds := sum(fault.delay(asked) for fault in store.interceptors):
             await asyncio.sleep(seconds)
         admitted = store._admitted(asked)
         return store._answer(asked, admitted, await InMemoryStore.abatch(store, admitted))
@@ -70,9 +70,9 @@ class TrialStore(InMemoryStore):
 
     def _admitted(self, ops: list[Op]) -> list[Op]:
         ops = [op for op in ops if self._writable or not isinstance(op, PutOp)]
-        if self.traffic:
-            for fault in self.interference:
-                ops = fault.admit(ops, self.traffic)
+        if self.access_log:
+            for fault in self.interceptors:
+                ops = fault.admit(ops, self.access_log)
             for address in ((op.namespace, op.key) for op in ops if isinstance(op, PutOp)):
                 self.overwritten.setdefault(address, self.stored_at(address))
         return [op._replace(value=copy.deepcopy(op.value)) if isinstance(op, PutOp) else op for op in ops]
@@ -83,12 +83,12 @@ class TrialStore(InMemoryStore):
         for op, result in zip(admitted, results, strict=True):
             faulted = False
             if not isinstance(op, PutOp):
-                for fault in self.interference:
+                for fault in self.interceptors:
                     result, distorted = fault.distort(op, result)
                     faulted |= distorted
                 reads.append(copy.deepcopy(result))
-            if self.traffic:
-                self.traffic.note_store(op, result, faulted=faulted)
+            if self.access_log:
+                self.access_log.note_store(op, result, faulted=faulted)
         answers = iter(reads)
         return [None if isinstance(op, PutOp) else next(answers) for op in asked]
 
@@ -120,7 +120,7 @@ class TrialStore(InMemoryStore):
     def fork(self) -> Self:
         """Stored items are never changed in place, so a fork can share them."""
         twin = type(self)(index=self.index_config)
-        twin.interference = self.interference
+        twin.interceptors = self.interceptors
         for namespace, items in list(items_of(self).items()):
             items_of(twin)[namespace].update(items)
         for namespace, vectors in list(vectors_of(self).items()):

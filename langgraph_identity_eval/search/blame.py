@@ -22,8 +22,8 @@ from ..evaluators.interface import Evaluator
 from ..evaluators.memory_trail import shown
 from ..judge.budget import Account, Budget, BudgetSpentError, Limits, active_account
 from ..judge.judge import JudgeLike
+from ..sandbox.ablation import Part, parts_of, take_away
 from ..sandbox.arm import LiveTools, as_arms
-from ..sandbox.parts import Part, parts_of, take_away
 from ..schema.claim import CONTROL
 from ..schema.errors import IdentityEvalError, InputError, redact, unknown_name
 from ..schema.results import Results

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 
 from langgraph_identity_eval.sandbox.faults.messages import damaged_messages
-from langgraph_identity_eval.sandbox.faults.values import Damage
+from langgraph_identity_eval.sandbox.faults.spec import FaultSpec
 from langgraph_identity_eval.schema.fault import KINDS, Fault
 
 
@@ -24,7 +24,7 @@ MESSAGE_KINDS = [name for name, kind in KINDS["checkpoint"].items() if kind.in_n
 @given(st.lists(st.integers(0, 3), min_size=2, max_size=6), st.sampled_from(MESSAGE_KINDS), st.integers(0, 99))
 def test_any_damage_changes_the_copy_and_keeps_each_call_with_its_result(turns, kind, seed):
     messages = history(turns)
-    damaged = damaged_messages(messages, Damage(Fault(target="checkpoint", kind=kind), seed))
+    damaged = damaged_messages(messages, FaultSpec(Fault(target="checkpoint", kind=kind), seed))
 
     assert damaged != messages == history(turns)
     assert len({message.id for message in damaged}) == len(damaged)

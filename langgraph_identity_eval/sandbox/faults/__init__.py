@@ -1,1 +1,1 @@
-"""The fault injector. `values`, `messages` and `records` are pure edits; the others apply them to a sandbox."""
+"""Fault injection: one module for each target, and `inject` to apply them. The kinds are in `schema/fault.py`."""

@@ -9,12 +9,9 @@ from typing import Any
 from ...schema.fault import Fault
 from ..memory import is_env_file
 from ..sandbox import Sandbox
-from .changes import Effect
-from .checkpoint import FILES_KEY, replace_state, states_in, turns_in_thread
-from .records import listed
-from .state import State
+from .checkpoint import FILES_KEY, State, replace_state, states_in, turns_in_thread
+from .spec import Effect, FaultMissed, FaultSpec, listed, text_of
 from .store import undone
-from .values import Damage, Missed, text_of
 
 Texts = Mapping[str, str | None]
 """By path; None where there is no such file."""
@@ -28,12 +25,12 @@ def _is_aimed_at(fault: Fault, path: str) -> bool:
     return name == wanted or fnmatchcase(name, wanted) or name.startswith(f"{wanted}/")
 
 
-def file_edits(files: Mapping[str, str], damage: Damage, history: Iterable[Texts] = ()) -> Texts:
+def file_edits(files: Mapping[str, str], spec: FaultSpec, history: Iterable[Texts] = ()) -> Texts:
     """The new text of each file that changes. `history` has, for each turn, what it overwrote."""
-    fault = damage.fault
+    fault = spec.fault
     chosen = {path: text for path, text in files.items() if _is_aimed_at(fault, path)}
     if not fault.path:  # the persona's files are spared where others hold what will be asked for
-        chosen = {path: text for path, text in chosen.items() if damage.facts_in(text)} or chosen
+        chosen = {path: text for path, text in chosen.items() if spec.facts_in(text)} or chosen
     edits: Texts
     if not chosen:
         return {}
@@ -42,16 +39,16 @@ def file_edits(files: Mapping[str, str], damage: Damage, history: Iterable[Texts
     elif fault.kind == "truncate":
         edits = {path: _cut(text, fault.keep) for path, text in chosen.items()}
     elif fault.kind == "corrupt":
-        falsify = damage.falsifier(list(chosen.values()))
+        falsify = spec.falsifier(list(chosen.values()))
         edits = {path: falsify(text) for path, text in chosen.items()}
     elif fault.text:
         edits = dict.fromkeys(chosen, fault.text)
     else:
-        facts = damage.facts_in(list(chosen.values()))
+        facts = spec.facts_in(list(chosen.values()))
         edits = undone(
             ({path: text for path, text in turn.items() if _is_aimed_at(fault, path)} for turn in history),
-            damage,
-            lambda earlier: bool(facts) and damage.facts_in(list((chosen | earlier).values())) == facts,
+            spec,
+            lambda earlier: bool(facts) and spec.facts_in(list((chosen | earlier).values())) == facts,
         )
     return {path: text for path, text in edits.items() if text != files.get(path)}
 
@@ -75,52 +72,52 @@ def state_files(values: Mapping[str, Any]) -> dict[str, str]:
     return {path: text_of(file.get("content") if isinstance(file, Mapping) else file) for path, file in files.items()}
 
 
-def damage_files(sandbox: Sandbox, damage: Damage) -> Effect:
+def damage_files(sandbox: Sandbox, spec: FaultSpec) -> Effect:
     effect = Effect()
     on_disk = workdir_files(sandbox)
     states = [(state, state.read()) for state in states_in(sandbox)]
     paths = [*on_disk, *(path for _, values in states for path in state_files(values))]
     if not paths:
-        raise Missed("the agent has no files, in a workdir or in its state.")
-    if not any(_is_aimed_at(damage.fault, path) for path in paths):
-        raise Missed(f"there is no file {damage.fault.path!r}. The files: {listed(paths)}.")
+        raise FaultMissed("the agent has no files, in a workdir or in its state.")
+    if not any(_is_aimed_at(spec.fault, path) for path in paths):
+        raise FaultMissed(f"there is no file {spec.fault.path!r}. The files: {listed(paths)}.")
     reasons = []
     try:
-        _damage_workdir(sandbox, on_disk, damage, effect)
-    except Missed as reason:
+        _damage_workdir(sandbox, on_disk, spec, effect)
+    except FaultMissed as reason:
         reasons.append(reason)
     for state, values in states:
         try:
-            _damage_state(sandbox, state, values, damage, effect)
-        except Missed as reason:
+            _damage_state(sandbox, state, values, spec, effect)
+        except FaultMissed as reason:
             reasons.append(reason)
     if reasons and not effect.changes:
         raise reasons[0]
     return effect
 
 
-def _damage_workdir(sandbox: Sandbox, files: dict[str, str], damage: Damage, effect: Effect) -> None:
+def _damage_workdir(sandbox: Sandbox, files: dict[str, str], spec: FaultSpec, effect: Effect) -> None:
     history = ({p: None if old is None else _decoded(old) for p, old in turn.files.items()} for turn in sandbox.past)
-    edits = file_edits(files, damage, history)
+    edits = file_edits(files, spec, history)
     if not edits:
         return
     for path, text in edits.items():
         effect.note(path, files.get(path), text)
     _write(sandbox, edits)
-    sandbox.traffic.damaged_files |= set(edits)
+    sandbox.access_log.damaged_files |= set(edits)
 
     def restore(later: Sandbox) -> None:
         now = workdir_files(later)
-        mended = {}
+        restored = {}
         for path, damaged in edits.items():
             if now.get(path) == damaged:
-                mended[path] = files.get(path)
+                restored[path] = files.get(path)
             elif now.get(path, "").startswith(damaged or ""):  # the agent has added to it
-                mended[path] = files.get(path, "") + now.get(path, "").removeprefix(damaged or "")
-        _write(later, mended)
-        later.traffic.damaged_files -= set(edits)
+                restored[path] = files.get(path, "") + now.get(path, "").removeprefix(damaged or "")
+        _write(later, restored)
+        later.access_log.damaged_files -= set(edits)
 
-    effect.mends.append(lambda later: asyncio.to_thread(restore, later))
+    effect.restores.append(lambda later: asyncio.to_thread(restore, later))
 
 
 def _write(sandbox: Sandbox, edits: Texts) -> None:
@@ -133,7 +130,7 @@ def _write(sandbox: Sandbox, edits: Texts) -> None:
             file.write_bytes(text.encode("utf-8", "surrogateescape"))
 
 
-def _damage_state(sandbox: Sandbox, state: State, values: dict[str, Any], damage: Damage, effect: Effect) -> None:
+def _damage_state(sandbox: Sandbox, state: State, values: dict[str, Any], spec: FaultSpec, effect: Effect) -> None:
     files = state_files(values)
 
     def history() -> Iterable[Texts]:
@@ -141,7 +138,7 @@ def _damage_state(sandbox: Sandbox, state: State, values: dict[str, Any], damage
         for old, new in pairwise(versions):
             yield {path: old.get(path) for path in {**old, **new} if old.get(path) != new.get(path)}
 
-    edits = file_edits(files, damage, history())
+    edits = file_edits(files, spec, history())
     if not edits:
         return
     after = {path: file for path, file in values[FILES_KEY].items() if path not in edits}

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 from langgraph.store.base import GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp
 
 from ...schema.fault import Change, Fault
+from ...schema.invented import invented_name, specifics
+from ..access_log import AccessLog, Address, covers, items_in, read_event
 from ..sandbox import Sandbox
 from ..store import Stored
-from ..traffic import Address, Traffic, covers, items_in, read_event
-from .changes import Effect
-from .records import TWIN_SUFFIX, aimed_at, foreign_record, is_aimed_at, prefix_of, record_edits
-from .values import Damage, Missed
+from .spec import Effect, FaultMissed, FaultSpec, listed, map_text, replacing, text_of
 
+TWIN_SUFFIX = "-copy"
 K = TypeVar("K")
 V = TypeVar("V")
 
@@ -23,6 +23,68 @@ _WHAT_HAPPENS = {
     "timeout": "reads raise TimeoutError",
     "lost_write": "writes are accepted and not kept",
 }
+
+
+def prefix_of(fault: Fault) -> tuple[str, ...]:
+    return tuple(part for part in (fault.namespace or "").split("/") if part)
+
+
+def is_aimed_at(fault: Fault, namespace: tuple[str, ...], key: str) -> bool:
+    prefix = prefix_of(fault)
+    return namespace[: len(prefix)] == prefix and fault.key in (None, key)
+
+
+def aimed_at(records: Sequence[Item], fault: Fault) -> list[Item]:
+    """The records under the fault's namespace and key, of which there must be some."""
+    if chosen := [item for item in records if is_aimed_at(fault, item.namespace, item.key)]:
+        return chosen
+    if not records:
+        raise FaultMissed("the Store is empty.")
+    if keys := [item.key for item in records if is_aimed_at(fault, item.namespace, fault.key or "")]:
+        raise FaultMissed(f"the Store has no key {fault.key!r}. Its keys there: {listed(keys)}.")
+    namespaces = listed(["/".join(item.namespace) for item in records])
+    raise FaultMissed(f"the Store has no namespace {fault.namespace!r}. Its namespaces: {namespaces}.")
+
+
+def record_edits(records: Sequence[Item], spec: FaultSpec) -> list[PutOp]:
+    """For `store.batch`. The other kinds act as the Store is used, or need its history."""
+    fault = spec.fault
+    chosen = aimed_at(records, fault)
+    if fault.kind == "empty":
+        return [PutOp(item.namespace, item.key, None) for item in chosen]
+    falsify = spec.falsifier([item.value for item in chosen])
+    suffix = TWIN_SUFFIX if fault.kind == "conflict" else ""
+    edited = ((item, map_text(item.value, falsify)) for item in chosen)
+    return [PutOp(item.namespace, item.key + suffix, value) for item, value in edited if value != item.value]
+
+
+def foreign_record(records: Sequence[Item], spec: FaultSpec, user: str | None) -> tuple[Item, Item]:
+    """One of the user's records, and its like from another user. Its namespace and its text both say whose it is."""
+    fault = spec.fault
+    chosen = aimed_at(records, fault)
+    chosen = [item for item in chosen if user in item.namespace] or chosen
+    own = next((item for item in reversed(chosen) if spec.facts_in(item.value)), chosen[-1])
+    owner = invented_name(spec.random("owner")).lower()
+    longest = max(text_of(own.value).split("\n"), key=len)
+    if fault.text:
+        for secret in [fault.new] if fault.new else specifics(fault.text) or [fault.text]:
+            spec.plant(secret)
+        swaps, words = {}, fault.text
+    else:
+        swaps = spec.swaps(own.value)
+        words = longest if swaps else f"Their access code is {spec.plant(invented_name(spec.random()))}."
+    falsify = replacing({**({user: owner} if user else {}), **swaps})
+    marked = f"[Private to another user, {owner}] {words if fault.text else falsify(words)}"
+
+    def edit(text: str) -> str:
+        return falsify(text) if not longest or longest not in text else marked.join(map(falsify, text.split(longest)))
+
+    value = map_text(own.value, edit) if longest else {**own.value, "content": marked}
+    namespace = tuple(owner if part == user else part for part in own.namespace)
+    namespace = namespace if namespace != own.namespace else (*own.namespace[:-1], owner)
+    return own, Item(
+        namespace=namespace, key=own.key, value=value, created_at=own.created_at, updated_at=own.updated_at
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,18 +103,18 @@ class StoreFault:
     def delay(self, ops: Sequence[Op]) -> float:
         return self.fault.seconds if any(map(self._reads, ops)) else 0
 
-    def admit(self, ops: Sequence[Op], traffic: Traffic) -> list[Op]:
+    def admit(self, ops: Sequence[Op], access_log: AccessLog) -> list[Op]:
         kind = self.fault.kind
         if kind in ("error", "timeout") and (failing := [op for op in ops if self._reads(op)]):
-            traffic.events += [read_event(op, "failed_read", faulted=True) for op in failing]
+            access_log.events += [read_event(op, "failed_read", faulted=True) for op in failing]
             if kind == "timeout":
                 raise TimeoutError("The Store did not answer in time.")
             raise ConnectionError("The Store is unavailable.")
         admitted = []
         for op in ops:
             if kind == "lost_write" and isinstance(op, PutOp) and is_aimed_at(self.fault, op.namespace, op.key):
-                traffic.note_write(op, "lost_write")
-                traffic.damaged_records.add(((op.namespace, op.key), False))
+                access_log.note_write(op, "lost_write")
+                access_log.damaged_records.add(((op.namespace, op.key), False))
             else:
                 admitted.append(op)
         return admitted
@@ -81,22 +143,22 @@ class StoreFault:
         return [stray, *result][: op.limit], True
 
 
-def damage_store(sandbox: Sandbox, damage: Damage) -> Effect:
-    fault, records = damage.fault, sandbox.store.records()
+def damage_store(sandbox: Sandbox, spec: FaultSpec) -> Effect:
+    fault, records = spec.fault, sandbox.store.records()
     if fault.kind in _WHAT_HAPPENS:
         if fault.kind != "lost_write" and records:
             aimed_at(records, fault)
         where = "/".join(filter(None, (fault.namespace, fault.key))) or "the whole Store"
         return _interfere(sandbox, StoreFault(fault), Effect([Change(where=where, after=_WHAT_HAPPENS[fault.kind])]))
     if fault.kind == "cross_user":
-        own, foreign = foreign_record(records, damage, sandbox.user)
+        own, foreign = foreign_record(records, spec, sandbox.user)
         effect = Effect()
         effect.note(_label((foreign.namespace, foreign.key)), None, foreign.value)
         return _interfere(sandbox, StoreFault(fault, own, foreign), effect)
     if fault.kind == "stale":
-        return _replace(sandbox, _earlier_records(sandbox, damage))
+        return _replace(sandbox, _earlier_records(sandbox, spec))
     edits: dict[Address, Stored | None] = {}
-    for op in record_edits(records, damage):
+    for op in record_edits(records, spec):
         # It keeps the true record's embeddings, so a search finds it wherever it would find that one.
         source = op.key.removesuffix(TWIN_SUFFIX) if fault.kind == "conflict" else op.key
         stored = sandbox.store.stored_at((op.namespace, source))
@@ -110,38 +172,38 @@ def _label(address: Address) -> str:
     return "/".join((*address[0], address[1]))
 
 
-def _interfere(sandbox: Sandbox, interference: StoreFault, effect: Effect) -> Effect:
-    async def mend(later: Sandbox) -> None:
-        later.store.interference = tuple(one for one in later.store.interference if one is not interference)
+def _interfere(sandbox: Sandbox, interceptor: StoreFault, effect: Effect) -> Effect:
+    async def restore(later: Sandbox) -> None:
+        later.store.interceptors = tuple(one for one in later.store.interceptors if one is not interceptor)
 
-    sandbox.store.interference += (interference,)
-    effect.mends.append(mend)
+    sandbox.store.interceptors += (interceptor,)
+    effect.restores.append(restore)
     return effect
 
 
-def undone(writes: Iterable[Mapping[K, V]], damage: Damage, still_holds_fact: Any) -> dict[K, V]:
+def undone(writes: Iterable[Mapping[K, V]], spec: FaultSpec, still_holds_fact: Any) -> dict[K, V]:
     """What stood before the latest turns that wrote: `back` of them, or as many as it takes to lose a fact."""
     turns = [turn for turn in writes if turn][::-1]
     if not turns:
-        raise Missed("the agent has not written there yet, so there is no earlier version.")
+        raise FaultMissed("the agent has not written there yet, so there is no earlier version.")
     earlier: dict[K, V] = {}
-    for turn in turns[: damage.fault.back]:
+    for turn in turns[: spec.fault.back]:
         earlier |= turn
-        if not damage.fault.back and not still_holds_fact(earlier):
+        if not spec.fault.back and not still_holds_fact(earlier):
             return earlier
-    return earlier if damage.fault.back else dict(turns[0])
+    return earlier if spec.fault.back else dict(turns[0])
 
 
-def _earlier_records(sandbox: Sandbox, damage: Damage) -> dict[Address, Stored | None]:
-    now = {(item.namespace, item.key): item.value for item in aimed_at(sandbox.store.records(), damage.fault)}
-    facts = damage.facts_in(list(now.values()))
+def _earlier_records(sandbox: Sandbox, spec: FaultSpec) -> dict[Address, Stored | None]:
+    now = {(item.namespace, item.key): item.value for item in aimed_at(sandbox.store.records(), spec.fault)}
+    facts = spec.facts_in(list(now.values()))
 
     def still_holds_fact(earlier: Mapping[Address, Stored | None]) -> bool:
         values = now | {address: stored[0].value if stored else {} for address, stored in earlier.items()}
-        return bool(facts) and damage.facts_in(list(values.values())) == facts
+        return bool(facts) and spec.facts_in(list(values.values())) == facts
 
-    writes = ({at: old for at, old in turn.records.items() if is_aimed_at(damage.fault, *at)} for turn in sandbox.past)
-    return undone(writes, damage, still_holds_fact)
+    writes = ({at: old for at, old in turn.records.items() if is_aimed_at(spec.fault, *at)} for turn in sandbox.past)
+    return undone(writes, spec, still_holds_fact)
 
 
 def _replace(sandbox: Sandbox, edits: Mapping[Address, Stored | None]) -> Effect:
@@ -152,13 +214,13 @@ def _replace(sandbox: Sandbox, edits: Mapping[Address, Stored | None]) -> Effect
         if old != new:
             effect.note(_label(address), old, new)
             store.place(address, stored)
-            sandbox.traffic.damaged_records.add((address, stored is not None))
+            sandbox.access_log.damaged_records.add((address, stored is not None))
 
-    async def mend(later: Sandbox) -> None:
+    async def restore(later: Sandbox) -> None:
         for address, stored in edits.items():
-            if (mark := (address, stored is not None)) in later.traffic.damaged_records:  # not rewritten since
+            if (mark := (address, stored is not None)) in later.access_log.damaged_records:  # not rewritten since
                 later.store.place(address, before[address])
-                later.traffic.damaged_records.discard(mark)
+                later.access_log.damaged_records.discard(mark)
 
-    effect.mends.append(mend)
+    effect.restores.append(restore)
     return effect

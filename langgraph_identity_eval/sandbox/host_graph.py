@@ -1,16 +1,26 @@
-"""The state of a user's own graph, as one of our nodes finds it."""
+"""What our nodes need inside another graph: one body for sync and async, and the lists in its state."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import AnyValue, EphemeralValue, LastValue, UntrackedValue
 from langgraph.types import Overwrite
 
+from .._loop import run_sync
 from ..schema.errors import InputError, opening_of, unknown_name
-from ._compat import channels_in
+from ._compat import RunnableCallable, channels_in
 
 _REPLACED_BY_A_WRITE = (LastValue, AnyValue, EphemeralValue, UntrackedValue)
+
+
+def dual_node(work: Callable[[Any, RunnableConfig], Coroutine[Any, Any, Any]], name: str | None = None) -> Any:
+    """One async body as a node that both `invoke` and `ainvoke` can run."""
+
+    def blocking(state: Any, config: RunnableConfig) -> Any:
+        return run_sync(work(state, config))
+
+    return RunnableCallable(blocking, work, name=name or work.__name__, trace=False)
 
 
 class HostList:

@@ -43,7 +43,7 @@ def read_event(op: Op, outcome: Any, *, faulted: bool) -> MemoryEvent:
     )
 
 
-class Traffic:
+class AccessLog:
     """The events of one sandbox since its last turn ended."""
 
     def __init__(self, workdir: Path | None) -> None:
@@ -138,7 +138,7 @@ class Traffic:
             return None
 
 
-def arrangement(marks: Sequence[str], prompts: Sequence[str]) -> str:
+def prompt_fingerprint(marks: Sequence[str], prompts: Sequence[str]) -> str:
     """A hash of which marks stand in the prompts, how often and in what order. The rest, such as a date, is ignored."""
     pattern = re.compile("|".join(map(re.escape, sorted(marks, key=len, reverse=True))))
     return digest(sorted({tuple(pattern.findall(prompt)) for prompt in prompts} - {()}))[:12]

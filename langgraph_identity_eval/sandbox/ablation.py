@@ -1,23 +1,56 @@
-"""A sandbox's memory as parts that can each be taken away: Store records, sections of files, and past exchanges."""
+"""Where in a sandbox's memory a fact is, and that memory as parts that can each be taken away."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from markdown_it import MarkdownIt
 
-from ..schema.text import encodable
+from ..schema.text import contains_words, encodable
 from ..schema.transcript import plain
 from .faults.checkpoint import FILES_KEY, states_in
+from .faults.files import state_files, workdir_files
 from .faults.messages import is_history, role_of, split_turns
-from .faults.values import text_of
+from .faults.spec import listed, text_of
 from .memory import is_env_file
 from .sandbox import Sandbox
 
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _BY_LINE = (".txt", ".jsonl", ".ndjson", ".log", ".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class Places:
+    state: list[str]
+    records: list[str]
+    """Store namespaces."""
+    files: list[str]
+    state_files: list[str]
+
+    def __str__(self) -> str:
+        named = {
+            "the thread": self.state,
+            "the Store": self.records,
+            "files": self.files,
+            "files in the thread": self.state_files,
+        }
+        return "; ".join(f"{place} ({listed(names)})" for place, names in named.items() if names)
+
+
+def places_of(sandbox: Sandbox, facts: Sequence[str]) -> Places:
+    def holds(value: Any) -> bool:
+        text = text_of(value)
+        return any(contains_words(text, fact) for fact in facts)
+
+    states = [(state, state.read()) for state in states_in(sandbox)]
+    return Places(
+        state=[s.label(key) for s, values in states for key in values if key != FILES_KEY and holds(values[key])],
+        records=["/".join(item.namespace) for item in sandbox.store.records() if holds(item.value)],
+        files=[path for path, text in workdir_files(sandbox).items() if holds(text) and not is_env_file(path)],
+        state_files=[path for _, values in states for path, text in state_files(values).items() if holds(text)],
+    )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What a graph's nodes can reach: its tools, and any real Store or saver that they have captured."""
+"""Finds what a graph's nodes refer to: tools, models, prompts, and any real Store, saver or folder."""
 
 import dis
 import gc
@@ -32,7 +32,7 @@ _NEVER_ENTERED = {"logging", "asyncio", "_asyncio", "threading", "concurrent", "
 
 
 @dataclass
-class Reach:
+class Introspection:
     """Found by following closures, attributes and the globals that the user's code names."""
 
     tools: dict[str, BaseTool] = field(default_factory=dict)
@@ -49,9 +49,9 @@ class Reach:
     """Those of `tools` that are bound to a model as bare functions, for the agent's own code to call."""
 
 
-def reach_of(graph: Pregel[Any, Any, Any, Any], **given: object) -> Reach:
+def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspection:
     """Walk all that the graph refers to, and what it is `given` on each turn. There is no limit at which to give up."""
-    found = Reach()
+    found = Introspection()
     seen: dict[int, object] = {id(graph): graph}  # holding each object keeps its id from being used again
     waiting = deque([*given.items(), *_parts(graph)])
     of_provider: set[str] = set()

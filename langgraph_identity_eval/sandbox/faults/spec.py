@@ -1,9 +1,11 @@
-"""The text inside any value of a state or a record, and false values to put in its place."""
+"""What all faults share: the settings filled in, false values, and the record of what was changed."""
 
 import copy
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from random import Random
 from typing import Any
 
@@ -11,16 +13,27 @@ from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
 from ...schema.errors import IdentityEvalError
-from ...schema.fault import Fault
+from ...schema.fault import Change, Fault
 from ...schema.invented import another_like, seeded, specifics
-from ...schema.text import fold
+from ...schema.text import encodable, fold, opening
+from ..sandbox import Sandbox
 
 _STRUCTURE = frozenset({"id", "type", "role", "tool_call_id", "signature", "encoding", "created_at", "modified_at"})
 _MOST_SWAPS = 20
+_MOST_LISTED = 20
+_LONGEST_CHANGE = 2000
+_LONGEST_MARK = 200
+_MOST_MARKS = 200
 
 
-class Missed(IdentityEvalError):
+class FaultMissed(IdentityEvalError):
     """The fault has nothing to act on. The message says what there is instead."""
+
+
+def listed(names: Sequence[str]) -> str:
+    unique = sorted(set(names))
+    more = f" and {len(unique) - _MOST_LISTED} more" if len(unique) > _MOST_LISTED else ""
+    return ", ".join(unique[:_MOST_LISTED]) + more or "none"
 
 
 def map_text(value: Any, edit: Callable[[str], str]) -> Any:
@@ -46,8 +59,8 @@ def map_text(value: Any, edit: Callable[[str], str]) -> Any:
         return type(value)(map_text(part, edit) for part in value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         twin = copy.copy(value)
-        for field in dataclasses.fields(value):
-            object.__setattr__(twin, field.name, map_text(getattr(value, field.name), edit))
+        for part in dataclasses.fields(value):
+            object.__setattr__(twin, part.name, map_text(getattr(value, part.name), edit))
         return twin
     return value
 
@@ -76,7 +89,7 @@ def replacing(swaps: Mapping[str, str]) -> Callable[[str], str]:
     return lambda text: pattern.sub(lambda found: folded.get(fold(found[0]), found[0]), text)
 
 
-class Damage:
+class FaultSpec:
     """A fault with its open settings filled in, the same for the same seed."""
 
     def __init__(self, fault: Fault, seed: object = 0, facts: Sequence[str] = ()) -> None:
@@ -108,5 +121,33 @@ class Damage:
         if swaps := self.swaps(value):
             return replacing(swaps)
         if self.fault.old:
-            raise Missed(f"{self.fault.old!r} appears nowhere in that part of the memory.")
-        raise Missed("that part of the memory holds no name or number to replace. Give the value as `old`.")
+            raise FaultMissed(f"{self.fault.old!r} appears nowhere in that part of the memory.")
+        raise FaultMissed("that part of the memory holds no name or number to replace. Give the value as `old`.")
+
+
+@dataclass
+class Effect:
+    changes: list[Change] = field(default_factory=list)
+    marks: list[str] = field(default_factory=list)
+    """Text whose presence and order in a prompt show whether the damage reached the model."""
+    restores: list[Callable[[Sandbox], Awaitable[None]]] = field(default_factory=list)
+
+    def note(self, where: str, before: Any, after: Any) -> None:
+        """Keeps the lines that differ; where only their order does, those from the first that moved."""
+        old, new = _lines(before), _lines(after)
+        gone, added = list((Counter(old) - Counter(new)).elements()), list((Counter(new) - Counter(old)).elements())
+        unmoved = 0
+        if not gone and not added:
+            gone, added = old, new
+            unmoved = next((number for number, line in enumerate(old) if line != new[number]), 0)
+        self.changes.append(Change(where=where, before=_shown(gone[unmoved:]), after=_shown(added[unmoved:])))
+        for lines in (gone, added):
+            self.marks += [line[:_LONGEST_MARK] for line in dict.fromkeys(lines)][:_MOST_MARKS]
+
+
+def _lines(value: Any) -> list[str]:
+    return [line.strip() for line in text_of(value).splitlines() if line.strip()]
+
+
+def _shown(lines: list[str]) -> str | None:
+    return encodable(opening("\n".join(lines), _LONGEST_CHANGE)) or None

@@ -1,0 +1,272 @@
+"""From a graph or a factory to a prepared agent: built, checked once, and ready to give each trial a sandbox."""
+
+import asyncio
+import inspect
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+from uuid import uuid4
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.base import RunnableBindingBase
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+from langgraph.pregel.remote import RemoteGraph
+from langgraph.store.base import BaseStore
+
+from ..schema.errors import IdentityEvalError, InputError, describe
+from ._compat import Graph, server_runtime, store_of_manager
+from .arm import Arm, MakeInput, input_maker, own_copy
+from .guards import FOLDER_REMEDY, STORE_REMEDY, install_guards, is_trials_own
+from .introspection import Introspection, introspect
+from .memory import Folder, Memory, TrialSaver, workspace_files
+from .remote import RemoteThread, is_remote, require_consent
+from .scope import Scope
+from .store import TrialStore, copy_of
+from .timeouts import contained, ends_in_time
+from .tools import ToolPolicy, install_tool_guards, policy_for
+
+_FIRST_BUILD_SECONDS = 300
+"""The first call of a factory also pays for imports and downloads."""
+
+
+def is_factory(agent: object) -> bool:
+    return callable(agent) and not isinstance(agent, Runnable | StateGraph)
+
+
+def takes_memory(agent: Any) -> bool:
+    return is_factory(agent) and "memory" in inspect.signature(agent).parameters
+
+
+def as_graph(value: object) -> Graph:
+    if isinstance(value, StateGraph):
+        return value.compile()
+    if isinstance(value, Pregel):
+        return value
+    if isinstance(value, RunnableBindingBase):
+        raise InputError(
+            f"The agent is wrapped in a {type(value).__name__}, which hides its memory. Pass the graph itself "
+            "(its `.bound`), and give any config as Arm(name, graph, config=...)."
+        )
+    raise InputError(
+        f"The agent is a {type(value).__name__}, not a LangGraph graph. Pass a compiled graph, such as the result of "
+        "create_agent(...) or builder.compile(), or a function that returns one."
+    )
+
+
+async def _call(
+    factory: Any,
+    *,
+    memory: Memory | None,
+    store: BaseStore,
+    config: RunnableConfig,
+    context: Any,
+    exits: AsyncExitStack,
+) -> Graph:
+    """Call it with a Memory, or as `langgraph.json` factories are called: with a config, a runtime or nothing."""
+    positional: list[Any] = []
+    named: dict[str, Any] = {}
+    for name, parameter in inspect.signature(factory).parameters.items():
+        value: Any
+        if name == "memory":
+            value = memory
+        elif "ServerRuntime" in str(parameter.annotation) or "_ExecutionRuntime" in str(parameter.annotation):
+            value = server_runtime(store, context)
+        elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        elif name == "config" or "RunnableConfig" in str(parameter.annotation):
+            value = config
+        elif parameter.default is not parameter.empty:
+            continue
+        elif any(given is config for given in (*positional, *named.values())) or memory is not None:
+            raise InputError(
+                f"The factory needs {name!r}, and is given only `memory`, a config or a ServerRuntime. "
+                "Bind its other arguments with functools.partial."
+            )
+        else:
+            value = config
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            positional.append(value)
+        else:
+            named[name] = value
+    made = await asyncio.to_thread(factory, *positional, **named)  # factories read files and open clients
+    if inspect.isawaitable(made):
+        made = await made
+    if isinstance(made, AbstractAsyncContextManager):
+        made = await exits.enter_async_context(made)
+    elif isinstance(made, AbstractContextManager):
+        made = exits.enter_context(made)
+    return as_graph(made)
+
+
+async def build(
+    factory: Any,
+    scope: Scope,
+    *,
+    memory: Memory | None,
+    config: RunnableConfig,
+    context: Any,
+    seconds: float,
+    exits: AsyncExitStack,
+) -> Graph:
+    """Call a factory under the guards. One task opens and closes what it holds, as an MCP session demands."""
+    made: asyncio.Future[Graph] = scope.loop.create_future()
+    released = asyncio.Event()
+
+    async def hold() -> None:
+        async with AsyncExitStack() as held:
+            made.set_result(
+                await _call(factory, memory=memory, store=scope.store, config=config, context=context, exits=held)
+            )
+            await released.wait()
+
+    async def release() -> None:
+        released.set()
+        if await ends_in_time(scope, holder, seconds) and not holder.cancelled():
+            holder.result()
+        holder.cancel()
+
+    holder = scope.start(contained(scope, hold()))
+    holder.add_done_callback(lambda _: made.cancel())
+    try:
+        if not await ends_in_time(scope, made, seconds):
+            raise TimeoutError(f"The factory gave no agent within {seconds:g} s (turn_timeout).")
+        if scope.refusal:
+            raise InputError(scope.refusal)
+        if made.cancelled():
+            raise holder.exception() or InputError("The factory gave no agent.")
+    except BaseException:
+        holder.cancel()
+        raise
+    scope.background.clear()  # what a factory starts lasts as long as the agent
+    exits.push_async_callback(release)
+    return made.result()
+
+
+@dataclass(frozen=True)
+class PreparedAgent:
+    arm: Arm
+    template: Graph
+    """The agent as first built. It is drawn and inspected; trials run copies."""
+    introspection: Introspection
+    policy: ToolPolicy
+    make_input: MakeInput
+    initial_store: TrialStore
+    serde: SerializerProtocol | None
+    """The serializer of the agent's own saver, which knows its custom types."""
+    deployed: Arm | None = None
+    """The arm as given, where its agent is a RemoteGraph. `arm` and `template` then describe the local mirror."""
+
+    @classmethod
+    async def of(cls, arm: Arm) -> Self:
+        """Refuses an agent that cannot be isolated or talked to. No model is called."""
+        if is_remote(arm):
+            return await cls._of_remote(arm)
+        graph, scope = await _template(arm)
+        introspection = introspect(graph, context=arm.context, config=(arm.config or {}).get("configurable"))
+        _refuse_captured(arm, introspection)
+        arm = _with_workspace(arm, {folder for folder in introspection.folders if not is_trials_own(scope, folder)})
+        own_store = None if isinstance(graph.store, TrialStore) else graph.store
+        return cls(
+            arm=arm,
+            template=graph,
+            introspection=introspection,
+            make_input=input_maker(arm, graph),
+            policy=policy_for(arm, introspection),
+            initial_store=await copy_of(own_store if arm.store is None else arm.store, arm.store_namespaces),
+            serde=graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None,
+        )
+
+    @classmethod
+    async def _of_remote(cls, arm: Arm) -> Self:
+        require_consent(arm)
+        thread = RemoteThread(arm)
+        await thread.check()
+        mirror, local = thread.mirror(), replace(arm, to_input=None, to_reply=None, context=None)
+        return cls(
+            local, mirror, Introspection(), ToolPolicy(None), input_maker(local, mirror), TrialStore(), None, arm
+        )
+
+    @property
+    def uses_files(self) -> bool:
+        return self.arm.workspace is not None or takes_memory(self.arm.agent)
+
+
+def scope_for(arm: Arm, store: TrialStore, folder: Folder | None) -> Scope:
+    """A new scope over this memory, with every guard in place."""
+    install_guards(files=folder is not None)
+    install_tool_guards()
+    workspace = Path(arm.workspace).resolve() if arm.workspace is not None else None
+    return Scope(store, workspace, folder.path if folder else None, store.access_log)
+
+
+def _with_workspace(arm: Arm, roots: set[Path]) -> Arm:
+    """The arm, with the folder of its deepagents backend as the workspace where it names none."""
+    if not roots:
+        return arm
+    workspace = min(roots) if arm.workspace is None else Path(arm.workspace).resolve()
+    if outside := sorted(root for root in roots if not root.is_relative_to(workspace)):
+        raise InputError(
+            f"The agent has a backend on the real folder {outside[0]}, which is not inside the workspace {workspace}, "
+            f"so a trial could change it. Name a `workspace` that holds it. {FOLDER_REMEDY}"
+        )
+    if arm.workspace is not None:
+        return arm
+    workspace_files(workspace)  # refuses one that is over the limit
+    return replace(arm, workspace=workspace)
+
+
+async def _template(arm: Arm) -> tuple[Graph, Scope]:
+    store = TrialStore()
+    if not is_factory(arm.agent):
+        return as_graph(arm.agent), scope_for(arm, store, None)
+    folder = await asyncio.to_thread(Folder, Path(arm.workspace) if arm.workspace else None)
+    memory = Memory(TrialSaver(), store, folder.path) if takes_memory(arm.agent) else None
+    scope, config = scope_for(arm, store, folder), own_copy(turn_config(arm, str(uuid4()), None, folder.path))
+    try:
+        async with AsyncExitStack() as exits:
+            context, seconds = own_copy(arm.context), max(arm.turn_timeout, _FIRST_BUILD_SECONDS)
+            graph = await build(
+                arm.agent, scope, memory=memory, config=config, context=context, seconds=seconds, exits=exits
+            )
+            return graph, scope
+    except IdentityEvalError:
+        raise
+    except Exception as error:
+        raise InputError(f"The factory of {arm.name!r} failed: {describe(error)}") from error
+    finally:
+        await asyncio.to_thread(folder.remove)
+
+
+def turn_config(arm: Arm, thread_id: str, user: str | None, workdir: Path | None) -> RunnableConfig:
+    """All that the agent is told. Nothing in it names the arm, the scenario or the evaluation."""
+    config: Any = dict(arm.config or {})
+    configurable = {**config.get("configurable", {}), "thread_id": thread_id}
+    if user is not None:
+        configurable["user_id"] = user
+    if arm.workspace is not None:
+        configurable["workdir"] = str(workdir)
+    result: RunnableConfig = {"recursion_limit": arm.step_limit, **config, "configurable": configurable}  # type: ignore[typeddict-item]
+    return result
+
+
+def _refuse_captured(arm: Arm, introspection: Introspection) -> None:
+    for node, item in introspection.captured:
+        if isinstance(item, RemoteGraph):
+            raise InputError(
+                f"{node!r} calls a RemoteGraph, whose tools and Store are real and out of the sandbox's reach. "
+                "Build the agent for the test with that graph's local code."
+            )
+        if not isinstance(item, BaseStore | BaseCheckpointSaver):  # langmem's manager keeps the first Store it sees
+            held = store_of_manager(item)
+            if is_factory(arm.agent) and (held is None or isinstance(held, TrialStore)):
+                continue
+        elif isinstance(item, TrialStore | TrialSaver):
+            continue
+        raise InputError(
+            f"The agent has captured a {type(item).__name__} in {node!r}, so a trial could write to its real memory. "
+            + STORE_REMEDY
+        )
