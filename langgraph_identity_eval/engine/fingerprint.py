@@ -43,7 +43,7 @@ _LENGTH = 16
 def fingerprint_of(subject: PreparedAgent, workspace: Mapping[str, Path]) -> dict[str, str]:
     """`workspace` has the files that each trial starts with, by their paths inside it."""
     arm, hasher = subject.deployed or subject.arm, ValueHasher()
-    records = [(item.namespace, UUID_PATTERN.sub("", item.key), item.value) for item in subject.first_store.records()]
+    records = [(item.namespace, UUID_PATTERN.sub("", item.key), item.value) for item in subject.initial_store.records()]
     built = is_factory(arm.agent)
     parts = {
         "graph": hasher.hash([arm.agent, subject.template if built else None], just_built=built),
