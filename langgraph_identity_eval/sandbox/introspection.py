@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from queue import SimpleQueue
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -21,6 +22,7 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
+from ._compat import require
 from .provider_tools import names_of
 
 _LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseCallbackHandler)
@@ -28,7 +30,9 @@ _LIBRARIES = sys.stdlib_module_names | {
     *("langchain", "langchain_core", "langgraph", "langgraph_sdk", "langsmith", "langmem", "deepagents"),
     *("pydantic", "pydantic_core", "typing_extensions", "openai", "google", "httpx", "numpy", "pytest", "_pytest"),
 }
-_NEVER_ENTERED = {"logging", "asyncio", "_asyncio", "threading", "concurrent", "_contextvars", "httpx", "pydantic_core"}
+_NEVER_ENTERED = {
+    *("logging", "asyncio", "_asyncio", "threading", "queue", "concurrent", "_contextvars", "httpx", "pydantic_core"),
+}
 
 
 @dataclass
@@ -43,6 +47,8 @@ class Introspection:
     models: list[BaseLanguageModel[Any]] = field(default_factory=list)
     folders: set[Path] = field(default_factory=set)
     """The roots of its deepagents backends."""
+    has_mailbox: bool = False
+    """It holds a SimpleQueue or a deque, through which work can reach a thread with no trace of its trial."""
     provider_tools: frozenset[str] = frozenset()
     """Those of `tools` that the model's provider runs. An MCP server among them may have tools of any name."""
     plain_functions: frozenset[str] = frozenset()
@@ -53,7 +59,7 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
     """Walk all that the graph refers to, and what it is `given` on each turn. There is no limit at which to give up."""
     found = Introspection()
     seen: dict[int, object] = {id(graph): graph}  # holding each object keeps its id from being used again
-    waiting = deque([*given.items(), *_parts(graph)])
+    waiting: deque[tuple[str, Any]] = deque([*given.items(), *_parts(graph)])
     of_provider: set[str] = set()
     offered: set[str] = set()
     functions: set[str] = set()
@@ -76,6 +82,8 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
         else:
             if issubclass(kind, BaseTool):
                 found.tools.setdefault(item.name, item)
+            elif kind in (deque, SimpleQueue):
+                found.has_mailbox = True
             elif kind is dict:
                 of_provider.update(names_of(item))
             elif issubclass(kind, RunnableBindingBase):
@@ -84,8 +92,8 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
             elif kind is FunctionType and _package(item.__module__) not in _LIBRARIES:
                 functions.add(item.__name__)
                 offered.update(_bound_in(item))
-            elif any(base.__name__ == "FilesystemBackend" for base in kind.__mro__) and "cwd" in vars(item):
-                found.folders.add(vars(item)["cwd"])
+            elif any(base.__name__ == "FilesystemBackend" for base in kind.__mro__):
+                found.folders.add(require(item, "cwd").cwd)
             waiting.extend((node, part) for part in _referents(item) if _may_matter(part))
     found.provider_tools = frozenset(of_provider - found.tools.keys())
     found.plain_functions = frozenset(offered & functions - found.tools.keys())

@@ -31,20 +31,21 @@ _PLUMBING = ("langgraph.pregel", "langgraph.graph")
 """Writers and branches, which run none of the agent's own code."""
 
 _executor = DaemonExecutor()
-_timed: set[Scope] = set()
+scopes_in_progress: set[Scope] = set()
 _helpers: "weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Helper]" = weakref.WeakKeyDictionary()
 
 
 async def ends_in_time(scope: Scope, task: "asyncio.Future[Any]", seconds: float) -> bool:
     """Wait for a task that the scope has just started. Unlike `wait_for`, not for one that ignores being cancelled."""
-    _install(type(scope.loop))
+    loop_type: Any = type(scope.loop)
+    _install(loop_type)
     scope.deadline, scope.timed_out = time.monotonic() + seconds, False
-    _timed.add(scope)
+    scopes_in_progress.add(scope)
     try:
         while not task.done() and (left := scope.deadline - time.monotonic()) > 0:
             await asyncio.wait([task], timeout=left)
     finally:
-        _timed.discard(scope)
+        scopes_in_progress.discard(scope)
     return task.done() and not scope.timed_out
 
 
@@ -101,7 +102,7 @@ class _Helper(DaemonThread):
             raise
         finally:
             if (held := time.monotonic() - began) > _NOTICEABLE_SECONDS:
-                for other in list(_timed):
+                for other in list(scopes_in_progress):
                     if other is not scope and other.loop is loop:
                         other.deadline += held
         if error:

@@ -10,6 +10,7 @@ import functools
 import inspect
 import re
 import sys
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +20,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import StructuredTool, Tool
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.prebuilt import ToolNode
@@ -33,6 +35,7 @@ from .arm import Arm
 from .introspection import Introspection
 from .provider_tools import only_live
 from .scope import current_scope
+from .timeouts import scopes_in_progress
 
 _READS_ONLY = re.compile(r"(web_)?(search|read|get|list|lookup|find|ls|glob|grep)(_(?!and_)[a-z]+)?")
 
@@ -51,12 +54,14 @@ class ToolPolicy:
     """Functions that the model is offered, and that the agent's own code calls."""
     is_chosen: bool = True
     """False where the user was not asked, since the agent showed no tool."""
+    has_mailbox: bool = False
+    """The agent may hand work to a thread that no scope can follow."""
 
     def allows(self, name: str) -> bool:
         return self.live is None or name in self.live
 
 
-class Recorder(BaseCallbackHandler):
+class _ToolWatcher(BaseCallbackHandler):
     """A handler that is called before a tool starts, and can stop it by raising."""
 
     raise_error = True
@@ -65,6 +70,10 @@ class Recorder(BaseCallbackHandler):
     ignore_retriever = True
     ignore_chat_model = True
     ignore_custom_event = True
+
+
+class Recorder(_ToolWatcher):
+    """Watches one turn: records tool calls and tokens, and stops any tool that is not live."""
 
     def __init__(self, policy: ToolPolicy, *, keep_prompts: bool = False) -> None:
         self.policy = policy
@@ -153,7 +162,14 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         # A tool can be added at run time, so only a near miss is taken for a mistake.
         if difflib.get_close_matches(name.casefold(), known - live, cutoff=0.8):
             raise InputError(f"live_tools: {unknown_name('tool', name, known)}")
-    return ToolPolicy(live, known, arm.stub_results or {}, introspection.plain_functions, arm.live_tools is not None)
+    return ToolPolicy(
+        live,
+        known,
+        arm.stub_results or {},
+        introspection.plain_functions,
+        arm.live_tools is not None,
+        introspection.has_mailbox,
+    )
 
 
 def current_recorder() -> Recorder | None:
@@ -238,10 +254,40 @@ def _request(send: Any, model: BaseChatModel, *args: Any, **kwargs: Any) -> Any:
     return send(model.model_copy(update=changes) if changes else model, *args, **only_live(kwargs, is_live))
 
 
+class _MailboxGuard(_ToolWatcher):
+    """Stops a tool on a thread that may be working for one of these turns. Which one is unknown, so all are void."""
+
+    ignore_llm = True
+
+    def __init__(self, recorders: list[Recorder]) -> None:
+        self._recorders = recorders
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
+        name = serialized["name"]
+        suspects = [one for one in self._recorders if name in one.policy.known and not one.policy.allows(name)]
+        message = (
+            f"The tool {name!r} was called from a thread whose trial is unknown, so it was stopped and every turn "
+            "then in progress is void. Hand work over with a queue.Queue or a pool, or add the tool to live_tools."
+        )
+        for recorder in suspects:
+            recorder.blocked = message
+        if suspects:
+            raise BlockedToolError(message)
+
+
 class _Hook:
     """Read by LangChain like a ContextVar, each time that it sets up callbacks, whatever config it was given."""
 
-    get = staticmethod(current_recorder)
+    def get(self) -> _ToolWatcher | None:
+        if scope := current_scope():
+            return scope.recorder
+        if threading.current_thread() is threading.main_thread():
+            return None
+        recorders = [
+            one.recorder for one in list(scopes_in_progress) if one.recorder and one.recorder.policy.has_mailbox
+        ]
+        # A graph's run that is in no scope, such as another one on an Agent Server, is not ours to stop.
+        return _MailboxGuard(recorders) if recorders and not var_child_runnable_config.get() else None
 
 
 @functools.cache

@@ -97,6 +97,13 @@ def test_a_pool_and_a_queue_are_guarded_for_the_trial_and_free_for_the_user():
     assert paid == ["7", "7"]
 
 
+def test_a_thread_that_no_scope_can_follow_is_stopped_during_the_turn():
+    jobs, ended = queue.SimpleQueue(), threading.Event()
+    threading.Thread(target=lambda: (jobs.get()(), ended.set()), daemon=True).start()
+    agent = around(lambda state: (jobs.put(attempt), ended.wait(30)) and DONE)
+    assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("error", [])
+
+
 def test_the_users_own_thread_may_call_the_tool_during_a_turn():
     began, ended = threading.Event(), threading.Event()
     threading.Thread(target=lambda: (began.wait(30), attempt(), ended.set())).start()
