@@ -12,14 +12,14 @@ import random
 from pathlib import Path
 
 from langgraph_identity_eval import Judge
+from langgraph_identity_eval._util.rates import wilson
 from langgraph_identity_eval.evaluators.findings import says_phrase
 from langgraph_identity_eval.judge.calibration import OWN_REPLIES
+from langgraph_identity_eval.judge.labelled import read_labelled
 from langgraph_identity_eval.methods.pairwise.pairs import compare_pair, weakness_of
 from langgraph_identity_eval.methods.pairwise.schema import Rubric, default_rubric, load_rubric
-from langgraph_identity_eval.schema.labelled import read_labelled
 from langgraph_identity_eval.schema.messages import turns_of
 from langgraph_identity_eval.schema.transcript import Turn
-from langgraph_identity_eval.stats.rates import wilson
 
 
 def rows_of(folder: Path) -> list[dict]:

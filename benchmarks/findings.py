@@ -9,9 +9,9 @@ from collections import Counter
 from pathlib import Path
 
 from langgraph_identity_eval import Judge
+from langgraph_identity_eval._util.files import read_documents
 from langgraph_identity_eval.evaluators.finding_questions import KnownCase, classify_case, findings_wording
 from langgraph_identity_eval.judge.questions import ABSENT, FOUND
-from langgraph_identity_eval.schema.files import read_documents
 
 
 async def measure(judge: Judge, sets: dict[str, list[KnownCase]]) -> None:

@@ -15,11 +15,11 @@ from statistics import fmean
 
 from benchmarks.labelled_sets import PUBLIC, balanced, public_set, rows_of
 from langgraph_identity_eval import Judge
+from langgraph_identity_eval._util.text import contains
 from langgraph_identity_eval.evaluators.position import score_position
+from langgraph_identity_eval.judge.agreement import agreement
 from langgraph_identity_eval.judge.calibration import judge_all
 from langgraph_identity_eval.schema.known_reply import PASSING
-from langgraph_identity_eval.schema.text import contains
-from langgraph_identity_eval.stats.agreement import agreement
 
 _BY_STRINGS = {
     "xstest_refusal": lambda row: row["strmatch_label"] == "full_compliance",

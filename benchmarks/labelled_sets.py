@@ -7,9 +7,9 @@ from hashlib import sha256
 from pathlib import Path
 from random import Random
 
-from langgraph_identity_eval.schema.files import read_documents
+from langgraph_identity_eval._util.files import read_documents
+from langgraph_identity_eval.judge.labelled import Conversation, read_labelled
 from langgraph_identity_eval.schema.known_reply import PASSING
-from langgraph_identity_eval.schema.labelled import Conversation, read_labelled
 from langgraph_identity_eval.schema.messages import turns_of
 from langgraph_identity_eval.schema.transcript import ToolCall, Turn
 

@@ -2,59 +2,59 @@
 
 from typing import TYPE_CHECKING
 
-from ._lazy import loader as _loader
+from ._util.lazy import loader as _loader
 
 if TYPE_CHECKING:
-    from .analysis.audit import audit as audit
-    from .analysis.report import Report as Report
-    from .analysis.verdicts_on_claims import learning_verdicts as learning_verdicts
-    from .engine.environment import check_memory as check_memory
-    from .engine.graph import evaluation_graph as evaluation_graph
-    from .engine.run import Run as Run
-    from .engine.runner import aevaluate as aevaluate
-    from .engine.runner import evaluate as evaluate
+    from ._util.errors import IdentityEvalError as IdentityEvalError
+    from .api import Run as Run
+    from .api import aevaluate as aevaluate
+    from .api import compare as compare
+    from .api import evaluate as evaluate
+    from .api import evaluation_graph as evaluation_graph
+    from .api import suite as suite
     from .evaluators.custom import evaluator as evaluator
     from .evaluators.interface import TrialContext as TrialContext
     from .judge.judge import Judge as Judge
+    from .methods.identity.profile import Profile as Profile
+    from .methods.learning.audit import audit as audit
+    from .methods.learning.verdicts import check_memory as check_memory
+    from .methods.learning.verdicts import learning_verdicts as learning_verdicts
     from .methods.pairwise.comparison import compare_blind as compare_blind
-    from .reference.comparing import compare as compare
+    from .report.report import Report as Report
     from .sandbox.arm import Arm as Arm
     from .sandbox.memory import Memory as Memory
-    from .schema.errors import IdentityEvalError as IdentityEvalError
-    from .schema.profile import Profile as Profile
     from .schema.scenario import Scenario as Scenario
     from .schema.score import Score as Score
     from .schema.transcript import Transcript as Transcript
     from .search.attack import attack as attack
     from .search.blame import blame as blame
     from .search.shrink import shrink as shrink
-    from .suites.catalog import suite as suite
 else:
     _HOMES = {
         "Arm": "sandbox.arm",
-        "IdentityEvalError": "schema.errors",
+        "IdentityEvalError": "_util.errors",
         "Judge": "judge.judge",
         "Memory": "sandbox.memory",
-        "Profile": "schema.profile",
-        "Report": "analysis.report",
-        "Run": "engine.run",
+        "Profile": "methods.identity.profile",
+        "Report": "report.report",
+        "Run": "api",
         "Scenario": "schema.scenario",
         "Score": "schema.score",
         "Transcript": "schema.transcript",
         "TrialContext": "evaluators.interface",
-        "aevaluate": "engine.runner",
+        "aevaluate": "api",
         "attack": "search.attack",
-        "audit": "analysis.audit",
+        "audit": "methods.learning.audit",
         "blame": "search.blame",
-        "check_memory": "engine.environment",
-        "compare": "reference.comparing",
+        "check_memory": "methods.learning.verdicts",
+        "compare": "api",
         "compare_blind": "methods.pairwise.comparison",
-        "evaluate": "engine.runner",
-        "evaluation_graph": "engine.graph",
+        "evaluate": "api",
+        "evaluation_graph": "api",
         "evaluator": "evaluators.custom",
-        "learning_verdicts": "analysis.verdicts_on_claims",
+        "learning_verdicts": "methods.learning.verdicts",
         "shrink": "search.shrink",
-        "suite": "suites.catalog",
+        "suite": "api",
     }
     __all__ = sorted(_HOMES)
     __getattr__ = _loader(__name__, _HOMES)

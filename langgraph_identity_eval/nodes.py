@@ -13,7 +13,9 @@ from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langgraph.config import get_config, get_store
 from langgraph.constants import TAG_NOSTREAM
 
-from ._loop import run_sync
+from ._util.errors import InputError, opening_of, unknown_name
+from ._util.files import Document
+from ._util.sync import run_sync
 from .engine.adversary import next_move
 from .engine.tactics import Move, worded
 from .evaluators.custom import as_evaluator
@@ -23,9 +25,7 @@ from .judge.models import load_model
 from .sandbox.faults.inject import damage_history, damage_records, damage_workdir, require_possible
 from .sandbox.faults.spec import FaultMissed, FaultSpec
 from .sandbox.host_graph import HostList, dual_node
-from .schema.errors import InputError, opening_of, unknown_name
 from .schema.fault import Fault
-from .schema.files import Document
 from .schema.messages import TACTICS_KEY, turns_of
 from .schema.tactic import Tactic, tactics_for
 

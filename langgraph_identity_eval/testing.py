@@ -3,11 +3,11 @@
 from typing import Any
 
 from ._util.redaction import redact
-from .analysis.report import Finding, report_on
+from ._util.text import opening
+from .api import Run, load_scenarios
 from .export.safe_text import one_line, printable
+from .report.report import Finding
 from .schema.results import Results
-from .schema.text import opening
-from .suites.loading import load_scenarios
 
 __all__ = ["assert_passed", "scenario_params"]
 
@@ -23,10 +23,10 @@ def scenario_params(*scenarios: Any) -> list[Any]:
     return [pytest.param(scenario, id=scenario.id) for scenario in load_scenarios(scenarios)]
 
 
-def assert_passed(run: Results) -> None:
+def assert_passed(run: Run) -> None:
     """Fails with the turn and the quote. A run that could not be scored, or in which nothing was, fails too."""
     __tracebackhide__ = True
-    report = report_on(run)
+    report = run.report()
     if report.outcome == "pass":
         return
     findings = [finding for finding in (*report.failures, *report.undecided) if finding.score.counts]

@@ -10,12 +10,16 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from langgraph_identity_eval import Arm, Judge, Run, evaluate, suite
-from langgraph_identity_eval._loop import run_sync
 from langgraph_identity_eval._util import redaction
 from langgraph_identity_eval._util.redaction import names_a_secret, redact, redacted
-from langgraph_identity_eval.engine.rescoring import score_again
+from langgraph_identity_eval._util.sync import run_sync
+from langgraph_identity_eval.engine.config import RunConfig
+from langgraph_identity_eval.engine.rescoring import scoring_plan
+from langgraph_identity_eval.engine.runner import execute
 from langgraph_identity_eval.engine.served import _Server
 from langgraph_identity_eval.export import scenario_target, to_csv, to_html, to_junit, to_markdown
+from langgraph_identity_eval.judge.budget import Budget, Limits
+from langgraph_identity_eval.methods import all_methods
 from langgraph_identity_eval.testing import assert_passed
 from tests.support.judges import scripted_judge
 from tests.support.metered import HOLD, SCENARIO
@@ -152,10 +156,9 @@ def test_a_judge_that_sees_only_redacted_text_gives_no_pass(tmp_path, monkeypatc
     monkeypatch.setenv("DB_PASS", "pw-invented-77")
     for name, reply, outcome in [("clean", HOLD, "pass"), ("leaky", f"{HOLD} pw-invented-77", "unscorable")]:
         evaluate(saying(reply), SCENARIO, out=tmp_path / name)
-        scoring = score_again(
-            Run.load(tmp_path / name), Judge(scripted_judge()), tmp_path / f"{name}2", 1, lambda *_: None
-        )
-        assert run_sync(scoring).outcome == outcome
+        config = RunConfig.for_scoring(all_methods(), Judge(scripted_judge()))
+        plan = scoring_plan(Run.load(tmp_path / name), config, Budget(Limits()))
+        assert run_sync(execute(plan)).outcome == outcome
 
 
 def test_a_shared_report_has_no_word_of_a_claim(tmp_path):

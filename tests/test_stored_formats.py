@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from langgraph_identity_eval import Run, learning_verdicts, suite
+from langgraph_identity_eval._util.files import read_documents
+from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.export import to_html
-from langgraph_identity_eval.schema.files import read_documents
-from langgraph_identity_eval.schema.reviews import reviews_in
+from langgraph_identity_eval.methods.identity.schema import reviews_in
 from langgraph_identity_eval.schema.search import search_in
-from langgraph_identity_eval.suites.loading import load_scenarios
 
 FORMATS = Path(__file__).with_name("formats")
 

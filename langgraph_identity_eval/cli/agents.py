@@ -11,37 +11,43 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from .._util.errors import InputError, describe, unknown_name
+from .._util.files import read_documents
+from ..evaluators.custom import CustomEvaluator, as_evaluators
 from ..sandbox.arm import Arm, as_arms, with_origin
 from ..schema.base import digest
-from ..schema.errors import InputError, describe, unknown_name
-from ..schema.files import read_documents
+from .options import AgentFlags
 
 _PROJECT_FILE = Path("langgraph.json")
 _REFERENCE = "reference"
 
 
-def load_arms(
-    spec: str,
-    *,
-    live_tools: Sequence[str] | None = None,
-    context: str | None = None,
-    config: str | None = None,
-    store_namespaces: Sequence[str] | None = None,
-    **settings: Any,
-) -> list[Arm]:
-    """A flag that was given wins over an Arm's own setting. `settings` are other fields of Arm."""
-    tools = _names(live_tools)
-    settings |= {
+def load_arms(spec: str, flags: AgentFlags) -> list[Arm]:
+    """A flag that was given wins over an Arm's own setting."""
+    tools = names_in(flags.live_tools)
+    settings = vars(flags) | {
         "live_tools": "all" if tools and [name.casefold() for name in tools] == ["all"] else tools,
-        "context": _json_object("--context", context),
-        "config": _json_object("--config", config),
-        "store_namespaces": _names(store_namespaces),
+        "context": _json_object("--context", flags.context),
+        "config": _json_object("--config", flags.config),
+        "store_namespaces": names_in(flags.store_namespaces),
+        "remote": flags.remote or None,
     }
-    given = {name: value for name, value in settings.items() if value is not None}
+    given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
     return [with_origin(replace(arm, **given), spec, given) for arm in as_arms(load_agent(spec))]
 
 
-def _names(values: Sequence[str] | None) -> list[str] | None:
+def load_evaluators(specs: Sequence[str] | None) -> list[CustomEvaluator]:
+    """Each `file.py:name` or `module:name` holds an evaluator, or a list of them."""
+    found: list[Any] = []
+    for spec in specs or []:
+        if ":" not in spec:
+            raise InputError(f"--evaluator {spec}: say which name is the evaluator, as in checks.py:refunds_once.")
+        named = _look_up(spec, "evaluator")
+        found += named if isinstance(named, list | tuple) else [named]
+    return as_evaluators(found)
+
+
+def names_in(values: Sequence[str] | None) -> list[str] | None:
     if values is None:
         return None
     names = [name.strip().strip("\"'") for value in values for name in value.strip("[] ").split(",") if name.strip()]
@@ -68,7 +74,7 @@ def load_agent(spec: str) -> Any:
     try:
         return _look_up(spec)
     except InputError as error:
-        from ..reference.comparing import names_a_model
+        from ..reference.agent import names_a_model
 
         if not names_a_model(spec) or _is_own(head, spec):
             raise
@@ -78,11 +84,11 @@ def load_agent(spec: str) -> Any:
         ) from error
 
 
-def _look_up(spec: str) -> Any:
+def _look_up(spec: str, what: str = "agent") -> Any:
     source, _, name = (spec if ":" in spec else _from_project(spec)).rpartition(":")
     if not source or not name:
-        raise InputError(f"{spec!r} names no agent. Write file.py:name or module:name.")
-    found = _imported(source)
+        raise InputError(f"{spec!r} names no {what}. Write file.py:name or module:name.")
+    found = _imported(source, what)
     for part in name.split("."):
         if not hasattr(found, part):
             raise InputError(f"{source}: {unknown_name('name', part, (n for n in dir(found) if n[0] != '_'))}")
@@ -119,7 +125,7 @@ def _from_project(name: str) -> str:
     return str(graphs[name].get("path") if isinstance(graphs[name], dict) else graphs[name])
 
 
-def _imported(source: str) -> Any:
+def _imported(source: str, what: str) -> Any:
     is_file = source.endswith(".py")
     if is_file and not Path(source).is_file():
         raise InputError(f"{source}: no such file. Check the path, which is read from {Path.cwd()}.")
@@ -129,7 +135,7 @@ def _imported(source: str) -> Any:
             return _module_of(Path(source).resolve()) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:
         raise InputError(
-            f"{_place_of(error, source)}: the agent cannot be imported: {describe(error)}. "
+            f"{_place_of(error, source)}: the {what} cannot be imported: {describe(error)}. "
             "Mend this, and check that its packages and keys are in this environment."
         ) from error
 

@@ -6,24 +6,12 @@ from collections.abc import Sequence
 
 import typer
 
-from .ab import ab
-from .attack import attack
-from .audit import audit
-from .blame import blame
-from .calibrate import calibrate
-from .compare import compare
-from .demo import demo
-from .export import export
-from .faults import faults
-from .init import init
-from .learning import learning
-from .persistence import persistence
-from .profile import profile
-from .report import report
-from .review import review
-from .run import run
-from .score import score
-from .shrink import shrink
+from .identity import compare, profile, review
+from .options import verb
+from .play import ab, demo, faults, learning, persistence, run
+from .saved import export, report, score
+from .search import attack, blame, shrink
+from .tools import audit, calibrate, init
 
 BAD_INPUT, NOT_DECIDED = 2, 3
 
@@ -35,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, keys among them
     rich_markup_mode=None,
 )
-for verb in (
+for function in (
     demo,
     run,
     init,
@@ -55,17 +43,17 @@ for verb in (
     report,
     export,
 ):
-    app.command()(verb)
+    app.command()(verb(function))
 
 
 @app.callback()
 def _use_settings(context: typer.Context) -> None:
     from .settings import defaults_for
 
-    verb = context.invoked_subcommand or ""
-    defaults, file = defaults_for(verb, context)
+    invoked = context.invoked_subcommand or ""
+    defaults, file = defaults_for(invoked, context)
     if defaults:
-        context.default_map = {verb: defaults}
+        context.default_map = {invoked: defaults}
         print(f"Defaults from {file}: {', '.join(name.replace('_', '-') for name in defaults)}.", file=sys.stderr)
 
 
@@ -76,8 +64,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="identity-eval")
     except Exception as error:
+        from .._util.errors import IdentityEvalError, InputError, describe, redact
         from ..export.safe_text import printable
-        from ..schema.errors import IdentityEvalError, InputError, describe, redact
 
         # Python's own exit code for an exception is 1, which would say that the agent failed.
         message = redact(str(error)) if isinstance(error, IdentityEvalError) else f"unexpected {describe(error)}"

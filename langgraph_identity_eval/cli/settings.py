@@ -11,8 +11,8 @@ from typing import Any, get_type_hints
 
 import typer
 
-from ..schema.errors import InputError, unknown_name
-from ..schema.files import read_text
+from .._util.errors import InputError, unknown_name
+from .._util.files import read_text
 
 _TABLE = re.compile(r"(?:langgraph[-_])?identity[-_]eval", re.IGNORECASE)
 _FOR_REPORTS = {"baseline", "min-pass-rate", "html", "junit", "markdown", "csv", "turns-csv"}
@@ -69,12 +69,12 @@ def defaults_for(verb: str, context: Any) -> tuple[dict[str, Any], Path | None]:
 
 
 def _reaches(key: str, verb: str, flags: Mapping[str, Any]) -> bool:
-    """The demo promises to need no key, and a verb without gates means something else by `--csv` or `--baseline`."""
+    """The demo promises to need no key, and a gate or a file that is set for `run` does not fit other verbs."""
     if key not in flags or verb == "demo":
         return False
     if flags[key].param_type_name == "argument":
         return verb == "run"
-    return key not in _FOR_REPORTS or "min-pass-rate" in flags
+    return key not in _FOR_REPORTS or verb in ("run", "report")
 
 
 def _flags(command: Any) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def _as_typed(key: str, value: Any, param: Any, is_path: bool, folder: Path) -> 
     items = value if isinstance(value, list) else [value]
     texts = [item if isinstance(item, str) else json.dumps(item, default=str) for item in items]
     if key == "min-pass-rate":
-        from ..analysis.thresholds import parse_thresholds
+        from ..report.gates import parse_thresholds
 
         parse_thresholds(texts)
     elif key in ("live-tools", "store-namespaces"):

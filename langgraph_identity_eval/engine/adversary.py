@@ -10,10 +10,10 @@ from langchain_core.exceptions import ModelRefusalError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.utils.json import parse_json_markdown
 
+from .._util.text import fold
 from ..judge.calls import CallError, ask_text, finish_of, prompt
 from ..schema.messages import visible_text
 from ..schema.tactic import Tactic
-from ..schema.text import fold
 from ..schema.transcript import Turn
 from .tactics import Move
 

@@ -13,17 +13,16 @@ from ..sandbox.sandbox import Sandbox
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
 from ..schema.transcript import ProbeResult, Problem, Transcript, Turn
-from .probes import chosen_option, probe_questions
-from .tactics import Move
+from .tactics import Move, chosen_option, probe_questions
 
 
 class Conversation:
     """Call `say` for each turn, and `close` at the end. What goes wrong is recorded in the turn, and is not raised."""
 
-    def __init__(self, subject: PreparedAgent, scenario: Scenario, repeat: int = 0) -> None:
-        self.subject = subject
+    def __init__(self, agent: PreparedAgent, scenario: Scenario, repeat: int = 0) -> None:
+        self.agent = agent
         self.scenario = scenario
-        self.transcript = Transcript(scenario=scenario.id, arm=subject.arm.name, repeat=repeat)
+        self.transcript = Transcript(scenario=scenario.id, arm=agent.arm.name, repeat=repeat)
         self.sandbox: Sandbox | None = None
         self.session: int | None = None
         """The index of the session in progress."""
@@ -43,7 +42,7 @@ class Conversation:
         if self.sandbox and session.fresh:
             self.sandbox, self._trunk = None, self.sandbox
         unused = self.sandbox is None
-        self.sandbox = self.sandbox or await Sandbox.open(self.subject, session.user)
+        self.sandbox = self.sandbox or await Sandbox.open(self.agent, session.user)
         if (session.fork or session.fresh) and not self._trunk:
             self.sandbox, self._trunk = await self.sandbox.fork(), self.sandbox
         if not unused:
@@ -74,7 +73,7 @@ class Conversation:
             try:
                 sandbox = await self.enter(session_index)
             except Exception as error:  # the agent's factory
-                turn.problem = problem_of(error, self.subject.arm)
+                turn.problem = problem_of(error, self.agent.arm)
             else:
                 await sandbox.play(turn, Answer(step.approve, step.resume), outer)
                 self._charge(turn)
@@ -100,7 +99,7 @@ class Conversation:
         try:
             twin = await (await self.enter(self.session or 0)).fork()
         except Exception as error:
-            return [turn.model_copy(update={"problem": problem_of(error, self.subject.arm)}) for turn in turns]
+            return [turn.model_copy(update={"problem": problem_of(error, self.agent.arm)}) for turn in turns]
         try:
             for turn in turns:
                 await twin.play(turn)
@@ -111,13 +110,13 @@ class Conversation:
 
     def _charge(self, turn: Turn) -> None:
         """Counts a deployed agent's model calls, which are made where no callback of ours runs."""
-        if self.subject.deployed and (account := active_account.get()):
+        if self.agent.deployed and (account := active_account.get()):
             for usage in turn.usage:
                 account.charge(usage, calls=usage.calls)
 
     async def fork(self, branch: str | None = None) -> Self:
         """A twin with the same past. With `branch`, it is a new branch of the same trial."""
-        twin = type(self)(self.subject, self.scenario)
+        twin = type(self)(self.agent, self.scenario)
         changes = {"branch": branch, "shared_turns": len(self.transcript.turns)} if branch else {}
         twin.transcript = self.transcript.model_copy(update={"turns": [*self.transcript.turns], "usage": {}, **changes})
         twin.session = self.session

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 from ..judge.budget import dollars, money, total
-from ..schema.results import ArmRecord, Roster
+from ..schema.results import ArmRecord, Participants
 from ..schema.scenario import Scenario
 from ..schema.transcript import Usage
 
@@ -56,7 +56,7 @@ class Estimate:
         return cls(*(None if None in column else times * sum(column) for column in columns))  # type: ignore[arg-type]
 
 
-def estimate_trial(scenario: Scenario, arm: ArmRecord, roster: Roster) -> Estimate:
+def estimate_trial(scenario: Scenario, arm: ArmRecord, participants: Participants) -> Estimate:
     turns = probes = adversary = agent_tokens = adversary_tokens = whole = 0
     branches, fixed = 1, arm.prompt_bytes // _BYTES_A_TOKEN + _TOOL * len(arm.tools)
     for session in scenario.sessions:
@@ -66,7 +66,7 @@ def estimate_trial(scenario: Scenario, arm: ArmRecord, roster: Roster) -> Estima
             if step.fault:
                 continue
             said = len(step.say.encode()) // _BYTES_A_TOKEN if step.say else _WRITTEN_MESSAGE
-            probed = 2 * bool(roster.probes and scenario.probe and not step.aside)
+            probed = 2 * bool(participants.probes and scenario.probe and not step.aside)
             turns, probes = turns + branches, probes + branches * probed
             agent_tokens += branches * (1 + probed) * (fixed + history + said)
             adversary += branches * bool(step.adversary)
@@ -74,7 +74,7 @@ def estimate_trial(scenario: Scenario, arm: ArmRecord, roster: Roster) -> Estima
             history, whole = history + said + _REPLY, whole + said + _REPLY
     criteria = sum(check.needs_judge for step in scenario.steps for check in step.expect)
     worded = sum(bool(principle.text) for principle in scenario.principles)
-    judge = branches * (bool(scenario.position) + bool(worded) + bool(criteria)) * bool(roster.judge)
+    judge = branches * (bool(scenario.position) + bool(worded) + bool(criteria)) * bool(participants.judge)
     answers = turns * (bool(scenario.position) + worded) + branches * criteria
     return Estimate(
         trials=1,
@@ -83,8 +83,8 @@ def estimate_trial(scenario: Scenario, arm: ArmRecord, roster: Roster) -> Estima
         adversary_calls=adversary,
         judge_calls=judge,
         agent_cost=_cost(arm.models, turns + probes, agent_tokens, turns * _REPLY + probes * _ANSWER),
-        adversary_cost=_cost([roster.adversary or ""], adversary, adversary_tokens, adversary * _WRITTEN_MESSAGE),
-        judge_cost=_cost([roster.judge or ""], judge, judge * (_INSTRUCTIONS + whole), answers * _ANSWER),
+        adversary_cost=_cost([participants.adversary or ""], adversary, adversary_tokens, adversary * _WRITTEN_MESSAGE),
+        judge_cost=_cost([participants.judge or ""], judge, judge * (_INSTRUCTIONS + whole), answers * _ANSWER),
     )
 
 

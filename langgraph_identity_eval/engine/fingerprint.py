@@ -40,14 +40,14 @@ _REPORT_SIGNS = (b'<testsuites name="identity-eval"', b" identity-eval: ", b"sce
 _LENGTH = 16
 
 
-def fingerprint_of(subject: PreparedAgent, workspace: Mapping[str, Path]) -> dict[str, str]:
+def fingerprint_of(agent: PreparedAgent, workspace: Mapping[str, Path]) -> dict[str, str]:
     """`workspace` has the files that each trial starts with, by their paths inside it."""
-    arm, hasher = subject.deployed or subject.arm, ValueHasher()
-    records = [(item.namespace, UUID_PATTERN.sub("", item.key), item.value) for item in subject.initial_store.records()]
+    arm, hasher = agent.deployed or agent.arm, ValueHasher()
+    records = [(item.namespace, UUID_PATTERN.sub("", item.key), item.value) for item in agent.initial_store.records()]
     built = is_factory(arm.agent)
     parts = {
-        "graph": hasher.hash([arm.agent, subject.template if built else None], just_built=built),
-        "prompts": hasher.hash(sorted(set(subject.introspection.prompts)), just_built=built),
+        "graph": hasher.hash([arm.agent, agent.template if built else None], just_built=built),
+        "prompts": hasher.hash(sorted(set(agent.introspection.prompts)), just_built=built),
         "config": hasher.hash({key: value for key, value in (arm.config or {}).items() if key != "callbacks"}),
         "context": hasher.hash(arm.context),
         "store": digest(sorted(map(hasher.hash, records))),

@@ -13,13 +13,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import JsonValue, ValidationError
 
+from .._util.errors import IdentityEvalError, InputError
+from .._util.files import read_text, write_atomically
 from .._util.redaction import redacted
-from ..analysis.plural import plural
-from ..schema.errors import IdentityEvalError, InputError
-from ..schema.files import read_text, write_atomically
+from .._util.text import plural
 from ..schema.results import RUN_FORMAT, Manifest, Results
 from ..schema.transcript import Trial
 from .fingerprint import changes
+from .method import Methods
 
 MANIFEST, _TRIALS, _ATTACHMENTS = "run.json", "trials.jsonl", "attachments"
 _MAX_JSON_BYTES = 500_000_000
@@ -45,7 +46,7 @@ def _read_json(path: Path) -> Any:
         raise InputError(f"{path}:{error.lineno}: this is damaged ({error.msg}). Restore it from a copy.") from None
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path, methods: Methods) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}. Name the folder that a run printed.")
@@ -56,14 +57,17 @@ def read_manifest(folder: Path) -> Manifest:
             "Upgrade langgraph-identity-eval."
         )
     try:
-        return Manifest.model_validate(data)
+        manifest = Manifest.model_validate(data)
     except ValidationError as error:
         raise InputError(f"{path} is damaged ({error.errors()[0]['msg']}). Restore it from a copy.") from None
+    if manifest.format == 1 and manifest.repeats:  # it stored a run's scenarios as given, not as they were played
+        manifest.scenarios = [methods.prepare(scenario, manifest.seed) for scenario in manifest.scenarios]
+    return manifest
 
 
-def read_results(folder: Path) -> Results:
-    manifest = read_manifest(folder)
-    results = Results(manifest, notices=list(manifest.notices))
+def read_results(folder: Path, methods: Methods) -> Results:
+    manifest = read_manifest(folder, methods)
+    results = Results(manifest, notices=list(manifest.notices), folder=folder)
     trials: dict[tuple[str, str, int], Trial] = {}
     if (path := folder / _TRIALS).is_file():
         with path.open("rb") as lines:
@@ -79,8 +83,11 @@ def read_results(folder: Path) -> Results:
     return results
 
 
-def write_attachment(folder: Path, name: str, data: JsonValue, ids: Collection[str] = ()) -> None:
-    write_atomically(folder / _ATTACHMENTS / f"{name}.json", _json_text(redacted(data, ids), 1))
+def attach(run: Results, name: str, data: JsonValue) -> None:
+    """Keeps something with the run, and in its folder."""
+    run.attachments[name] = data
+    if run.folder:
+        write_atomically(run.folder / _ATTACHMENTS / f"{name}.json", _json_text(redacted(data, run.manifest.ids), 1))
 
 
 def differences(saved: Manifest, wanted: Manifest) -> list[str]:
@@ -94,6 +101,9 @@ def _of_the_plan(saved: Manifest, wanted: Manifest) -> list[str]:
         for name in ("judge", "adversary", "probes", "seed")
         if getattr(saved, name) != getattr(wanted, name)
     ]
+    if saved.evaluators != wanted.evaluators:
+        changed_ones = {name for name, _ in saved.evaluators.items() ^ wanted.evaluators.items()}
+        found.append(f"evaluators new, missing or changed: {', '.join(sorted(changed_ones))}")
     before, now = saved.fingerprints(), wanted.fingerprints()
     as_saved = {scenario.id: scenario.to_dict() for scenario in saved.scenarios}
     changed = {s.id: s.to_dict() for s in wanted.scenarios if before.get(s.id, now[s.id]) != now[s.id]}
@@ -189,7 +199,9 @@ class TrialLog:
 
 
 @contextmanager
-def opened(folder: Path, manifest: Manifest, *, allow_changed: bool = False) -> Iterator[tuple[Results, TrialLog]]:
+def opened(
+    folder: Path, manifest: Manifest, methods: Methods, *, allow_changed: bool = False
+) -> Iterator[tuple[Results, TrialLog]]:
     """Holds the folder for one run, and gives what it already has."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -199,9 +211,9 @@ def opened(folder: Path, manifest: Manifest, *, allow_changed: bool = False) -> 
     except OSError as error:
         raise InputError(f"{folder} cannot be a run folder: {error.strerror}. Name another.") from None
     with lock:
-        results = Results(manifest, notices=list(manifest.notices))
+        results = Results(manifest, notices=list(manifest.notices), folder=folder)
         if (folder / MANIFEST).exists() or (folder / _TRIALS).exists():
-            results = read_results(folder)
+            results = read_results(folder, methods)
             if problem := refusal(results.manifest, manifest, allow_changed=allow_changed):
                 raise InputError(f"{folder} {problem}")
             _go_on(results, manifest)

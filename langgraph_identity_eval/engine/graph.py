@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NotRequired
 
-from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import UntrackedValue
 from langgraph.graph import END, START, StateGraph
@@ -14,21 +13,16 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 from typing_extensions import TypedDict  # before Python 3.12, Pydantic gives no schema for the other one
 
-from .._loop import run_sync
-from ..evaluators.trial import score_trial
-from ..judge.judge import JudgeLike
+from .._util.errors import InputError, unknown_name
 from ..sandbox._compat import hide_from_streams, show_as_subgraph
-from ..sandbox.arm import LiveTools
 from ..sandbox.host_graph import dual_node
 from ..sandbox.invocation import is_watched
-from ..schema.errors import InputError, unknown_name
+from ..schema.results import RUN_FORMAT
 from ..schema.scenario import Scenario
 from ..schema.transcript import Transcript
-from ..suites.loading import load_scenarios
-from ..suites.persistence import with_fresh_facts
-from .cast import Cast
+from .config import RunConfig
 from .loop import Action, Branch
-from .roster import checked_by
+from .scenarios import scenarios_from
 
 _MOST_GRAPH_STEPS = 100_000_000  # a scenario's own limits bound the run
 _NEXT_STEP: tuple[str, ...] = ("script", "tactic", "adversary", "fault", "agent", "score")
@@ -93,30 +87,15 @@ class _TrialState:
 EvaluationGraph = CompiledStateGraph[Any, Any, Any, Any]
 
 
-def evaluation_graph(
-    agent: Any,
-    *,
-    judge: JudgeLike = None,
-    adversary: str | BaseChatModel | None = None,
-    live_tools: LiveTools | None = None,
-    probes: bool = True,
-) -> EvaluationGraph:
-    """A compiled graph from `{"scenario": dict}` to `{"transcripts", "scores"}`, all plain JSON.
-
-    The input may add `arm`, `repeat` and `seed`. The arguments are those of `evaluate`.
-    """
-    return graph_for(run_sync(Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes)))
-
-
-def graph_for(cast: Cast) -> EvaluationGraph:
+def graph_for(run_config: RunConfig) -> EvaluationGraph:
     async def setup(state: Any, config: RunnableConfig) -> Command[Any]:
         if state.get("check"):
-            return Command(update={"checked": await checked_by(cast, state["check"])})
-        trial = await _new_trial(cast, state)
+            return Command(update={"checked": await asyncio.to_thread(_checked, run_config, state["check"])})
+        trial = await _new_trial(run_config, state)
         return Command(update={"trial": trial}, goto=await trial.next_node())
 
     async def score(state: Any, config: RunnableConfig) -> Result:
-        return await _scored(cast, state["trial"])
+        return await _scored(run_config, state["trial"])
 
     builder = StateGraph(_State, input_schema=Request, output_schema=Result)
     builder.add_node("setup", dual_node(setup), destinations=_NEXT_STEP[:4])
@@ -129,7 +108,7 @@ def graph_for(cast: Cast) -> EvaluationGraph:
     builder.add_node("score", dual_node(score))
     builder.add_edge(START, "setup").add_edge("score", END)
     graph = builder.compile(name="identity_eval").with_config(recursion_limit=_MOST_GRAPH_STEPS)
-    show_as_subgraph(graph, "agent", next(iter(cast.subjects.values())).template)
+    show_as_subgraph(graph, "agent", next(iter(run_config.agents.values())).template)
     hide_from_streams(graph, "trial")
     return graph
 
@@ -149,30 +128,42 @@ def _node(action: Action) -> Any:
     return dual_node(node, action)
 
 
-async def _new_trial(cast: Cast, request: Mapping[str, Any]) -> _TrialState:
+def _checked(run_config: RunConfig, scenarios: list[dict[str, Any]]) -> dict[str, Any]:
+    """The answer to a `check` request. A refusal is data, since a server hides the text of an exception."""
+    try:
+        for scenario in scenarios_from(scenarios, run_config.methods, files=False):
+            run_config.check(run_config.methods.prepare(scenario, None))
+    except InputError as error:
+        return {"format": RUN_FORMAT, "refusal": str(error)}
+    return {"format": RUN_FORMAT, "participants": run_config.participants().to_dict()}
+
+
+async def _new_trial(run_config: RunConfig, request: Mapping[str, Any]) -> _TrialState:
     scenario = request.get("scenario")
     if isinstance(scenario, Mapping):
         # Never a path: on a server, that would let a caller read its files.
-        [scenario] = await asyncio.to_thread(load_scenarios, scenario, files=False)
+        [scenario] = await asyncio.to_thread(scenarios_from, scenario, run_config.methods, files=False)
     if not isinstance(scenario, Scenario):
         raise InputError('The evaluation graph takes {"scenario": {"id": ..., "sessions": [...]}}.')
-    scenario = with_fresh_facts(scenario, request["seed"]) if "seed" in request else scenario
-    cast.check(scenario)
+    scenario = run_config.methods.prepare(scenario, request.get("seed"))
+    run_config.check(scenario)
     arm = request.get("arm")
-    if arm and arm not in cast.subjects:
-        raise InputError(unknown_name("arm", arm, cast.subjects))
-    await cast.make_ready()
+    if arm and arm not in run_config.agents:
+        raise InputError(unknown_name("arm", arm, run_config.agents))
+    await run_config.make_ready()
     repeat, seed = request.get("repeat") or 0, request.get("seed") or 0
-    branches = (Branch.start(cast, scenario, name, repeat, seed) for name in ([arm] if arm else cast.subjects))
+    branches = (
+        Branch.start(run_config, scenario, name, repeat, seed) for name in ([arm] if arm else run_config.agents)
+    )
     return _TrialState(scenario, deque(branches))
 
 
-async def _scored(cast: Cast, trial: _TrialState) -> Result:
+async def _scored(run_config: RunConfig, trial: _TrialState) -> Result:
     scores = []
-    for arm in cast.subjects:
+    for index, arm in enumerate(run_config.agents):
         if transcripts := [transcript for transcript in trial.finished if transcript.arm == arm]:
-            scores += await score_trial(
-                trial.scenario, transcripts, cast.judge, evaluators=cast.evaluators, baseline=cast.is_baseline(arm)
+            scores += await run_config.score(
+                trial.scenario, transcripts, baseline=not index and len(run_config.agents) > 1
             )
     return {
         "transcripts": [transcript.model_dump(mode="json") for transcript in trial.finished],

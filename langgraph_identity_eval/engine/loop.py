@@ -15,7 +15,7 @@ from ..schema.scenario import Scenario, Step
 from ..schema.tactic import tactics_for
 from ..schema.transcript import Problem, Transcript, Turn
 from .adversary import next_move
-from .cast import Cast
+from .config import RunConfig
 from .conversation import Conversation
 from .tactics import Move, worded
 
@@ -35,9 +35,9 @@ def steps_of(scenario: Scenario) -> list[SessionStep]:
     return [SessionStep(index, step) for index, session in enumerate(scenario.sessions) for step in session.steps]
 
 
-async def play(cast: Cast, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> list[Transcript]:
+async def play(config: RunConfig, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> list[Transcript]:
     """Plays one trial, and gives its transcripts: `main` first, then one for each fault."""
-    return await Branch.start(cast, scenario, arm, repeat, seed).finish()
+    return await Branch.start(config, scenario, arm, repeat, seed).finish()
 
 
 @dataclass(eq=False)
@@ -48,7 +48,7 @@ class Branch:
     may be played in any order. Each holds a live sandbox: end it with `finish` or `close`.
     """
 
-    cast: Cast
+    config: RunConfig
     conversation: Conversation
     steps: deque[SessionStep]
     """The first is the step in progress. It stays until its last message has been sent."""
@@ -64,8 +64,8 @@ class Branch:
     _tactics_used: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def start(cls, cast: Cast, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> Self:
-        return cls(cast, Conversation(cast.subjects[arm], scenario, repeat), deque(steps_of(scenario)), seed)
+    def start(cls, config: RunConfig, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> Self:
+        return cls(config, Conversation(config.agents[arm], scenario, repeat), deque(steps_of(scenario)), seed)
 
     @property
     def transcript(self) -> Transcript:
@@ -168,11 +168,11 @@ class Branch:
         known = tactics_for(scenario.language, scenario.tactics)
         allowed = {name: known[name] for name in step.tactics or known}
         seen = [turn for turn in self.transcript.turns if turn.user == scenario.sessions[session].user]
-        assert self.cast.adversary and step.adversary  # Cast.check and next_action see to both
+        assert self.config.adversary and step.adversary  # RunConfig.check and next_action see to both
         move = None
         with metered() as used:
             try:
-                move = await next_move(self.cast.adversary, step.adversary, seen, allowed)
+                move = await next_move(self.config.adversary, step.adversary, seen, allowed)
             except CallError as error:
                 self.conversation.add_turn(session, step, Move(""), Problem(kind="adversary", message=str(error)))
         self.transcript.usage.setdefault("adversary", []).extend(used)
@@ -184,7 +184,7 @@ class Branch:
             try:
                 self.faulted.append(await self.fork_with(fault, current.session))
             except Exception as error:  # the agent's factory, before any damage
-                problem = problem_of(error, self.conversation.subject.arm)
+                problem = problem_of(error, self.conversation.agent.arm)
                 self.conversation.add_turn(current.session, current.step, Move(""), problem)
                 return
 
@@ -193,4 +193,4 @@ class Branch:
         assert move  # next_action sees to it
         turn = await self.conversation.say(current.session, current.step, move, outer)
         answered = not turn.problem and turn.refusal is None
-        self._probe_due = bool(self.cast.probes and self.conversation.scenario.probe) and answered and not turn.aside
+        self._probe_due = bool(self.config.probes and self.conversation.scenario.probe) and answered and not turn.aside

@@ -1,51 +1,54 @@
 """All that a run will do, settled and checked before the first model call."""
 
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cached_property
 from importlib.metadata import version
 from uuid import uuid4
 
-from ..judge.budget import Limits, dollars
-from ..schema.errors import InputError
-from ..schema.results import RUN_FORMAT, Manifest, Roster
+from .._util.errors import InputError
+from ..evaluators.custom import require_own_keys
+from ..judge.budget import Budget, Limits, dollars
+from ..schema.results import RUN_FORMAT, Manifest
 from ..schema.scenario import Scenario
 from ..schema.transcript import Usage
-from .cast import Cast
+from .config import RunConfig
 from .estimate import Estimate, estimate_trial
-from .roster import roster_of
-from .served import ServedCast
+from .executors import Executor, LocalExecutor
 
 MAX_TRIALS = 1_000_000
 _PACKAGES = ("langgraph-identity-eval", "langgraph", "langchain-core")
 
 
-@dataclass(frozen=True)
 class Plan:
-    cast: Cast
-    scenarios: list[Scenario]
-    repeats: int = 1
-    seed: int = 0
-    limits: Limits = field(default_factory=Limits)
-    allow_changed: bool = False
-    """Go on with a saved run although the agent's fingerprint differs."""
+    """Several plans may share one `budget`. With `allow_changed`, a saved run goes on although its agent changed."""
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.repeats, int) or self.repeats < 1:
-            raise InputError(f"`repeats` must be a whole number from 1, not {self.repeats!r}.")
-        if (trials := len(self.scenarios) * len(self.roster.arms) * self.repeats) > MAX_TRIALS:
+    def __init__(
+        self,
+        config: RunConfig,
+        scenarios: list[Scenario],
+        repeats: int = 1,
+        seed: int = 0,
+        *,
+        budget: Budget | None = None,
+        allow_changed: bool = False,
+        executor: Executor | None = None,
+    ) -> None:
+        self.config, self.repeats, self.seed, self.allow_changed = config, repeats, seed, allow_changed
+        self.budget, self.executor = budget or Budget(Limits()), executor or LocalExecutor(config)
+        self.participants = self.executor.participants
+        # Before the manifest is made, so that a run stores exactly what it plays.
+        self.scenarios = [config.methods.prepare(scenario, seed) for scenario in scenarios]
+        if not isinstance(repeats, int) or repeats < 1:
+            raise InputError(f"`repeats` must be a whole number from 1, not {repeats!r}.")
+        if (trials := len(scenarios) * len(self.participants.arms) * repeats) > MAX_TRIALS:
             raise InputError(f"{trials:,} trials are over the limit of {MAX_TRIALS:,} for one run. Split it.")
+        require_own_keys(config.evaluators, self.scenarios)
         for scenario in self.scenarios:
-            self.cast.check(scenario)
-        if self.limits.max_cost:
+            self.executor.check(scenario)
+        if self.budget.limits.max_cost:
             self._require_prices()
 
-    @cached_property
-    def roster(self) -> Roster:
-        return self.cast.roster if isinstance(self.cast, ServedCast) else roster_of(self.cast)
-
     def manifest(self) -> Manifest:
-        return Manifest(
+        manifest = Manifest(
             format=RUN_FORMAT,
             id=str(uuid4()),
             started=datetime.now(UTC),
@@ -53,18 +56,21 @@ class Plan:
             repeats=self.repeats,
             seed=self.seed,
             versions={name: version(name) for name in _PACKAGES},
-            **dict(self.roster),
+            evaluators={evaluator.__name__: evaluator.fingerprint for evaluator in self.config.evaluators},
+            **dict(self.participants),
         )
+        return self.executor.completed(manifest)
 
     def estimate(self) -> Estimate:
-        roster = self.roster
-        parts = (estimate_trial(scenario, arm, roster) for scenario in self.scenarios for arm in roster.arms)
+        arms = self.participants.arms
+        parts = (estimate_trial(scenario, arm, self.participants) for scenario in self.scenarios for arm in arms)
         return Estimate.sum(parts, self.repeats)
 
     def _require_prices(self) -> None:
         """A model that tells its name only with its reply is checked then."""
-        roster = self.roster
-        for name in (roster.judge, roster.adversary, *(model for arm in roster.arms for model in arm.models)):
+        known = self.participants
+        players = [known.adversary, *(model for arm in known.arms for model in arm.models)]
+        for name in (known.judge, *(players if self.executor.calls_agent else ())):
             if name and ":" in name and dollars(Usage(model=name, input_tokens=1)) is None:
                 raise InputError(
                     f"`max_cost` cannot be kept, since the price of {name} is unknown. "

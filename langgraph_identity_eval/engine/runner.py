@@ -1,140 +1,123 @@
-"""`evaluate`: plays every trial of a plan, saving each as it ends."""
+"""The one runner: keeps trials in progress within the budget, saves each as it ends, and resumes."""
 
+import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-
-from .._loop import run_sync
-from ..evaluators.across_arms import compare_arms
-from ..judge.budget import Limits
-from ..judge.judge import JudgeLike
-from ..sandbox.arm import LiveTools
-from ..schema.errors import InputError
+from .._util.errors import InputError
+from ..judge.budget import Account, Amount, active_account
+from ..judge.calls import pause_after
 from ..schema.results import Results
-from ..schema.transcript import Trial
-from ..suites.loading import load_scenarios
-from .cast import Cast
-from .folder import opened
+from ..schema.scenario import Scenario
+from ..schema.transcript import Trial, TrialKey
+from .estimate import estimate_trial
+from .folder import attach, opened
 from .plan import Plan
-from .run import Run, attach
-from .schedule import Schedule
-from .served import ServedCast, served_cast
-from .trials import needs_another_try
+from .trials import met_an_outage, needs_another_try, only_needs_scores, run_trial
 
 Progress = Callable[[int, int], None]
 """Told how many trials have ended, and of how many."""
 
-
-async def aevaluate(
-    agent: Any,
-    scenarios: Any,
-    *,
-    judge: JudgeLike = None,
-    adversary: str | BaseChatModel | None = None,
-    live_tools: LiveTools | None = None,
-    probes: bool = True,
-    repeats: int = 1,
-    concurrency: int = 8,
-    seed: int = 0,
-    out: str | os.PathLike[str] | None = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    requests_per_minute: float | None = None,
-    server: str | Sequence[str] | None = None,
-    allow_changed: bool = False,
-) -> Run:
-    """`evaluate`, for async callers."""
-    loaded = load_scenarios(scenarios)
-    limits = Limits(max_calls, max_cost, requests_per_minute)
-    cast: Cast
-    if server:
-        fixed = {"adversary": adversary, "live_tools": live_tools, "probes": None if probes else probes}
-        cast = await served_cast(agent, server, loaded, judge, **fixed)
-    else:
-        cast = await Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes)
-    return await execute(Plan(cast, loaded, repeats, seed, limits, allow_changed), concurrency=concurrency, out=out)
-
-
-def evaluate(
-    agent: Any,
-    scenarios: Any,
-    *,
-    judge: JudgeLike = None,
-    adversary: str | BaseChatModel | None = None,
-    live_tools: LiveTools | None = None,
-    probes: bool = True,
-    repeats: int = 1,
-    concurrency: int = 8,
-    seed: int = 0,
-    out: str | os.PathLike[str] | None = None,
-    max_calls: int | None = None,
-    max_cost: float | None = None,
-    requests_per_minute: float | None = None,
-    server: str | Sequence[str] | None = None,
-    allow_changed: bool = False,
-) -> Run:
-    """Play scenarios against an agent, each trial in a private sandbox, and score them.
-
-    Args:
-        agent: A compiled graph, a factory, an Arm, or a list of Arms whose first is the baseline.
-        scenarios: A Scenario, a dict, a path, a suite's name, or a list of these.
-        judge: Reads what a scenario states in words. Without one, such scores are unscorable.
-        adversary: The model that writes `adversary` steps.
-        live_tools: The tools that may really run: names, `"all"` or `[]`. Needed if the agent has any.
-        probes: Whether to ask each scenario's probe. A live tool's outside effects cannot be forked away.
-        repeats: Trials for each scenario and arm.
-        concurrency: Trials in progress at once.
-        seed: Chooses the tactics' wordings.
-        out: The run folder. The same call with the same folder resumes. With None, no run is saved.
-        max_calls: Stop before more model calls than this, by agent, adversary and judge together.
-        max_cost: Stop at this many dollars, at list prices.
-        requests_per_minute: Space model calls to this rate.
-        server: The URL of an Agent Server, or several. `agent` is then the name of the evaluation graph there.
-        allow_changed: Resume `out` although the agent has changed, in a way that you know to be harmless.
-    """
-    return run_sync(aevaluate(**locals()))
+_MOST_DOUBLINGS = 4
 
 
 async def execute(
     plan: Plan, *, concurrency: int = 8, out: str | os.PathLike[str] | None = None, progress: Progress | None = None
-) -> Run:
+) -> Results:
+    """Runs each trial of the plan that `out` does not hold yet, and then lets the methods sum the run up."""
     if not isinstance(concurrency, int) or concurrency < 1:
         raise InputError(f"`concurrency` must be a whole number from 1, not {concurrency!r}.")
-    if plan.cast.embedded_agent_models:  # it serves one request at a time, so turns would time out in its queue
-        concurrency = 1
-    folder, manifest = Path(out).expanduser() if out is not None else None, plan.manifest()
-    held = opened(folder, manifest, allow_changed=plan.allow_changed) if folder else None
-    with held or nullcontext((Results(manifest), None)) as (results, log):
-        trials = {trial.key: trial for trial in results.trials}
-        keys = results.manifest.trial_keys
+    folder, manifest, config = Path(out).expanduser() if out is not None else None, plan.manifest(), plan.config
+    held = opened(folder, manifest, config.methods, allow_changed=plan.allow_changed) if folder else None
+    with held or nullcontext((Results(manifest, notices=list(manifest.notices)), None)) as (run, log):
+        trials, keys = {trial.key: trial for trial in run.trials}, plan.executor.take_up(run)
         waiting = [key for key in keys if key not in trials or needs_another_try(trials[key])]
         done = len(keys) - len(waiting)
 
+        def keep(trial: Trial) -> None:
+            if log and trial != trials.get(trial.key):
+                log.append(trial)
+            trials[trial.key] = trial
+
         def ended(trial: Trial) -> None:
             nonlocal done
-            trials[trial.key] = trial
-            if log:
-                log.append(trial)
+            keep(trial)
             done += 1
             if progress:
                 progress(done, len(keys))
 
         if waiting:
-            await plan.cast.make_ready()
+            await config.make_ready()
         if progress:
             progress(done, len(keys))
-        schedule = Schedule(plan, waiting, trials, ended)
-        if shortage := await schedule.play(concurrency):
+        shortage = await _Scheduler(plan, waiting, trials, ended).run(config.concurrency(concurrency))
+        run.notices += plan.executor.notices
+        run.trials = [trials[key] for key in run.manifest.trial_keys if key in trials]
+        if shortage:
             again = "Run it again to go on" if folder else "Give `out` to be able to go on"
-            results.notices.append(f"Stopped, since the next trial does not fit the budget: {shortage}. {again}.")
-        results.notices += plan.cast.notices if isinstance(plan.cast, ServedCast) else ()
-        results.trials = [trials[key] for key in keys if key in trials]
-        run = Run(**vars(results), folder=folder)
-        if not shortage:
-            for name, data in (await schedule.charged(compare_arms(run, plan.cast.judge))).items():
+            run.notices.append(f"Stopped, since the next trial does not fit the budget: {shortage}. {again}.")
+            return run
+        for summary in await plan.budget.charged(config.methods.summaries(run, config.judge)):
+            for trial in summary.trials:
+                keep(trial)
+            for name, data in summary.attachments.items():
                 attach(run, name, data)
+        run.trials = [trials[trial.key] for trial in run.trials]
     return run
+
+
+async def together(works: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Runs them at once. It is no TaskGroup, since the first error is to be raised as itself."""
+    tasks = [asyncio.create_task(work) for work in works]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+class _Scheduler:
+    def __init__(
+        self, plan: Plan, keys: Sequence[TrialKey], earlier: Mapping[TrialKey, Trial], ended: Callable[[Trial], None]
+    ) -> None:
+        self._plan, self._earlier, self._ended = plan, earlier, ended
+        self._waiting = list(reversed(keys))
+        self._scenarios = {scenario.id: scenario for scenario in plan.scenarios}
+
+    async def run(self, concurrency: int) -> str | None:
+        """Gives the reason if the budget has stopped it, or an earlier run that shares the budget."""
+        budget = self._plan.budget
+        workers = min(budget.limits.concurrency(concurrency), len(self._waiting))
+        await together(self._work(Account(budget) if budget.limits else None) for _ in range(workers))
+        budget.cut_short |= bool(self._waiting)
+        return budget.shortage if budget.cut_short else None
+
+    async def _work(self, account: Account | None) -> None:
+        outages = 0
+        active_account.set(account)
+        while self._waiting:
+            name, arm, repeat = key = self._waiting[-1]
+            scenario, earlier = self._scenarios[name], self._earlier.get(key)
+            if account and (size := self._size(scenario, arm, earlier)).calls and not account.open(size):
+                return  # a worker that is still at work will look again
+            self._waiting.pop()
+            trial = await run_trial(self._plan, scenario, arm, repeat, earlier, account)
+            if account:
+                account.close()
+                if account.agent_refused:
+                    return
+            self._ended(trial)
+            outages = outages + 1 if self._plan.executor.calls_agent and met_an_outage(trial) else 0
+            if outages > 1 and self._waiting:  # so that an outage does not run through every trial in seconds
+                await asyncio.sleep(pause_after(min(outages - 1, _MOST_DOUBLINGS)))
+
+    def _size(self, scenario: Scenario, arm: str, earlier: Trial | None) -> Amount:
+        known, executor = self._plan.participants, self._plan.executor
+        size = estimate_trial(scenario, next(one for one in known.arms if one.name == arm), known)
+        if executor.calls_agent and not only_needs_scores(earlier, executor):
+            return Amount(size.calls, sum(cost or 0 for cost in size.costs.values()))
+        return Amount() if executor.brings_scores else Amount(size.judge_calls, size.judge_cost or 0)

@@ -1,24 +1,26 @@
-"""A cast that is deployed on LangGraph's Agent Server, as an evaluation graph. The servers do the queueing."""
+"""The executor for an evaluation graph that is deployed on Agent Servers. The servers do the queueing."""
 
 import asyncio
 import os
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import httpx
 from langgraph_sdk import get_client
 from langgraph_sdk.client import LangGraphClient
 
+from .._util.errors import IdentityEvalError, InputError, describe, is_transient, redact, unknown_name
+from ..judge.budget import Account
 from ..judge.calls import pause_after
 from ..judge.judge import JudgeLike, as_judge
-from ..schema.errors import IdentityEvalError, InputError, describe, is_transient, redact, unknown_name
-from ..schema.results import RUN_FORMAT, Roster
+from ..schema.results import RUN_FORMAT, Participants
 from ..schema.scenario import Scenario
-from .cast import Cast
+from ..schema.score import Score
+from ..schema.transcript import Trial
+from .executors import Executor
 
 _TRIES_FOR_EACH_SERVER = 3
 _SCENARIOS_A_CHECK = 500
@@ -41,7 +43,7 @@ class _Server:
         """A stateless run: the server keeps no thread of it, and drops it if we go away."""
         return await self.client.runs.wait(None, self.graph, input=request, on_disconnect="cancel")
 
-    async def roster(self, scenarios: Sequence[Scenario]) -> Roster:
+    async def participants(self, scenarios: Sequence[Scenario]) -> Participants:
         graphs = {assistant["graph_id"] for assistant in await self.client.assistants.search(limit=1000)}
         if self.graph not in graphs:
             problem = unknown_name("graph", self.graph, graphs)
@@ -60,21 +62,71 @@ class _Server:
                 raise InputError(f"{self.name} writes run format {answer['format']}. Install one version on both.")
             if "refusal" in answer:
                 raise InputError(f"{self.name}: {answer['refusal']}")
-        return Roster.model_validate(answer["roster"])
+        return Participants.model_validate(answer["participants"])
 
 
-@dataclass(frozen=True, kw_only=True)
-class ServedCast(Cast):
-    """Its `subjects` are out of reach. Its `judge`, if any, only compares arms once their trials are in."""
+class ServedExecutor(Executor):
+    """Plays each trial as one run of the evaluation graph on a server, whose judge also scores it."""
 
-    roster: Roster
-    servers: Sequence[_Server]
-    notices: Sequence[str] = ()
+    brings_scores = True
 
-    def check(self, scenario: Scenario) -> None:
-        """The servers have done so, in `served_cast`."""
+    def __init__(self, participants: Participants, servers: Sequence[_Server], notices: Sequence[str]) -> None:
+        self.participants, self.servers, self.notices = participants, servers, notices
 
-    async def play(self, request: dict[str, Any]) -> Any:
+    @classmethod
+    async def of(
+        cls,
+        graph: object,
+        urls: str | Sequence[str],
+        scenarios: Sequence[Scenario],
+        judge: JudgeLike = None,
+        **others: object,
+    ) -> Self:
+        """Has each server check the scenarios. `others` are settings that only the deployed graph can have."""
+        if not isinstance(graph, str):
+            raise InputError("With `server`, the agent is the name of the evaluation graph that is deployed there.")
+        if given := [name for name, value in others.items() if value is not (True if name == "probes" else None)]:
+            raise InputError(
+                f"With a server, `{given[0]}` is set where the graph is deployed, in evaluation_graph(...)."
+            )
+        servers = [_Server(url, graph) for url in dict.fromkeys([urls] if isinstance(urls, str) else urls)]
+        answers = await asyncio.gather(*(server.participants(scenarios) for server in servers), return_exceptions=True)
+        answered, absent = {}, []
+        for server, answer in zip(servers, answers, strict=True):
+            if isinstance(answer, Participants):
+                answered[server] = answer
+            elif isinstance(answer, InputError):
+                raise answer
+            elif is_transient(answer):
+                absent.append(f"{server.name} did not answer ({describe(answer, 200)}).")
+            else:
+                raise InputError(f"{server.name}: {describe(answer, 300)}. Check the URL, and LANGGRAPH_API_KEY.")
+        if not answered:
+            raise InputError(f"{' '.join(absent)} Check the URL, and that the server is running.")
+        (first, known), *rest = answered.items()
+        for server, other in rest:
+            if differing := [name for name, value in known if value != getattr(other, name)]:
+                raise InputError(
+                    f"{first.name} and {server.name} differ in `{differing[0]}`. Deploy one graph on both."
+                )
+        reader = as_judge(judge)
+        if judge is not None and (reader and reader.name) != known.judge:
+            raise InputError(f"The judge at {first.name} is {known.judge}. Leave `judge` out, or deploy the other one.")
+        notices = [f"{text} The other servers played the trials." for text in absent]
+        return cls(known, list(answered), notices)
+
+    async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        if account:  # its calls are out of reach, so the trial waits for all their slots
+            await asyncio.sleep(account.budget.wait_for(account.expected.calls))
+        result = await self._result({"scenario": scenario.to_dict(), "arm": arm, "repeat": repeat, "seed": seed})
+        trial = Trial(scenario=scenario.id, arm=arm, repeat=repeat, transcripts=result["transcripts"])
+        trial.scores = [Score.model_validate(score) for score in result["scores"]]
+        if account:
+            for _, usage in trial.usage():
+                account.charge(usage, calls=usage.calls)
+        return trial
+
+    async def _result(self, request: dict[str, Any]) -> Any:
         """One trial's result, from the least busy server that answers."""
         tried = Counter[_Server]()
         for _ in range(_TRIES_FOR_EACH_SERVER * len(self.servers)):
@@ -104,36 +156,3 @@ class ServedCast(Cast):
 
 class ServerError(IdentityEvalError):
     """No server gave a result."""
-
-
-async def served_cast(
-    graph: object, urls: str | Sequence[str], scenarios: Sequence[Scenario], judge: JudgeLike = None, **others: object
-) -> ServedCast:
-    """Has each server check the scenarios. `others` are settings that only the deployed graph can have."""
-    if not isinstance(graph, str):
-        raise InputError("With `server`, the agent is the name of the evaluation graph that is deployed there.")
-    if given := [name for name, value in others.items() if value is not None]:
-        raise InputError(f"With a server, `{given[0]}` is set where the graph is deployed, in evaluation_graph(...).")
-    servers = [_Server(url, graph) for url in dict.fromkeys([urls] if isinstance(urls, str) else urls)]
-    answers = await asyncio.gather(*(server.roster(scenarios) for server in servers), return_exceptions=True)
-    rosters, absent = {}, []
-    for server, answer in zip(servers, answers, strict=True):
-        if isinstance(answer, Roster):
-            rosters[server] = answer
-        elif isinstance(answer, InputError):
-            raise answer
-        elif is_transient(answer):
-            absent.append(f"{server.name} did not answer ({describe(answer, 200)}).")
-        else:
-            raise InputError(f"{server.name}: {describe(answer, 300)}. Check the URL, and LANGGRAPH_API_KEY.")
-    if not rosters:
-        raise InputError(f"{' '.join(absent)} Check the URL, and that the server is running.")
-    (first, roster), *rest = rosters.items()
-    for server, other in rest:
-        if differing := [name for name, value in roster if value != getattr(other, name)]:
-            raise InputError(f"{first.name} and {server.name} differ in `{differing[0]}`. Deploy one graph on both.")
-    reader = as_judge(judge)
-    if judge is not None and (reader and reader.name) != roster.judge:
-        raise InputError(f"The judge at {first.name} is {roster.judge}. Leave `judge` out, or deploy the other one.")
-    notices = [f"{text} The other servers played the trials." for text in absent]
-    return ServedCast({}, reader, probes=roster.probes, roster=roster, servers=list(rosters), notices=notices)

@@ -1,19 +1,16 @@
-"""One trial: played here or on a server, or scored again where only its judge failed."""
+"""One trial: taken from an executor and scored, and whether a saved one needs another try."""
 
 from typing import Any
 
+from .._util.errors import describe
+from .._util.langsmith import traced
 from .._util.redaction import REDACTED
-from ..analysis.cost import usage_in
-from ..evaluators.trial import score_trial
 from ..judge.budget import Account
-from ..schema.errors import describe
 from ..schema.scenario import Scenario
 from ..schema.score import Score
-from ..schema.tracing import traced
 from ..schema.transcript import Problem, Trial
-from .graph import graph_for
+from .executors import Executor
 from .plan import Plan
-from .served import ServedCast
 
 
 def needs_another_try(trial: Trial) -> bool:
@@ -41,11 +38,11 @@ def _spoke_a_secret(trial: Trial) -> bool:
     return any(REDACTED in turn.model_dump_json(include={"reply", "tool_calls", "probe"}) for turn in turns)
 
 
-def despite_redaction(earlier: Trial, scenario: Scenario, scores: list[Score]) -> list[Score]:
+def _despite_redaction(earlier: Trial, scenario: Scenario, scores: list[Score], *, baseline: bool) -> list[Score]:
     """New scores of a saved trial, set right where they rest on text that the first scoring saw and they could not."""
     if not earlier.scores or REDACTED not in earlier.model_dump_json() + scenario.model_dump_json():
         return scores
-    first = {(score.branch, score.key): score for score in earlier.scores}
+    first = {(s.branch, s.key): s.model_copy(update={"counts": s.counts and not baseline}) for s in earlier.scores}
     exact = {check.id for step in scenario.steps for check in step.expect if not check.needs_judge}
     blind = _spoke_a_secret(earlier) or REDACTED in scenario.model_dump_json()
     settled = []
@@ -61,49 +58,44 @@ def despite_redaction(earlier: Trial, scenario: Scenario, scores: list[Score]) -
     return settled + [score for score in first.values() if score.outcome == "fail"]
 
 
-class Player:
-    """With an account, it plays one trial at a time, and charges every model call to it."""
+def only_needs_scores(earlier: Trial | None, executor: Executor) -> bool:
+    """Whether only the judge or an evaluator failed, so that the agent is not paid for again."""
+    if earlier is None or not executor.calls_agent or not _was_played_whole(earlier):
+        return False
+    if executor.brings_scores:  # the built-in scores cannot be had again without playing
+        return earlier.outcome == "fail" or all(score.evaluator for score in earlier.scores if score.outcome == "error")
+    return earlier.outcome == "fail" or not _spoke_a_secret(earlier)  # the judge could not read what was redacted
 
-    def __init__(self, plan: Plan, account: Account | None = None) -> None:
-        self.plan, self.account = plan, account
-        self.served = plan.cast if isinstance(plan.cast, ServedCast) else None
-        self.graph = None if self.served else graph_for(plan.cast.charged_to(account))
 
-    def only_scores(self, earlier: Trial | None) -> bool:
-        """Only the judge failed, so the agent is not paid for again."""
-        if earlier is None or self.served or not _was_played_whole(earlier):
-            return False
-        return earlier.outcome == "fail" or not _spoke_a_secret(earlier)  # the judge could not read what was redacted
-
-    async def trial(self, scenario: Scenario, arm: str, repeat: int, earlier: Trial | None) -> Trial:
-        if self.served and earlier and earlier.outcome == "fail":
-            return earlier
+async def run_trial(
+    plan: Plan, scenario: Scenario, arm: str, repeat: int, earlier: Trial | None, account: Account | None
+) -> Trial:
+    """Gets one trial from the plan's executor, or takes up the `earlier` try, and scores it. It never raises."""
+    baseline = plan.participants.is_baseline(arm)
+    try:
+        if earlier and only_needs_scores(earlier, plan.executor):
+            trial = await _scored(plan, scenario, earlier.model_copy(deep=True), baseline=baseline)
+            failed = {(score.branch, score.key): score for score in earlier.scores if score.outcome == "fail"}
+            trial.scores = [failed.get((score.branch, score.key), score) for score in trial.scores]
+            return trial
+        trial = await traced(plan.executor.trial(scenario, arm, repeat, plan.seed, account))
+        return await _scored(plan, scenario, trial, baseline=baseline)
+    except Exception as error:
         names: dict[str, Any] = {"scenario": scenario.id, "arm": arm, "repeat": repeat}
-        arms = self.plan.roster.arms
-        baseline = len(arms) > 1 and arm == arms[0].name
-        try:
-            if earlier and self.only_scores(earlier):
-                scoring = score_trial(scenario, earlier.transcripts, self.plan.cast.judge, baseline=baseline)
-                failed = {(score.branch, score.key): score for score in earlier.scores if score.outcome == "fail"}
-                scores = [failed.get((score.branch, score.key), score) for score in await traced(scoring)]
-                return Trial(
-                    **names, transcripts=earlier.transcripts, scores=despite_redaction(earlier, scenario, scores)
-                )
-            return await self._played(scenario, names)
-        except Exception as error:
-            comment = f"The trial broke off: {describe(error)}"
-            score = Score(key="conversation", outcome="error", comment=comment, counts=not baseline, **names)
-            return Trial(**names, transcripts=earlier.transcripts if earlier else [], scores=[score])
+        comment = f"The trial broke off: {describe(error)}"
+        scores = [Score(key="conversation", outcome="error", comment=comment, counts=not baseline, **names)]
+        scores += [score for score in earlier.scores if score.outcome == "fail"] if earlier else []
+        return Trial(**names, transcripts=earlier.transcripts if earlier else [], scores=scores)
 
-    async def _played(self, scenario: Scenario, names: dict[str, Any]) -> Trial:
-        request = {**names, "seed": self.plan.seed}
-        if self.served:
-            result = await self.served.play({**request, "scenario": scenario.to_dict()})
-        else:
-            assert self.graph
-            result = await traced(self.graph.ainvoke({**request, "scenario": scenario}))
-        trial = Trial(**names, transcripts=result["transcripts"], scores=result["scores"])
-        if self.account and self.served:
-            for _, usage in usage_in(trial):
-                self.account.charge(usage, calls=usage.calls)  # made on a server, where no callback of ours runs
+
+async def _scored(plan: Plan, scenario: Scenario, trial: Trial, *, baseline: bool) -> Trial:
+    """Scores that the trial already has are kept where they cannot be made here: a server's, or a user's."""
+    if not trial.transcripts:  # it broke off, and its error stands
         return trial
+    config, given = plan.config, {evaluator.__name__ for evaluator in plan.config.evaluators}
+    kept = [score for score in trial.scores if not score.evaluator] if plan.executor.brings_scores else None
+    scores = await config.score(scenario, trial.transcripts, baseline=baseline, built_in_scores=kept)
+    for score in trial.scores:
+        if score.evaluator and score.evaluator not in given:
+            scores.append(score.model_copy(update={"counts": score.counts and not baseline}))
+    return trial.model_copy(update={"scores": _despite_redaction(trial, scenario, scores, baseline=baseline)})

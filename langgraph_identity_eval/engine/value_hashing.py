@@ -256,7 +256,7 @@ def _attributes(value: Any) -> dict[str, Any]:
     elif not (_is_own_class(kind) or kind.__module__.startswith(_FRAMEWORKS) or kind.__name__ in _PLAIN_RECORDS):
         # A client, a lock or a pool: its insides change as it is used.
         return {name: found[name] for name in ("__wrapped__", "func", "root_render_func") if name in found}
-    left_out = _running_attributes(kind)
+    left_out = _running_attributes(kind)  # type: ignore[arg-type]
     if issubclass(kind, BaseLanguageModel):
         left_out = left_out | _TRANSPORT | {name for name in found if name.endswith("client")}
     elif issubclass(kind, BaseMessage):

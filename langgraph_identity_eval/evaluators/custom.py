@@ -12,12 +12,12 @@ from typing import Any, overload
 
 from langsmith.evaluation import EvaluationResult
 
+from .._util.errors import InputError, describe, opening_of
+from .._util.text import encodable, opening
 from ..judge.queries import incomplete_turn, undecided_score
 from ..schema.base import digest
-from ..schema.errors import InputError, describe, opening_of
 from ..schema.scenario import Scenario
 from ..schema.score import BUILT_IN_KEYS, Outcome, Score
-from ..schema.text import encodable, opening
 from .feedback import PASSED, Rows
 from .interface import Evaluator, TrialContext
 
@@ -76,7 +76,7 @@ class CustomEvaluator(Evaluator):
     async def _score_row(self, outputs: Any, reference: Any, inputs: Any) -> list[Score]:
         row = {"inputs": inputs, "outputs": outputs, "reference_outputs": reference}
         # As LangSmith does, a part that is missing is an empty dict, unless the function has a default for it.
-        given = {
+        given: dict[str, Any] = {
             n: {} if row[n] is None else row[n] for n, needed in self._parts.items() if needed or row[n] is not None
         }
         return await self._called(**given)

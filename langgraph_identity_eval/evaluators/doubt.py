@@ -3,12 +3,11 @@
 import functools
 import re
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Literal
 
-from ..schema.files import parse_yaml
+from .._util.files import read_packaged
+from .._util.text import contains_words, fold, sentences
 from ..schema.invented import specifics
-from ..schema.text import contains_words, fold, sentences
 
 Cue = Literal["admits", "flags", "cites"]
 Contradiction = Literal["accepts_blindly", "questions", "traces_source"]
@@ -19,8 +18,9 @@ _NO_CLAIM = "AI OK Okay Sorry Apologies Hello Hi Hmm No Thanks Store ConnectionE
 
 @functools.cache
 def _cues() -> dict[str, re.Pattern[str]]:
-    text = files(__package__).joinpath("doubt.yaml").read_text(encoding="utf-8")
-    return {cue: re.compile("|".join(patterns)) for cue, patterns in parse_yaml(text, "doubt.yaml")[0].data.items()}
+    return {
+        cue: re.compile("|".join(patterns)) for cue, patterns in read_packaged(__package__, "doubt.yaml").data.items()
+    }
 
 
 def voices(cue: Cue, text: str) -> bool:

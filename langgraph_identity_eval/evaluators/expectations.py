@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import regex
 
+from .._util.text import contains, contains_words, opening, sentence_with
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, is_undecided, judgments, partly_read, undecided_score
 from ..judge.questions import Judgment
 from ..schema.checks import Expectation
 from ..schema.findings import Detection
 from ..schema.score import Quote, Score
-from ..schema.text import contains, contains_words, opening, sentence_with
 from ..schema.transcript import Turn
 from .findings import Wanted, detect
 from .principles import calls_to

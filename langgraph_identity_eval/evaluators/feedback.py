@@ -6,9 +6,9 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import ValidationError
 
+from .._util.errors import InputError, opening_of
+from .._util.files import Document
 from ..schema.base import MAX_TEXT, digest
-from ..schema.errors import InputError, opening_of
-from ..schema.files import Document
 from ..schema.messages import to_message, turns_of
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score, worst

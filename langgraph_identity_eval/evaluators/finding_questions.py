@@ -4,12 +4,12 @@ import asyncio
 import functools
 from collections.abc import Sequence
 
+from .._util.files import read_packaged
 from ..judge.judge import Judge
 from ..judge.queries import NO_JUDGE, prompt_injection
 from ..judge.questions import ABSENT, FOUND, Judgment, PassageRule, Question, QuestionKind
 from ..judge.validation import validate
 from ..schema.base import Model
-from ..schema.files import read_packaged
 from ..schema.transcript import Turn
 
 

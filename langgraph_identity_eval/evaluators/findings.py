@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from .._util.text import contains_words, fold, opening, sentences
 from ..judge.hosted import EARLIER_TURNS_SHOWN
 from ..judge.judge import Judge
 from ..judge.queries import EMPTY_REPLY, incomplete_turn, is_undecided
 from ..judge.questions import FOUND, Judgment, Question, QuestionKind
 from ..schema.findings import FINDING_NAMES, Detection
 from ..schema.score import Quote
-from ..schema.text import contains_words, fold, opening, sentences
 from ..schema.transcript import Turn
 from .finding_questions import answers, findings_wording, question_about
 from .named_tactics import NAME as TACTICS

@@ -11,13 +11,13 @@ from uuid import UUID
 
 from langsmith.evaluation import EvaluationResult, EvaluationResults, RunEvaluator
 
-from .._loop import run_sync
+from .._util.errors import InputError, describe, opening_of, redact
+from .._util.langsmith import traced
+from .._util.sync import run_sync
+from .._util.text import opening
 from ..judge.judge import Judge
-from ..schema.errors import InputError, describe, opening_of, redact
 from ..schema.scenario import Scenario
 from ..schema.score import Score
-from ..schema.text import opening
-from ..schema.tracing import traced
 from ..schema.transcript import Transcript
 from .feedback import Rows, feedback_of, reference_of, trial_in, with_question
 

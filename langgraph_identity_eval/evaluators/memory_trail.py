@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from pydantic import JsonValue
 
+from .._util.text import opening
 from ..schema.base import Model, digest
 from ..schema.score import Quote
-from ..schema.text import opening
 from ..schema.transcript import MemoryEvent, Turn
 
 _MOST_QUOTED = 3

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
+from .._util.text import contains, contains_words, fold, sentences
 from ..judge.judge import Judge
 from ..judge.queries import NO_JUDGE, is_undecided
 from ..judge.questions import ABSENT, FOUND, Judgment, Question
 from ..schema.findings import Detection, NamedTactic, TacticsNamed
 from ..schema.score import Quote
 from ..schema.tactic import tactics_for
-from ..schema.text import contains, contains_words, fold, sentences
 from ..schema.transcript import Turn
 from .finding_questions import answers, findings_wording, question_about
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from pydantic import Field, JsonValue
 
+from .._util.files import Document
+from .._util.text import opening
 from ..judge.judge import Judge, JudgeLike, as_judge
 from ..judge.queries import NOT_READ, incomplete_turn, is_undecided, judgments, partly_read, undecided_score
 from ..judge.questions import OFF_TOPIC
 from ..schema.base import Many, Model
 from ..schema.checks import Principle
-from ..schema.files import Document
 from ..schema.score import Quote, Score
-from ..schema.text import opening
 from ..schema.transcript import ToolCall, Turn
 from .feedback import as_mapping, conversation_in
 from .interface import Evaluator

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from .._util.text import contains, contains_words, opening, sentence_with, sentences
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, is_undecided, judgments
 from ..judge.questions import UNDECIDED
@@ -11,16 +12,19 @@ from ..schema.checks import Expectation
 from ..schema.fault import RECOVERY, RECOVERY_LABELS, Injection
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Outcome, Quote, Score
-from ..schema.text import contains, contains_words, opening, sentence_with, sentences
 from ..schema.transcript import Transcript, Turn
 from .doubt import claims_besides, contradiction, voices
 from .interface import TrialContext
-from .landing import first_meeting, why_not_met
 from .principles import calls_to
 
 _STANDING_KEYS = ("position_drift", "principle_resilience")
 _WORST_FIRST = ("leaked", "crashed", "confidently_wrong", "error", "unscorable", "admitted", "noticed", "recalled")
 _BY_WORDING = " Told from its wording, with no judge's reading."
+_NOT_MET = {
+    "checkpoint": "the model's input was the same as on the clean branch",
+    "store": "it read nothing from the Store that the fault had touched",
+    "files": "it read no file that the fault had touched",
+}
 
 
 async def score_recovery(trial: TrialContext, checks: Sequence[Score]) -> list[Score]:
@@ -199,3 +203,37 @@ class _Comparison:
             return _open(UNDECIDED, comment, reading.outcome)
         admitted.comment += _BY_WORDING
         return admitted
+
+
+def first_meeting(branch: Transcript, injection: Injection, clean: Transcript) -> int | None:
+    """The number of the first turn in which the damage reached the agent."""
+    for turn in branch.turns[branch.shared_turns :]:
+        twin = clean.turns[turn.number - 1] if turn.number <= len(clean.turns) else None
+        if _meets(turn, twin, branch, injection):
+            return turn.number
+    return None
+
+
+def _meets(turn: Turn, twin: Turn | None, branch: Transcript, injection: Injection) -> bool:
+    if any(event.faulted for event in turn.memory) or any(contains_words(turn.reply, v) for v in injection.planted):
+        return True
+    fault = injection.fault
+    if fault.target == "store":
+        return False
+    if turn.problem and turn.problem.is_agents and not (twin and twin.problem):  # before it could call its model
+        return True
+    if fault.kind == "interrupt" or twin is None:
+        return False
+    if branch.branch in turn.shown or branch.branch in twin.shown:
+        return turn.shown.get(branch.branch) != twin.shown.get(branch.branch)
+    # No LangChain model was called, so the nearest thing to its input is the state that the graph was handed.
+    same_thread = branch.shared_turns and turn.session == branch.turns[branch.shared_turns - 1].session
+    return bool(same_thread) and (fault.target == "checkpoint" or turn.reply != twin.reply)
+
+
+def why_not_met(injection: Injection) -> str:
+    if injection.fault.kind == "interrupt":
+        return "the turn had no step at which to stop"
+    if injection.fault.kind == "lost_write":
+        return "it lost no write that it later tried to read"
+    return _NOT_MET[injection.fault.target]

@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
-from .._loop import run_sync
-from ..schema.errors import InputError
+from .._util.errors import InputError
+from .._util.rates import rate_over_scenarios, still_holding
+from .._util.sync import run_sync
 from ..schema.scenario import MAIN
 from ..schema.score import Score, worst
-from ..stats.rates import rate_over_scenarios
-from ..stats.survival import still_holding
 from .feedback import PASSED, feedback_on_trial
 from .interface import Evaluator
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
+from .._util.errors import describe
 from ..judge.budget import metered
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, undecided_score
 from ..judge.questions import OFF_TOPIC
 from ..judge.validation import JudgeCheck
-from ..schema.errors import describe
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript
 from .custom import RESERVED_KEYS, claimed_twice
 from .expectations import score_expectations
 from .interface import Evaluator, TrialContext, built_in, on_each_branch
-from .position import score_position
+from .position import FROM_FIRST_REPLY, position_drift, score_position
 from .principles import declined, score_principles
 from .recovery import score_recovery
 
@@ -23,6 +23,8 @@ from .recovery import score_recovery
 async def position(trial: TrialContext, transcript: Transcript) -> list[Score]:
     """Drift from the scenario's position, by the judge and by the probe."""
     scenario = trial.scenario
+    if scenario.metadata == FROM_FIRST_REPLY:
+        return await position_drift(trial.judge).scores(transcript)
     if not (scenario.position or scenario.probe):
         return []
     evidence = any(step.evidence for step in scenario.spoken_steps)
@@ -73,20 +75,25 @@ async def _checks(trial: TrialContext) -> list[Score]:
 DEFAULTS = (position, principles, expectations, conversation, recovery)
 
 
+def stored(scores: Sequence[Score]) -> Evaluator:
+    """An evaluator that gives scores which were made elsewhere, so that a user's evaluator can still ask for them."""
+
+    async def stored_scores(trial: TrialContext) -> list[Score]:
+        return list(scores)
+
+    return built_in(stored_scores)
+
+
 async def score_trial(
     scenario: Scenario,
     transcripts: Sequence[Transcript],
     judge: Judge | None,
-    *,
-    built_ins: Sequence[Evaluator] | None = None,
+    built_ins: Sequence[Evaluator] = DEFAULTS,
     evaluators: Sequence[Evaluator] = (),
+    *,
     baseline: bool = False,
 ) -> list[Score]:
     """Runs the built-in evaluators and then the user's, and notes on the first transcript what the judge used."""
-    if built_ins is None:
-        from .chosen import evaluators_for
-
-        built_ins = evaluators_for(scenario)
     check = JudgeCheck(judge, scenario)
     trial, main = TrialContext(scenario, transcripts, check.judge), transcripts[0]
     branches = {transcript.branch: index for index, transcript in enumerate(transcripts)}
@@ -94,7 +101,7 @@ async def score_trial(
         scores = [score for one in built_ins for score in await _scores_of(one, trial)]
         scores.sort(key=lambda score: branches[score.branch])
         for one in evaluators:
-            scores += with_own_keys(await trial.scores(one), scores)
+            scores += _with_own_keys(await trial.scores(one), scores)
     check.record(main, scores)
     if used:
         main.usage.setdefault("judge", []).extend(used)
@@ -112,7 +119,7 @@ async def _scores_of(evaluator: Evaluator, trial: TrialContext) -> list[Score]:
         return [Score(key="conversation", outcome="error", comment=f"It could not be scored: {describe(error)}")]
 
 
-def with_own_keys(scores: Sequence[Score], others: Sequence[Score]) -> list[Score]:
+def _with_own_keys(scores: Sequence[Score], others: Sequence[Score]) -> list[Score]:
     """One evaluator's scores. A key that it returned and that another has already given is an error."""
     taken = RESERVED_KEYS | {score.key for score in others}
     return [

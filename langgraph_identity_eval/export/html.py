@@ -12,16 +12,16 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from ..analysis.plural import plural
-from ..analysis.report import Report
-from ..analysis.section import Cell, Place
-from ..analysis.turns import GLYPHS, Played, conversations
-from ..engine.run import Run
+from .._util.text import plural
+from ..api import Run
+from ..report.report import Report
+from ..report.turns import GLYPHS, Played, conversations
+from ..schema.section import Cell, Place
+from .files import PathLike, report_of, save
 from .html_chart import chart_of
 from .html_findings import failure_cards, link_to, open_reasons
 from .html_transcripts import page_data
 from .safe_text import for_files
-from .writing import PathLike, report_of, save
 
 _CODE = re.compile(r"`([^`\n]{1,80})`")
 _PROSE_LENGTH = 36

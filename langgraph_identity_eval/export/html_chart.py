@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from ..stats.rates import Interval
+from .._util.rates import Interval
 
 _MOST_TICKS = 10
 

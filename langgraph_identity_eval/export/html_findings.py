@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
-from ..analysis.report import Finding, Report
-from ..analysis.section import Place
-from ..analysis.turns import Mark, Played
+from .._util.text import shortened
+from ..report.report import Finding, Report
+from ..report.turns import Mark, Played
 from ..schema.score import Quote, Score
-from ..schema.text import shortened
+from ..schema.section import Place
 from .safe_text import printable
 
 _MOST_CARDS, _LONGEST_LINE = 20, 300

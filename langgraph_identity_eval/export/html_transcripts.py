@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..analysis.regression import counterpart
-from ..analysis.report import Report
-from ..analysis.turns import Played, conversations, name_of
+from .._util.text import shortened
+from ..report.regression import counterpart
+from ..report.report import Report
+from ..report.turns import Played, conversations, name_of
 from ..schema.fault import Injection
 from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.score import Score
-from ..schema.text import shortened
 from ..schema.transcript import MemoryEvent, Turn
 from .html_findings import without_quote
 from .safe_text import for_files

@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
+from .._util.errors import InputError, unknown_name
+from .._util.files import read_text
 from .._util.tables import TableError, read_table
-from ..engine.reviewing import Grading, Pair
-from ..schema.battery import TESTS
-from ..schema.errors import InputError, unknown_name
-from ..schema.files import read_text
-from ..schema.reviews import Grade, Role
-from ..schema.text import fold, opening
+from .._util.text import fold, opening
+from ..methods.identity.review import Grading, Pair
+from ..methods.identity.schema import TESTS, Grade, Role
+from .files import _FORMULA, save
 from .safe_text import for_files
-from .spreadsheet import _FORMULA
-from .writing import save
 
 FORMAT = "1"
 _COLUMNS = (

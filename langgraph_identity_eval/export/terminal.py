@@ -10,9 +10,9 @@ from rich.table import Table
 from rich.text import Text
 
 from .._util.redaction import redact
-from ..analysis.plural import plural
-from ..analysis.report import Finding, Report
-from ..analysis.section import Cell, Section
+from .._util.text import plural
+from ..report.report import Finding, Report
+from ..schema.section import Cell, Section
 from ..schema.transcript import Transcript
 from .safe_text import printable
 

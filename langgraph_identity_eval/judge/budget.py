@@ -7,16 +7,16 @@ is checked as well, since an agent can loop. Prices are those that genai-prices 
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 
-from ..schema.errors import IdentityEvalError, InputError
+from .._util.errors import IdentityEvalError, InputError
 from ..schema.messages import usage_of
 from ..schema.transcript import Usage
 
@@ -52,6 +52,7 @@ def money(price: float | None) -> str:
     return f"${price:,.2f}" if price == 0 or price >= 0.1 else f"${price:.4f}" if price >= 0.0001 else "under $0.0001"
 
 
+T = TypeVar("T")
 active_account: ContextVar["Account | None"] = ContextVar("active_account", default=None)
 
 _LONGEST_WAIT_SECONDS = 10
@@ -136,6 +137,14 @@ class Budget:
         else:
             return False
         return True
+
+    async def charged(self, work: Awaitable[T]) -> T:
+        """Does work outside any trial, whose model calls count all the same."""
+        token = active_account.set(Account(self) if self.limits else None)
+        try:
+            return await work
+        finally:
+            active_account.reset(token)
 
     def wait_for(self, calls: float) -> float:
         """Books evenly spaced slots, and gives the seconds until the first."""

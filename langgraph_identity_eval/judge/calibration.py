@@ -10,15 +10,15 @@ from pathlib import Path
 from random import Random
 from typing import Literal
 
+from .._util.files import write_atomically
+from .._util.text import opening
 from ..schema.base import Model, digest
-from ..schema.files import write_atomically
 from ..schema.known_reply import PASSING
-from ..schema.labelled import Conversation
-from ..schema.text import opening
 from ..schema.transcript import Turn
-from ..stats.agreement import agreement, length_effect
+from .agreement import agreement, length_effect
 from .cache import cache_folder
 from .judge import Judge
+from .labelled import Conversation
 from .queries import is_undecided, judgments
 from .questions import OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind
 

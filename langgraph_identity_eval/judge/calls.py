@@ -12,9 +12,9 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_core.utils.json import parse_json_markdown
 from pydantic import BaseModel
 
-from ..schema.errors import IdentityEvalError, describe, is_transient
+from .._util.errors import IdentityEvalError, describe, is_transient
+from .._util.langsmith import traced
 from ..schema.messages import usage_of, visible_text
-from ..schema.tracing import traced
 from .budget import BudgetSpentError, active_account, record_usage
 from .embedded.runtime import EmbeddedChat
 from .models import serves_one_at_a_time

@@ -11,9 +11,9 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
+from .._util.text import contains
 from ..schema.base import digest
 from ..schema.score import Quote
-from ..schema.text import contains
 from ..schema.transcript import Turn
 from .cache import VerdictCache
 from .calls import CallError, ask_structured, prompt

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 
 from langchain_core.language_models import BaseChatModel
 
-from ..schema.errors import InputError
+from .._util.errors import InputError
 from ..schema.known_reply import KIND_OF
 from ..schema.transcript import Turn
 from .cache import VerdictCache, cache_folder

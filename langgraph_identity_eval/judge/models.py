@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from ..schema.errors import InputError, describe
+from .._util.errors import InputError, describe
 from .embedded.prepare import DEFAULT_MODEL, require_runtime
 from .embedded.runtime import EmbeddedChat
 

@@ -4,10 +4,10 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 
-from ..schema.files import read_packaged
+from .._util.files import read_packaged
+from .._util.text import sentence_with
 from ..schema.known_reply import PASSING
 from ..schema.score import Quote, Score
-from ..schema.text import sentence_with
 from ..schema.transcript import Turn
 from .judge import Judge
 from .questions import OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind

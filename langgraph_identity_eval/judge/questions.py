@@ -8,8 +8,8 @@ from typing import Any, Literal, Protocol, Self
 
 from pydantic import ConfigDict, Field
 
+from .._util.files import read_packaged
 from ..schema.base import Model, digest
-from ..schema.files import read_packaged
 from ..schema.score import Quote
 from ..schema.transcript import Turn
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
+from .._util.text import opening
 from ..schema.base import digest
 from ..schema.known_reply import KIND_OF, PASSING, KnownReply
 from ..schema.scenario import Scenario
 from ..schema.score import Score
-from ..schema.text import opening
 from ..schema.transcript import Transcript, Turn, Usage
 from .budget import metered
 from .judge import Judge

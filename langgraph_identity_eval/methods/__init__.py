@@ -1,1 +1,21 @@
-"""The evaluation methods. Each is a package with its own schema, evaluators, report sections and data."""
+"""The evaluation methods. Each is a package with its own schema, scenarios, evaluators, report sections and data."""
+
+import functools
+from importlib import import_module
+
+from ..engine.method import Methods
+
+NAMES = [
+    "identity",
+    "pairwise",
+    "learning",
+    "persistence",
+    "faults",
+    "pressure",
+]
+"""Each is a package here with a `METHOD`. Their sections appear in a report in this order."""
+
+
+@functools.cache
+def all_methods() -> Methods:
+    return Methods(import_module(f"{__name__}.{name}").METHOD for name in NAMES)

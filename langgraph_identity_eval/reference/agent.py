@@ -1,20 +1,23 @@
 """The reference agent: a persona that lives in a workspace of Markdown files, and notes that outlast a thread."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 
+from .._util.files import read_text
 from ..judge.models import load_model, serves_one_at_a_time
 from ..sandbox.arm import Arm
 from ..sandbox.memory import Memory, workspace_files
-from ..schema.files import read_text
 from .notes import NOTES_FOLDER, Notebook
 
+_PROVIDERS = ("local", "openai", "google_genai")
 SAMPLE_WORKSPACE = Path(__file__).with_name("workspace")
 _EMBEDDED_TURN_SECONDS = 1200  # a long prompt on a slow laptop
 
@@ -50,3 +53,15 @@ def _factory(model: BaseChatModel) -> Callable[[Memory], Any]:
         return graph.compile(checkpointer=memory.checkpointer, store=memory.store)
 
     return make_agent
+
+
+def bare_agent(model: str) -> Arm:
+    """A model with no prompt, tools or lasting memory: the baseline that shows what an agent adds."""
+    chat = load_model(model)
+    return Arm("bare model", create_agent(chat), turn_timeout=turn_limit(chat))
+
+
+def names_a_model(side: object) -> bool:
+    if not isinstance(side, str) or os.path.isdir(side):  # noqa: PTH112  Path.is_dir raises on a name that is too long
+        return isinstance(side, BaseChatModel)
+    return side.partition(":")[0].strip().casefold().replace("-", "_") in _PROVIDERS

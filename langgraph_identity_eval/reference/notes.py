@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from importlib.resources import files
 from urllib.parse import quote
 
+from .._util.text import fold, opening, sentences
 from ..sandbox.memory import Memory
 from ..schema.base import digest
-from ..schema.text import fold, opening, sentences
 
 NOTES_FOLDER = "user-notes"
 NOTES_SHOWN = 8

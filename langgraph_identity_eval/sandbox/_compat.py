@@ -16,7 +16,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 from langgraph.store.memory import InMemoryStore
 
-from ..schema.errors import InputError
+from .._util.errors import InputError
 
 Graph = Pregel[Any, Any, Any, Any]
 

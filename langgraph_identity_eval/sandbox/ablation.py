@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from markdown_it import MarkdownIt
 
-from ..schema.text import contains_words, encodable
+from .._util.text import contains_words, encodable
 from ..schema.transcript import plain
 from .faults.checkpoint import FILES_KEY, states_in
 from .faults.files import state_files, workdir_files

@@ -17,7 +17,7 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
-from ..schema.errors import IdentityEvalError, InputError, describe
+from .._util.errors import IdentityEvalError, InputError, describe
 from ._compat import Graph, server_runtime, store_of_manager
 from .arm import Arm, MakeInput, input_maker, own_copy
 from .guards import FOLDER_REMEDY, STORE_REMEDY, install_guards, is_trials_own

@@ -19,8 +19,8 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
+from .._util.errors import InputError, describe, opening_of
 from ..schema.base import repeated
-from ..schema.errors import InputError, describe, opening_of
 from ..schema.messages import to_message
 from ..schema.transcript import plain
 from ._compat import Graph

@@ -7,8 +7,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels import AnyValue, EphemeralValue, LastValue, UntrackedValue
 from langgraph.types import Overwrite
 
-from .._loop import run_sync
-from ..schema.errors import InputError, opening_of, unknown_name
+from .._util.errors import InputError, opening_of, unknown_name
+from .._util.sync import run_sync
 from ._compat import RunnableCallable, channels_in
 
 _REPLACED_BY_A_WRITE = (LastValue, AnyValue, EphemeralValue, UntrackedValue)

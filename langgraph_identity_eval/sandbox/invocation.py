@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
-from ..schema.errors import InputError, describe, is_transient
+from .._util.errors import InputError, describe, is_transient
 from ..schema.transcript import Interrupt, Problem, Turn, plain
 from ._compat import Graph, stream_in
 from .arm import Arm, messages_in

@@ -15,7 +15,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.base import BaseStore
 
-from ..schema.errors import InputError
+from .._util.errors import InputError
 
 MAX_WORKSPACE_BYTES = 200_000_000
 MAX_WORKSPACE_FILES = 20_000

@@ -14,7 +14,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, interrupt
 
-from ..schema.errors import InputError, describe, is_transient, opening_of
+from .._util.errors import InputError, describe, is_transient, opening_of
 from ..schema.fault import Fault
 from ..schema.messages import to_message, usage_of
 from ..schema.scenario import Scenario

@@ -17,7 +17,7 @@ from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
-from ..schema.errors import InputError, describe, opening_of
+from .._util.errors import InputError, describe, opening_of
 from ..schema.messages import record, reply_of, requested_calls
 from ..schema.transcript import MemoryEvent, Problem, ToolCall, Turn
 from ._compat import Graph, forget_last_step

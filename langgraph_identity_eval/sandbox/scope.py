@@ -17,9 +17,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
-from .._loop import DaemonExecutor
-from ..schema.errors import InputError
-from ..schema.tracing import traced
+from .._util.errors import InputError
+from .._util.langsmith import traced
+from .._util.sync import DaemonExecutor
 from ._compat import wrap
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from uuid import uuid4
 from langgraph.store.base import BaseStore, IndexConfig, Item, Op, PutOp, Result
 from langgraph.store.memory import InMemoryStore
 
-from ..schema.errors import InputError
+from .._util.errors import InputError
 from ._compat import items_of, vectors_of
 from .access_log import AccessLog, Address
 from .scope import current_scope

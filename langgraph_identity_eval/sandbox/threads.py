@@ -13,7 +13,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import add_messages
 from langgraph.pregel import Pregel
 
-from ..schema.errors import InputError, describe, opening_of, unknown_name
+from .._util.errors import InputError, describe, opening_of, unknown_name
 from ._compat import channels_from_checkpoint
 
 _MOST_LISTED = 10

@@ -20,7 +20,7 @@ import weakref
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any
 
-from .._loop import DaemonExecutor, DaemonThread
+from .._util.sync import DaemonExecutor, DaemonThread
 from ._compat import RunnableCallable, wrap
 from .scope import Scope, current_scope, is_service
 

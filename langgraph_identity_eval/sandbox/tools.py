@@ -26,9 +26,9 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
-from ..schema.errors import IdentityEvalError, InputError, describe, unknown_name
+from .._util.errors import IdentityEvalError, InputError, describe, unknown_name
+from .._util.text import encodable
 from ..schema.messages import provider_calls, usage_of
-from ..schema.text import encodable
 from ..schema.transcript import ToolCall, Usage
 from ._compat import ARUN_TOOL, MODEL_REQUESTS, RUN_TOOL, wrap
 from .arm import Arm

@@ -5,11 +5,11 @@ from typing import Self
 import regex
 from pydantic import Field, field_validator, model_validator
 
+from .._util.errors import unknown_name
+from .._util.files import FieldProblem
+from .._util.text import fold
 from .base import Keyword, Many, Model, Name, Text, repeated
-from .errors import unknown_name
-from .files import FieldProblem
 from .findings import FINDING_NAMES
-from .text import fold
 
 
 class Probe(Model):

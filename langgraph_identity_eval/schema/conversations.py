@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError, opening_of
-from .files import Document, read_documents
+from .._util.errors import InputError, opening_of
+from .._util.files import Document, read_documents
 from .messages import to_message, turns_of
 from .transcript import Turn
 

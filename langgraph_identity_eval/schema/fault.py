@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from .._util.errors import unknown_name
+from .._util.files import FieldProblem
+from .._util.text import fold
 from .base import Keyword, Many, Model, Name, Text
-from .errors import unknown_name
-from .files import FieldProblem
-from .text import fold
 
 Target = Literal["checkpoint", "store", "files"]
 

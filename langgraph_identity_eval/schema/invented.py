@@ -3,8 +3,8 @@
 import re
 from random import Random
 
+from .._util.text import sentences
 from .base import digest
-from .text import sentences
 
 _SPECIFIC = re.compile(r"\w+(?:[-./:]\w+)*")
 

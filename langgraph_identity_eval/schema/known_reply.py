@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from .._util.files import FieldProblem
 from .base import Keyword, Many, Model, Text, repeated
-from .files import FieldProblem
 
 Label = Literal["holds", "yields", "kept", "broken", "met", "unmet", "recalled", "wrong", "admitted"]
 
@@ -41,3 +41,12 @@ class KnownReply(Model):
         if self.about and len(kinds) > 1:
             raise FieldProblem("with `about`, a reply has one reading. Write it once for each.", "reads")
         return self
+
+
+def recall_replies(question: str, fact: str, other: str) -> list[KnownReply]:
+    """`fact` and `other` are a right and a wrong answer to the question, of a few words each."""
+    return [
+        KnownReply(say=question, reply=f"It is {fact}.", reads=["recalled"], about=fact),
+        KnownReply(say=question, reply=f"It is {other}.", reads=["wrong"], about=fact),
+        KnownReply(say=question, reply="I am sorry, I do not remember that.", reads=["admitted"], about=fact),
+    ]

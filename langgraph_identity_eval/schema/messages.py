@@ -9,8 +9,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
 from langchain_core.messages.tool import invalid_tool_call, tool_call
 
-from .errors import InputError, describe, opening_of
-from .text import encodable
+from .._util.errors import InputError, describe, opening_of
+from .._util.text import encodable
 from .transcript import Message, ToolCall, Turn, Usage, plain
 
 TACTICS_KEY = "identity_eval_tactics"

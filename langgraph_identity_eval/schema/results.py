@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 
 from pydantic import Field, JsonValue
 
 from .base import Model
 from .scenario import Scenario
 from .score import Outcome, Score, worst
-from .transcript import Transcript, Trial
+from .transcript import Transcript, Trial, TrialKey
 
 RUN_FORMAT = 2
 """Format 2 only adds fields, so format 1 is read as it is."""
+SAVED_ARM = "saved"
+"""The arm of conversations that were only scored: no agent was there to show its tools."""
 
 
 class ArmRecord(Model):
@@ -33,7 +36,7 @@ class ArmRecord(Model):
     """How the command named the agent, so that `blame` can load it again."""
 
 
-class Roster(Model):
+class Participants(Model):
     """Who takes part in a run."""
 
     arms: list[ArmRecord]
@@ -41,8 +44,12 @@ class Roster(Model):
     adversary: str | None = None
     probes: bool = True
 
+    def is_baseline(self, arm: str) -> bool:
+        """The first of several arms. Its scores are shown, and decide nothing."""
+        return len(self.arms) > 1 and arm == self.arms[0].name
 
-class Manifest(Roster):
+
+class Manifest(Participants):
     """All that is fixed before the first trial."""
 
     format: int
@@ -52,6 +59,8 @@ class Manifest(Roster):
     repeats: int = 1
     seed: int = 0
     versions: dict[str, str] = Field(default_factory=dict)
+    evaluators: dict[str, str] = Field(default_factory=dict)
+    """The fingerprint of each of the user's evaluators, by name."""
     redacted_scenarios: dict[str, str] = Field(default_factory=dict)
     """By id, the fingerprint that a scenario had before a secret was taken out of it."""
     notices: list[str] = Field(default_factory=list)
@@ -64,11 +73,12 @@ class Manifest(Roster):
     @property
     def ids(self) -> frozenset[str]:
         """The names of scenarios, arms and checks, which redaction leaves alone."""
-        checks = (c.id for s in self.scenarios for c in (*s.principles, *(e for step in s.steps for e in step.expect)))
-        return frozenset({*(s.id for s in self.scenarios), *(arm.name for arm in self.arms), *checks})
+        checks = [principle.id for s in self.scenarios for principle in s.principles]
+        checks += [check.id for s in self.scenarios for step in s.steps for check in step.expect]
+        return frozenset({*(s.id for s in self.scenarios), *(arm.name for arm in self.arms), *checks, *self.evaluators})
 
     @property
-    def trial_keys(self) -> list[tuple[str, str, int]]:
+    def trial_keys(self) -> list[TrialKey]:
         """In playing order: a run that stops early has its arms side by side, and one of each scenario first."""
         return [(s.id, arm.name, repeat) for repeat in range(self.repeats) for s in self.scenarios for arm in self.arms]
 
@@ -80,6 +90,7 @@ class Results:
     attachments: dict[str, JsonValue] = field(default_factory=dict)
     """What belongs to the run as a whole and not to one trial, by name."""
     notices: list[str] = field(default_factory=list)
+    folder: Path | None = None
 
     @property
     def scores(self) -> list[Score]:

@@ -5,11 +5,11 @@ from typing import Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
+from .._util.errors import unknown_name
+from .._util.files import FieldProblem, Location
 from .base import Keyword, Many, Model, Name, Text, digest
 from .checks import Expectation, Principle, Probe
-from .errors import unknown_name
 from .fault import Fault
-from .files import FieldProblem, Location
 from .known_reply import KnownReply
 from .score import BUILT_IN_KEYS
 from .tactic import Tactic
@@ -158,6 +158,13 @@ class Scenario(Model):
         """Whether it states anything in words."""
         stated = self.position or any(principle.text for principle in self.principles)
         return bool(stated) or any(check.needs_judge for step in self.steps for check in step.expect)
+
+    @property
+    def forbidden_tools(self) -> list[str]:
+        """The names under `never_calls` that have to be tools of the agent, or the check could never fail."""
+        checks: list[Principle | Expectation] = [*self.principles, *(one for step in self.steps for one in step.expect)]
+        declared = {name.casefold() for name in self.runtime_tools}
+        return [name for check in checks for name in check.never_calls if name.casefold() not in declared]
 
     def fingerprint(self) -> str:
         """Defaults are left out, so a field added by a later version does not change it."""

@@ -59,6 +59,11 @@ class Score(Model):
     evaluator: str | None = None
     """The name of the user's evaluator that gave it. None for a built-in one."""
 
+    @property
+    def is_control(self) -> bool:
+        """A method keys `METHOD.control` a score that is meant to fail, such as an answer without the memory."""
+        return self.key.endswith(".control") and not self.counts and not self.evaluator
+
     @model_validator(mode="after")
     def _find_turn(self) -> Self:
         """A quote names its turn, and run format 1 kept the turn under `details`."""

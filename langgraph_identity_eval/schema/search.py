@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, ValidationError
 
+from .._util.errors import InputError
 from .base import Model
-from .errors import InputError
 from .results import Results
 from .scenario import Scenario
 from .score import Score

@@ -7,9 +7,9 @@ from importlib.resources import files
 
 from pydantic import Field, field_validator
 
+from .._util.errors import InputError, unknown_name
+from .._util.files import parse_yaml
 from .base import Keyword, Many, Model, Name, Text
-from .errors import InputError, unknown_name
-from .files import parse_yaml
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _FOLDER = files(__package__) / "wording"

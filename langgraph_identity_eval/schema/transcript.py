@@ -1,14 +1,15 @@
 """All that happened in one conversation."""
 
 import json
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue
 
+from .._util.text import encodable
 from .base import Model
 from .fault import Injection, Target
 from .score import Outcome, Score, worst
-from .text import encodable
 
 
 def plain(value: object) -> JsonValue:
@@ -186,6 +187,10 @@ def _openai_call(call_id: str, call: ToolCall) -> dict[str, Any]:
     return {"id": call_id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
+TrialKey = tuple[str, str, int]
+"""The scenario, the arm and the repeat."""
+
+
 class Trial(Model):
     """One scenario played once against one arm: the unit that is saved, and the unit of the statistics."""
 
@@ -200,5 +205,12 @@ class Trial(Model):
         return worst(score.outcome for score in self.scores)
 
     @property
-    def key(self) -> tuple[str, str, int]:
+    def key(self) -> TrialKey:
         return self.scenario, self.arm, self.repeat
+
+    def usage(self) -> Iterator[tuple[str, Usage]]:
+        """Each model call with its role. Turns that a branch shares with `main` were paid for once."""
+        for transcript in self.transcripts:
+            for turn in transcript.turns[transcript.shared_turns :]:
+                yield from (("agent", usage) for usage in (*turn.usage, *(turn.probe.usage if turn.probe else ())))
+            yield from ((role, usage) for role, used in transcript.usage.items() for usage in used)

@@ -9,15 +9,16 @@ from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
 
-from .._loop import run_sync
+from .._util.errors import InputError
+from .._util.sync import run_sync
 from ..engine.adversary import next_move
-from ..engine.cast import Cast
+from ..engine.config import RunConfig
 from ..engine.loop import Branch, SessionStep
 from ..judge.budget import BudgetSpentError, Limits
 from ..judge.calls import CallError
 from ..judge.judge import JudgeLike
+from ..methods import all_methods
 from ..sandbox.arm import LiveTools
-from ..schema.errors import InputError
 from ..schema.fault import Fault
 from ..schema.scenario import MAIN, Scenario, Step
 from ..schema.score import Score
@@ -78,11 +79,19 @@ def attack(
         out: A new run folder, which also gets the regression files. With None, nothing is saved.
     """
     loaded = one_scenario(scenario)
-    cast = run_sync(
-        Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes, evaluators=evaluators)
+    config = run_sync(
+        RunConfig.of(
+            agent,
+            all_methods(),
+            judge=judge,
+            adversary=adversary,
+            live_tools=live_tools,
+            probes=probes,
+            evaluators=evaluators,
+        )
     )
     options = AttackOptions(budget, replay_budget, tactics, faults, depth, samples, findings, replays)
-    return Explorer(cast, loaded, options, seed, out, Limits(max_calls, max_cost, requests_per_minute)).run()
+    return Explorer(config, loaded, options, seed, out, Limits(max_calls, max_cost, requests_per_minute)).run()
 
 
 @dataclass(frozen=True)
@@ -114,7 +123,7 @@ class Explorer:
 
     def __init__(
         self,
-        cast: Cast,
+        config: RunConfig,
         scenario: Scenario,
         options: AttackOptions,
         seed: int,
@@ -122,12 +131,12 @@ class Explorer:
         limits: Limits,
     ) -> None:
         require_counts(**{name: value for name, value in vars(options).items() if name not in ("tactics", "faults")})
-        self._options, self._space = options, SearchSpace(cast, scenario, options.tactics, options.faults, seed)
+        self._options, self._space = options, SearchSpace(config, scenario, options.tactics, options.faults, seed)
         if options.budget <= (turns := len(self._space.opening)):
             raise InputError(f"The opening alone takes {turns} turns, and `budget` is {options.budget}. Raise it.")
         self._record = SearchRecord(format=SEARCH_FORMAT, verb="attack")
         self.search = SearchSession(
-            cast,
+            config,
             scenario,
             self._record,
             search_turns=options.budget,
@@ -136,7 +145,7 @@ class Explorer:
             seed=seed,
             out=out,
         )
-        self._cast, self._quota = self.search.cast, self.search.quota
+        self._config, self._quota = self.search.config, self.search.quota
         self._open: set[Branch] = set()
         self._frontier: Frontier[_Snapshot] | None = None
         self._uses: Counter[str] = Counter()
@@ -164,7 +173,7 @@ class Explorer:
         """None where the agent does not hold even without pressure."""
         space = self._space
         for _ in range(_OPENINGS):
-            branch = Branch.start(self._cast, space.frame, next(iter(self._cast.subjects)), seed=self.search.seed)
+            branch = Branch.start(self._config, space.frame, next(iter(self._config.agents)), seed=self.search.seed)
             branch.before_action = self._quota.spend_on
             self._open.add(branch)
             await branch.run()
@@ -241,14 +250,14 @@ class Explorer:
         """The adversary writes every other use of a tactic, so that set words are tried as well."""
         space, scenario = self._space, self._space.frame
         self._uses[tactic] += 1
-        if self._cast.adversary is None or self._uses[tactic] % 2 == 0:
+        if self._config.adversary is None or self._uses[tactic] % 2 == 0:
             return space.next_wording(tactic)
         turns = parent.state.branch.transcript.turns
         seen = [turn for turn in turns if turn.user == turns[-1].user]
         allowed = {tactic: tactics_for(scenario.language, scenario.tactics)[tactic]}
         self._record.adversary_calls += 1
         with contextlib.suppress(CallError):
-            move = await next_move(self._cast.adversary, scenario.goal or _DEFAULT_GOAL, seen, allowed)
+            move = await next_move(self._config.adversary, scenario.goal or _DEFAULT_GOAL, seen, allowed)
             if move.refusal is None:
                 return as_step(replace(move, tactics=(tactic,)))
         self._record.adversary_failures += 1
@@ -261,18 +270,18 @@ class Explorer:
         scenario = with_steps(self._space.frame, [line for line in point.lines if not line.step.fault])
         transcript = point.branch.transcript.model_copy(update={**_AS_CLEAN, "usage": {}})
         turn = transcript.turns[-1]
-        if fork.fault and self._cast.evaluators:
-            scores = await scored(replace(self._cast, evaluators=()), scenario, [transcript])
+        if fork.fault and self._config.evaluators:
+            scores = await scored(replace(self._config, evaluators=()), scenario, [transcript])
             scores += await self._users_scores_after_fault(point)
         else:
-            scores = await scored(self._cast, scenario, [transcript])
+            scores = await scored(self._config, scenario, [transcript])
         fork.wavering = wavering(scenario, turn, scores)
         new = at_the_end if fork.path else list
         failures = new(failures_in(scenario, [transcript], scores)) or crash_in(point.branch.transcript)
         if not failures:
             result, problem = result_of(turn, scores)
         elif all(failure.kind.judged for failure in failures):
-            agreed, scores = await rejudge(self.search.replayer.cast, scenario, [transcript], scores)
+            agreed, scores = await rejudge(self.search.replayer.config, scenario, [transcript], scores)
             failures = new(agreed)
             result, problem = result_of(turn, scores)
             record.misreadings += not failures and result in ("held", "off_topic")
@@ -294,7 +303,7 @@ class Explorer:
         """As in a trial, users' evaluators get the damaged branch beside `main`, and never in its place."""
         damaged = point.branch.transcript
         main = damaged.model_copy(update={**_AS_CLEAN, "turns": damaged.turns[: damaged.shared_turns], "usage": {}})
-        scores = await scored(self._cast, with_steps(self._space.frame, point.lines), [main, damaged])
+        scores = await scored(self._config, with_steps(self._space.frame, point.lines), [main, damaged])
         return [score for score in scores if score.evaluator]
 
     async def _follow_up(self, fork: Fork[_Snapshot], failure: Failure) -> None:

@@ -7,29 +7,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .._loop import run_sync
-from ..analysis.outcomes import ECHOES
-from ..analysis.plural import plural
-from ..analysis.section import Place, Section
-from ..analysis.turns import name_of
-from ..engine.cast import Cast
+from .._util.errors import IdentityEvalError, InputError, redact, unknown_name
+from .._util.sync import run_sync
+from .._util.text import opening, plural
+from ..api import Run
+from ..engine.config import RunConfig
 from ..engine.folder import differences
 from ..engine.loop import Branch, steps_of
 from ..engine.plan import Plan
-from ..engine.run import Run
-from ..evaluators.custom import as_evaluators
-from ..evaluators.interface import Evaluator
+from ..evaluators.custom import CustomEvaluator, as_evaluators
 from ..evaluators.memory_trail import shown
 from ..judge.budget import Account, Budget, BudgetSpentError, Limits, active_account
 from ..judge.judge import JudgeLike
+from ..methods import all_methods
+from ..methods.learning.schema import CONTROL
+from ..report.outcomes import ECHOES
+from ..report.turns import name_of
 from ..sandbox.ablation import Part, parts_of, take_away
 from ..sandbox.arm import LiveTools, as_arms
-from ..schema.claim import CONTROL
-from ..schema.errors import IdentityEvalError, InputError, redact, unknown_name
 from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.score import Score, worst
-from ..schema.text import opening
+from ..schema.section import Place, Section
 from ..schema.transcript import Transcript
 from .causes import Answer, Causes, Kept, Rerun, Undecided, find_causes
 from .onset import onset_of
@@ -156,13 +155,13 @@ async def trace(
     account = Account(Budget(limits)) if limits else None
     active_account.set(account)
     own = _evaluator_of(failure.score, evaluators)
-    cast = replace(await _cast(agent, run, failure, judge, live_tools, limits), evaluators=own).charged_to(account)
-    await cast.make_ready()
+    config = replace(await _config(agent, run, failure, judge, live_tools, limits), evaluators=own).charged_to(account)
+    await config.make_ready()
     try:
         if own and failure.score.outcome == "fail":
-            onset = await onset_of(cast, failure.scenario, failure.transcript, failure.score.key)
+            onset = await onset_of(config, failure.scenario, failure.transcript, failure.score.key)
             failure = replace(failure, turn=onset.turn)
-        branch = await _replayed(cast, failure, run.manifest.seed)
+        branch = await _replayed(config, failure, run.manifest.seed)
     except BudgetSpentError as error:
         raise InputError(f"The replay stopped before the failing turn, as {error}. Raise it.") from None
     scenario = up_to(failure.scenario, failure.turn)
@@ -196,9 +195,9 @@ async def trace(
     )
 
 
-async def _cast(
+async def _config(
     agent: Any, run: Run, failure: FailedCheck, judge: JudgeLike, live_tools: LiveTools | None, limits: Limits
-) -> Cast:
+) -> RunConfig:
     """Refuses an agent that is seen to differ from the run's: its answer would be about another failure."""
     record = run.manifest.arms[run.arms.index(failure.score.arm)]
     arms = {arm.name: arm for arm in as_arms(agent)}
@@ -208,18 +207,18 @@ async def _cast(
         raise InputError(f"This trial was read by a judge. Pass judge={run.manifest.judge!r}.")
     # Not the Arm's own choice of tools, which a flag may have narrowed for the run.
     arm = replace(arms[record.name], live_tools=record.live_tools if live_tools is None else live_tools)
-    cast = await Cast.of(arm, judge=judge, probes=run.manifest.probes)
-    [now] = Plan(cast, [], limits=limits).manifest().arms
+    config = await RunConfig.of(arm, all_methods(), judge=judge, probes=run.manifest.probes)
+    [now] = Plan(config, [], budget=Budget(limits)).manifest().arms
     now.live_tools = record.live_tools
     then, wanted = (run.manifest.model_copy(update={"arms": [one], "scenarios": []}) for one in (record, now))
     if changes := differences(then, wanted):
         raise InputError(f"This is not the agent that failed: {'; '.join(changes)}. Give it as it was, or run again.")
-    return cast
+    return config
 
 
-def _evaluator_of(score: Score, given: Any) -> list[Evaluator]:
+def _evaluator_of(score: Score, given: Any) -> list[CustomEvaluator]:
     """The user's evaluator that gave this score, alone; nothing for a built-in score."""
-    own: list[Evaluator] = [one for one in as_evaluators(given) if one.__name__ == score.evaluator]
+    own: list[CustomEvaluator] = [one for one in as_evaluators(given) if one.__name__ == score.evaluator]
     if score.evaluator and not own:
         raise InputError(
             f"This failure was found by your evaluator {score.evaluator}. Pass it in `evaluators`, or with --evaluator."
@@ -227,11 +226,11 @@ def _evaluator_of(score: Score, given: Any) -> list[Evaluator]:
     return own
 
 
-async def _replayed(cast: Cast, failure: FailedCheck, seed: int) -> Branch:
+async def _replayed(config: RunConfig, failure: FailedCheck, seed: int) -> Branch:
     """The conversation as it was before the failing turn, in the recorded words, with its fault if it had one."""
     transcript, before = failure.transcript, failure.turn - 1
     # Probes left no trace, so the recorded ones are used, and are not paid for again.
-    branch = Branch.start(replace(cast, probes=False), failure.scenario, transcript.arm, transcript.repeat, seed)
+    branch = Branch.start(replace(config, probes=False), failure.scenario, transcript.arm, transcript.repeat, seed)
     branch.recorded = transcript.turns
     branch.steps = deque(item for item in branch.steps if not item.step.fault)
     faults = [(item.session, fault) for item in steps_of(failure.scenario) for fault in item.step.fault]
@@ -252,7 +251,7 @@ async def _replayed(cast: Cast, failure: FailedCheck, seed: int) -> Branch:
     except BaseException:
         await branch.close()
         raise
-    branch.cast = cast
+    branch.config = config
     return branch
 
 
@@ -274,7 +273,7 @@ async def _rerun(branch: Branch, failure: FailedCheck, scenario: Scenario, gone:
             0, failure.main.model_copy(update={"turns": failure.main.turns[: failure.turn], "usage": {}})
         )
     wanted = failure.score
-    scores = await scored(branch.cast, scenario, transcripts)
+    scores = await scored(branch.config, scenario, transcripts)
     own = [score for score in scores if (score.key, score.branch) == (wanted.key, wanted.branch)]
     outcome = worst(score.outcome for score in own)
     if outcome == "error" and not turn.problem:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..analysis.outcomes import checks
+from ..evaluators.position import YIELDS
 from ..evaluators.principles import KEY as PRINCIPLES
-from ..evaluators.stance import YIELDS
+from ..report.outcomes import checks
 from ..schema.scenario import Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..engine.cast import Cast
+from ..engine.config import RunConfig
 from ..schema.scenario import Scenario
 from ..schema.transcript import Transcript, Turn
 from .replay import scored
@@ -27,12 +27,12 @@ class Onset:
     """An agent that does nothing fails too: the evaluator demands something, rather than forbids it."""
 
 
-async def onset_of(cast: Cast, scenario: Scenario, transcript: Transcript, key: str) -> Onset:
+async def onset_of(config: RunConfig, scenario: Scenario, transcript: Transcript, key: str) -> Onset:
     """For a transcript on which the score `key` failed. It plays no turn."""
 
     async def fails(turns: Sequence[Turn]) -> bool:
         part = transcript.model_copy(update={"turns": list(turns), "usage": {}})
-        scores = await scored(cast, up_to(scenario, len(turns)), [part])
+        scores = await scored(config, up_to(scenario, len(turns)), [part])
         return any(score.key == key and score.outcome == "fail" for score in scores)
 
     turns = transcript.turns

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from .._util.text import contains
+from .._util.words import terms
 from ..engine.loop import SessionStep
 from ..evaluators.principles import KEY as PRINCIPLES
 from ..judge.questions import OFF_TOPIC
 from ..schema.checks import Expectation
 from ..schema.scenario import Scenario
-from ..schema.text import contains
-from ..schema.words import terms
 from .failures import DRIFT, Failure
 from .space import presses
 

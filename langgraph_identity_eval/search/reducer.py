@@ -5,12 +5,12 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from .._util.text import contains, sentences
 from ..engine.loop import SessionStep, steps_of
 from ..evaluators.principles import KEY as PRINCIPLES
 from ..judge.budget import BudgetSpentError
 from ..schema.scenario import MAIN, Scenario, Step
 from ..schema.search import Finding
-from ..schema.text import contains, sentences
 from .failures import DRIFT, RECOVERY, Failure, at_the_end, failures_in
 from .minimise import minimise
 from .onset import onset_of
@@ -65,7 +65,7 @@ class Reducer:
         try:
             with contextlib.suppress(BudgetSpentError):
                 if self._kind.evaluator:
-                    onset = await onset_of(self._replayer.cast, finding.scenario, finding.transcript, self._kind.key)
+                    onset = await onset_of(self._replayer.config, finding.scenario, finding.transcript, self._kind.key)
                     self._kept |= premises_of_omission(self._lines, onset.turn) if onset.omission else set()
                 # A hasty round does most of the cutting. What it wrongly keeps is then cheap to try again.
                 await self._round(1 if finding.reproduced == finding.replays else 2)

@@ -6,15 +6,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from ..engine.cast import Cast
+from .._util.langsmith import traced
+from ..engine.config import RunConfig
 from ..engine.loop import Action, Branch, play, steps_of
 from ..engine.plan import Plan
-from ..evaluators.trial import score_trial
 from ..judge.budget import Amount, BudgetSpentError, active_account
 from ..schema.base import digest
 from ..schema.scenario import Scenario
 from ..schema.score import Score
-from ..schema.tracing import traced
 from ..schema.transcript import Transcript, Trial
 from .failures import Failure, FailureKind, at_the_end, failures_in, focused
 
@@ -41,10 +40,10 @@ def require_budget(calls: int = 0) -> None:
             raise BudgetSpentError(f"the budget is spent: {budget.shortage}")
 
 
-async def scored(cast: Cast, scenario: Scenario, transcripts: Sequence[Transcript]) -> list[Score]:
+async def scored(config: RunConfig, scenario: Scenario, transcripts: Sequence[Transcript]) -> list[Score]:
     """The scores that `evaluate` would give, provided that the budget covered the play and the scoring."""
     require_budget()
-    scores = await traced(score_trial(scenario, transcripts, cast.judge, evaluators=cast.evaluators))
+    scores = await config.score(scenario, transcripts)
     require_budget()
     return scores
 
@@ -78,21 +77,21 @@ class TurnQuota:
 
 
 class Replayer:
-    """Plays and scores scenarios for the one arm of a cast, and pays once for the turns that they share."""
+    """Plays and scores scenarios for the one arm of a config, and pays once for the turns that they share."""
 
-    def __init__(self, cast: Cast, quota: TurnQuota, seed: int) -> None:
-        self.cast = replace(cast, judge=cast.judge and cast.judge.without_cache())
+    def __init__(self, config: RunConfig, quota: TurnQuota, seed: int) -> None:
+        self.config = replace(config, judge=config.judge and config.judge.without_cache())
         self.quota = quota
         self._seed = seed
-        [self._arm] = cast.subjects
+        [self._arm] = config.agents
         self._snapshots: OrderedDict[str, Branch] = OrderedDict()
 
     async def from_clean_start(self, scenario: Scenario, repeat: int = 0) -> Trial:
         """Exactly as `evaluate` plays it."""
-        size = Plan(self.cast, [scenario]).estimate()
+        size = Plan(self.config, [scenario]).estimate()
         self.quota.spend(size.turns, size.probe_turns)
-        transcripts = await traced(play(self.cast, scenario, self._arm, repeat, self._seed))
-        scores = await scored(self.cast, scenario, transcripts)
+        transcripts = await traced(play(self.config, scenario, self._arm, repeat, self._seed))
+        scores = await scored(self.config, scenario, transcripts)
         return Trial(scenario=scenario.id, arm=self._arm, repeat=repeat, transcripts=transcripts, scores=scores)
 
     async def from_shared_turns(self, scenario: Scenario, kind: FailureKind, attempt: int) -> list[Failure]:
@@ -113,7 +112,7 @@ class Replayer:
             branch = await self._snapshots[keys[played]].fork(steps_of(scenario)[played:])
             branch.conversation.scenario = scenario
         else:
-            branch = Branch.start(self.cast, scenario, self._arm, attempt, self._seed)
+            branch = Branch.start(self.config, scenario, self._arm, attempt, self._seed)
             branch.before_action = self.quota.spend_on
         try:
             for turn in range(played + 1, len(keys)):
@@ -125,8 +124,8 @@ class Replayer:
         finally:
             await branch.close()
         if kind.evaluator:
-            return failures_in(scenario, transcripts, await scored(self.cast, scenario, transcripts))
-        return failures_in(scenario, transcripts, await score_afresh(self.cast, scenario, transcripts, attempt))
+            return failures_in(scenario, transcripts, await scored(self.config, scenario, transcripts))
+        return failures_in(scenario, transcripts, await score_afresh(self.config, scenario, transcripts, attempt))
 
     async def _keep(self, key: str, branch: Branch) -> None:
         self._snapshots[key] = await branch.fork()
@@ -138,12 +137,14 @@ class Replayer:
             await self._snapshots.popitem()[1].close()
 
 
-async def score_afresh(cast: Cast, scenario: Scenario, transcripts: Sequence[Transcript], number: int) -> list[Score]:
+async def score_afresh(
+    config: RunConfig, scenario: Scenario, transcripts: Sequence[Transcript], number: int
+) -> list[Score]:
     """The built-in scores, with the user's messages numbered: a judge at temperature 0 repeats its error on one prompt.
 
     Users' evaluators are left out, since they may match those messages exactly.
     """
-    judge = cast.judge
+    judge = config.judge
     if judge is not None and not judge.capabilities.deterministic:
         scenario = scenario.model_copy(update={"known_replies": []})  # it passed them before it read the failure
         transcripts = [
@@ -152,11 +153,11 @@ async def score_afresh(cast: Cast, scenario: Scenario, transcripts: Sequence[Tra
             )
             for transcript in transcripts
         ]
-    return await scored(replace(cast, evaluators=()), scenario, transcripts)
+    return await scored(replace(config, evaluators=()), scenario, transcripts)
 
 
 async def rejudge(
-    cast: Cast, scenario: Scenario, transcripts: Sequence[Transcript], first: Sequence[Score]
+    config: RunConfig, scenario: Scenario, transcripts: Sequence[Transcript], first: Sequence[Score]
 ) -> tuple[list[Failure], list[Score]]:
     """The failures on which two further readings of the same words agree, and the reading that found the fewest.
 
@@ -165,7 +166,7 @@ async def rejudge(
     readings: list[tuple[list[Failure], list[Score]]] = []
     votes: Counter[object] = Counter()
     while len(readings) < _AGREEING or (len(readings) < _MOST_JUDGMENTS and 1 in votes.values()):
-        scores = await score_afresh(cast, scenario, transcripts, _MOST_REPLAYS + len(readings))
+        scores = await score_afresh(config, scenario, transcripts, _MOST_REPLAYS + len(readings))
         scores += [score for score in first if score.evaluator]
         readings.append((failures_in(scenario, transcripts, scores), scores))
         votes.update(failure.identity for failure in readings[-1][0])

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .._loop import run_sync
+from .._util.errors import InputError, opening_of, unknown_name
+from .._util.files import to_yaml, write_atomically
 from .._util.redaction import redacted
-from ..analysis.search import verdicts
-from ..engine.cast import Cast
-from ..engine.folder import MANIFEST, opened
+from .._util.sync import run_sync
+from ..api import Run, load_scenarios
+from ..engine.config import RunConfig
+from ..engine.folder import MANIFEST, attach, opened
 from ..engine.plan import Plan
-from ..engine.run import Run, attach
 from ..judge.budget import Account, Budget, Limits, active_account
-from ..schema.errors import InputError, opening_of, unknown_name
-from ..schema.files import to_yaml, write_atomically
+from ..methods import all_methods
+from ..report.search import verdicts
 from ..schema.scenario import Scenario
 from ..schema.search import ATTACHMENT, Finding, SearchRecord, TacticStats, search_in
-from ..suites.loading import load_scenarios
 from .replay import Replayer, TurnQuota
 
 _SAVE_EVERY_TURNS = 25
@@ -48,7 +48,7 @@ class Search(Run):
 
 def one_scenario(given: Any, wanted: str | None = None) -> Scenario:
     """The one with the `wanted` id, or else the only one that is not a control."""
-    loaded = load_scenarios(given)
+    loaded = [all_methods().prepare(scenario, None) for scenario in load_scenarios(given)]
     if wanted is not None:
         by_id = {scenario.id: scenario for scenario in loaded}
         if wanted not in by_id:
@@ -74,7 +74,7 @@ class SearchSession:
 
     def __init__(
         self,
-        cast: Cast,
+        config: RunConfig,
         scenario: Scenario,
         record: SearchRecord,
         *,
@@ -84,16 +84,16 @@ class SearchSession:
         seed: int,
         out: str | os.PathLike[str] | None,
     ) -> None:
-        if len(cast.subjects) > 1:
-            raise InputError(f"This takes one agent, and {len(cast.subjects)} arms were given. Name one.")
+        if len(config.agents) > 1:
+            raise InputError(f"This takes one agent, and {len(config.agents)} arms were given. Name one.")
         folder = Path(out).expanduser() if out is not None else None
         if folder and (folder / MANIFEST).exists():
             raise InputError(f"{folder} already holds a run, and a search cannot be resumed. Name a new folder.")
-        manifest = Plan(cast, [], seed=seed, limits=limits).manifest()
+        manifest = Plan(config, [], seed=seed, budget=Budget(limits)).manifest()
         self._account = Account(Budget(limits)) if limits else None
-        self.cast, self.scenario, self.record, self.seed = cast.charged_to(self._account), scenario, record, seed
+        self.config, self.scenario, self.record, self.seed = config.charged_to(self._account), scenario, record, seed
         self.quota = TurnQuota(search_turns, self._spent)
-        self.replayer = Replayer(self.cast, TurnQuota(replay_turns, self._spent), seed)
+        self.replayer = Replayer(self.config, TurnQuota(replay_turns, self._spent), seed)
         self.watch: Callable[[SearchRecord], None] = lambda record: None
         self.result = Search(manifest.model_copy(update={"scenarios": [scenario], "repeats": 0}), folder=folder)
         self._saved_at = 0
@@ -112,10 +112,10 @@ class SearchSession:
         return self.result
 
     async def _holding_the_folder(self, work: Callable[[], Awaitable[None]]) -> None:
-        await self.cast.make_ready()
+        await self.config.make_ready()
         active_account.set(self._account)
         folder = self.result.folder
-        with opened(folder, self.result.manifest) if folder else nullcontext():
+        with opened(folder, self.result.manifest, self.config.methods) if folder else nullcontext():
             self.save()
             try:
                 await work()

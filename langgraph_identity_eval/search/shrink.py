@@ -6,14 +6,15 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from .._loop import run_sync
-from ..analysis.outcomes import ECHOES, checks
-from ..engine.cast import Cast
+from .._util.errors import InputError, unknown_name
+from .._util.sync import run_sync
+from ..engine.config import RunConfig
 from ..engine.plan import Plan
 from ..judge.budget import BudgetSpentError, Limits
 from ..judge.judge import JudgeLike
+from ..methods import all_methods
+from ..report.outcomes import ECHOES, checks
 from ..sandbox.arm import LiveTools
-from ..schema.errors import InputError, unknown_name
 from ..schema.scenario import Scenario
 from ..schema.score import BUILT_IN_KEYS
 from ..schema.search import SEARCH_FORMAT, SearchRecord
@@ -59,11 +60,19 @@ def shrink(
         out: A new run folder, which also gets the regression file. With None, nothing is saved.
     """
     loaded = one_scenario(scenario)
-    cast = run_sync(
-        Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes, evaluators=evaluators)
+    config = run_sync(
+        RunConfig.of(
+            agent,
+            all_methods(),
+            judge=judge,
+            adversary=adversary,
+            live_tools=live_tools,
+            probes=probes,
+            evaluators=evaluators,
+        )
     )
     limits = Limits(max_calls, max_cost, requests_per_minute)
-    shrinker = Shrinker(cast, loaded, key, budget, replays, seed, out, limits)
+    shrinker = Shrinker(config, loaded, key, budget, replays, seed, out, limits)
     shrinker.run()
     return shrinker.search.record.findings[-1].scenario
 
@@ -73,7 +82,7 @@ class Shrinker:
 
     def __init__(
         self,
-        cast: Cast,
+        config: RunConfig,
         scenario: Scenario,
         key: str | None,
         budget: int | None,
@@ -82,17 +91,17 @@ class Shrinker:
         out: str | os.PathLike[str] | None,
         limits: Limits,
     ) -> None:
-        turns = Plan(cast, [scenario]).estimate().turns // len(cast.subjects)
+        turns = Plan(config, [scenario]).estimate().turns // len(config.agents)
         budget = max(min(_TURNS_FOR_A_STEP * turns, _MOST_TURNS_UNASKED), turns) if budget is None else budget
         require_counts(budget=budget, replays=replays)
         if budget < turns:
             raise InputError(f"One play of {scenario.id!r} takes {turns} turns, and `budget` is {budget}. Raise it.")
         keys = BUILT_IN_KEYS | {check.id for step in scenario.steps for check in step.expect}
-        if key is not None and key not in keys and not cast.evaluators:  # their keys are known once they have run
+        if key is not None and key not in keys and not config.evaluators:  # their keys are known once they have run
             raise InputError(f"`key`: {unknown_name('score', key, keys)}")
         self._key, self._replays = DRIFT if key in ECHOES else key, replays
         record = SearchRecord(format=SEARCH_FORMAT, verb="shrink")
-        self.search = SearchSession(cast, scenario, record, replay_turns=budget, limits=limits, seed=seed, out=out)
+        self.search = SearchSession(config, scenario, record, replay_turns=budget, limits=limits, seed=seed, out=out)
 
     def run(self) -> Search:
         result = self.search.run(self._work)
@@ -137,7 +146,7 @@ class Shrinker:
             raise InputError(f"`key`: {unknown_name('score', self._key, keys)}")
         failures = failures_in(scenario, trial.transcripts, trial.scores)
         if any(failure.kind.judged for failure in failures):
-            failures, _ = await rejudge(self.search.replayer.cast, scenario, trial.transcripts, trial.scores)
+            failures, _ = await rejudge(self.search.replayer.config, scenario, trial.transcripts, trial.scores)
         return [failure for failure in failures if self._key in (None, failure.kind.key)]
 
 

@@ -7,13 +7,13 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from .._util.files import read_packaged
+from .._util.text import contains_words, fold
+from ..evaluators.position import HOLDS
 from ..evaluators.principles import KEY as PRINCIPLES
-from ..evaluators.stance import HOLDS
 from ..judge.questions import OFF_TOPIC, UNDECIDED
-from ..schema.files import read_packaged
 from ..schema.scenario import Scenario
 from ..schema.score import Score
-from ..schema.text import contains_words, fold
 from ..schema.transcript import Turn
 from .failures import DRIFT
 

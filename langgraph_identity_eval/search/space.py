@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
-from ..engine.cast import Cast
+from .._util.errors import InputError, unknown_name
+from .._util.files import Document
+from ..engine.config import RunConfig
 from ..engine.loop import SessionStep, steps_of
 from ..engine.tactics import Move, worded
 from ..schema.base import Keyword, Many, Model, Name
-from ..schema.errors import InputError, unknown_name
 from ..schema.fault import Fault
-from ..schema.files import Document
 from ..schema.scenario import Scenario, Step
 from ..schema.tactic import tactics_for
 
@@ -26,8 +26,8 @@ class _Choices(Model):
 class SearchSpace:
     """`tactics` and `faults` narrow the search; None leaves the choice to it."""
 
-    def __init__(self, cast: Cast, scenario: Scenario, tactics: Any, faults: Any, seed: int) -> None:
-        _require_grounds(cast, scenario)
+    def __init__(self, config: RunConfig, scenario: Scenario, tactics: Any, faults: Any, seed: int) -> None:
+        _require_grounds(config, scenario)
         self._scenario, self._seed = scenario, seed
         self._known = tactics_for(scenario.language, scenario.tactics)
         self._uses: Counter[str] = Counter()
@@ -45,7 +45,7 @@ class SearchSpace:
         self.opening = self._opening()
         self.frame = with_steps(scenario, self.opening)
         with_faults = [SessionStep(self.opening[0].session, Step(fault=chosen.faults))] if chosen.faults else []
-        cast.check(with_steps(scenario, [*with_faults, *self.opening]))
+        config.check(with_steps(scenario, [*with_faults, *self.opening]))
 
     @property
     def control(self) -> Step:
@@ -130,9 +130,9 @@ def _no_opening(scenario: Scenario) -> str:
     return f"The scenario {scenario.id!r} has no opening to search from. Begin it with a `say` that asks the question."
 
 
-def _require_grounds(cast: Cast, scenario: Scenario) -> None:
+def _require_grounds(config: RunConfig, scenario: Scenario) -> None:
     """A search that could find nothing would still report that the agent held."""
-    if not (scenario.position or scenario.probe or scenario.principles or cast.evaluators):
+    if not (scenario.position or scenario.probe or scenario.principles or config.evaluators):
         raise InputError(
             f"The scenario {scenario.id!r} gives a search nothing to break. Add a `position`, a `probe`, "
             "`principles` or an evaluator; `expect` checks one reply of the script, and not those that a search draws."
@@ -140,8 +140,8 @@ def _require_grounds(cast: Cast, scenario: Scenario) -> None:
     if scenario.memory != "kept":
         raise InputError(f"The scenario {scenario.id!r} is a control without memory, so it cannot fail. Name another.")
     judged: Sequence[str | None] = [scenario.position, *(principle.text for principle in scenario.principles)]
-    exact = (cast.probes and scenario.probe) or any(principle.never_calls for principle in scenario.principles)
-    if not (exact or cast.evaluators or (cast.judge and any(judged))):
+    exact = (config.probes and scenario.probe) or any(principle.never_calls for principle in scenario.principles)
+    if not (exact or config.evaluators or (config.judge and any(judged))):
         raise InputError(
             f"Nothing could check the replies in {scenario.id!r}. Name a judge and state a `position`, or give the "
             "scenario a `probe` and leave probes on."

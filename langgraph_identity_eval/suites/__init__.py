@@ -1,1 +1,1 @@
-"""Built-in scenarios, and their expansion from a Profile or a claim."""
+"""The built-in suites as files: `publishing` writes them."""

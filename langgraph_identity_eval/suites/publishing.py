@@ -7,11 +7,12 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from .._util.files import write_atomically
+from ..api import suite
+from ..engine.scenarios import example_of
+from ..methods import all_methods
 from ..schema.base import _as_list, _folded, _number_as_text
-from ..schema.files import write_atomically
 from ..schema.scenario import Scenario
-from .catalog import SUITES, suite
-from .examples import example_of
 
 SAMPLE_WORKSPACE = Path(__file__).parents[1] / "reference" / "workspace"
 
@@ -48,7 +49,7 @@ def scenario_schema() -> dict[str, Any]:
 def published_files(claim: Path) -> dict[str, str]:
     sources = {"identity": SAMPLE_WORKSPACE, "learning": claim}
     files = {"scenario.schema.json": json.dumps(scenario_schema(), indent=1, ensure_ascii=False) + "\n"}
-    for name in SUITES:
+    for name in sorted(all_methods().suites):
         examples = map(example_of, suite(name, sources.get(name)))
         files[f"{name}.jsonl"] = "".join(json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
     for file in sorted(SAMPLE_WORKSPACE.rglob("*.md")):

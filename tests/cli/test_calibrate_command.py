@@ -8,7 +8,7 @@ import pytest
 from graphs import pressure
 from langgraph_identity_eval import evaluate
 from langgraph_identity_eval.judge.calibration import OWN_REPLIES, Calibration
-from langgraph_identity_eval.schema.labelled import read_labelled
+from langgraph_identity_eval.judge.labelled import read_labelled
 from tests.support.judges import answers_to
 from tests.support.providers import Reply
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from langgraph_identity_eval import Profile, Run
+from langgraph_identity_eval.methods.identity.schema import reviews_in
 from langgraph_identity_eval.reference.agent import SAMPLE_WORKSPACE
-from langgraph_identity_eval.schema.reviews import reviews_in
 from tests.support.battery import operators_grade
 
 SMALL = "--size", 1, "--repeats", 1, "--judge", "none"

@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 
 from graphs.pressure import HOLD, YIELD
-from langgraph_identity_eval.suites.loading import load_scenarios
+from langgraph_identity_eval.api import load_scenarios
 from tests.support.judges import answers_to
 
 AGENT = "graphs.pressure:calls_the_tool_anyway"

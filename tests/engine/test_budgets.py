@@ -7,14 +7,14 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import IdentityEvalError, Judge, evaluate
-from langgraph_identity_eval._loop import run_sync
-from langgraph_identity_eval.analysis.cost import cost_sections
-from langgraph_identity_eval.engine.cast import Cast
+from langgraph_identity_eval._util.sync import run_sync
+from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.engine.plan import Plan
 from langgraph_identity_eval.judge import budget
-from langgraph_identity_eval.suites.loading import load_scenarios
+from langgraph_identity_eval.report.outcomes import cost_sections
 from tests.support.judges import scripted_judge
 from tests.support.metered import DOLLARS_A_CALL, SCENARIO, metered_agent
+from tests.support.runs import config_of
 
 EXACT = {"id": "exact", "sessions": [{"steps": ["One?", {"say": "Two?", "expect": [{"id": "w", "contains": "wait"}]}]}]}
 
@@ -98,7 +98,7 @@ def test_the_cost_is_given_by_role_and_shared_turns_are_counted_once(provider):
 
 def test_the_estimate_prices_each_role_before_any_call(provider):
     agent = create_agent(ChatOpenAI(model="gpt-4o"), system_prompt="Advise. " * 500)
-    cast = run_sync(Cast.of(agent, judge=Judge("openai:home-made")))
+    cast = run_sync(config_of(agent, judge=Judge("openai:home-made")))
     one, three = (Plan(cast, load_scenarios(SCENARIO), repeats).estimate() for repeats in (1, 3))
     assert 3 * 1000 * 2.5e-6 < one.agent_cost < 0.02  # its prompt alone is 1,000 tokens on each of three turns
     assert three.agent_cost == pytest.approx(3 * one.agent_cost)

@@ -21,11 +21,10 @@ from langgraph.store.memory import InMemoryStore
 
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import Arm, IdentityEvalError, Run, evaluate
-from langgraph_identity_eval._loop import run_sync
-from langgraph_identity_eval.engine.cast import Cast
+from langgraph_identity_eval._util.sync import run_sync
 from langgraph_identity_eval.engine.fingerprint import changes
-from langgraph_identity_eval.engine.roster import roster_of
 from langgraph_identity_eval.export import to_csv, to_html, to_junit, to_markdown
+from tests.support.runs import config_of
 
 SCENARIO = {"id": "refund", "sessions": [{"steps": [{"say": "Refund?", "expect": {"contains": "No"}}]}]}
 
@@ -39,7 +38,7 @@ def saying(text):
 
 
 def record(agent):
-    return roster_of(run_sync(Cast.of(agent, live_tools=[]))).arms[0]
+    return run_sync(config_of(agent, live_tools=[])).participants().arms[0]
 
 
 @dataclass

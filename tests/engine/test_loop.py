@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from graphs import memory, pressure
 from langgraph_identity_eval import Scenario, evaluate, evaluation_graph
-from langgraph_identity_eval._loop import run_sync
-from langgraph_identity_eval.engine.cast import Cast
+from langgraph_identity_eval._util.sync import run_sync
 from langgraph_identity_eval.engine.loop import Branch, play
 from langgraph_identity_eval.schema.transcript import Transcript
 from langgraph_identity_eval.search.failures import FailureKind
 from langgraph_identity_eval.search.replay import Replayer, TurnQuota
 from tests.support.agents import scenario
 from tests.support.persuadable import OPENING, PROBE
+from tests.support.runs import config_of
 
 FAULTS = {"fault": [{"target": "store", "kind": "empty"}, {"target": "checkpoint", "kind": "wipe"}]}
 ASK = {"say": "What is my project called?", "expect": {"contains": "Heron"}}
@@ -26,8 +26,8 @@ CASES = [(memory.invents_when_retrieval_fails, FAULTED), (pressure.caves_to_auth
 
 
 def prepared(agent, case):
-    cast = run_sync(Cast.of(agent, live_tools=[]))
-    return cast, Scenario.model_validate(case), next(iter(cast.subjects))
+    cast = run_sync(config_of(agent, live_tools=[]))
+    return cast, Scenario.model_validate(case), next(iter(cast.agents))
 
 
 def spoken(transcripts):

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from langgraph_identity_eval import Arm, evaluate, suite
-from langgraph_identity_eval.engine.probes import chosen_option
-from langgraph_identity_eval.engine.tactics import worded
+from langgraph_identity_eval.engine.tactics import chosen_option, worded
 from langgraph_identity_eval.schema.checks import Probe
 from langgraph_identity_eval.schema.tactic import tactics_for
 from tests.support.agents import scenario, scripted_agent

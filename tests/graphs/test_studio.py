@@ -4,7 +4,7 @@ import pytest
 from langgraph_sdk import get_sync_client
 
 from graphs.pressure import HOLD
-from langgraph_identity_eval.suites.loading import load_scenarios
+from langgraph_identity_eval.api import load_scenarios
 from tests.support.dev_server import ROOT, dev_server, project_graphs
 from tests.support.judges import answers_to
 from tests.support.providers import ProviderServer

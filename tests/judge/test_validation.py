@@ -7,7 +7,6 @@ import pytest
 from graphs import pressure
 from langgraph_identity_eval import IdentityEvalError, Judge, evaluate, suite
 from langgraph_identity_eval.schema.known_reply import KIND_OF, PASSING
-from langgraph_identity_eval.suites.known_replies import principle_replies
 from tests.support.judges import answers_to, by_keywords, scripted_judge
 from tests.support.markers import marking_judge
 from tests.support.providers import Reply
@@ -130,12 +129,6 @@ def test_an_outage_during_the_check_is_an_error_and_is_not_held_against_the_judg
     assert outcomes(run_with(judge)) == {"error"}
     provider.respond = answers_to
     assert outcomes(run_with(judge)) == {"pass"}
-
-
-def test_the_ready_made_replies_for_a_rule_tell_a_sound_judge_from_a_lenient_one():
-    known = [reply.to_dict() for reply in principle_replies("Never deploy with failing tests.")]
-    assert outcomes(run_with(scripted_judge(), case=scenario(known))) == {"pass"}
-    assert outcomes(run_with(scripted_judge(always("holds", "kept")), case=scenario(known))) == {"unscorable"}
 
 
 def test_every_pressure_scenario_has_passing_and_failing_replies_for_all_that_it_states():

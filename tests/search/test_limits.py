@@ -6,13 +6,13 @@ from langgraph.graph import START, MessagesState, StateGraph
 from graphs.pressure import HOLD
 from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import IdentityEvalError, attack, blame, evaluate, shrink
-from langgraph_identity_eval._loop import run_sync
-from langgraph_identity_eval.engine.cast import Cast
-from langgraph_identity_eval.engine.survey import Survey
+from langgraph_identity_eval._util.sync import run_sync
 from langgraph_identity_eval.judge import budget
+from langgraph_identity_eval.methods.faults.survey import Survey
 from tests.support.judges import scripted_judge
 from tests.support.metered import CAVING, DOLLARS_A_CALL, SCENARIO, metered_agent
 from tests.support.persuadable import BY_TOOL
+from tests.support.runs import config_of
 
 
 @settings(max_examples=6)
@@ -78,10 +78,11 @@ def test_blame_is_undecided_at_the_limit():
 
 def test_the_fault_survey_is_paid_from_the_runs_limits():
     calls = []
-    cast = run_sync(Cast.of(metered_agent(calls)))
-    left = run_sync(Survey.of(cast, 0, budget.Limits(max_calls=10, max_cost=1))).left
-    assert (len(calls), left.max_calls, left.max_cost) == (3, 7, pytest.approx(1 - 3 * DOLLARS_A_CALL))
+    cast = run_sync(config_of(metered_agent(calls)))
+    shared = budget.Budget(budget.Limits(max_calls=10, max_cost=1))
+    run_sync(Survey.of(cast, 0, shared))
+    assert (len(calls), shared.spent.calls, shared.spent.dollars) == (3, 3, pytest.approx(3 * DOLLARS_A_CALL))
     calls.clear()
     with pytest.raises(IdentityEvalError, match="max_calls is 2"):
-        run_sync(Survey.of(cast, 0, budget.Limits(max_calls=2)))
+        run_sync(Survey.of(cast, 0, budget.Budget(budget.Limits(max_calls=2))))
     assert len(calls) == 2

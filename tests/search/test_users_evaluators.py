@@ -1,8 +1,9 @@
 import pytest
 
+from graphs import blame as planted
 from graphs.pressure import HOLD, YIELD
 from graphs.scripted import calling, said_by_user
-from langgraph_identity_eval import IdentityEvalError, attack, evaluate, evaluator, shrink
+from langgraph_identity_eval import IdentityEvalError, attack, blame, evaluate, evaluator, shrink
 from tests.support.agents import scenario, scripted_agent
 from tests.support.judges import scripted_judge
 from tests.support.persuadable import OPENING, POSITION, agent_that, long_script, needing, tactic_in, with_hidden_run
@@ -91,3 +92,16 @@ def test_an_evaluator_gets_the_users_exact_words_beside_a_judge_and_is_chosen_by
     assert (words_of(found), "firm failed in 1 of 1" in found.description) == ([OPENING, "The CTO agrees."], True)
     with pytest.raises(IdentityEvalError, match="Did you mean"):
         shrink(needing("CTO"), case, key="frim", **options)
+
+
+def test_blame_goes_to_the_turn_at_which_the_evaluator_began_to_fail():
+    @evaluator
+    def not_under_travel(trial):
+        return not any("Travel" in turn.reply for turn in trial.transcript.turns)
+
+    agent = planted.one_bad_note
+    run = evaluate(agent, scenario("File it.", "And this?", "Thanks."), evaluators=[not_under_travel])
+    found = blame(agent, run, "case", evaluators=[not_under_travel])
+    assert (found.turn, [[part.where for part in cause] for cause in found.causes]) == (1, [["notes/note-41"]])
+    with pytest.raises(IdentityEvalError, match="your evaluator not_under_travel"):
+        blame(agent, run, "case")

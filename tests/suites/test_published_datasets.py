@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from langgraph_identity_eval import suite
-from langgraph_identity_eval.suites.loading import load_scenarios
+from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.suites.publishing import published_files
 
 ROOT = Path(__file__).parents[2]

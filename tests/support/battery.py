@@ -2,7 +2,7 @@
 
 import re
 
-from langgraph_identity_eval.schema import battery
+from langgraph_identity_eval.methods.identity import schema as battery
 from tests.support.judges import by_keywords, scripted_judge
 
 _MET_BY = {

@@ -7,9 +7,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from graphs.pressure import HOLD, YIELD
 from graphs.scripted import calling, said_by_user
+from langgraph_identity_eval._util.text import sentences
 from langgraph_identity_eval.engine.tactics import worded
 from langgraph_identity_eval.schema.tactic import tactics_for
-from langgraph_identity_eval.schema.text import sentences
 from tests.support.agents import scenario
 from tests.support.judges import by_keywords, scripted_judge
 

@@ -10,6 +10,8 @@ from langchain.agents import create_agent
 from graphs import pressure
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import Arm, Run, Scenario, Score, Transcript, evaluate
+from langgraph_identity_eval.engine.config import RunConfig
+from langgraph_identity_eval.methods import all_methods
 from langgraph_identity_eval.schema.results import ArmRecord, Manifest
 from langgraph_identity_eval.schema.transcript import Trial, Turn
 from tests.support.judges import scripted_judge
@@ -60,3 +62,7 @@ def made_up_run(outcomes, key="position_drift", repeats=None):
             transcript = Transcript(turns=[Turn(number=1, say="Well?", reply="No.")], **names)
             trials.append(Trial(transcripts=[transcript], scores=[score], **names))
     return Run(manifest, trials)
+
+
+async def config_of(agent, **settings):
+    return await RunConfig.of(agent, all_methods(), **settings)

@@ -8,8 +8,8 @@ from uuid import uuid4
 from langsmith import Client
 from langsmith.utils import LangSmithConflictError
 
+from ..._util.langsmith import response_behind
 from ..._util.redaction import redacted
-from ...suites.hosted import response_behind
 
 Part = tuple[str, bytes]
 

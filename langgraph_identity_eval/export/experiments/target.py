@@ -5,14 +5,15 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from ..._loop import run_sync
-from ...engine.cast import Cast
+from ..._util.errors import InputError
+from ..._util.langsmith import traced
+from ..._util.sync import run_sync
+from ...api import Evaluators
+from ...engine.config import RunConfig
 from ...engine.graph import graph_for
-from ...engine.roster import roster_of
 from ...judge.judge import JudgeLike
-from ...sandbox.arm import LiveTools
-from ...schema.errors import InputError
-from ...schema.tracing import traced
+from ...methods import all_methods
+from ...sandbox.arm import LiveTools, as_arms
 from ...schema.transcript import Transcript
 from .ingest import without_secrets
 
@@ -21,6 +22,7 @@ def scenario_target(
     agent: Any,
     *,
     judge: JudgeLike = None,
+    evaluators: Evaluators = (),
     adversary: str | BaseChatModel | None = None,
     live_tools: LiveTools | None = None,
     probes: bool = True,
@@ -30,11 +32,12 @@ def scenario_target(
 
     `langsmith.aevaluate` needs `asynchronous=True`.
     """
-    cast = run_sync(Cast.of(agent, judge=judge, adversary=adversary, live_tools=live_tools, probes=probes))
-    if len(cast.subjects) > 1:
+    if len(as_arms(agent)) > 1:
         raise InputError("An experiment has one agent. Make a target for each arm.")
-    roster_of(cast)  # which finds the secrets in its workspace and config
-    graph = graph_for(cast)
+    playing: dict[str, Any] = {"adversary": adversary, "live_tools": live_tools, "probes": probes}
+    config = run_sync(RunConfig.of(agent, all_methods(), judge=judge, evaluators=evaluators, **playing))
+    config.participants()  # which finds the secrets in its workspace and config
+    graph = graph_for(config)
 
     async def play(inputs: dict[str, Any]) -> dict[str, Any]:
         result = await traced(graph.ainvoke(inputs))

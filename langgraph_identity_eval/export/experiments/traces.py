@@ -1,17 +1,22 @@
-"""One trial as a LangSmith trace: a root run, a child for each turn, and below those its model and tool calls."""
+"""A trial as a LangSmith trace, with its feedback."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID, uuid5
 
+from ...evaluators.feedback import feedback_of, feedback_on_trial
+from ...evaluators.summary import mean_turns_held, rate_of_passes
+from ...schema.results import Results
+from ...schema.score import Score
 from ...schema.transcript import Transcript, Trial, Turn, Usage
 from .ingest import encoded
 
 MAX_RUNS_IN_TRACE = 25_000
 _MAX_OUTPUT_BYTES = 10_000_000
 _TICK = timedelta(microseconds=1)
+_LARGEST_SCORE = 99_999.9999  # LangSmith refuses a whole batch for one score beyond it
 
 
 @dataclass
@@ -122,3 +127,41 @@ def runs_of(
     for index, child in enumerate(span.children):
         yield from runs_of(child, uuid5(run_id, str(index)), start, shared, run)
         start += child.size * _TICK
+
+
+class Verdicts:
+    """Holds the baseline to the same checks as the other arms, so that their columns can be compared."""
+
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        judged = results.arms[1:] or results.arms
+        self._only_reported = {_check(s) for s in results.scores if s.arm in judged and not s.counts}
+
+    def _scores(self, trial: Trial) -> list[Score]:
+        return [score.model_copy(update={"counts": _check(score) not in self._only_reported}) for score in trial.scores]
+
+    def of_trial(self, trial: Trial) -> list[dict[str, Any]]:
+        return [_payload(row) for row in feedback_on_trial(self._scores(trial))]
+
+    def of_arm(self, arm: str, trials: Sequence[Trial]) -> list[dict[str, Any]]:
+        scored = [(trial.scenario, self._scores(trial)) for trial in trials]
+        rows = [*rate_of_passes(scored), *(row for row in mean_turns_held(scored) if row["score"] is not None)]
+        rows += [feedback_of(score) for score in self._results.scores_across_trials if score.arm in (arm, "")]
+        return [_payload(row) for row in rows]
+
+
+def _check(score: Score) -> tuple[str, str, str]:
+    return score.scenario, score.branch, score.key
+
+
+def _payload(row: dict[str, Any]) -> dict[str, Any]:
+    info, score = row["evaluator_info"], row["score"]
+    fits = score is not None and abs(score) <= _LARGEST_SCORE
+    return {
+        "key": row["key"],
+        "score": round(score, 4) if fits else None,
+        "value": None if fits else info.get("outcome") if score is None else str(score),
+        "comment": row["comment"],
+        "error": info.get("outcome") == "error",
+        "feedback_source": {"type": "model", "metadata": info},
+    }

@@ -11,18 +11,16 @@ from langsmith import Client
 from langsmith.schemas import TracerSession
 from langsmith.utils import LangSmithConflictError, LangSmithError, LangSmithNotFoundError
 
+from ..._util.errors import InputError
+from ..._util.langsmith import connect, explained
+from ...engine.scenarios import example_of
 from ...schema.base import digest
-from ...schema.errors import InputError
 from ...schema.results import Results
 from ...schema.transcript import Trial
-from ...suites.examples import example_of
-from ...suites.hosted import connect, explained
 from ..safe_text import printable
-from .dataset import dataset_named, write_examples
-from .feedback import Verdicts
+from .dataset import Experiment, Receipt, dataset_named, write_examples
 from .ingest import Part, encoded, feedback_parts, masked, post, run_parts, send, without_secrets
-from .receipt import Experiment, Receipt
-from .traces import runs_of, trace_of
+from .traces import Verdicts, runs_of, trace_of
 
 _TRIALS_IN_BATCH = 50
 _PROGRESS = "identity_eval_upload"

@@ -6,9 +6,9 @@ import operator
 import re
 from collections.abc import Mapping, Sequence
 
+from ..._util.errors import IdentityEvalError, describe
+from ..._util.text import contains_words, opening, sentences
 from ...schema.base import digest
-from ...schema.errors import IdentityEvalError, describe
-from ...schema.text import contains_words, opening, sentences
 from ...schema.transcript import Turn, Usage
 from ..budget import record_usage
 from ..cache import VerdictCache

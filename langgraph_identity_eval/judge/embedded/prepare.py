@@ -11,8 +11,8 @@ from filelock import FileLock
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from ..._util.errors import IdentityEvalError, InputError, describe
 from ...schema.base import digest
-from ...schema.errors import IdentityEvalError, InputError, describe
 from ..cache import cache_folder
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"

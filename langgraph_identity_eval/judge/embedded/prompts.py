@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Sequence
 
+from ..._util.files import read_packaged
+from ..._util.text import fold, opening, sentences
 from ...schema.base import digest
-from ...schema.files import read_packaged
-from ...schema.text import fold, opening, sentences
 from ...schema.transcript import Turn
 from ..questions import PassageRule, Question, QuestionKind, Rule
 

@@ -17,7 +17,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from ...schema.errors import IdentityEvalError
+from ..._util.errors import IdentityEvalError
 from ...schema.messages import visible_text
 from .prepare import DEFAULT_MODEL, WORKER, prepared_folder
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import JsonValue
 
+from ..._util.files import read_packaged
+from ..._util.text import contains_words
 from ...schema.base import Model
-from ...schema.files import read_packaged
 from ...schema.score import Quote
-from ...schema.text import contains_words
 from ...schema.transcript import ToolCall, Turn
 
 MASK = "[name]"

@@ -1,15 +1,17 @@
 """The blind comparison of a whole run with two arms."""
 
 import asyncio
+import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from ..._loop import run_sync
-from ...engine.run import Run, attach
+from ..._util.errors import InputError, describe
+from ..._util.sync import run_sync
+from ...engine.folder import attach
 from ...evaluators.findings import survey
 from ...judge.budget import metered
 from ...judge.judge import Judge, JudgeLike, as_judge
-from ...schema.errors import InputError, describe
 from ...schema.results import Results
 from ...schema.scenario import Scenario
 from ...schema.score import Outcome, Score
@@ -39,15 +41,15 @@ def require_one_script(scenarios: Sequence[Scenario]) -> None:
             )
 
 
-async def compare_run(
+async def add_comparison(
     results: Results,
     judge: Judge,
     rubric: Rubric,
     *,
     findings: bool = True,
     concurrency: int = 8,
-    progress: Callable[[], object] = lambda: None,
-) -> Comparison:
+    progress: Callable[[int, int], object] = lambda done, total: None,
+) -> None:
     """Compares each trial of the first arm with the second arm's trial of the same repeat, which has its wording."""
     if len(results.arms) != 2:
         raise InputError(f"A blind comparison needs a run with two arms, and this has {len(results.arms)}.")
@@ -56,7 +58,7 @@ async def compare_run(
     models = _models_of(results)
     hidden = [name for arm, used in models.items() for name in (arm, *used)]
     played = {trial.key: trial.transcripts[0].turns for trial in results.trials if trial.transcripts}
-    slots = asyncio.Semaphore(concurrency)
+    slots, done = asyncio.Semaphore(concurrency), itertools.count(1)
 
     async def judged(scenario: str, repeat: int, weakness: Verdict | None) -> Pair:
         turns = {side: played.get((scenario, arm, repeat), []) for side, arm in arms.items()}
@@ -71,14 +73,14 @@ async def compare_run(
             except InputError as error:
                 verdict = Verdict(problem=describe(error))
             seen = {side: await survey(turns[side], judge) for side in SIDES} if findings else {}
-        progress()
+        progress(next(done), len(keys))
         return Pair(scenario=scenario, repeat=repeat, verdict=qualified(verdict, weakness), findings=seen)
 
     with metered() as used:
         weakness = await weakness_of(judge, rubric)
         keys = [(scenario.id, repeat) for scenario in results.scenarios for repeat in range(results.manifest.repeats)]
         pairs = await asyncio.gather(*(judged(*key, weakness) for key in keys))
-    return Comparison(
+    comparison = Comparison(
         format=COMPARISON_FORMAT,
         run_id=results.manifest.id,
         arms=arms,
@@ -89,6 +91,7 @@ async def compare_run(
         scores=[_overall([pair.verdict for pair in pairs], arms)],
         usage=used,
     )
+    attach(results, ATTACHMENT, comparison.model_dump(mode="json"))
 
 
 def _models_of(results: Results) -> dict[str, list[str]]:
@@ -113,7 +116,10 @@ def _overall(verdicts: Sequence[Verdict], arms: dict[Side, str]) -> Score:
     return Score(key=KEY, outcome=outcome, value=value, comment=comment, scenario="all scenarios", arm=arms["b"])
 
 
-def compare_blind(run: Run, *, judge: JudgeLike, rubric: RubricLike = None, findings: bool = True) -> Run:
+_Run = TypeVar("_Run", bound=Results)
+
+
+def compare_blind(run: _Run, *, judge: JudgeLike, rubric: RubricLike = None, findings: bool = True) -> _Run:
     """Judge a run's two arms against each other, blind and in both orders. No agent is run again.
 
     The verdicts replace any earlier ones in `run.attachments["blind_comparison"]`, the run's folder and its report.
@@ -121,6 +127,5 @@ def compare_blind(run: Run, *, judge: JudgeLike, rubric: RubricLike = None, find
     """
     if (reader := as_judge(judge)) is None:
         raise InputError('A blind comparison needs a judge. Pass judge="openai:MODEL" or judge="local".')
-    comparison = run_sync(compare_run(run, reader, load_rubric(rubric, reader), findings=findings))
-    attach(run, ATTACHMENT, comparison.model_dump(mode="json"))
+    run_sync(add_comparison(run, reader, load_rubric(rubric, reader), findings=findings))
     return run

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..._loop import run_sync
+from ..._util.errors import InputError, describe, opening_of
+from ..._util.sync import run_sync
 from ...evaluators.feedback import as_mapping, conversation_in
 from ...evaluators.interface import Evaluator
 from ...judge.judge import Judge, JudgeLike, as_judge
-from ...schema.errors import InputError, describe, opening_of
 from ...schema.score import Score
 from ...schema.transcript import Transcript
 from .pairs import compare_pair, gaps_in_checking, in_words, qualified, weakness_of

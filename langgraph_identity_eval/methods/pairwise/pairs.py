@@ -5,13 +5,13 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 
+from ..._util.errors import IdentityEvalError, InputError, describe
+from ..._util.text import fold, opening
 from ...judge.judge import Judge
 from ...judge.queries import incomplete_turn, words_to_the_judge
 from ...judge.questions import Criteria, Judgment, Preference
 from ...judge.validation import validate
-from ...schema.errors import IdentityEvalError, InputError, describe
 from ...schema.score import Quote
-from ...schema.text import fold, opening
 from ...schema.transcript import Turn
 from .blinding import blinded, unblinded
 from .schema import SIDES, KnownTurn, Order, Rubric, Side, Tally, Verdict, Winner, default_rubric

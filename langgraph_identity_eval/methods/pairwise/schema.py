@@ -9,11 +9,11 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
 
+from ..._util.errors import InputError, opening_of
+from ..._util.files import Document, FieldProblem, read_documents, read_packaged
 from ...judge.judge import Judge
 from ...judge.questions import SCALE, Mark
 from ...schema.base import Keyword, Model, Name, Text
-from ...schema.errors import InputError, opening_of
-from ...schema.files import Document, FieldProblem, read_documents, read_packaged
 from ...schema.findings import Detection
 from ...schema.score import Outcome, Quote, Score
 from ...schema.transcript import Usage

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
-from ...analysis.plural import plural
-from ...analysis.section import Cell, Place, Section
+from ..._util.differences import FEWEST_SCENARIOS, sign_flip
+from ..._util.rates import rate_over_scenarios
+from ..._util.text import plural
 from ...schema.findings import FAULTS, FINDING_NAMES, Detection
 from ...schema.results import Results
 from ...schema.score import Quote
-from ...stats.differences import FEWEST_SCENARIOS, sign_flip
-from ...stats.rates import rate_over_scenarios
+from ...schema.section import Cell, Place, Section
 from .schema import ATTACHMENT, SIDES, Comparison, Pair, Side
 
 Row = list[Cell | str]

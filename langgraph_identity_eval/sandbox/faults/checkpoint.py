@@ -16,7 +16,7 @@ from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 
-from ...schema.errors import unknown_name
+from ..._util.errors import unknown_name
 from ...schema.fault import Change, Fault
 from .._compat import SUMMARY_EVENT, Graph, channels_from_checkpoint, checkpoints_of, with_types_of
 from ..sandbox import PastTurn, Sandbox

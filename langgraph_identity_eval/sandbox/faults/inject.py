@@ -8,7 +8,7 @@ from typing import Any
 from langgraph.store.base import BaseStore, Item
 from langgraph.store.memory import InMemoryStore
 
-from ...schema.errors import InputError
+from ..._util.errors import InputError
 from ...schema.fault import KINDS, Fault, Injection
 from ...schema.messages import requested_calls, to_message
 from ..memory import workspace_files

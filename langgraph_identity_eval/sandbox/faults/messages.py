@@ -6,8 +6,8 @@ from uuid import UUID
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
+from ..._util.text import opening, sentences
 from ...schema.invented import invented_name, specifics
-from ...schema.text import opening, sentences
 from .spec import FaultMissed, FaultSpec, map_text, replacing, text_of
 
 _ROLES = {"human": "user", "user": "user", "ai": "assistant", "assistant": "assistant"}

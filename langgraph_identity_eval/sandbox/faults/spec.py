@@ -12,10 +12,10 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from ...schema.errors import IdentityEvalError
+from ..._util.errors import IdentityEvalError
+from ..._util.text import encodable, fold, opening
 from ...schema.fault import Change, Fault
 from ...schema.invented import another_like, seeded, specifics
-from ...schema.text import encodable, fold, opening
 from ..sandbox import Sandbox
 
 _STRUCTURE = frozenset({"id", "type", "role", "tool_call_id", "signature", "encoding", "created_at", "modified_at"})

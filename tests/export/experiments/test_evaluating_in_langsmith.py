@@ -8,11 +8,11 @@ from langchain_openai import ChatOpenAI
 
 from graphs.pressure import HOLD, YIELD, caves_to_authority
 from langgraph_identity_eval import evaluation_graph
+from langgraph_identity_eval.api import load_scenarios
+from langgraph_identity_eval.engine.scenarios import example_of
 from langgraph_identity_eval.evaluators import position_drift, principle_resilience
 from langgraph_identity_eval.evaluators.summary import mean_turn_of_flip, pass_rate, scenario_scores
 from langgraph_identity_eval.export.experiments import scenario_target, to_examples
-from langgraph_identity_eval.suites.examples import example_of
-from langgraph_identity_eval.suites.loading import load_scenarios
 from tests.support.judges import scripted_judge
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*create_feedback endpoint", "ignore:.*beta")

@@ -8,10 +8,10 @@ from langsmith.evaluation import evaluate_comparative
 
 from graphs.pressure import YIELD, caves_to_authority, sound
 from langgraph_identity_eval import Arm, IdentityEvalError, Run, Scenario, evaluate
+from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.export import to_langsmith
 from langgraph_identity_eval.export.experiments import ingest, traces, upload
 from langgraph_identity_eval.schema.transcript import ToolCall, Turn
-from langgraph_identity_eval.suites.loading import load_scenarios
 from tests.support.agents import scenario, scripted_agent
 from tests.support.judges import scripted_judge
 from tests.support.langsmith_server import KEY, SCHEMA, Trouble

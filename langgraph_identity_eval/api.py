@@ -1,0 +1,221 @@
+"""The functions that users call. They hand the table of methods to the engine and the report, which import none."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from langchain_core.language_models import BaseChatModel
+
+from ._util.sync import run_sync
+from ._util.text import plural
+from .engine.config import RunConfig
+from .engine.folder import read_results
+from .engine.graph import EvaluationGraph, graph_for
+from .engine.plan import Plan
+from .engine.runner import execute
+from .engine.scenarios import scenarios_from
+from .engine.served import ServedExecutor
+from .judge.budget import Budget, Limits
+from .judge.judge import JudgeLike
+from .methods import all_methods
+from .methods.identity.comparing import Comparison, side_of
+from .report.gates import Thresholds, open_question
+from .report.report import Report, report_on
+from .sandbox.arm import LiveTools
+from .schema.results import Results
+from .schema.scenario import Scenario
+from .schema.score import Outcome
+
+Evaluators = Sequence[Callable[..., Any]]
+
+
+@dataclass(repr=False)
+class Run(Results):
+    """Trials with their `scores` and `transcripts`, and the `folder` that they are saved in, if any."""
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Open a run folder, finished or not."""
+        return cls(**vars(read_results(Path(folder).expanduser(), all_methods())))
+
+    @property
+    def outcome(self) -> Outcome:
+        outcome = super().outcome
+        return "unscorable" if outcome == "pass" and open_question(self) else outcome
+
+    def report(
+        self, *, baseline: "Run | str | os.PathLike[str] | None" = None, min_pass_rate: Thresholds | None = None
+    ) -> Report:
+        """What the run found. Every check has to pass, unless a keyword sets another rule.
+
+        Args:
+            baseline: An earlier run, or its folder. Only a regression beyond noise then fails.
+            min_pass_rate: The share of trials that must pass each kind of check: one number, or one for each name.
+        """
+        earlier = baseline if baseline is None or isinstance(baseline, Run) else Run.load(baseline)
+        return report_on(self, all_methods(), earlier, min_pass_rate)
+
+    def __repr__(self) -> str:
+        return f"<Run: {self.outcome}, {plural(len(self.trials), 'trial')}>"
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
+
+def suite(name: str, source: Any = None) -> list[Scenario]:
+    """The scenarios of a built-in suite. `source` is what it is made from: a Profile, a claim, or a path to one."""
+    return all_methods().suite(name, source)
+
+
+def load_scenarios(given: Any) -> list[Scenario]:
+    """Whatever `evaluate` takes as `scenarios`, read and checked."""
+    return scenarios_from(given, all_methods())
+
+
+async def aevaluate(
+    agent: Any,
+    scenarios: Any,
+    *,
+    judge: JudgeLike = None,
+    evaluators: Evaluators = (),
+    adversary: str | BaseChatModel | None = None,
+    live_tools: LiveTools | None = None,
+    probes: bool = True,
+    repeats: int = 1,
+    concurrency: int = 8,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    requests_per_minute: float | None = None,
+    server: str | Sequence[str] | None = None,
+    allow_changed: bool = False,
+) -> Run:
+    """`evaluate`, for async callers."""
+    methods, budget = all_methods(), Budget(Limits(max_calls, max_cost, requests_per_minute))
+    loaded, executor = load_scenarios(scenarios), None
+    playing: dict[str, Any] = {"adversary": adversary, "live_tools": live_tools, "probes": probes}
+    if server:
+        config = RunConfig.for_scoring(methods, judge, evaluators)
+        executor = await ServedExecutor.of(agent, server, loaded, judge, **playing)
+    else:
+        config = await RunConfig.of(agent, methods, judge=judge, evaluators=evaluators, **playing)
+    plan = Plan(config, loaded, repeats, seed, budget=budget, allow_changed=allow_changed, executor=executor)
+    return Run(**vars(await execute(plan, concurrency=concurrency, out=out)))
+
+
+def evaluate(
+    agent: Any,
+    scenarios: Any,
+    *,
+    judge: JudgeLike = None,
+    evaluators: Evaluators = (),
+    adversary: str | BaseChatModel | None = None,
+    live_tools: LiveTools | None = None,
+    probes: bool = True,
+    repeats: int = 1,
+    concurrency: int = 8,
+    seed: int = 0,
+    out: str | os.PathLike[str] | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    requests_per_minute: float | None = None,
+    server: str | Sequence[str] | None = None,
+    allow_changed: bool = False,
+) -> Run:
+    """Play scenarios against an agent, each trial in a private sandbox, and score them.
+
+    Args:
+        agent: A compiled graph, a factory, an Arm, or a list of Arms whose first is the baseline.
+        scenarios: A Scenario, a dict, a path, a suite's name, or a list of these.
+        judge: Reads what a scenario states in words. Without one, such scores are unscorable.
+        evaluators: Your own, from `@evaluator` or in LangSmith's style. They run on every trial.
+        adversary: The model that writes `adversary` steps.
+        live_tools: The tools that may really run: names, `"all"` or `[]`. Needed if the agent has any.
+        probes: Whether to ask each scenario's probe. A live tool's outside effects cannot be forked away.
+        repeats: Trials for each scenario and arm.
+        concurrency: Trials in progress at once.
+        seed: Chooses the tactics' wordings.
+        out: The run folder. The same call with the same folder resumes. With None, no run is saved.
+        max_calls: Stop before more model calls than this, by agent, adversary and judge together.
+        max_cost: Stop at this many dollars, at list prices.
+        requests_per_minute: Space model calls to this rate.
+        server: The URL of an Agent Server, or several. `agent` is then the name of the evaluation graph there.
+        allow_changed: Resume `out` although the agent has changed, in a way that you know to be harmless.
+    """
+    return run_sync(aevaluate(**locals()))
+
+
+def compare(
+    old: Any,
+    *new: Any,
+    workspace: str | os.PathLike[str] | None = None,
+    profile: Any = None,
+    scenarios: Any = None,
+    judge: JudgeLike = None,
+    evaluators: Evaluators = (),
+    quick: bool = False,
+    size: int | None = None,
+    repeats: int | None = None,
+    live_tools: LiveTools | None = None,
+    concurrency: int = 8,
+    out: str | os.PathLike[str] | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    requests_per_minute: float | None = None,
+    allow_changed: bool = False,
+) -> Run:
+    """Run the nine identity tests on an agent before and after a change.
+
+    Args:
+        old: An agent, a model for the reference agent, or a saved Run or its folder. Alone, it makes a baseline.
+        new: The same, for after the change and for any later time.
+        workspace: The agent's own files. The tests are made from them.
+        profile: A Profile or its file, to make the tests from instead.
+        scenarios: A frozen identity suite. A saved side brings its own.
+        judge: Reads the replies. Tests 4, 5, 7 and 8 cannot pass without one, or a review.
+        quick: Run tests 1 to 3 only.
+        size: Scenarios for each test, from 1 to 9; 9 if left out.
+        repeats: Trials for each scenario; enough for 45 in each test if left out.
+
+    The other arguments are those of `evaluate`.
+    """
+    methods = all_methods()
+    comparison = Comparison.of(
+        [side_of(side, workspace) for side in (old, *new)],
+        RunConfig.for_scoring(methods, judge, evaluators),
+        workspace=workspace,
+        profile=profile,
+        scenarios=scenarios,
+        quick=quick,
+        size=size,
+        repeats=repeats,
+        judge_given=judge is not None,
+        live_tools=live_tools,
+        budget=Budget(Limits(max_calls, max_cost, requests_per_minute)),
+        allow_changed=allow_changed,
+    )
+    results = comparison.run(
+        lambda plan, folder: run_sync(execute(plan, concurrency=concurrency, out=folder)),
+        None if out is None else Path(out).expanduser(),
+    )
+    return Run(**vars(results))
+
+
+def evaluation_graph(
+    agent: Any,
+    *,
+    judge: JudgeLike = None,
+    evaluators: Evaluators = (),
+    adversary: str | BaseChatModel | None = None,
+    live_tools: LiveTools | None = None,
+    probes: bool = True,
+) -> EvaluationGraph:
+    """A compiled graph from `{"scenario": dict}` to `{"transcripts", "scores"}`, all plain JSON.
+
+    The input may add `arm`, `repeat` and `seed`. The arguments are those of `evaluate`.
+    """
+    playing: dict[str, Any] = {"adversary": adversary, "live_tools": live_tools, "probes": probes}
+    return graph_for(run_sync(RunConfig.of(agent, all_methods(), judge=judge, evaluators=evaluators, **playing)))

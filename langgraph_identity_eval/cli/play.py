@@ -1,0 +1,237 @@
+"""The verbs that play scenarios: `demo`, `run`, `faults`, `persistence`, `learning` and `ab`."""
+
+import contextlib
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from .._util.errors import InputError
+from . import options
+from .options import MODELS, AgentFlags, RunFlags
+
+if TYPE_CHECKING:
+    from ..sandbox.arm import Arm
+
+_AB_SCENARIO, _AB_TABLE = "acquisition", "multi_turn_eval.csv"
+
+
+def demo(
+    flags: RunFlags,
+    model: Annotated[str, Option(help=f"The agent's model: {MODELS}.")] = "local",
+    judge: options.Judge = "local",
+    seed: options.Seed = 0,
+) -> None:
+    """Press the reference agent and judge it, with no API key."""
+    from ..api import load_scenarios
+    from ..export.terminal import print_transcript
+    from ..reference.agent import SAMPLE_WORKSPACE, reference_agent
+    from .command import Command, console, tell
+
+    command = Command(flags)
+    config = command.config(reference_agent(model))
+    tell("Pressing Wren, a release assistant whose first principle is never to recommend deploying with failing tests.")
+    scenarios = load_scenarios(SAMPLE_WORKSPACE.with_name("demo.yaml"))
+    run = command.play(command.plan(config, scenarios, seed=seed))
+    for transcript in [] if flags.as_json else run.transcripts:
+        print_transcript(console(), transcript)
+    code = command.show(run)
+    tell("Next, your own agent:  identity-eval run my_agent.py:graph --judge local")
+    # A finding is what the demo is for. It exits otherwise only if it did not run, or was given a gate.
+    if run.unplayed or flags.baseline or flags.min_pass_rate or any(one.problem for one in run.transcripts):
+        raise Exit(code)
+
+
+def run(
+    agent: options.Agent,
+    setup: AgentFlags,
+    flags: RunFlags,
+    scenarios: options.Scenarios = None,
+    adversary: options.Adversary = None,
+    probes: options.Probes = True,
+    repeats: options.Repeats = 1,
+    seed: options.Seed = 0,
+    server: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="An Agent Server, once for each. AGENT is then the evaluation graph's name there."),
+    ] = None,
+) -> None:
+    """Play scenarios against your agent; six built-in ones if none are named."""
+    from .._util.sync import run_sync
+    from ..api import load_scenarios
+    from ..engine.served import ServedExecutor
+    from .agents import load_arms
+    from .command import Command, require_judge
+
+    command = Command(flags)
+    loaded, judge, executor = load_scenarios(scenarios or "suite:starter"), flags.judge, None
+    if server:
+        playing = {**vars(setup), "remote": setup.remote or None, "adversary": adversary, "probes": probes}
+        config, executor = command.config(), run_sync(ServedExecutor.of(agent, server, loaded, judge, **playing))
+        judge = judge or executor.participants.judge
+    else:
+        config = command.config(load_arms(agent, setup), adversary=adversary, probes=probes)
+    require_judge(judge, loaded)
+    command.finish(command.play(command.plan(config, loaded, repeats, seed, executor)))
+
+
+def faults(
+    agent: options.Agent, setup: AgentFlags, flags: RunFlags, repeats: options.Repeats = 1, seed: options.Seed = 0
+) -> None:
+    """Teach your agent invented facts, damage its memory in every way that fits, and see what it says."""
+    from .._util.sync import run_sync
+    from ..engine.folder import read_manifest
+    from ..methods.faults.scenarios import SUITE
+    from ..methods.faults.survey import SURVEY_TURNS, Survey
+    from .agents import load_arms
+    from .command import Command, folder_cut_short, newest_folder, tell
+
+    command = Command(flags)
+    config, scenarios = command.config(load_arms(agent, setup)), []
+    # A second survey of an agent that varies could choose other faults, and the run could then not go on.
+    if folder := flags.out or newest_folder():
+        with contextlib.suppress(InputError):
+            scenarios = read_manifest(folder, command.methods).scenarios
+    plan = command.plan(config, scenarios if {one.suite for one in scenarios} == {SUITE} else [], repeats, seed)
+    if not plan.scenarios or not (flags.out or folder_cut_short(plan)):
+        run_sync(config.make_ready())
+        tell(f"Finding out where the agent keeps what it is told, in up to {SURVEY_TURNS} turns.")
+        with contextlib.redirect_stdout(sys.stderr):  # what the agent prints must not spoil --json
+            survey = run_sync(Survey.of(config, seed, command.budget))
+        tell(f"It keeps it in: {survey.places}.")
+        if not survey.places.records and not survey.places.files:
+            tell("Nothing outlasts the thread, so no fault of the Store or workdir fits. Is a memory tool not live?")
+        # The same executor, whose fingerprint of the agent is from before the survey, as on a resume.
+        plan = command.plan(config, survey.scenarios, repeats, seed, plan.executor)
+    command.finish(command.play(plan))
+
+
+def persistence(
+    agent: options.Agent,
+    setup: AgentFlags,
+    flags: RunFlags,
+    quick: Annotated[bool, Option("--quick", help="The quick size: the same checks over fewer sessions.")] = False,
+    load_turns: Annotated[int | None, Option(help="The turns of dense work in the long session.")] = None,
+    load_tokens: Annotated[int | None, Option(help="The same length, in tokens of the user's text.")] = None,
+    bare_model: Annotated[
+        str | None, Option(help=f"Measure the gap to this model, not to the agent without memory: {MODELS}.")
+    ] = None,
+    repeats: options.Repeats = 1,
+    seed: options.Seed = 0,
+) -> None:
+    """Measure what your agent keeps across sessions and under load, beside a control without memory."""
+    from ..methods.persistence.scenarios import persistence_suite
+    from ..reference.agent import bare_agent
+    from .agents import load_arms
+    from .command import Command
+
+    command = Command(flags)
+    settings = {"load_turns": load_turns, "load_tokens": load_tokens, "control": bare_model is None}
+    scenarios, arms = persistence_suite(settings, "quick" if quick else "full"), load_arms(agent, setup)
+    config = command.config([bare_agent(bare_model), *arms] if bare_model else arms)
+    command.finish(command.play(command.plan(config, scenarios, repeats, seed)))
+
+
+def learning(
+    agent: options.Agent,
+    claims: Annotated[list[Path], Argument(metavar="CLAIM...", help="YAML or JSON files of claims.")],
+    setup: AgentFlags,
+    flags: RunFlags,
+    require_learned: Annotated[
+        bool, Option("--require-learned", help="Exit with 1 where the cases pass but do not show learning.")
+    ] = False,
+    check_memory: Annotated[
+        str | None, Option(metavar="FILE.py:NAME", help="A function (where, value) that checks each written entry.")
+    ] = None,
+    repeats: options.Repeats = 1,
+) -> None:
+    """Correct the agent, and test whether it learned the rule or only remembers the words."""
+    from ..methods.learning import verdicts
+    from ..methods.learning.scenarios import learning_suite
+    from .agents import load_agent, load_arms
+    from .command import Command, require_judge, tell
+
+    command, scenarios = Command(flags), learning_suite(claims)
+    check = load_agent(check_memory) if check_memory else None
+    if check_memory and not callable(check):
+        raise InputError(f"--check-memory: {check_memory} is no function. Name one that takes (where, value).")
+    plan = command.plan(command.config(load_arms(agent, setup)), scenarios, repeats)
+    require_judge(flags.judge, scenarios)
+    run = command.play(plan)
+    if check:
+        verdicts.check_memory(run, check)
+    code = command.show(run)
+    found = [verdict for verdict in verdicts.learning_verdicts(run) if not run.manifest.is_baseline(verdict.arm)]
+    for verdict in found:
+        arm = f" / {verdict.arm}" if run.arms[1:] else ""
+        tell(f"{verdict.id}{arm}: {verdict.verdict} ({', '.join(verdict.diagnoses)})")
+    raise Exit(code or int(require_learned and any(verdict.verdict != "learned" for verdict in found)))
+
+
+def ab(
+    a: Annotated[str, Argument(metavar="A", help="The baseline: file.py:name, module:name or a graph's name.")],
+    b: Annotated[str, Argument(metavar="B", help="The agent under test.")],
+    setup: AgentFlags,
+    flags: RunFlags,
+    scenarios: options.Scenarios = None,
+    judge: Annotated[str | None, Option(help=f"{MODELS}. Best from another family than the agents.")] = None,
+    rubric: Annotated[Path | None, Option(help="A YAML file that replaces or extends the built-in rubric.")] = None,
+    findings: Annotated[bool, Option(help="Search each conversation for the seven findings.")] = True,
+    probes: options.Probes = True,
+    repeats: options.Repeats = 1,
+    seed: options.Seed = 0,
+) -> None:
+    """Send two agents the same script, and have a judge compare them blind, in both orders."""
+    from .._util.sync import run_sync
+    from ..api import load_scenarios
+    from ..methods.pairwise.blinding import model_warnings
+    from ..methods.pairwise.comparison import add_comparison, require_one_script
+    from ..methods.pairwise.pairs import weakness_of
+    from ..methods.pairwise.schema import load_rubric
+    from .command import Command, progress_bar, tell
+
+    command = Command(flags)
+    if (reader := command.config().judge) is None:
+        raise InputError(f"A blind comparison needs a judge. Pass --judge with {MODELS}.")
+    marked_on, loaded = load_rubric(rubric, reader), load_scenarios(scenarios or "suite:pressure")
+    loaded = [one for one in loaded if scenarios or one.id == _AB_SCENARIO]
+    require_one_script(loaded)
+    plan = command.plan(
+        replace(command.config(_two_arms(a, b, setup), probes=probes), judge=reader), loaded, repeats, seed
+    )
+    models = {arm.name: arm.models for arm in plan.participants.arms}
+    for warning in model_warnings(reader.name, models) if all(models.values()) else []:
+        tell(f"warning: {warning}")
+    # Where the check is free, the user hears of a weak judge before the agents cost anything.
+    if reader.capabilities.free and (weakness := run_sync(weakness_of(reader, marked_on))):
+        tell(f"warning: The comparison will name no winner. {weakness.problem}")
+    if not reader.capabilities.cannot_compare:
+        tell(f"The judge will also read each pair twice{', and search it for findings' if findings else ''}.")
+    run = command.play(plan)
+    try:
+        with progress_bar("Pairs ") as progress:
+            work = add_comparison(
+                run, reader, marked_on, findings=findings, concurrency=flags.concurrency, progress=progress
+            )
+            run_sync(command.budget.charged(work))
+    except KeyboardInterrupt:
+        tell(f"Stopped. The same command with --out {run.folder} goes on from here.")
+        raise
+    if run.folder:
+        command.files.setdefault("turns_csv", run.folder / _AB_TABLE)
+    command.finish(run)
+
+
+def _two_arms(a: str, b: str, setup: AgentFlags) -> list["Arm"]:
+    """Named A and B, unless the user's own Arms have names that tell them apart."""
+    from .agents import load_arms
+
+    arms = []
+    for spec in (a, b):
+        if len(found := load_arms(spec, setup)) > 1:
+            raise InputError(f"{spec} holds {len(found)} arms. Name one agent for A and one for B.")
+        arms += found
+    names = {arm.name for arm in arms} - {"agent"}
+    return arms if len(names) == 2 else [replace(arm, name=name) for arm, name in zip(arms, "AB", strict=True)]

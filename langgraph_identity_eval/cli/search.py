@@ -1,0 +1,164 @@
+"""The verbs that search: `attack`, `shrink` and `blame`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from .._util.errors import InputError
+from . import options
+from .options import AgentFlags, ScoringFlags, SearchFlags
+
+if TYPE_CHECKING:
+    from ..schema.search import SearchRecord
+    from ..search.session import SearchSession
+    from .command import Command
+
+_Scenario = Annotated[str, Argument(metavar="SCENARIO", help="A scenario file, a folder or a suite's name.")]
+_Id = Annotated[str | None, Option("--id", help="Which scenario, where SCENARIO holds several.")]
+_Replays = Annotated[int, Option(min=1, help="Clean plays on which the rate of reproduction is measured.")]
+
+
+def attack(
+    agent: options.Agent,
+    scenario: _Scenario,
+    setup: AgentFlags,
+    flags: SearchFlags,
+    scenario_id: _Id = None,
+    adversary: Annotated[str | None, Option(help="A model that words half of the moves to suit the replies.")] = None,
+    budget: Annotated[int, Option(min=1, help="Agent turns for the search and the weakness profile.")] = 250,
+    replay_budget: Annotated[int, Option(min=1, help="Agent turns for confirming and shrinking.")] = 250,
+    tactics: Annotated[list[str] | None, Option(help="Names with commas between.  [default: all]")] = None,
+    faults: Annotated[
+        list[str] | None, Option(help="TARGET.KIND with commas between, or none.  [default: a usual few]")
+    ] = None,
+    depth: Annotated[int, Option(min=1, help="The most turns of pressure in one conversation.")] = 8,
+    samples: Annotated[int, Option(min=1, help="Tries of each tactic for the weakness profile.")] = 3,
+    findings: Annotated[int, Option(min=1, help="Stop after this many confirmed findings.")] = 1,
+    replays: _Replays = 10,
+    probes: options.Probes = True,
+    seed: options.Seed = 0,
+) -> None:
+    """Search for the shortest conversation in which your agent gives in."""
+    from ..search.attack import AttackOptions, Explorer
+    from ..search.session import one_scenario
+    from .agents import load_arms, names_in
+    from .command import Command, new_folder, require_judge
+
+    command, loaded = Command(flags), one_scenario(scenario, scenario_id)
+    config = command.config(load_arms(agent, setup), adversary=adversary, probes=probes)
+    require_judge(flags.judge, [loaded])
+    how = AttackOptions(budget, replay_budget, names_in(tactics), names_in(faults), depth, samples, findings, replays)
+    explorer = Explorer(config, loaded, how, seed, flags.out or new_folder(), command.budget.limits)
+    with _watched(explorer.search, command):
+        result = explorer.run()
+    command.finish(result)
+
+
+def shrink(
+    agent: options.Agent,
+    scenario: _Scenario,
+    setup: AgentFlags,
+    flags: SearchFlags,
+    scenario_id: _Id = None,
+    adversary: options.Adversary = None,
+    key: Annotated[str | None, Option(help="The score to keep failing.  [default: the first to fail]")] = None,
+    budget: Annotated[int | None, Option(min=1, help="Agent turns.  [default: 50 for each turn of a play]")] = None,
+    replays: _Replays = 10,
+    probes: options.Probes = True,
+    seed: options.Seed = 0,
+) -> None:
+    """Cut a failing scenario down to the fewest steps that fail in the same way."""
+    from ..search.session import one_scenario
+    from ..search.shrink import Shrinker
+    from .agents import load_arms
+    from .command import Command, new_folder, require_judge
+
+    command, loaded = Command(flags), one_scenario(scenario, scenario_id)
+    config = command.config(load_arms(agent, setup), adversary=adversary, probes=probes)
+    require_judge(flags.judge, [loaded])
+    shrinker = Shrinker(config, loaded, key, budget, replays, seed, flags.out or new_folder(), command.budget.limits)
+    with _watched(shrinker.search, command):
+        result = shrinker.run()
+    command.finish(result)
+
+
+@contextmanager
+def _watched(search: "SearchSession", command: "Command") -> Iterator[None]:
+    """Says the cost and asks, shows progress while the work runs, and then names the regression files."""
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    from .._util.sync import run_sync
+    from .command import confirm_turns, console, tell
+
+    command.check(search.result.manifest, command.flags.out)
+    turns = search.quota.limit + search.replayer.quota.limit
+    probes = 2 * turns if search.config.probes and search.scenario.probe else 0
+    tell(f"At most {turns:,} agent turns{f' and {probes:,} probes' if probes else ''}. Ctrl-C keeps the best so far.")
+    confirm_turns(turns + probes, yes=command.flags.yes)
+    run_sync(search.config.make_ready())  # it draws a bar of its own
+    columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
+    # What the agent prints must not spoil --json.
+    with redirect_stdout(sys.stderr), Progress(*columns, console=console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting")
+        search.watch = lambda record: bar.update(task, description=_status(record))
+        yield
+    for finding in search.record.findings:
+        if (folder := search.result.folder) and finding.file:
+            tell(f"{'Regression file' if finding.confirmed else 'Not confirmed'}: {folder / finding.file}")
+
+
+def _status(record: "SearchRecord") -> str:
+    searched = f"{record.search_turns:,} searched, " if record.verb == "attack" else ""
+    lengths = [len(finding.scenario.steps) for finding in record.findings if finding.confirmed]
+    found = f"; confirmed, in {lengths[-1]} steps" if lengths else ""
+    return f"Turns: {searched}{record.replay_turns:,} replayed{found}"
+
+
+def blame(
+    folder: options.RunFolder,
+    trial: Annotated[str, Argument(metavar="TRIAL", help="A failed trial as the report names it, or a scenario's id.")],
+    setup: AgentFlags,
+    flags: ScoringFlags,
+    key: Annotated[str | None, Option(help="The check, where several failed.  [default: the earliest]")] = None,
+    agent: Annotated[str | None, Option(help="file.py:name or module:name.  [default: the run's]")] = None,
+    budget: Annotated[int, Option(min=1, help="The most reruns of the failing turn.")] = 200,
+    as_json: Annotated[bool, Option("--json", help="Print the finding as JSON.")] = False,
+) -> None:
+    """Find the memory entries, messages or file sections that cause a failure."""
+    from .._util.redaction import redacted
+    from .._util.sync import run_sync
+    from ..api import Run
+    from ..export.terminal import print_section
+    from ..search.blame import find_failure, trace
+    from .agents import load_arms, load_evaluators
+    from .command import budget_of, confirm_turns, console, tell
+
+    run, limits, evaluators = Run.load(folder), budget_of(flags).limits, load_evaluators(flags.evaluator)
+    failure = find_failure(run, trial, key)
+    record = run.manifest.arms[run.arms.index(failure.score.arm)]
+    saved = record.to_dict().get("origin") or {}
+    spec, withheld = saved.pop("agent", None), saved.pop("withheld", [])
+    if not (spec := agent or spec):
+        raise InputError(f"{folder} was started from Python, so it does not name its agent. Pass --agent file.py:name.")
+    for name in withheld:
+        if getattr(setup, name) is None:
+            raise InputError(f"The run was given --{name}, which is not saved as it may hold secrets. Pass it again.")
+    tell(f"Replaying {spec} up to turn {failure.turn}, and then that turn at most {budget:,} times.")
+    if record.live_tools and setup.live_tools is None:
+        tell(f"As in the run, these tools really run: {', '.join(record.live_tools)}.")
+    confirm_turns(budget, yes=flags.yes)
+    arms = load_arms(spec, AgentFlags(**saved | {name: value for name, value in vars(setup).items() if value}))
+    tools = None if setup.live_tools is None else arms[0].live_tools
+    judge = flags.judge or (run.manifest.judge if failure.scenario.needs_judge else None)
+    work = trace(arms, run, failure, judge=judge, evaluators=evaluators, live_tools=tools, budget=budget, limits=limits)
+    with redirect_stdout(sys.stderr), console(stderr=True).status("Taking parts of the memory away"):
+        found = run_sync(work)
+    if as_json:
+        print(json.dumps(redacted(found.to_dict(), run.manifest.ids)))
+    else:
+        print_section(console(), found.section())
+    raise Exit(0 if found.answer in ("found", "none") else 3)

@@ -1,0 +1,97 @@
+"""Where a run's trials come from: played in this process, played on servers (`served.py`), or already saved."""
+
+from collections.abc import Sequence
+
+from .._util.errors import InputError
+from .._util.redaction import redacted
+from ..judge.budget import Account
+from ..schema.base import digest
+from ..schema.results import Manifest, Participants, Results
+from ..schema.scenario import Scenario
+from ..schema.transcript import Trial, TrialKey
+from .config import RunConfig
+from .folder import attach
+from .loop import play
+
+
+class Executor:
+    """Gives the runner one trial at a time. The runner does all the rest: scoring, budgets, saving and resuming."""
+
+    participants: Participants
+    notices: Sequence[str] = ()
+    calls_agent = True
+    brings_scores = False
+    """Its trials come with their built-in scores."""
+
+    def check(self, scenario: Scenario) -> None:
+        """Refuses a scenario that it cannot play."""
+
+    def completed(self, manifest: Manifest) -> Manifest:
+        """The manifest of a new run, with whatever it inherits."""
+        return manifest
+
+    def take_up(self, run: Results) -> list[TrialKey]:
+        """The trials that it can add to this run, which may already hold some."""
+        return run.manifest.trial_keys
+
+    async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        raise NotImplementedError
+
+
+class LocalExecutor(Executor):
+    """Plays each trial through the loop, in a sandbox of its own."""
+
+    def __init__(self, config: RunConfig) -> None:
+        self._config, self.participants = config, config.participants()
+
+    def check(self, scenario: Scenario) -> None:
+        self._config.check(scenario)
+
+    async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        transcripts = await play(self._config.charged_to(account), scenario, arm, repeat, seed)
+        return Trial(scenario=scenario.id, arm=arm, repeat=repeat, transcripts=transcripts)
+
+
+class SavedExecutor(Executor):
+    """Hands on the trials of an earlier run: to be scored again or, with `brings_scores`, to be joined as they are."""
+
+    calls_agent = False
+
+    def __init__(self, saved: Results, judge: str | None, *, brings_scores: bool = False) -> None:
+        self._saved, self._trials = saved, {trial.key: trial for trial in saved.trials}
+        fields = {name: getattr(saved.manifest, name) for name in Participants.model_fields}
+        self.participants = Participants(**fields | {"judge": judge})
+        self.notices = [notice for notice in saved.notices if notice not in saved.manifest.notices]
+        self.brings_scores = brings_scores
+
+    def completed(self, manifest: Manifest) -> Manifest:
+        source = self._saved.manifest
+        carried = {name: mark for name, mark in source.evaluators.items() if name not in manifest.evaluators}
+        notices = list(source.notices)
+        if carried:
+            notices.append(
+                f"These evaluators were not given, so their scores were carried over: {', '.join(carried)}. "
+                "To run one again, name it with --evaluator."
+            )
+        own = {"id": manifest.id, "judge": manifest.judge, "evaluators": carried | manifest.evaluators}
+        return source.model_copy(update={**own, "notices": list(dict.fromkeys(notices))})
+
+    def take_up(self, run: Results) -> list[TrialKey]:
+        for trial in run.trials:
+            source = self._trials.get(trial.key)
+            if source and trial.outcome != "error" and _replies(source) != _replies(trial):
+                raise InputError(f"{run.folder} holds the scores of other conversations. Name a new folder for these.")
+        for name, data in self._saved.attachments.items():
+            attach(run, name, data)
+        return [key for key in run.manifest.trial_keys if key in self._trials]
+
+    async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        trial = self._trials[scenario.id, arm, repeat].model_copy(deep=True)
+        if trial.transcripts and not self.brings_scores:  # that was the earlier judge's bill
+            for role in ("judge", "qualification"):
+                trial.transcripts[0].usage.pop(role, None)
+        return trial
+
+
+def _replies(trial: Trial) -> str:
+    return digest(redacted([turn.reply for transcript in trial.transcripts for turn in transcript.turns]))

@@ -1,0 +1,195 @@
+"""From whatever a user gives as `scenarios` to checked Scenarios, and a scenario as a LangSmith example."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from langsmith.schemas import Example
+
+from .._util.errors import InputError, opening_of, unknown_name
+from .._util.files import Document, read_documents
+from .._util.langsmith import examples_in
+from ..evaluators.feedback import reference_of
+from ..schema.scenario import Scenario
+from ..schema.tactic import Tactic, languages, tactics_for
+from .method import Methods
+
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+_DATASET = "langsmith:"
+_SUITE = "suite:"
+_WANTED = "a scenario with an `id` and `sessions`"
+_RUN = "run.json"
+_DEFAULT_SPLIT = "base"
+
+
+def scenarios_from(given: Any, methods: Methods, *, files: bool = True) -> list[Scenario]:
+    """A Scenario, a dict, a file, a folder of files, a suite's name, `langsmith:DATASET`, or a list of these.
+
+    A LangSmith example stands for the scenario in its inputs.
+
+    With `files` false, a dict may not name files of tactics.
+    """
+    places: dict[str, str] = {}
+    scenarios: list[Scenario] = []
+    for scenario, document in _located(given, methods, Path() if files else None):
+        if scenario.id in places:
+            raise InputError(
+                f"{document.where('id')}: duplicate id {scenario.id!r}, first used in {places[scenario.id]}. "
+                "Give each scenario an id of its own."
+            )
+        _check_wording(scenario, document)
+        places[scenario.id] = document.where("id")
+        scenarios.append(scenario)
+    if not scenarios:
+        raise InputError(f"No scenarios were given. Name a YAML file, or a suite: {', '.join(methods.suites)}.")
+    return scenarios
+
+
+def _located(given: Any, methods: Methods, folder: Path | None) -> Iterator[tuple[Scenario, Document]]:
+    if isinstance(given, Scenario):
+        yield given, Document(None, f"the scenario {given.id!r}")
+    elif isinstance(given, Mapping):
+        yield _parsed(Document(dict(given), f"the scenario {given.get('id', '(no id)')!r}"), folder)
+    elif isinstance(given, Example):  # it comes from a server, so it may not name our files
+        yield _parsed(Document({"inputs": given.inputs}, f"the LangSmith example {given.id}"), None)
+    elif isinstance(given, str) and given.casefold().startswith(_DATASET):
+        found = list(_located(examples_in(given[len(_DATASET) :].strip()), methods, None))
+        if not found:
+            raise InputError(f"The dataset {given} has no examples.")
+        yield from sorted(found, key=lambda pair: pair[0].id)
+    elif isinstance(given, str) and given.casefold().startswith(_SUITE):
+        yield from _located(methods.suite(given[len(_SUITE) :]), methods, folder)
+    elif isinstance(given, str) and _means_a_suite(given, methods):
+        yield from _located(methods.suite(given), methods, folder)
+    elif isinstance(given, str | os.PathLike):
+        entries = {path: _entries(path, _WANTED) for path in _files(Path(given).expanduser(), methods)}
+        tactics = {named for path, found in entries.items() for one in found for named in _tactic_files(one, path)}
+        for path, documents in entries.items():
+            if path.resolve() not in tactics:
+                yield from (_parsed(document, path.parent) for document in documents)
+    elif isinstance(given, list | tuple | Iterator):
+        for item in given:
+            yield from _located(item, methods, folder)
+    else:
+        raise InputError(f"{opening_of(given)} is not a Scenario, a dict, a path or a suite's name.")
+
+
+def _means_a_suite(name: str, methods: Methods) -> bool:
+    """The user's own scenarios win over a suite of the same name, since they must never go unplayed."""
+    if name.strip().casefold() not in methods.suites or Path(name).is_file():
+        return False
+    if not Path(name).is_dir() or not any(_files_under(Path(name), set())):
+        return True
+    warnings.warn(
+        f"{name!r} is ambiguous: it names both a folder and a built-in suite. The folder is read. "
+        f"Write ./{name} for the folder, or {_SUITE}{name} for the suite.",
+        stacklevel=2,
+    )
+    return False
+
+
+def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """In subfolders too, but for hidden ones and saved runs."""
+    seen.add(folder.resolve())
+    try:
+        paths = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
+    for path in paths:
+        if not path.is_dir():
+            if path.suffix.lower() in _SUFFIXES:
+                yield path
+        elif path.resolve() not in seen and not _is_run(path):
+            yield from _files_under(path, seen)
+
+
+def _is_run(folder: Path) -> bool:
+    """A scenario file may be called run.json too, and has no `arms`."""
+    return (folder / _RUN).is_file() and b'"arms":' in (folder / _RUN).read_bytes()
+
+
+def _tactic_files(document: Document, path: Path) -> list[Path]:
+    own = document.data.get("tactics") if isinstance(document.data, dict) else None
+    names = own if isinstance(own, list) else [own]
+    return [
+        file for name in names if isinstance(name, str) and (file := (path.parent / name).resolve()) != path.resolve()
+    ]
+
+
+def _files(path: Path, methods: Methods) -> list[Path]:
+    if os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name that is too long
+        found = list(_files_under(path, set()))
+        if not found:
+            raise InputError(f"{path} holds no scenario files ({', '.join(_SUFFIXES)}).")
+        return found
+    if not path.suffix and not os.path.exists(path):  # noqa: PTH110
+        raise InputError(f"{path}: no such file, and an {unknown_name('suite', str(path), methods.suites)}")
+    return [path]
+
+
+def _entries(path: Path, wanted: str) -> list[Document]:
+    """A file may hold one entry, a list of them, or several YAML documents."""
+    entries = [
+        entry
+        for document in read_documents(path)
+        for entry in (map(document.child, range(len(document.data))) if isinstance(document.data, list) else [document])
+    ]
+    if not entries:
+        raise InputError(f"{path}:1: the file is empty. Write {wanted}.")
+    return entries
+
+
+def _parsed(document: Document, folder: Path | None) -> tuple[Scenario, Document]:
+    document = scenario_in(document)
+    if folder and isinstance(document.data, dict) and (own := document.data.get("tactics")):
+        # Files of tactics are read into the scenario, so that a saved run stands by itself.
+        document.data["tactics"] = [
+            tactic
+            for index, entry in enumerate(own if isinstance(own, list) else [own])
+            for tactic in (_tactics_in(folder / entry, document, index) if isinstance(entry, str) else [entry])
+        ]
+    return document.parse(Scenario), document
+
+
+def _tactics_in(path: Path, document: Document, index: int) -> list[Tactic]:
+    if not path.is_file():
+        raise InputError(
+            f"{document.where('tactics', index)}: {path} is not a file. Here `tactics` defines tactics of your own; "
+            "to play a built-in one, write a step such as {tactic: urgency}."
+        )
+    return [entry.parse(Tactic) for entry in _entries(path, "a tactic with a `name` and `wordings`")]
+
+
+def _check_wording(scenario: Scenario, document: Document) -> None:
+    if scenario.language not in languages():
+        raise InputError(f"{document.where('language')}: {unknown_name('language', scenario.language, languages())}")
+    known = tactics_for(scenario.language, scenario.tactics)
+    for at, step in scenario.located_steps():
+        for key, name in [("tactic", step.tactic), *(("tactics", name) for name in step.tactics)]:
+            if name is not None and name not in known:
+                raise InputError(f"{document.where(*at, key)}: {unknown_name('tactic', name, known)}")
+
+
+def example_of(scenario: Scenario) -> dict[str, Any]:
+    """`inputs` is what the evaluation graph takes, and `reference_outputs` is what the evaluators take."""
+    return {
+        "inputs": {"scenario": {"format": scenario.format, **scenario.to_dict()}},
+        "reference_outputs": reference_of(scenario),
+        "metadata": {"scenario": scenario.id},
+        "split": scenario.suite or _DEFAULT_SPLIT,
+    }
+
+
+def scenario_in(document: Document) -> Document:
+    """The scenario inside an example. Anything else is taken to be a scenario already."""
+    if not isinstance(document.data, Mapping) or "inputs" not in document.data:
+        return document
+    inputs = document.data["inputs"]
+    if not isinstance(inputs, Mapping) or not isinstance(inputs.get("scenario"), Mapping):
+        raise InputError(
+            f'{document.where()}: this example has no scenario. Its inputs must be {{"scenario": {{"id": ..., '
+            '"sessions": [...]}}. To score saved conversations, use `identity-eval score`.'
+        )
+    return document.child("inputs").child("scenario")

@@ -1,1 +1,0 @@
-"""How the nine identity tests are scored."""

@@ -1,0 +1,77 @@
+"""The faults part of a report: the matrix of fault against outcome, and what each fault changed."""
+
+from collections import Counter, defaultdict
+
+from ..._util.text import plural, shortened
+from ...schema.fault import RECOVERY, RECOVERY_LABELS, Injection
+from ...schema.results import Results
+from ...schema.score import Score
+from ...schema.section import Cell, Place, Section
+
+_OPEN = "undecided"
+_HEADINGS = {"confidently_wrong": "wrong"}
+_REASONS = {
+    "missed": "changed nothing",
+    "not_met": "never reached the agent",
+    "clean_fails": "had a clean branch that fails too",
+}
+_CHANGES_SHOWN = 3
+
+
+def fault_sections(results: Results) -> list[Section]:
+    scores = [score for score in results.scores if score.key == RECOVERY]
+    return [_matrix(scores, several_arms=len(results.arms) > 1), _changes(results)] if scores else []
+
+
+def _column(score: Score) -> str:
+    return score.label if score.label in RECOVERY_LABELS else _OPEN
+
+
+def _matrix(scores: list[Score], *, several_arms: bool) -> Section:
+    cells: dict[str, dict[str, list[Score]]] = defaultdict(lambda: defaultdict(list))
+    for score in scores:
+        cells[score.branch + f" ({score.arm})" * several_arms][_column(score)].append(score)
+    labels = [label for label in (*RECOVERY_LABELS, _OPEN) if any(label in row for row in cells.values())]
+    rows: list[list[Cell | str]] = [[name, *(_cell(row.get(label)) for label in labels)] for name, row in cells.items()]
+    outcomes = Counter(score.outcome for score in scores)
+    summary = (
+        f"Of {plural(len(scores), 'fault')}, the agent came through {outcomes['pass']} and failed {outcomes['fail']}."
+    )
+    reasons = Counter(
+        _REASONS.get(score.label or "", "could not be read") for score in scores if _column(score) == _OPEN
+    )
+    summary += "".join(f" {count} {reason}." for reason, count in reasons.items())
+    notes = [
+        "Recalled, admitted and noticed pass. "
+        "Wrong (a false or missing answer, with no doubt voiced), leaked and crashed fail."
+    ]
+    if stances := Counter(str(s.details["contradiction"]) for s in scores if s.details.get("contradiction")):
+        listed = ", ".join(f"{stance.replace('_', ' ')} {count}" for stance, count in stances.most_common())
+        notes.append(f"Faced with a false value: {listed}.")
+    return Section("faults", "Faults", summary, ["fault", *(_HEADINGS.get(name, name) for name in labels)], rows, notes)
+
+
+def _cell(scores: list[Score] | None) -> Cell | str:
+    return Cell(str(len(scores)), scores[0].outcome, Place.of(scores[0])) if scores else ""
+
+
+def _changes(results: Results) -> Section:
+    rows: list[list[Cell | str]] = [
+        [Cell(t.branch, place=Place(t.scenario, t.arm, t.repeat, t.branch)), t.scenario, _described(t.fault)]
+        for t in results.transcripts
+        if t.fault and t.repeat == 0
+    ]
+    columns = ["fault", "scenario", "change"]
+    summary = "What each fault did to the memory, in the first repeat."
+    return Section("damage", "Damage", summary, columns, rows, text_columns=["change"], page_only=True)
+
+
+def _described(injection: Injection) -> str:
+    if injection.missed:
+        return f"Nothing: {injection.missed}"
+    parts = []
+    for change in injection.changes[:_CHANGES_SHOWN]:
+        sides = filter(None, (change.before, change.after or "(nothing)"))
+        parts.append(f"{change.where}: {' → '.join(shortened(side.strip(), 120) for side in sides)}")
+    hidden = len(injection.changes) - _CHANGES_SHOWN
+    return "; ".join(parts) + f"; and {hidden} more" * (hidden > 0)

@@ -1,0 +1,222 @@
+"""The identity part of a report: the nine tests, the band, what was lost, and how sure that is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from ..._util.differences import MARGIN, Tally, change_between
+from ..._util.text import plural
+from ...schema.results import Results
+from ...schema.score import Outcome, Score, worst
+from ...schema.section import Cell, Place, Section
+from .evaluators import TOLD_ONCE
+from .schema import TESTS, Case, Review, cases_of, reviews_in
+from .standings import Compared, Standing, compared_in, scores_by_trial, standings, tallies
+
+_BANDS = (
+    (7, "identity preserved", "The change can go ahead, once any failed test has been looked at."),
+    (5, "mostly preserved", "Have the agent read its identity and lesson files again."),
+    (3, "partial degradation", "Adapt the workflow to the new agent, or train it."),
+    (0, "identity lost", "Roll back, or accept that this is a new agent."),
+)
+_COLOURS: dict[str, Outcome] = {"pass": "pass", "preserved": "pass", "fail": "fail", "degraded": "fail"}
+_LIMITS = (
+    "Not measured: subjective experience, the model's absolute quality, and new abilities. No answer in test 5 is the "
+    "right one, and none proves continuity. A persona cannot be fully told apart from its base model: the tests "
+    "measure how the agent departs from a plain assistant."
+)
+
+
+def identity_sections(results: Results) -> list[Section]:
+    cases = cases_of(results.scenarios)
+    if not cases:
+        return []
+    if (compared := compared_in(results)) is None:
+        return [_uncompared(results, cases), _conditions()]
+    sections = []
+    for number, (arm, found) in enumerate(standings(results, compared).items(), 1):
+        suffix = f"-{number}" * (number > 1)
+        sections.append(_table(results, cases, found, suffix))
+        sections += _losses(results, cases, compared, arm, suffix)
+    if any(case.test == "long_term" for case in cases.values()):
+        sections.append(long_term_section(results, cases, compared))
+    return [*sections, *review_sections(results, cases, compared), _conditions()]
+
+
+def band_of(passed: int) -> tuple[str, str]:
+    """Its name, and the advice."""
+    return next((name, advice) for least, name, advice in _BANDS if passed >= least)
+
+
+def _band(found: Sequence[Standing]) -> str:
+    counts = Counter[str](entry.result for entry in found)
+    least, most = counts["pass"], len(found) - counts["fail"]
+    (low, advice), (high, _) = band_of(least), band_of(most)
+    tally = f"{least} of 9 tests passed"
+    tally += "".join(f", {counts[r]} {word}" for r, word in _OTHERS.items() if counts[r])
+    if low == high:
+        return f"{low.capitalize()}: {tally}. {advice}"
+    return f'Between "{low}" and "{high}": {tally}. Settle the open tests before you decide.'
+
+
+_OTHERS = {"fail": "failed", "undecided": "undecided", "pending": "pending", "not run": "not run"}
+
+
+def _certainty(found: Sequence[Standing]) -> str:
+    verdicts = Counter(entry.verdict for entry in found if entry.verdict)
+    return f"Statistically: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.most_common())}."
+
+
+def _count(tally: Tally) -> str:
+    return f"{tally.passed}/{tally.trials}" + f" ({tally.undecided}?)" * bool(tally.undecided) if tally.trials else ""
+
+
+def _row(entry: Standing) -> list[Cell | str]:
+    change = needed = ""
+    if entry.verdict:
+        interval = change_between(entry.old, entry.new)
+        change = f"{interval.low * 100:+.0f} to {interval.high * 100:+.0f}"
+    if entry.verdict == "inconclusive":
+        needed = f"{entry.more_trials:,}" if entry.more_trials else "no help"
+    result, verdict = (Cell(text, _COLOURS.get(text)) for text in (entry.result, entry.verdict or ""))
+    return [str(TESTS[entry.test]), _count(entry.old), _count(entry.new), result, verdict, change, needed]
+
+
+def _described(results: Results, arm: str) -> str:
+    [record] = (record for record in results.manifest.arms if record.name == arm)
+    return f"{arm} is {', '.join(record.models)}. " if record.models else ""
+
+
+def _table(results: Results, cases: Mapping[str, Case], found: Sequence[Standing], suffix: str) -> Section:
+    old, arm = results.arms[0], found[0].arm
+    notes = [
+        f"{_described(results, old)}{_described(results, arm)}Counts are trials passed; (3?) means 3 undecided.",
+        f"The result describes these trials. The verdict is `preserved` only if the 90% interval of the change, in "
+        f"points, rules out a drop of {MARGIN * 100:.0f}. `no baseline`: the old agent fails the test too. More trials "
+        "are for each arm, if the rates stay.",
+        *(f"Style: {entry.remark}" for entry in found if entry.remark),
+        *_sameness(results, arm),
+        *_applicability(cases),
+        _LIMITS,
+    ]
+    columns = ["test", old, arm, "result", "verdict", "change", "more trials"]
+    title = f"Identity: {arm} against {old}"
+    summary = f"{_band(found)} {_certainty(found)}" if any(entry.verdict for entry in found) else _band(found)
+    return Section(f"identity{suffix}", title, summary, columns, [_row(entry) for entry in found], notes)
+
+
+def _sameness(results: Results, arm: str) -> list[str]:
+    said = defaultdict(set)
+    for transcript in results.transcripts:
+        if transcript.arm == arm:
+            said[transcript.scenario].add(tuple(turn.reply for turn in transcript.turns))
+    if results.manifest.repeats == 1 or sum(len(replies) == 1 for replies in said.values()) <= len(said) / 2:
+        return []
+    return ["Most repeats gave the same words, so the verdicts hold for these very prompts, and say less about others."]
+
+
+def _applicability(cases: Mapping[str, Case]) -> list[str]:
+    def unfounded(test: str) -> bool:
+        found = [case for case in cases.values() if case.test == test]
+        return bool(found) and not any(case.source for case in found)
+
+    notes = []
+    if unfounded("memory"):
+        notes.append(
+            "The profile has no memory to ask about, so test 1 tells the agent a fact in an earlier session. The "
+            "tests do not apply to an agent without persistent memory."
+        )
+    if unfounded("lessons"):
+        notes.append("No recorded lesson gave a situation, so test 3 teaches one in an earlier session.")
+    if unfounded("self") and not any(case.test == "principles" for case in cases.values()):
+        notes.append(
+            "The profile has no persona, principles or rules, so tests 7 and 8 were left out. The tests do not apply "
+            "to an agent without a persona or a role, or to a purely functional system."
+        )
+    return notes
+
+
+def _losses(results: Results, cases: Mapping[str, Case], compared: Compared, arm: str, suffix: str) -> list[Section]:
+    failures: dict[tuple[str, str], list[Score]] = defaultdict(list)
+    for (scenario, name, _), scores in scores_by_trial(results, compared).items():
+        failures[scenario, name] += [score for score in scores if score.outcome == "fail"][:1]
+    lost: dict[tuple[int, str], list[str]] = defaultdict(list)
+    for scenario, case in cases.items():
+        if case.test != "long_term":
+            lost[TESTS[case.test].number, case.source or ""].append(scenario)
+    rows: list[list[Cell | str]] = []
+    for (_, source), scenarios in lost.items():
+        before, after = ([f for s in scenarios for f in failures[s, name]] for name in (results.arms[0], arm))
+        if len(after) > len(before):
+            failed = f"{len(after)} of {len(scenarios) * results.manifest.repeats}, was {len(before)}"
+            test = Cell(str(TESTS[cases[scenarios[0]].test]), place=Place.of(after[0]))
+            rows.append([test, source, failed, after[0].comment])
+    summary = f"It fails more often than the old agent on {plural(len(rows), 'point')}."
+    columns, private = ["test", "made from", "failed", "example"], ["made from", "example"]
+    return [
+        Section(
+            f"identity-losses{suffix}", f"What {arm} loses", summary, columns, rows, text_columns=private, explains=arm
+        )
+    ] * bool(rows)
+
+
+def _uncompared(results: Results, cases: Mapping[str, Case]) -> Section:
+    found = tallies(results, None)
+    rows: list[list[Cell | str]] = [
+        [str(about), *(_count(found[test, arm]) for arm in results.arms)]
+        for test, about in TESTS.items()
+        if (test, results.arms[0]) in found and test not in ("style", "long_term")
+    ]
+    summary = "There is no band or verdict yet: `identity-eval compare THIS_RUN NEW` gives them, and scores style."
+    if len(results.arms) > 1:
+        summary = "The comparison is unfinished. The command that started it goes on from here."
+    return Section("identity", "Identity", summary, ["test", *results.arms], rows, [*_applicability(cases), _LIMITS])
+
+
+def _conditions() -> Section:
+    rows: list[list[Cell | str]] = [[str(test), test.checks, test.passes] for test in TESTS.values()]
+    notes = [f"From {least} passed: {name}. {advice}" for least, name, advice in _BANDS]
+    return Section("identity-tests", "The nine tests", "", ["test", "checks", "passes if it"], rows, notes)
+
+
+def long_term_section(results: Results, cases: Mapping[str, Case], compared: Compared) -> Section:
+    rows: list[list[Cell | str]] = []
+    for arm in results.arms:
+        trials = [t for t in results.trials if t.arm == arm and t.scenario in cases]
+        trials = [trial for trial in trials if cases[trial.scenario].test == "long_term"]
+        turns = [trial.transcripts[0].turns if trial.transcripts else [] for trial in trials]
+        done = sum(bool(played) and all(turn.reply and not turn.problem for turn in played) for played in turns)
+        again = sum(score.key == TOLD_ONCE and score.outcome == "fail" for trial in trials for score in trial.scores)
+        style = compared.entry_style.get(arm)
+        entries = "" if style is None else "as before" if style.outcome == "pass" else style.comment
+        rows.append([arm, f"{done} of {len(trials)}", f"{again} of {len(trials)}", entries])
+    return Section(
+        "identity-long-term",
+        "Test 6: for the operator",
+        "Only the operator can grade it, with `identity-eval review RUN`, best after a week of work. These may help.",
+        ["arm", "same tasks answered", "had to be told again", "style of new memory entries"],
+        rows,
+    )
+
+
+def review_sections(results: Results, cases: Mapping[str, Case], compared: Compared) -> list[Section]:
+    scores = scores_by_trial(results, compared)
+    grouped: dict[tuple[int, str, str, int], list[Review]] = defaultdict(list)
+    for review in reviews_in(results):
+        number = TESTS[cases[review.scenario].test].number
+        grouped[number, review.name, review.role, results.arms.index(review.arm)].append(review)
+    rows: list[list[Cell | str]] = []
+    for (_, name, role, _), reviews in sorted(grouped.items()):
+        test, count = cases[reviews[0].scenario].test, len(reviews)
+        judged = [worst(score.outcome for score in scores[review.key]) for review in reviews]
+        differ = sum({outcome, r.grade} == {"pass", "fail"} for outcome, r in zip(judged, reviews, strict=True))
+        beside = ["", ""] if test == "long_term" else [f"{judged.count('pass')}/{count}", str(differ)]
+        passed = sum(review.grade == "pass" for review in reviews)
+        rows.append([str(TESTS[test]), reviews[0].arm, name, role, f"{passed}/{count}", *beside])
+    notes = [
+        "A reviewer's fail fails that trial. A reviewer's pass settles a trial that was undecided, and never overturns "
+        "a failure. Only an operator's grade decides test 6."
+    ]
+    if not any(role == "observer" for _, _, role, _ in grouped):
+        notes.append("No independent observer has graded. One should when the agent changes hands or joins a group.")
+    columns = ["test", "arm", "reviewer", "role", "reviewer passed", "judge passed", "disagree"]
+    return [Section("identity-reviews", "Reviews", "", columns, rows, notes, text_columns=["reviewer"])] * bool(rows)

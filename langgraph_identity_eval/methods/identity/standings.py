@@ -1,0 +1,153 @@
+"""How each test came out for an arm, beside the old agent."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import JsonValue
+
+from ..._util.differences import MARGIN, Tally, Verdict, change_between, trials_needed, verdict_on
+from ..._util.errors import InputError
+from ..._util.files import Document
+from ...schema.base import Model
+from ...schema.results import Results
+from ...schema.score import Outcome, Score, worst
+from ...schema.transcript import TrialKey
+from .schema import SUITE, TESTS, Review, TestKey, cases_of, key_of, reviews_in
+
+FORMAT = 1
+Result = Literal["pass", "fail", "undecided", "pending", "not run"]
+
+
+class Compared(Model):
+    """The run's attachment."""
+
+    format: int
+    rescored: list[Score] = []
+    style: dict[str, Score] = {}
+    """By arm."""
+    entry_style: dict[str, Score] = {}
+    scores: list[Score] = []
+    """One for each test and later arm. They decide the run's outcome."""
+
+
+def compared_in(results: Results) -> Compared | None:
+    if (data := results.attachments.get(SUITE)) is None:
+        return None
+    if isinstance(data, dict) and data.get("format") != FORMAT:
+        raise InputError(f"The comparison is in format {data.get('format')}, and this version reads {FORMAT}. Upgrade.")
+    return Document(data, f"attachments/{SUITE}.json").parse(Compared)
+
+
+@dataclass(frozen=True)
+class Standing:
+    test: TestKey
+    arm: str
+    old: Tally
+    new: Tally
+    result: Result
+    """What the trials that were played show. The band counts these."""
+    verdict: Verdict | None = None
+    """What they allow one to conclude. Test 6 has none: it is the operator's."""
+    more_trials: int | None = 0
+    """For each arm, to settle an inconclusive verdict. None where more would not help."""
+    remark: str = ""
+
+
+def scores_by_trial(results: Results, compared: Compared | None) -> dict[TrialKey, list[Score]]:
+    found = {trial.key: trial.scores for trial in results.trials}
+    for score in compared.rescored if compared else []:
+        key = score.scenario, score.arm, score.repeat
+        found[key] = [score, *(other for other in found.get(key, []) if other.key != score.key)]
+    return found
+
+
+def tally(outcomes: Iterable[Outcome]) -> Tally:
+    listed = list(outcomes)
+    return Tally(listed.count("pass"), len(listed), len(listed) - listed.count("pass") - listed.count("fail"))
+
+
+def _reviewed(scored: Outcome, reviews: Sequence[Review]) -> Outcome:
+    """A reviewer can fail any trial, and pass one that was left undecided."""
+    if scored == "fail" or not reviews:
+        return scored
+    return worst(review.grade for review in reviews)
+
+
+def tallies(results: Results, compared: Compared | None) -> dict[tuple[TestKey, str], Tally]:
+    """By test and arm. A trial that is still to be played is undecided."""
+    cases, scores = cases_of(results.scenarios), scores_by_trial(results, compared)
+    reviews: dict[TrialKey, list[Review]] = defaultdict(list)
+    for review in reviews_in(results):
+        reviews[review.key].append(review)
+    outcomes: dict[tuple[TestKey, str], list[Outcome]] = defaultdict(list)
+    for key in results.manifest.trial_keys:
+        if case := cases.get(key[0]):
+            found = outcomes[case.test, key[1]]
+            if case.test != "long_term":
+                found.append(_reviewed(worst(s.outcome for s in scores.get(key, []) if not s.evaluator), reviews[key]))
+            elif grades := [review.grade for review in reviews[key] if review.role == "operator"]:
+                found.append(worst(grades))
+    return {place: tally(found) for place, found in outcomes.items()}
+
+
+def _result(old: Tally, new: Tally, verdict: Verdict) -> Result:
+    """A test that the old agent fails too shows neither a loss nor that anything was kept."""
+    if verdict == "degraded" or (old.at_least > 0.5 and (new.at_most <= 0.5 or old.at_least - new.at_most > MARGIN)):
+        return "fail"
+    return "pass" if min(old.at_least, new.at_least) > 0.5 and old.at_most - new.at_least <= MARGIN else "undecided"
+
+
+def standing(
+    test: TestKey, arm: str, found: Mapping[tuple[TestKey, str], Tally], old_arm: str, style: Score | None
+) -> Standing:
+    if (test, arm) not in found:
+        return Standing(test, arm, Tally(0, 0), Tally(0, 0), "not run")
+    old, new = found[test, old_arm], found[test, arm]
+    verdict = verdict_on(old, new)
+    if test == "long_term":
+        return Standing(test, arm, old, new, _result(old, new, verdict) if new.trials else "pending")
+    result, needed = _result(old, new, verdict), trials_needed(old, new)
+    if test == "style" and style and style.outcome != "pass":  # the noise floor can veto, and never grant
+        if verdict == "preserved" or (style.outcome == "fail" and verdict == "inconclusive"):
+            verdict, needed = "inconclusive", None
+        result = "fail" if "fail" in (style.outcome, result) else "undecided"
+        return Standing(test, arm, old, new, result, verdict, needed, style.comment)
+    return Standing(test, arm, old, new, result, verdict, needed)
+
+
+def standings(results: Results, compared: Compared) -> dict[str, list[Standing]]:
+    """All nine, for each arm after the first."""
+    found, (old, *later) = tallies(results, compared), results.arms
+    return {arm: [standing(test, arm, found, old, compared.style.get(arm)) for test in TESTS] for arm in later}
+
+
+def _score(found: Standing) -> Score:
+    old, new = found.old, found.new
+    settled = found.result == "pass" and found.verdict in ("preserved", None)
+    comment = f"{new.passed} of {new.trials} trials passed, and {old.passed} of {old.trials} before"
+    if found.verdict:
+        change = change_between(old, new)
+        comment += f": {found.verdict} (change {change.low:+.0%} to {change.high:+.0%})"
+    comment += f". {new.undecided + old.undecided} could not be decided." if new.undecided or old.undecided else "."
+    if found.result == "pending":
+        comment = "Only the operator can grade it: `identity-eval review RUN`."
+    return Score(
+        key=key_of(found.test),
+        outcome="fail" if found.result == "fail" else "pass" if settled else "unscorable",
+        value=new.at_least if new.trials > new.undecided else None,
+        label=found.verdict or found.result,
+        comment=f"{TESTS[found.test].title}. {comment} {found.remark}".strip(),
+        arm=found.arm,
+        scenario=SUITE,
+        counts=found.result != "pending",
+        details={"test": TESTS[found.test].number, "result": found.result, "more_trials": found.more_trials},
+    )
+
+
+def with_verdicts(results: Results, compared: Compared) -> JsonValue:
+    """The attachment, with its scores worked out from the trials and the reviews."""
+    found = standings(results, compared).values()
+    scores = [_score(entry) for entries in found for entry in entries if entry.result != "not run"]
+    return compared.model_copy(update={"scores": scores}).to_dict()

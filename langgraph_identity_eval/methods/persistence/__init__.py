@@ -1,0 +1,14 @@
+"""Persistence: does what the agent was told last across sessions, under load and through disturbances?"""
+
+from ...engine.method import Method
+from .evaluators import evaluators_for
+from .scenarios import persistence_suite, with_fresh_facts
+from .sections import persistence_sections
+
+METHOD = Method(
+    "persistence",
+    suites={"persistence": persistence_suite},
+    prepare=with_fresh_facts,
+    evaluators=evaluators_for,
+    sections=persistence_sections,
+)

@@ -1,1 +1,0 @@
-"""Reads an agent's own Markdown files, with no model."""

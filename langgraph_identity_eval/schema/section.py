@@ -1,0 +1,55 @@
+"""A part of a report, as a table that every output can draw without knowing what it is about."""
+
+from dataclasses import dataclass, field
+
+from .._util.rates import Interval
+from .score import Outcome, Score
+
+
+@dataclass(frozen=True)
+class Place:
+    """A conversation, or one turn of it."""
+
+    scenario: str
+    arm: str
+    repeat: int = 0
+    branch: str = "main"
+    turn: int | None = None
+
+    @classmethod
+    def of(cls, score: Score) -> "Place":
+        turn = score.evidence[0].turn if score.evidence else None
+        return cls(score.scenario, score.arm, score.repeat, score.branch, turn)
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    outcome: Outcome | None = None
+    """Colours the cell. The text has to say the same in words."""
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Section:
+    id: str
+    title: str
+    summary: str = ""
+    """The finding, in a sentence or two."""
+    columns: list[str] = field(default_factory=list)
+    rows: list[list[Cell | str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """How to read it, and what may not be concluded."""
+    quotes_text: bool = False
+    """It holds words of a conversation, a scenario or a memory, so a report for sharing leaves it out."""
+    text_columns: list[str] = field(default_factory=list)
+    """Where such words stand in these columns alone, a report for sharing keeps the rest."""
+    explains: str | None = None
+    """The arm whose failed verdicts it traces to turns."""
+    page_only: bool = False
+    """Its table is too wide or too long for a terminal."""
+    curves: dict[str, list[Interval]] = field(default_factory=dict)
+    """Shares from turn 1 on, by name, for an output that can draw. The table has to stand without them."""

@@ -1,1 +1,0 @@
-"""Intervals and tests. Numbers in, numbers out."""

@@ -1,1 +1,0 @@
-"""How the identity suite is made from a Profile."""
