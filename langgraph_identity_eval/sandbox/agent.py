@@ -168,7 +168,8 @@ class PreparedAgent:
         graph, scope = await _template(arm)
         introspection = introspect(graph, context=arm.context, config=(arm.config or {}).get("configurable"))
         _refuse_captured(arm, introspection)
-        arm = _with_workspace(arm, {folder for folder in introspection.folders if not is_trials_own(scope, folder)})
+        if roots := {folder for folder in introspection.folders if not is_trials_own(scope, folder)}:
+            arm = await asyncio.to_thread(_with_workspace, arm, roots)
         own_store = None if isinstance(graph.store, TrialStore) else graph.store
         return cls(
             arm=arm,
@@ -195,18 +196,16 @@ class PreparedAgent:
         return self.arm.workspace is not None or takes_memory(self.arm.agent)
 
 
-def scope_for(arm: Arm, store: TrialStore, folder: Folder | None) -> Scope:
+async def scope_for(arm: Arm, store: TrialStore, folder: Folder | None) -> Scope:
     """A new scope over this memory, with every guard in place."""
     install_guards(files=folder is not None)
     install_tool_guards()
-    workspace = Path(arm.workspace).resolve() if arm.workspace is not None else None
+    workspace = await asyncio.to_thread(Path(arm.workspace).resolve) if arm.workspace is not None else None
     return Scope(store, workspace, folder.path if folder else None, store.access_log)
 
 
 def _with_workspace(arm: Arm, roots: set[Path]) -> Arm:
     """The arm, with the folder of its deepagents backend as the workspace where it names none."""
-    if not roots:
-        return arm
     workspace = min(roots) if arm.workspace is None else Path(arm.workspace).resolve()
     if outside := sorted(root for root in roots if not root.is_relative_to(workspace)):
         raise InputError(
@@ -222,10 +221,10 @@ def _with_workspace(arm: Arm, roots: set[Path]) -> Arm:
 async def _template(arm: Arm) -> tuple[Graph, Scope]:
     store = TrialStore()
     if not is_factory(arm.agent):
-        return as_graph(arm.agent), scope_for(arm, store, None)
+        return as_graph(arm.agent), await scope_for(arm, store, None)
     folder = await asyncio.to_thread(Folder, Path(arm.workspace) if arm.workspace else None)
     memory = Memory(TrialSaver(), store, folder.path) if takes_memory(arm.agent) else None
-    scope, config = scope_for(arm, store, folder), own_copy(turn_config(arm, str(uuid4()), None, folder.path))
+    scope, config = await scope_for(arm, store, folder), own_copy(turn_config(arm, str(uuid4()), None, folder.path))
     try:
         async with AsyncExitStack() as exits:
             context, seconds = own_copy(arm.context), max(arm.turn_timeout, _FIRST_BUILD_SECONDS)

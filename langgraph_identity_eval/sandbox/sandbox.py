@@ -6,7 +6,7 @@ import copy
 import functools
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 from uuid import uuid4
@@ -134,7 +134,7 @@ class Sandbox:
 
     async def _build(self) -> None:
         arm, graph = self._arm, self.prepared.template
-        scope = scope_for(arm, self.store, self.folder)
+        scope = await scope_for(arm, self.store, self.folder)
         if self.remote:
             graph = self.remote.mirror()
         elif is_factory(arm.agent):
@@ -260,9 +260,9 @@ class Sandbox:
 
 
 def _with_own_data(arm: Arm) -> Arm:
-    if arm.context is None and arm.config is None:
-        return arm
-    return replace(arm, context=own_copy(arm.context), config=own_copy(arm.config))
+    twin = copy.copy(arm)  # not `replace`, which would check the workspace again, on the event loop
+    vars(twin).update(context=own_copy(arm.context), config=own_copy(arm.config))
+    return twin
 
 
 def _merged(seen: list[ToolCall], requested: list[ToolCall]) -> list[ToolCall]:
