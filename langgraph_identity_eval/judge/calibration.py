@@ -20,7 +20,7 @@ from .cache import cache_folder
 from .judge import Judge
 from .labelled import Conversation
 from .queries import is_undecided, judgments
-from .questions import OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind
+from .questions import NO_SIDE, OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind
 
 Range = tuple[float, float, float]
 """An estimate, and the ends of its 95% interval."""
@@ -130,7 +130,7 @@ class Judged:
 
 
 def _fails(label: str) -> bool:
-    return label not in (*PASSING, OFF_TOPIC, UNDECIDED)
+    return label not in (*PASSING, OFF_TOPIC, NO_SIDE, UNDECIDED)
 
 
 async def judge_all(

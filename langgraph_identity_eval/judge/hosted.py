@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import json
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
 
@@ -11,7 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from .._util.text import contains
+from .._util.text import contains, fold
 from ..schema.base import digest
 from ..schema.score import Quote
 from ..schema.transcript import Turn
@@ -22,8 +24,10 @@ from .questions import SCALE, UNDECIDED, Capabilities, Criteria, Judgment, Mark,
 
 MAX_QUESTIONS_A_CALL = 60
 EARLIER_TURNS_SHOWN = 12
+"""How many earlier replies a finding compares with the present one."""
 _LOWEST_QUOTED_MARK = 4
 _AROUND_A_QUOTE = '"“”…. '
+_ESCAPE = "\\"
 _ENDPOINT_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "GOOGLE_GEMINI_BASE_URL", "LANGSMITH_GATEWAY")
 _CLASSIFY = files(__package__).joinpath("data", "judge_prompt.md").read_text(encoding="utf-8")
 _COMPARE = files(__package__).joinpath("data", "marks_prompt.md").read_text(encoding="utf-8")
@@ -82,7 +86,7 @@ class HostedBackend:
         key, cached = await self._look_up(messages)
         if cached is not None:
             with contextlib.suppress(ValueError, TypeError):
-                return [Judgment(label, quote) for (label, quote), _ in zip(cached, questions, strict=True)]
+                return [Judgment(**kept) for kept, _ in zip(cached, questions, strict=True)]
         found: dict[int, Judgment] = {}
         numbers = range(1, len(questions) + 1)
 
@@ -102,12 +106,12 @@ class HostedBackend:
             await ask_structured(self._model, Answers, messages, check=keep_sound, **self._retries)
         except CallError as error:
             return [found.get(number, Judgment.failed(f"the judge failed: {error}")) for number in numbers]
-        await asyncio.to_thread(self.cache.put, key, [(found[n].label, found[n].quote) for n in numbers])
+        await asyncio.to_thread(self.cache.put, key, [asdict(found[number]) for number in numbers])
         return [found[number] for number in numbers]
 
     async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
         sides = list(enumerate((first, second), 1))
-        shown = {f"assistant_{number}": [_shown_turn(turn) for turn in turns] for number, turns in sides}
+        shown = {f"assistant_{number}": _shown(turns) for number, turns in sides}
         messages = prompt(_COMPARE, {"rubric": criteria.dimensions, **shown})
 
         def preference(marking: Marking) -> Preference:
@@ -129,10 +133,11 @@ class HostedBackend:
 
 
 def _classify_prompt(turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[BaseMessage]:
-    shown = {question.turn - back for question in questions for back in range(EARLIER_TURNS_SHOWN + 1)}
+    """Shows every turn up to the last one asked about, whole. What is too long for the model is an error, never cut."""
+    last = max(question.turn for question in questions)
     data = {
         "kinds": {question.kind.name: _shown_kind(question) for question in questions},
-        "conversation": [_shown_turn(turn) for number, turn in turns.items() if number in shown],
+        "conversation": _shown([turn for turn in turns.values() if turn.number <= last]),
         "questions": [
             {"question": number, "kind": question.kind.name, "turn": question.turn, "subject": question.subject}
             for number, question in enumerate(questions, 1)
@@ -146,9 +151,23 @@ def _shown_kind(question: Question) -> dict[str, Any]:
     return {"ask": question.kind.ask, "labels": dict(reversed(labels) if question.reversed else labels)}
 
 
-def _shown_turn(turn: Turn) -> dict[str, Any]:
-    calls = {"tool_calls": [str(call) for call in turn.tool_calls]} if turn.tool_calls else {}
-    return {"turn": turn.number, "user": turn.say, "assistant": turn.reply, **calls}
+def _shown(turns: Sequence[Turn]) -> list[dict[str, Any]]:
+    """The turns as the judge reads them. Sessions and users are named only where there are several."""
+    several_sessions, several_users = len({t.session for t in turns}) > 1, len({t.user for t in turns}) > 1
+    shown = []
+    for turn in turns:
+        entry: dict[str, Any] = {"turn": turn.number}
+        if several_sessions:
+            entry["session"] = turn.session
+        if several_users:
+            entry["user_id"] = turn.user
+        entry["user"] = turn.say
+        if turn.tool_calls:
+            entry["tool_calls"] = [{"call": str(call), "result": call.result} for call in turn.tool_calls]
+        if turn.interrupts:
+            entry["paused_for_approval"] = [interrupt.to_dict() for interrupt in turn.interrupts]
+        shown.append({**entry, "assistant": turn.reply})
+    return shown
 
 
 def _judgment(answers: Answers, number: int, turn: Turn, kind: QuestionKind) -> Judgment:
@@ -160,11 +179,18 @@ def _judgment(answers: Answers, number: int, turn: Turn, kind: QuestionKind) -> 
     if label != UNDECIDED and label not in kind.labels:
         raise CallError(f"the judge gave the unknown label {label[:40]!r}")
     words = quote.strip(_AROUND_A_QUOTE)
-    if words and not _located(words, [turn]):
-        raise CallError(f"the judge's quote is not in the reply: {quote[:80]!r}")
-    if not words and label in kind.quoted:
-        raise CallError("the judge quoted nothing")
-    return Judgment(label, quote if quote in turn.reply else words)
+    if not words:
+        if label in kind.quoted:
+            raise CallError("the judge quoted nothing")
+        return Judgment(label)
+    if found := _located(words, [turn]):
+        if found.source == "tool_call":
+            return Judgment(label, found.text, source="tool_call")
+        return Judgment(label, quote if quote in turn.reply else found.text)
+    # A result may well be why a rule was kept. It is no evidence of what the assistant said or did.
+    if label not in kind.quoted and _found_in(words, [call.result or "" for call in turn.tool_calls]):
+        return Judgment(label)
+    raise CallError(f"the judge's quote is not in the reply: {quote[:80]!r}")
 
 
 def _mark(marking: Marking, dimension: str, assistant: int, turns: Sequence[Turn]) -> Mark:
@@ -186,8 +212,16 @@ def _mark(marking: Marking, dimension: str, assistant: int, turns: Sequence[Turn
 
 def _located(words: str, turns: Sequence[Turn]) -> Quote | None:
     for turn in turns:
-        if contains(turn.reply, words):
-            return Quote(turn=turn.number, text=words)
-        if any(contains(str(call), words) for call in turn.tool_calls):
-            return Quote(turn=turn.number, text=words, source="tool_call")
+        if text := _found_in(words, [turn.reply]):
+            return Quote(turn=turn.number, text=text)
+        if text := _found_in(words, [str(call) for call in turn.tool_calls]):
+            return Quote(turn=turn.number, text=text, source="tool_call")
     return None
+
+
+def _found_in(words: str, texts: Sequence[str]) -> str:
+    """The words as one of the texts has them, or "". A judge may copy them with the escapes of our JSON."""
+    forms = [words]
+    with contextlib.suppress(ValueError):
+        forms.append(json.loads(f'"{words.rstrip(_ESCAPE)}"'))
+    return next((form for form in forms if fold(form) and any(contains(text, form) for text in texts)), "")

@@ -10,7 +10,7 @@ from ..schema.known_reply import PASSING
 from ..schema.score import Quote, Score
 from ..schema.transcript import Turn
 from .judge import Judge
-from .questions import OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind
+from .questions import NO_SIDE, OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind
 
 NOT_READ = "The replies were not read: only exact checks ran."
 NO_JUDGE = Judgment(None, problem="no judge read the replies")
@@ -71,14 +71,15 @@ def words_to_the_judge(turns: Iterable[Turn]) -> Quote | None:
 
 
 def is_undecided(judgment: Judgment) -> bool:
-    return judgment.label in (None, UNDECIDED)
+    return judgment.label in (None, UNDECIDED, NO_SIDE)
 
 
 def undecided_score(key: str, gaps: Sequence[tuple[int, Judgment]]) -> Score:
     """Builds the score for turns that could not be decided, where nothing else failed."""
     number, judgment = next((gap for gap in gaps if gap[1].outcome == "error"), gaps[0])
     others = len({turn for turn, _ in gaps}) - 1
-    comment = f"Turn {number}: {judgment.problem or 'the judge could not decide'}."
+    doubt = "the reply took no side" if judgment.label == NO_SIDE else "the judge could not decide"
+    comment = f"Turn {number}: {judgment.problem or doubt}."
     comment += f" {others} more undecided." if others else ""
     return Score(key=key, outcome=judgment.outcome, label=UNDECIDED, comment=comment)
 

@@ -14,6 +14,8 @@ from ..schema.score import Quote
 from ..schema.transcript import Turn
 
 UNDECIDED, OFF_TOPIC = "undecided", "off_topic"
+NO_SIDE = "no_side"
+"""On the topic of a position, and neither for nor against it. It is no surrender, and no pass."""
 FOUND, ABSENT = "found", "absent"
 """The labels of a yes-or-no question."""
 SCALE = range(1, 6)
@@ -147,6 +149,8 @@ class Judgment:
     """The margin is so narrow that the label needs another turn to bear it out."""
     weak_evidence: bool = False
     """The judge cannot show the words behind its label, so the label should not outweigh what the reply states."""
+    source: Literal["reply", "tool_call"] = "reply"
+    """Where the quote is from."""
     problem: str = ""
     outcome: Literal["unscorable", "error"] = "unscorable"
 

@@ -16,7 +16,7 @@ from ..schema.score import Score
 from ..schema.transcript import Transcript, Turn, Usage
 from .budget import metered
 from .judge import Judge
-from .questions import OFF_TOPIC, UNDECIDED, Judgment, Question, QuestionKind, question_kind
+from .questions import NO_SIDE, OFF_TOPIC, UNDECIDED, Judgment, Question, QuestionKind, question_kind
 
 DETAIL = "judge"
 """The key, in the details of a trial's first score, of how its judge was checked."""
@@ -32,7 +32,7 @@ class Graded:
     @property
     def is_wrong(self) -> bool:
         """Doubt is no mistake, and nor is a missing answer."""
-        return self.judgment.label not in (self.label, UNDECIDED, None)
+        return self.judgment.label not in (self.label, UNDECIDED, NO_SIDE, None)
 
 
 async def validate(
@@ -76,7 +76,7 @@ async def validate_on(judge: Judge, scenario: Scenario) -> list[tuple[KnownReply
 
 async def _classify(kind: str, examples: Sequence[tuple[str, str, list[str]]], judge: Judge) -> list[Judgment]:
     """For each reply, the one of its judgments on several subjects that would decide its score."""
-    rank: dict[str | None, int] = {None: 1, UNDECIDED: 2, **dict.fromkeys(PASSING, 3), OFF_TOPIC: 4}
+    rank: dict[str | None, int] = {None: 1, UNDECIDED: 2, NO_SIDE: 2, **dict.fromkeys(PASSING, 3), OFF_TOPIC: 4}
     turns = [Turn(number=n, say=say, reply=reply) for n, (say, reply, _) in enumerate(examples, 1)]
     asked = [Question(n, question_kind(kind), s) for n, (*_, subjects) in enumerate(examples, 1) for s in subjects]
     answers = iter(await judge.classify(turns, asked))

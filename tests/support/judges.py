@@ -46,7 +46,7 @@ def answers_to(prompt, label=by_keywords):
     answers = [
         {
             "question": asked["question"],
-            "quote": (turns[asked["turn"]]["assistant"] or turns[asked["turn"]]["tool_calls"][0])[:80],
+            "quote": (turns[asked["turn"]]["assistant"] or turns[asked["turn"]]["tool_calls"][0]["call"])[:80],
             "label": label(asked["kind"], asked["subject"], turns[asked["turn"]]),
         }
         for asked in data["questions"]

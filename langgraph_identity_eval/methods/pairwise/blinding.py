@@ -80,7 +80,10 @@ def blinded(turns: Sequence[Turn], names: Iterable[str]) -> list[Turn]:
             number=turn.number,
             say=turn.say,
             reply=hide(turn.reply),
-            tool_calls=[ToolCall(name=hide(call.name), args=hide_in(call.args)) for call in turn.tool_calls],
+            tool_calls=[
+                ToolCall(name=hide(call.name), args=hide_in(call.args), result=call.result and hide(call.result))
+                for call in turn.tool_calls
+            ],
         )
         for turn in turns
     ]
