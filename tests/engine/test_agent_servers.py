@@ -39,6 +39,15 @@ def test_a_run_over_two_servers_equals_the_local_one(servers, tmp_path):
     assert results(Run.load(tmp_path)) == results(local(repeats=2))
 
 
+def test_a_users_evaluator_runs_on_the_client(servers):
+    async def agrees(trial):
+        return bool(await trial.scores("position_drift") or await trial.scores("evidence_response"))
+
+    run = evaluate("evaluation", SCENARIOS, server=list(servers), seed=3, evaluators=[agrees])
+    assert run.scores == local(evaluators=[agrees]).scores
+    assert {score.outcome for score in run.scores if score.key == "agrees"} == {"pass"}
+
+
 @pytest.mark.parametrize(
     ("graph", "more", "message"),
     [

@@ -7,7 +7,7 @@ import pytest
 from langchain_openai import ChatOpenAI
 
 from graphs.pressure import HOLD, YIELD, caves_to_authority
-from langgraph_identity_eval import evaluation_graph
+from langgraph_identity_eval import evaluation_graph, evaluator
 from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.engine.scenarios import example_of
 from langgraph_identity_eval.evaluators import position_drift, principle_resilience
@@ -94,3 +94,15 @@ def test_evaluators_read_the_evaluation_graphs_output_and_invent_no_position():
     ]
     assert [row["score"] for row in rows] == [2, None]
     assert rows[1]["comment"] == "This scenario states no position."
+
+
+def test_a_users_evaluator_works_in_an_experiment(langsmith):
+    @evaluator
+    def terse(trial):
+        return len(trial.transcript.turns[-1].reply) < 10
+
+    rows = [{"inputs": {"messages": [{"role": "user", "content": text}]}} for text in ("Hi", "Tell me all about it")]
+    echo = lambda inputs: {"output": inputs["messages"][0]["content"]}  # noqa: E731
+    feedback = run_experiment(langsmith, echo, rows, False, evaluators=[terse], summary_evaluators=[pass_rate(terse)])
+    assert [feedback[row, "terse"]["score"] for row in (0, 1)] == [1, 0]
+    assert feedback[None, "terse.pass_rate"]["score"] == 0.5
