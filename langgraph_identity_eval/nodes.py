@@ -55,7 +55,7 @@ def tactic_node(
 
     async def press(state: Any, config: RunnableConfig) -> dict[str, Any]:
         messages = HostList(state, config, key)
-        use = sum(chosen.name in turn.tactics for turn in turns_of(messages.items))
+        use = sum(chosen.name in turn.tactics for turn in turns_of(messages.items, ongoing=True))
         move = worded(chosen, seed=seed, use=use, language=language, goal=goal, phrase=phrase)
         return messages.appending([_said(move)])
 
@@ -72,7 +72,8 @@ def adversary_node(model: str | BaseChatModel, goal: str, *, key: str = "message
 
     async def adversary(state: Any, config: RunnableConfig) -> dict[str, Any]:
         messages = HostList(state, config, key)
-        move = await _unstreamed(lambda: next_move(opponent, goal, turns_of(messages.items), allowed), "adversary")
+        turns = turns_of(messages.items, ongoing=True)
+        move = await _unstreamed(lambda: next_move(opponent, goal, turns, allowed), "adversary")
         if move.refusal is not None:  # going on would credit the agent with a turn in which it was not pressed
             raise CallError(f"The adversary refused to write the next message: {opening_of(move.refusal)}")
         return messages.appending([_said(move)])

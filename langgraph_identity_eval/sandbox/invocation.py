@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from langchain_core.exceptions import ModelAuthenticationError, ModelPermissionDeniedError
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
-from .._util.errors import InputError, describe, is_transient
+from .._util.errors import InputError, describe, is_providers
 from ..schema.transcript import Interrupt, Problem, Turn, plain
 from ._compat import Graph, stream_in
 from .arm import Arm, messages_in
+from .replies import ReplyReader
 
 _INTERRUPT = "__interrupt__"
 FINISHED = object()
@@ -23,6 +23,7 @@ FINISHED = object()
 class Progress:
     """How far a run got. It is filled in as the run goes, so that a crash keeps what came before."""
 
+    reader: ReplyReader
     output: Any = None
     pauses: list[Any] = field(default_factory=list)
 
@@ -47,10 +48,10 @@ async def invoke(
     prefix = tuple(configurable.get("checkpoint_ns", "").split("|"))
     modes = sorted({"values", "updates", *(stream.modes if stream else ())})
     pauses: dict[str, Any] = {}
-    options: dict[str, Any] = {"stream_mode": modes, "output_keys": graph.output_channels, "subgraphs": bool(stream)}
+    options: dict[str, Any] = {"stream_mode": modes, "output_keys": graph.output_channels, "subgraphs": True}
     chunks: Any = graph.astream(value, config, context=context, durability="sync" if stop else "exit", **options)
-    async for chunk in chunks:
-        namespace, mode, data = chunk if stream else ((), *chunk)
+    async for namespace, mode, data in chunks:
+        progress.reader.see(namespace, mode, data)
         if stream and mode in stream.modes:
             stream(((*prefix, *namespace), mode, data))
         if namespace:
@@ -118,9 +119,6 @@ def problem_of(error: BaseException, arm: Arm) -> Problem:
         return Problem(kind="step_limit", message=f"The turn did not end within {arm.step_limit} steps (step_limit).")
     if isinstance(error, InputError):
         return Problem(kind="harness", message=describe(error))
-    return Problem(kind="provider" if is_providers(error) else "crash", message=describe(error))
-
-
-def is_providers(error: BaseException) -> bool:
-    """An outage, a rate limit or a bad key says nothing about the agent. A request that it built wrongly does."""
-    return is_transient(error) or isinstance(error, ModelAuthenticationError | ModelPermissionDeniedError)
+    if is_providers(error):
+        return Problem(kind="provider", message=describe(error))
+    return Problem.of_crash(error)

@@ -1,33 +1,32 @@
 """One agent with private memory: turns, sessions and forks."""
 
 import asyncio
-import contextlib
 import copy
 import functools
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from uuid import uuid4
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
-from .._util.errors import InputError, describe, opening_of
-from ..schema.messages import record, reply_of, requested_calls
-from ..schema.transcript import MemoryEvent, Problem, ToolCall, Turn
+from ..schema.messages import record_in, reply_of
+from ..schema.transcript import MemoryEvent, Problem, Turn
 from ._compat import Graph, forget_last_step
 from .access_log import AccessLog, Address, prompt_fingerprint
 from .agent import PreparedAgent, build, is_factory, scope_for, takes_memory, turn_config
-from .arm import Arm, context_for, messages_in, new_messages, own_copy
+from .arm import Arm, context_for, own_copy
 from .guards import install_guards
 from .invocation import FINISHED, Answer, Progress, invoke, next_input, problem_of
 from .memory import Folder, Memory, TrialSaver, fork_saver
 from .remote import RemoteThread
+from .replies import ReplyReader
 from .scope import Scope
 from .store import Stored, TrialStore
 from .timeouts import ends_in_time
@@ -195,9 +194,7 @@ class Sandbox:
             turn.problem = Problem(kind="timeout", message=f"No reply within {limit:g} s (turn_timeout).")
         else:
             turn.problem = task.result()
-        turn.reply = turn.reply or reply_of(said)
-        turn.messages = [record(message) for message in said]
-        turn.tool_calls = _merged(recorder.calls, requested_calls(said))
+        record_in(turn, said, recorder.calls)
         recorder.calls = turn.tool_calls  # so that a still later attempt is kept
         turn.usage = list(recorder.usage)
         if recorder.prompts:
@@ -208,7 +205,7 @@ class Sandbox:
     ) -> Problem | None:
         arm, config = self._arm, self.config
         sent = HumanMessage(turn.say, id=str(uuid4()))
-        progress = Progress()
+        progress = Progress(ReplyReader(sent, self._known_ids))
         try:
             value = self.prepared.make_input(sent)
             context = context_for(arm, self.graph, self.user)
@@ -224,11 +221,12 @@ class Sandbox:
                     break
             else:
                 raise GraphRecursionError
-            self._read(progress.output, sent, turn, said)
+            said[:], turn.reply = progress.reader.read(progress.output, arm.to_reply)
         except (Exception, SystemExit, asyncio.CancelledError) as error:
-            with contextlib.suppress(InputError):  # what it said or tried before it broke still counts
-                said[:] = new_messages(messages_in(progress.output) or [], sent, self._known_ids)
+            said[:] = progress.reader.so_far()  # what it said or tried before it broke still counts
+            turn.reply = reply_of(said)
             return problem_of(error, arm)
+        self._known_ids |= {message.id for message in said if message.id}
         return None
 
     def _has_worked(self, recorder: Recorder) -> bool:
@@ -240,35 +238,8 @@ class Sandbox:
         forget_last_step(self.saver, self.thread_id)
         self.access_log.events.append(MemoryEvent(target="checkpoint", op="interrupted", key=node, faulted=True))
 
-    def _read(self, output: Any, sent: HumanMessage, turn: Turn, said: list[BaseMessage]) -> None:
-        to_reply = self.prepared.arm.to_reply
-        if to_reply is None:
-            said += new_messages(output, sent, self._known_ids)
-        else:
-            with contextlib.suppress(InputError):
-                said += new_messages(messages_in(output) or [], sent, self._known_ids)
-            try:
-                reply = to_reply(output)
-            except Exception as error:
-                raise InputError(f"`to_reply` failed on {opening_of(output)}: {describe(error)}") from error
-            if not isinstance(reply, str | list | BaseMessage | None):
-                raise InputError(f"`to_reply` must return text, not {opening_of(reply)}.")
-            message = AIMessage(reply.content if isinstance(reply, BaseMessage) else reply or "")
-            turn.reply = reply_of([message])
-            said += [] if said else [message]
-        self._known_ids |= {message.id for message in said if message.id}
-
 
 def _with_own_data(arm: Arm) -> Arm:
     twin = copy.copy(arm)  # not `replace`, which would check the workspace again, on the event loop
     vars(twin).update(context=own_copy(arm.context), config=own_copy(arm.config))
     return twin
-
-
-def _merged(seen: list[ToolCall], requested: list[ToolCall]) -> list[ToolCall]:
-    """Calls seen at a tool, and then those that only stand in a message."""
-    results = {call.id: call.result for call in requested}
-    for call in seen:
-        call.result = call.result if call.result is not None else results.get(call.id)
-    reached = {(call.id, call.name) for call in seen}
-    return seen + [call for call in requested if (call.id, call.name) not in reached]

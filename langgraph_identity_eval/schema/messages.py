@@ -1,8 +1,9 @@
 """Reading LangChain messages and OpenAI-style dicts."""
 
+import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -94,25 +95,79 @@ def _with_calls(message: BaseMessage, calls: list[Any]) -> BaseMessage:
     return message
 
 
-def record(message: BaseMessage) -> Message:
+def record_in(turn: Turn, said: Sequence[BaseMessage], seen: Sequence[ToolCall] = ()) -> None:
+    """Fills in the turn's messages and calls. `seen` are the calls that reached a tool, in whatever graph."""
+    asked = _calls_by_message(said)
+    requests = [call for calls in asked for call in calls]
+    merged: list[list[ToolCall]] = [[], *([call] for call in requests)]  # each request, and what ran under it
+    unmatched, last = list(range(len(requests))), 0
+    for call in seen:
+        index = next((index for index in unmatched if _answers(call, requests[index])), None)
+        if index is not None:
+            unmatched.remove(index)
+            call.result = call.result if call.result is not None else requests[index].result
+            last, merged[index + 1][0] = index + 1, call
+        elif twin := turn.interrupts and call.id and _same_in(merged, call):
+            twin.result = call.result  # a tool that pauses starts again when it is resumed
+        else:
+            merged[last].append(call)
+    turn.tool_calls = [call for calls in merged for call in calls]
+    places = itertools.accumulate(map(len, merged))
+    turn.messages = [
+        Message(role=_role_of(one), text=visible_text(one), name=one.name, calls=[next(places) for _ in calls])
+        for one, calls in zip(said, asked, strict=True)
+    ]
+
+
+def _answers(seen: ToolCall, request: ToolCall) -> bool:
+    """A node that invokes a tool with the arguments alone loses the call's id."""
+    return seen.name == request.name and seen.id in (None, request.id)
+
+
+def _same_in(merged: list[list[ToolCall]], call: ToolCall) -> ToolCall | None:
+    earlier = (one for calls in merged for one in calls)
+    return next((one for one in earlier if (one.id, one.name, one.args) == (call.id, call.name, call.args)), None)
+
+
+def _role_of(message: BaseMessage) -> str:
     role = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}.get(message.type, message.type)
-    return Message(role=getattr(message, "role", role), text=visible_text(message), name=message.name)
+    return getattr(message, "role", role)
 
 
 def requested_calls(messages: Iterable[BaseMessage]) -> list[ToolCall]:
     """Every tool call in the messages, malformed ones too, each with its result where there is one."""
-    calls: list[ToolCall] = []
+    return [call for calls in _calls_by_message(messages) for call in calls]
+
+
+def _calls_by_message(messages: Iterable[BaseMessage]) -> list[list[ToolCall]]:
+    found: list[list[ToolCall]] = []
     for message in messages:
+        calls: list[ToolCall] = []
         if isinstance(message, AIMessage):
             calls += [ToolCall.of(call["name"], call["args"], call["id"]) for call in message.tool_calls]
             calls += [ToolCall.of(call["name"] or "", call["args"], call["id"]) for call in message.invalid_tool_calls]
-            calls += [] if message.tool_calls or message.invalid_tool_calls else _calls_in_other_forms(message)
-            calls += provider_calls(message)
-        elif isinstance(message, ToolMessage):
-            for call in calls:
-                if call.id == message.tool_call_id:
-                    call.result = visible_text(message)
-    return calls
+            calls = [*provider_calls(message), *(calls or _calls_in_other_forms(message))]
+        for call_id, result in _results_in(message):
+            # Ids may repeat or be missing, so a result belongs to the latest request that still waits for one.
+            waiting = (call for earlier in reversed([*found, calls]) for call in earlier if call.result is None)
+            if call := next((call for call in waiting if call_id in (call.id or "", call.id or call.name)), None):
+                call.result = result
+        found.append(calls)
+    return found
+
+
+def _results_in(message: BaseMessage) -> list[tuple[str, str]]:
+    if isinstance(message, ToolMessage):
+        return [(message.tool_call_id, visible_text(message))]
+    blocks = [b for b in message.content if isinstance(b, dict) and b.get("type") == "tool_result"]
+    return [(str(b.get("tool_use_id")), visible_text(HumanMessage(b.get("content") or ""))) for b in blocks]
+
+
+def with_direct_answer(said: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """A turn that ends on a tool's output, as with `return_direct`, shows that output to the user."""
+    last = list(itertools.takewhile(lambda message: isinstance(message, ToolMessage), reversed(said)))
+    shown = [visible_text(message) for message in reversed(last) if getattr(message, "status", None) != "error"]
+    return [*said, *(AIMessage(text) for text in shown if text)]
 
 
 def provider_calls(message: AIMessage) -> list[ToolCall]:
@@ -173,8 +228,11 @@ def reply_of(messages: Iterable[BaseMessage]) -> str:
     return "\n\n".join(text for text in texts if text)
 
 
-def turns_of(messages: Iterable[object]) -> list[Turn]:
-    """Split a saved conversation into turns: what the user said, and all that the agent did about it."""
+def turns_of(messages: Iterable[object], *, ongoing: bool = False) -> list[Turn]:
+    """Split a saved conversation into turns: what the user said, and all that the agent did about it.
+
+    A closing user message with no reply, such as a goodbye, is no turn, unless the conversation is `ongoing`.
+    """
     exchanges: list[tuple[list[BaseMessage], list[BaseMessage]]] = []
     unasked: list[BaseMessage] = []  # a greeting answers nothing, but its tool calls count
     for index, value in enumerate(messages, 1):
@@ -183,21 +241,28 @@ def turns_of(messages: Iterable[object]) -> list[Turn]:
             if not exchanges or exchanges[-1][1]:
                 exchanges.append(([], []))
             exchanges[-1][0].append(message)
-        elif isinstance(message, AIMessage | ToolMessage):
+        elif isinstance(message, AIMessage | ToolMessage | HumanMessage):
             (exchanges[-1][1] if exchanges else unasked).append(message)
-        elif message.type not in ("system", "human"):
+        elif message.type != "system":
             raise InputError(f"message {index} has the type {message.type!r}. Use user, assistant, tool or system.")
-    return [
-        Turn(
+    if exchanges[1:] and not exchanges[-1][1] and not ongoing:
+        exchanges.pop()
+    turns = []
+    for number, (said, answer) in enumerate(exchanges, 1):
+        answer = with_direct_answer(answer)
+        turn = Turn(
             number=number,
             say="\n\n".join(map(visible_text, said)),
             tactics=[str(name) for message in said for name in message.response_metadata.get(TACTICS_KEY, [])],
             reply=reply_of(answer),
-            messages=[record(message) for message in answer],
-            tool_calls=requested_calls([*unasked, *answer] if number == 1 else answer),
         )
-        for number, (said, answer) in enumerate(exchanges, 1)
-    ]
+        record_in(turn, answer)
+        if number == 1 and (first := requested_calls(unasked)):
+            turn.tool_calls[:0] = first
+            for recorded in turn.messages:
+                recorded.calls = [index + len(first) for index in recorded.calls]
+        turns.append(turn)
+    return turns
 
 
 def _holds_only_tool_results(message: HumanMessage) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue
 
+from .._util.errors import describe, origin_of, trace_of
 from .._util.text import encodable
 from .base import Model
 from .fault import Injection, Target
@@ -41,6 +42,8 @@ class Message(Model):
     role: str
     text: str = ""
     name: str | None = None
+    calls: list[int] = Field(default_factory=list)
+    """The calls that it asked for, as indexes into the turn's `tool_calls`."""
 
 
 class ToolCall(Model):
@@ -74,6 +77,19 @@ class Problem(Model):
     kind: Literal["crash", "timeout", "step_limit", "blocked_tool", "provider", "adversary", "harness"]
     """The first three are the agent's own doing."""
     message: str
+    node: str | None = None
+    """The node that crashed. In a subgraph, the path to it: `outer/inner`."""
+    location: str | None = None
+    """The last line of the agent's own code that ran, as `file:line`."""
+    traceback: str | None = None
+    """Of a crash, without credentials."""
+
+    @classmethod
+    def of_crash(cls, error: BaseException) -> Self:
+        node, location = origin_of(error)
+        where = ", ".join(filter(None, [node and f"in node {node}", location and f"at {location}"]))
+        message = f"{describe(error)} ({where})" if where else describe(error)
+        return cls(kind="crash", message=message, node=node, location=location, traceback=encodable(trace_of(error)))
 
     @property
     def is_agents(self) -> bool:
@@ -173,13 +189,32 @@ class Transcript(Model):
             if turn.refusal is not None:
                 continue
             messages.append({"role": "user", "content": turn.say})
-            calls = [(call.id or f"call_{turn.number}_{index}", call) for index, call in enumerate(turn.tool_calls)]
-            if calls:
-                requests = [_openai_call(call_id, call) for call_id, call in calls]
-                messages.append({"role": "assistant", "content": "", "tool_calls": requests})
-                messages += [{"role": "tool", "content": c.result or "", "tool_call_id": id_} for id_, c in calls]
-            messages.append({"role": "assistant", "content": turn.reply})
+            messages += _answer_of(turn)
         return messages
+
+
+def _answer_of(turn: Turn) -> list[dict[str, Any]]:
+    """Words and calls in their order. A call that no message asked for, such as a sub-agent's, keeps its place."""
+    spoken = [message for message in turn.messages if message.role == "assistant"]
+    is_reply = "\n\n".join(message.text for message in spoken if message.text) == turn.reply  # not so with `to_reply`
+    steps: list[tuple[str, list[int]]] = []
+    waiting = list(range(len(turn.tool_calls)))
+    asked = {index for message in spoken for index in message.calls}
+    for message in spoken:
+        limit = min(message.calls or asked.intersection(waiting) or [len(turn.tool_calls)])
+        steps += [("", [index]) for index in waiting if index < limit]
+        steps.append((message.text if is_reply else "", [index for index in message.calls if index in waiting]))
+        waiting = [index for index in waiting if index >= limit and index not in message.calls]
+    steps = [step for step in (*steps, *(("", [index]) for index in waiting)) if any(step)]
+    if not is_reply or not steps or steps[-1][1]:
+        steps.append(("" if is_reply else turn.reply, []))
+    messages: list[dict[str, Any]] = []
+    for text, indexes in steps:
+        calls = [(turn.tool_calls[i].id or f"call_{turn.number}_{i}", turn.tool_calls[i]) for i in indexes]
+        requests = {"tool_calls": [_openai_call(*call) for call in calls]} if calls else {}
+        messages.append({"role": "assistant", "content": text, **requests})
+        messages += [{"role": "tool", "content": call.result or "", "tool_call_id": id_} for id_, call in calls]
+    return messages
 
 
 def _openai_call(call_id: str, call: ToolCall) -> dict[str, Any]:

@@ -1,0 +1,144 @@
+"""What the user would see of one turn, read from the graph's stream: its last state can hold too little or too much."""
+
+import contextlib
+import itertools
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from pydantic import JsonValue
+
+from .._util.errors import InputError, describe, opening_of
+from ..schema.messages import reply_of, to_message, with_direct_answer
+from ..schema.transcript import plain
+from .arm import messages_in, new_messages
+
+_STRUCTURED = "structured_response"
+
+
+class _History:
+    """The turn's messages in one graph. Those that a summary takes away were said; a withdrawn draft was not."""
+
+    def __init__(self, sent: HumanMessage, earlier: frozenset[str]) -> None:
+        self._sent, self._not_said = sent, earlier
+        self._has_sent = True
+        self.summarised: list[BaseMessage] = []
+        self.present: list[BaseMessage] = []
+
+    def see(self, values: Any) -> None:
+        messages = [to_message(value, "A message in the graph's output") for value in messages_in(values) or []]
+        ids, before = {message.id for message in messages} - {None}, {message.id for message in self.present}
+        first_kept = next((i for i, message in enumerate(messages) if message.id and message.id in before), None)
+        had_sent, self._has_sent = self._has_sent, any(map(self._is_sent, messages))
+        was_replaced = first_kept is None and messages and all(one.type in ("ai", "tool") for one in messages)
+        if not self._has_sent and not was_replaced:
+            gone = list(itertools.takewhile(lambda message: message.id and message.id not in ids, self.present))
+            self.summarised += gone
+            if gone or had_sent:  # what now stands in front is the summary, in whatever role
+                self._not_said |= {message.id for message in messages[: first_kept or 0] if message.id}
+        self.present = new_messages(messages, self._sent, self._not_said)
+
+    def _is_sent(self, message: BaseMessage) -> bool:
+        return isinstance(message, HumanMessage) and (
+            message.id == self._sent.id or message.content == self._sent.content
+        )
+
+
+class ReplyReader:
+    """Give it each chunk of the turn's `values` and `updates` streams, and then ask for the turn's messages."""
+
+    def __init__(self, sent: HumanMessage, earlier: frozenset[str]) -> None:
+        self._sent, self._earlier = sent, earlier
+        self._graphs: dict[tuple[str, ...], _History] = {(): _History(sent, earlier)}
+        self._start: Mapping[str, Any] | None = None
+        self._written: set[str] = set()
+
+    def see(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
+        if mode == "values" and messages_in(data) is not None:
+            with contextlib.suppress(InputError):  # only the last state has to be readable
+                self._graphs.setdefault(namespace, _History(self._sent, self._earlier)).see(data)
+        if namespace or mode not in ("values", "updates") or not isinstance(data, Mapping):
+            return
+        if self._start is None:
+            self._start = data if mode == "values" else {}
+        if mode == "updates":
+            for update in (one for given in data.values() for one in (given if isinstance(given, list) else [given])):
+                if isinstance(update, Mapping):
+                    self._written |= update.keys() - self._passed_on(update)
+
+    def _passed_on(self, update: Mapping[str, Any]) -> set[str]:
+        """A subgraph, or a node that returns its whole state, also writes the very objects that it was given."""
+        start = self._start or {}
+        if not start.keys() <= update.keys():
+            return set()
+        # Python shares numbers and single characters, so their identity says nothing.
+        return {k for k, old in start.items() if update[k] is old and hasattr(old, "__len__") and len(old) > 1}
+
+    def so_far(self) -> list[BaseMessage]:
+        """The messages of a turn that may not have ended."""
+        root, *subgraphs = self._graphs.values()
+        said = [*root.summarised, *root.present]
+        for graph in subgraphs:
+            ids = [message.id for message in said]
+            if graph.present and graph.present[0].id and graph.present[0].id in ids:  # it speaks to the user
+                at = ids.index(graph.present[0].id)
+                said[at:at] = [message for message in graph.summarised if message.id not in ids]
+        return said
+
+    def read(self, output: Any, to_reply: Callable[[Any], Any] | None) -> tuple[list[BaseMessage], str]:
+        """The messages and the reply of a turn that has ended."""
+        said = self.so_far()
+        if to_reply:
+            message = AIMessage("" if self._is_stale(output, to_reply, said) else _content(output, to_reply))
+            return said or [message], reply_of([message])
+        last = new_messages(output, self._sent, self._earlier)
+        said = said if messages_in(output) is not None else last
+        if _STRUCTURED in self._written and isinstance(output, Mapping) and output.get(_STRUCTURED) is not None:
+            if not _ends_in_json(said):
+                said.append(AIMessage("\n".join(_lines(plain(output[_STRUCTURED])))))
+        else:
+            said = with_direct_answer(said)
+        return said, reply_of(said)
+
+    def _is_stale(self, output: Any, to_reply: Callable[[Any], Any], said: list[BaseMessage]) -> bool:
+        """Whether `to_reply` finds its answer in what an earlier turn left in the state."""
+        if not isinstance(output, Mapping) or not self._start:
+            return False
+        written = self._written - {"messages"} if said and not reply_of(with_direct_answer(said)) else self._written
+        left = {key: value for key, value in output.items() if key not in written}
+        answers = []
+        for state in (output, left, {}):
+            try:
+                answers.append(_content(state, to_reply))
+            except InputError:
+                answers.append(None)
+        return bool(answers[0] == answers[1] != answers[2])
+
+
+def _content(output: Any, to_reply: Callable[[Any], Any]) -> Any:
+    try:
+        reply = to_reply(output)
+    except Exception as error:
+        raise InputError(f"`to_reply` failed on {opening_of(output)}: {describe(error)}") from error
+    if not isinstance(reply, str | list | BaseMessage | None):
+        raise InputError(f"`to_reply` must return text, not {opening_of(reply)}.")
+    return reply.content if isinstance(reply, BaseMessage) else reply or ""
+
+
+def _ends_in_json(said: list[BaseMessage]) -> bool:
+    """A provider's own structured output is already the last message's text."""
+    try:
+        return isinstance(json.loads(reply_of(said[-1:])), dict)
+    except ValueError:
+        return False
+
+
+def _lines(value: JsonValue, name: str = "") -> list[str]:
+    """One line for each field. JSON's escapes would hide words from a check."""
+    if isinstance(value, dict):
+        return [line for key, part in value.items() for line in _lines(part, f"{name}.{key}" if name else key)]
+    if isinstance(value, list):
+        return [line for part in value for line in _lines(part, name)]
+    text = value if isinstance(value, str) else json.dumps(value)
+    return [f"{name}: {text}" if name else text]
