@@ -30,6 +30,8 @@ def sqlite_checkpointer(path: Path) -> Iterator[BaseCheckpointSaver[Any]]:
             # The strict serialiser builds no class that the file names, beyond LangGraph's own safe ones.
             saver = SqliteSaver(connection, serde=JsonPlusSerializer(allowed_msgpack_modules=None))
             saver.is_setup = True  # setting up would write
+            columns = [row[1] for row in connection.execute("PRAGMA table_info(writes)")]
+            saver._has_task_path = "task_path" in columns  # files of older versions lack it
             yield saver
     except sqlite3.Error as error:
         raise InputError(f"{path} cannot be read as a SQLite checkpointer: {describe(error)}.") from None

@@ -276,6 +276,7 @@ def usage_of(message: object) -> Usage:
     metadata = getattr(message, "response_metadata", None) or {}
     return Usage(
         model=str(metadata.get("model_name") or metadata.get("model") or ""),
+        provider=str(metadata.get("model_provider") or ""),
         input_tokens=tokens.get("input_tokens") or 0,
         output_tokens=tokens.get("output_tokens") or 0,
     )

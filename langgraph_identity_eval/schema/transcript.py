@@ -34,6 +34,8 @@ class Usage(Model):
     calls: int = 1
     input_tokens: int = 0
     output_tokens: int = 0
+    provider: str = ""
+    """As LangChain names it, such as `openai`; empty where unknown."""
 
 
 class Message(Model):
@@ -55,6 +57,8 @@ class ToolCall(Model):
     status: Literal["requested", "ran", "stubbed", "blocked"] = "requested"
     """`requested` never reached a tool (it was rejected, say); `blocked` was stopped by the guard."""
     result: str | None = None
+    hid: Literal["hand-off", "memory"] | None = None
+    """What a stub kept from happening, where later turns depend on it."""
 
     @classmethod
     def of(cls, name: str, args: object, call_id: str | None) -> Self:
@@ -157,6 +161,8 @@ class Turn(Model):
     shown: dict[str, str] = Field(default_factory=dict)
     """By fault branch, a hash of how the text that the fault touched stood in the model's input."""
     usage: list[Usage] = Field(default_factory=list)
+    unfinished: bool = False
+    """Work that it left in the background had neither ended nor written memory when the wait ran out."""
     probe: ProbeResult | None = None
     problem: Problem | None = None
 
@@ -234,6 +240,8 @@ class Trial(Model):
     repeat: int = 0
     transcripts: list[Transcript] = Field(default_factory=list)
     scores: list[Score] = Field(default_factory=list)
+    seconds: float | None = None
+    """How long it took to play and score."""
 
     @property
     def outcome(self) -> Outcome:
