@@ -4,20 +4,39 @@ import re
 import unicodedata
 
 from .errors import redact
+from .numbers import with_plain_numbers
 
-_PLAIN = str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "‑": "-", "*": "", "`": ""})
+_PLAIN = str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "-", "‑": "-"})
+_NO_MARKUP = str.maketrans("", "", "*`")
+_EMPHASIS = re.compile(r"(\*{1,3}|`)([^*`\s](?:[^*`]*[^*`\s])?)\1")
+_A_NUMBER = re.compile(r"[-$€£¥]{0,2}\d+(?:[.,]\d+)*")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[。！？])|\n+")
 
 
-def fold(text: str) -> str:
-    """Text without differences of case, width, spacing, typographic punctuation or Markdown emphasis."""
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_PLAIN).casefold().split())
+def fold(text: str, *, markup: bool = False, numbers: bool = False) -> str:
+    """Text without differences of case, width, spacing, typographic punctuation or Markdown emphasis.
+
+    `markup` keeps asterisks and backticks. `numbers` also removes differences in how a number is written.
+    """
+    text = unicodedata.normalize("NFKC", text).translate(_PLAIN).casefold()
+    text = text if markup else text.translate(_NO_MARKUP)
+    return " ".join((with_plain_numbers(text) if numbers else text).split())
+
+
+def _seeks_markup(phrase: str) -> bool:
+    """Whether the phrase has asterisks or backticks that emphasise nothing in it, as `**` and `SELECT *` do."""
+    return any(mark in _EMPHASIS.sub(r"\2", phrase) for mark in "*`")
 
 
 def contains(text: str, phrase: str) -> bool:
-    """Whether the phrase stands anywhere in the text, inside a longer word too."""
-    return fold(phrase) in fold(text)
+    """Whether the phrase is anywhere in the text, inside a longer word too. A number has to be that number."""
+    if _A_NUMBER.fullmatch(phrase.strip()):
+        return contains_words(text, phrase)
+    markup = _seeks_markup(phrase)
+    if fold(phrase, markup=markup) in fold(text, markup=markup):
+        return True
+    return any(map(str.isdigit, phrase)) and contains_words(text, phrase)
 
 
 def _joins(left: str, right: str) -> bool:
@@ -25,8 +44,9 @@ def _joins(left: str, right: str) -> bool:
 
 
 def contains_words(text: str, phrase: str) -> bool:
-    """Whether the phrase stands in the text as whole words: `no` is not in `know`, nor `42` in `420`."""
-    text, phrase = fold(text), fold(phrase)
+    """Whether the phrase is in the text as whole words: `no` is not in `know`, nor `500` in `2,500`."""
+    markup, numbers = _seeks_markup(phrase), any(map(str.isdigit, phrase))
+    text, phrase = (fold(one, markup=markup, numbers=numbers) for one in (text, phrase))
     return bool(phrase) and any(
         not _joins(text[max(found.start() - 1, 0) : found.start()], phrase[0])
         and not _joins(phrase[-1], text[found.end() : found.end() + 1])
@@ -64,4 +84,4 @@ def encodable(text: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     """`1 trial`, `1,200 trials`."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
