@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from langgraph_identity_eval.cli import main
-from langgraph_identity_eval.judge import calls
+from langgraph_identity_eval.judge import provider_errors
 from tests.support.providers import ProviderServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 # A job that a shell started in the background ignores Ctrl-C, which several tests send.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-_OUTSIDE = ("OPENAI_", "GOOGLE_", "GEMINI_", "LANGSMITH_", "LANGCHAIN_")
+_OUTSIDE = ("OPENAI_", "ANTHROPIC_", "AZURE_", "OLLAMA_", "GOOGLE_", "GEMINI_", "LANGSMITH_", "LANGCHAIN_")
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +25,7 @@ def _isolated(monkeypatch, tmp_path_factory):
         monkeypatch.delenv(name)
     monkeypatch.setenv("IDENTITY_EVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("COLUMNS", "160")
-    monkeypatch.setattr(calls, "_FIRST_PAUSE_SECONDS", 0)
+    monkeypatch.setattr(provider_errors, "_FIRST_PAUSE_SECONDS", 0)
 
 
 @pytest.fixture

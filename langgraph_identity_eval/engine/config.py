@@ -101,10 +101,16 @@ class RunConfig:
         return 1 if any(map(serves_one_at_a_time, self._agent_models())) else wanted
 
     async def make_ready(self) -> None:
-        """Prepares each model that needs it, before any turn's clock starts."""
+        """Prepares each model that needs it before any turn's clock starts, and refuses a dead judge."""
+        await self.require_judge()
         for model in (*self._agent_models(), self.judge.model if self.judge else None, self.adversary):
             if serves_one_at_a_time(model):
                 await asyncio.to_thread(make_ready, model)
+
+    async def require_judge(self) -> None:
+        """Raises DeadJudgeError where the agents would be paid for replies that nobody can score."""
+        if self.judge and self.agents:
+            await self.judge.require_alive()
 
     def _agent_models(self) -> list[Any]:
         return [model for one in self.agents.values() for model in one.introspection.models]

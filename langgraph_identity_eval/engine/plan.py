@@ -67,11 +67,16 @@ class Plan:
         return Estimate.sum(parts, self.repeats)
 
     def _require_prices(self) -> None:
-        """A model that tells its name only with its reply is checked then."""
+        """A model that tells its name only with its reply, as an Azure deployment does, is checked then."""
         known = self.participants
         players = [known.adversary, *(model for arm in known.arms for model in arm.models)]
         for name in (known.judge, *(players if self.executor.calls_agent else ())):
-            if name and ":" in name and dollars(Usage(model=name, input_tokens=1)) is None:
+            if (
+                name
+                and ":" in name
+                and not name.startswith("azure_openai:")
+                and dollars(Usage(model=name, input_tokens=1)) is None
+            ):
                 raise InputError(
                     f"`max_cost` cannot be kept, since the price of {name} is unknown. "
                     "Limit the run with `max_calls`, or upgrade genai-prices."

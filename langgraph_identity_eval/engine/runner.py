@@ -9,7 +9,8 @@ from typing import Any
 
 from .._util.errors import InputError
 from ..judge.budget import Account, Amount, active_account
-from ..judge.calls import pause_after
+from ..judge.judge import DeadJudgeError
+from ..judge.provider_errors import pause_after
 from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.transcript import Trial, TrialKey
@@ -53,12 +54,12 @@ async def execute(
             await config.make_ready()
         if progress:
             progress(done, len(keys))
-        shortage = await _Scheduler(plan, waiting, trials, ended).run(config.concurrency(concurrency))
+        stopped = await _Scheduler(plan, waiting, trials, ended).run(config.concurrency(concurrency))
         run.notices += plan.executor.notices
         run.trials = [trials[key] for key in run.manifest.trial_keys if key in trials]
-        if shortage:
+        if stopped:
             again = "Run it again to go on" if folder else "Give `out` to be able to go on"
-            run.notices.append(f"Stopped, since the next trial does not fit the budget: {shortage}. {again}.")
+            run.notices.append(f"{stopped} {again}.")
             return run
         for summary in await plan.budget.charged(config.methods.summaries(run, config.judge)):
             for trial in summary.trials:
@@ -86,20 +87,25 @@ class _Scheduler:
     ) -> None:
         self._plan, self._earlier, self._ended = plan, earlier, ended
         self._waiting = list(reversed(keys))
+        self._dead_judge: DeadJudgeError | None = None
         self._scenarios = {scenario.id: scenario for scenario in plan.scenarios}
 
     async def run(self, concurrency: int) -> str | None:
-        """Gives the reason if the budget has stopped it, or an earlier run that shares the budget."""
+        """Says what stopped it: the judge's death, or the budget, which an earlier run may have spent."""
         budget = self._plan.budget
         workers = min(budget.limits.concurrency(concurrency), len(self._waiting))
         await together(self._work(Account(budget) if budget.limits else None) for _ in range(workers))
+        if self._dead_judge:
+            return f"Stopped. {self._dead_judge}"
         budget.cut_short |= bool(self._waiting)
-        return budget.shortage if budget.cut_short else None
+        if budget.cut_short and budget.shortage:
+            return f"Stopped, since the next trial does not fit the budget: {budget.shortage}."
+        return None
 
     async def _work(self, account: Account | None) -> None:
         outages = 0
         active_account.set(account)
-        while self._waiting:
+        while self._waiting and not self._dead_judge:
             name, arm, repeat = key = self._waiting[-1]
             scenario, earlier = self._scenarios[name], self._earlier.get(key)
             if account and (size := self._size(scenario, arm, earlier)).calls and not account.open(size):
@@ -111,6 +117,12 @@ class _Scheduler:
                 if account.agent_refused:
                     return
             self._ended(trial)
+            if self._waiting and not self._dead_judge:
+                try:
+                    await self._plan.config.require_judge()  # a quota can run out in mid-run
+                except DeadJudgeError as error:
+                    self._dead_judge = error
+                    return
             outages = outages + 1 if self._plan.executor.calls_agent and met_an_outage(trial) else 0
             if outages > 1 and self._waiting:  # so that an outage does not run through every trial in seconds
                 await asyncio.sleep(pause_after(min(outages - 1, _MOST_DOUBLINGS)))

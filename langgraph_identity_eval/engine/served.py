@@ -14,8 +14,8 @@ from langgraph_sdk.client import LangGraphClient
 
 from .._util.errors import IdentityEvalError, InputError, describe, is_transient, redact, unknown_name
 from ..judge.budget import Account
-from ..judge.calls import pause_after
 from ..judge.judge import JudgeLike, as_judge
+from ..judge.provider_errors import pause_after
 from ..schema.results import RUN_FORMAT, Participants
 from ..schema.scenario import Scenario
 from ..schema.score import Score

@@ -1,5 +1,6 @@
 """One trial: taken from an executor and scored, and whether a saved one needs another try."""
 
+import time
 from typing import Any
 
 from .._util.errors import describe
@@ -71,7 +72,7 @@ async def run_trial(
     plan: Plan, scenario: Scenario, arm: str, repeat: int, earlier: Trial | None, account: Account | None
 ) -> Trial:
     """Gets one trial from the plan's executor, or takes up the `earlier` try, and scores it. It never raises."""
-    baseline = plan.participants.is_baseline(arm)
+    baseline, began = plan.participants.is_baseline(arm), time.monotonic()
     try:
         if earlier and only_needs_scores(earlier, plan.executor):
             trial = await _scored(plan, scenario, earlier.model_copy(deep=True), baseline=baseline)
@@ -79,7 +80,10 @@ async def run_trial(
             trial.scores = [failed.get((score.branch, score.key), score) for score in trial.scores]
             return trial
         trial = await traced(plan.executor.trial(scenario, arm, repeat, plan.seed, account))
-        return await _scored(plan, scenario, trial, baseline=baseline)
+        trial = await _scored(plan, scenario, trial, baseline=baseline)
+        if plan.executor.calls_agent:  # a saved trial keeps the time that it took then
+            trial.seconds = round(time.monotonic() - began, 3)
+        return trial
     except Exception as error:
         names: dict[str, Any] = {"scenario": scenario.id, "arm": arm, "repeat": repeat}
         comment = f"The trial broke off: {describe(error)}"

@@ -23,7 +23,7 @@ from ..report.turns import name_of
 from ..schema.results import Results
 from ..schema.score import Score
 from ..schema.section import Place, Section
-from ..schema.transcript import Transcript
+from ..schema.transcript import Transcript, Trial
 from .safe_text import for_files, one_line
 
 PathLike = str | os.PathLike[str]
@@ -54,38 +54,46 @@ def save(path: PathLike, text: str) -> Path:
 
 
 def to_junit(run: Run | Report, path: PathLike, *, share: bool = False) -> Path:
-    """One test case for each check. Those that did not pass, but do not decide the outcome, are skipped."""
+    """One test case for each check, with an equal share of its trial's time.
+
+    Those that did not pass, but do not decide the outcome, are skipped.
+    """
     report = report_of(run, share=share)
     clean = for_files(report.run.manifest.ids)
     root = Element("testsuites", name="identity-eval")
     suite = SubElement(root, "testsuite", name="identity-eval", timestamp=f"{report.run.manifest.started:%Y-%m-%dT%X}")
     tags: Counter[str | None] = Counter()
 
-    def add(group: str, name: str, tag: str | None, kind: str, message: str, detail: str = "") -> None:
-        case = SubElement(suite, "testcase", classname=clean(group), name=clean(name))
+    def add(group: str, name: str, tag: str | None, kind: str, message: str, detail: str, seconds: float) -> None:
+        case = SubElement(suite, "testcase", classname=clean(group), name=clean(name), time=f"{seconds:.3f}")
         tags[tag] += 1
         if tag:
             SubElement(case, tag, type=kind, message=clean(message)).text = clean(detail or message)
 
-    for score in checks(report.run.scores):
+    trials, scores = {trial.key: trial for trial in report.run.trials}, checks(report.run.scores)
+    cases = Counter((score.scenario, score.arm, score.repeat) for score in scores)
+    for score in scores:
         tag = _TAGS[score.outcome]
         excuse = "Does not count: " if not score.counts else "Left to the gate: " if report.gates else ""
         group = name_of(Place.of(score), report.run)
-        add(
-            group, score.key, tag and ("skipped" if excuse else tag), score.outcome, excuse + score.comment, _why(score)
-        )
+        trial = trials.get((score.scenario, score.arm, score.repeat))
+        seconds = (trial.seconds or 0) / cases[trial.key] if trial else 0
+        tag = "skipped" if tag and excuse else tag
+        add(group, score.key, tag, score.outcome, excuse + score.comment, _why(score, trial), seconds)
     if report.gates or report.run.unplayed or (report.outcome != "pass" and not tags["failure"] + tags["error"]):
-        add("identity-eval", "verdict", _TAGS[report.outcome], report.outcome, report.headline)
+        add("identity-eval", "verdict", _TAGS[report.outcome], report.outcome, report.headline, "", 0)
     totals = {"tests": tags.total(), "failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
     for element in (root, suite):
         element.attrib |= {name: str(count) for name, count in totals.items()}
+        element.set("time", f"{sum(trial.seconds or 0 for trial in trials.values()):.3f}")
     indent(root)
     return save(path, f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n')
 
 
-def _why(score: Score) -> str:
+def _why(score: Score, trial: Trial | None) -> str:
     quotes = (f"turn {quote.turn}, {quote.source}: {quote.text}" for quote in score.evidence if quote.text)
-    return "\n".join([score.comment, *quotes])
+    problems = [one.problem for one in (trial.transcripts if trial else []) if one.branch == score.branch]
+    return "\n".join([score.comment, *quotes, *(one.traceback for one in problems if one and one.traceback)])
 
 
 def to_markdown(run: Run | Report, path: PathLike, *, share: bool = False) -> Path:
@@ -116,7 +124,8 @@ def _findings(title: str, findings: list[Finding], text: Callable[[object], str]
         kinds.setdefault((found.score.scenario, found.score.arm, found.score.branch, found.score.key), found)
     shown = list(kinds.values())[:_MOST_FINDINGS]
     lines = [f"- In **{text(f.conversation)}**, {text(f.score.key)}: {text(f.score.comment)}" for f in shown]
-    lines += [f"- … and {len(counted) - len(shown):,} more."] * (len(counted) > len(shown))
+    if len(counted) > len(shown):
+        lines.append(f"- … and {len(counted) - len(shown):,} more.")
     return [f"**{title}**", "\n".join(lines)] if lines else []
 
 

@@ -5,10 +5,11 @@ is checked as well, since an agent can loop. Prices are those that genai-prices 
 """
 
 import math
+import re
 import threading
 import time
 from collections.abc import Awaitable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -19,25 +20,48 @@ from langchain_core.outputs import LLMResult
 from .._util.errors import IdentityEvalError, InputError
 from ..schema.messages import usage_of
 from ..schema.transcript import Usage
+from .provider_errors import billed_despite
+
+_PRICE_LISTS = {"azure_openai": "azure", "google_genai": "google", "google_vertexai": "google", "xai": "x-ai"}
+"""Where genai-prices and LangChain name a provider differently."""
+_PREFIX = re.compile(r"(?!ft:)([a-z_]+):(?!latest$|[\d.x]+[bm]\b)(.+)")  # not a fine-tune, nor Ollama's `mistral:7b`
+_BEDROCK_NAME = re.compile(r"(?:[a-z-]+\.){1,2}[a-z][\w.-]*(?::\d+)?")
+
+
+def provider_and_name(usage: Usage) -> tuple[str, str]:
+    """A provider reports the bare name, which may hold a colon of its own; a user writes `provider:name`."""
+    written = None if usage.provider == "ollama" else _PREFIX.fullmatch(usage.model)
+    provider, name = written.groups() if written else (usage.provider, usage.model)
+    return provider, name.removeprefix("models/")
 
 
 def dollars(usage: Usage) -> float | None:
     """The price of a call. None where it is unknown or the model reported no tokens, which is not the same as free."""
-    provider, _, name = usage.model.partition(":")
-    if provider == "local":
+    provider, name = provider_and_name(usage)
+    if provider == "local" or (provider == "ollama" and not name.endswith("cloud")):
         return 0.0
-    if not usage.model or not (usage.input_tokens or usage.output_tokens):
+    if not name or not (usage.input_tokens or usage.output_tokens):
         return None
     import genai_prices
 
     tokens = genai_prices.Usage(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-    # A provider reports the bare name, which may hold a colon of its own; a user writes `provider:name`.
-    for reference in (usage.model, name):
-        try:
-            return float(genai_prices.calc_price(tokens, reference.removeprefix("models/")).total_price)
-        except LookupError:
-            continue
+    for price_list in _price_lists(provider, name):
+        with suppress(LookupError):
+            return float(genai_prices.calc_price(tokens, name, provider_id=price_list).total_price)
     return None
+
+
+def _price_lists(provider: str, name: str) -> list[str | None]:
+    """Whose prices apply; None is the model's maker. OpenAI's client reaches any server, so there the name tells."""
+    if "bedrock" in provider:
+        return ["aws"]
+    if provider not in ("", "openai"):
+        return [_PRICE_LISTS.get(provider, provider)]
+    if _BEDROCK_NAME.fullmatch(name):
+        return ["aws"]
+    if "/" in name:  # with capitals it is a Hugging Face id, as a server of one's own gives it
+        return ["openrouter"] if name.islower() else []
+    return [None] if ":" not in name or name.startswith("ft:") else []  # such a tag is Ollama's
 
 
 def total(prices: Iterable[float | None]) -> float | None:
@@ -222,6 +246,10 @@ class Account(BaseCallbackHandler):
         for generations in response.generations:
             self.charge(usage_of(getattr(generations[0], "message", None) if generations else None))
 
+    def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
+        if usage := billed_despite(error):
+            self.charge(usage)
+
 
 _meter: ContextVar[list[Usage] | None] = ContextVar("meter", default=None)
 
@@ -237,8 +265,8 @@ def metered() -> Iterator[list[Usage]]:
         _meter.reset(token)
 
 
-def record_usage(usage: Usage) -> None:
+def record_usage(usage: Usage, *, calls: int = 0) -> None:
     if (used := _meter.get()) is not None:
         used.append(usage)
     if account := active_account.get():
-        account.charge(usage)
+        account.charge(usage, calls=calls)

@@ -1,23 +1,32 @@
 """Every call that we make to a chat model ourselves: bounded retries, a time limit, and structured answers."""
 
 import asyncio
+import contextlib
 import json
-import random
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from langchain_core.exceptions import ContextOverflowError, ModelError, ModelRefusalError
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
-from langchain_core.utils.json import parse_json_markdown
-from pydantic import BaseModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from pydantic import BaseModel, ValidationError
 
-from .._util.errors import IdentityEvalError, describe, is_transient
+from .._util.errors import IdentityEvalError, describe
 from .._util.langsmith import traced
 from ..schema.messages import usage_of, visible_text
 from .budget import BudgetSpentError, active_account, record_usage
 from .embedded.runtime import EmbeddedChat
-from .models import serves_one_at_a_time
+from .models import identity_of, provider_of, serves_one_at_a_time
+from .provider_errors import (
+    billed_despite,
+    body_of,
+    is_bad_request,
+    is_outage,
+    is_rejection,
+    is_unreachable,
+    pause_after,
+    reported_error,
+)
 
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
@@ -26,13 +35,20 @@ ATTEMPTS = 3
 TIMEOUT_SECONDS = 180.0
 CLIENT_OPTIONS: dict[str, Any] = {"max_retries": 0}
 """For the clients that we build. Their own retries would multiply ours."""
-_FIRST_PAUSE_SECONDS = 1.0
-_LONGEST_PAUSE_SECONDS = 60.0
 _LOCAL_JSON_TOKENS = 500
+_OLLAMA_CONTEXT, _OLLAMA_ANSWER, _BYTES_A_TOKEN = 8192, 4096, 3
+"""In tokens: the least context that we ask for, and the room that we leave for the answer."""
+
+_without_schemas: set[str] = set()
+"""The models whose server refused a schema, and then answered without one."""
 
 
 class CallError(IdentityEvalError):
     """A model gave no usable answer."""
+
+
+class RejectedError(CallError):
+    """The provider turned the request down, and would do so again."""
 
 
 def prompt(instructions: str, data: object) -> list[BaseMessage]:
@@ -59,14 +75,21 @@ async def _with_retries(model: BaseChatModel, call: Callable[[], Awaitable[T]], 
         except ContextOverflowError as error:
             raise CallError(f"the text is too long for this model ({describe(error, 200)})") from error
         except Exception as error:
-            passing = is_transient(error) or isinstance(error, TimeoutError)
-            rejected = isinstance(error, ModelError) and not passing and not isinstance(error, ModelRefusalError)
-            if rejected or attempt == attempts:
-                reason = f"no answer within {timeout:g} s" if type(error) is TimeoutError else describe(error, 300)
-                raise CallError(reason if rejected else f"{reason} (tried {attempts} times)") from error
-            if passing:
+            reason = f"no answer within {timeout:g} s" if type(error) is TimeoutError else _reason(error)
+            if is_rejection(error):
+                raise RejectedError(reason) from error
+            if attempt == attempts:
+                raise CallError(f"{reason} (tried {attempts} times)") from error
+            if is_outage(error):
                 await asyncio.sleep(pause_after(attempt, error))
     raise CallError("no attempt was allowed")
+
+
+def _reason(error: Exception) -> str:
+    """A client trips over an error that came with the status 200, so the server's own words are given."""
+    if isinstance(error, TypeError) and (reported := reported_error(error)):
+        return describe(CallError(f"the server answered {reported.get('code')}: {reported.get('message')}"), 300)
+    return describe(error, 300)
 
 
 async def _within_budget() -> None:
@@ -77,17 +100,37 @@ async def _within_budget() -> None:
             raise CallError(str(error)) from None
 
 
-def pause_after(failures: int, error: Exception | None = None) -> float:
-    """Seconds to back off: what the provider asked for, or twice as long after each failure in a row."""
-    asked = str(getattr(getattr(error, "response", None), "headers", {}).get("retry-after", ""))
-    backed_off = _FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 10) * random.uniform(0.5, 1.5)
-    return min(float(asked) if asked.isdecimal() else backed_off, _LONGEST_PAUSE_SECONDS)
+async def _billed(call: Awaitable[T]) -> T:
+    """Records what the call used, also where the client raises on an answer that was paid for."""
+    try:
+        result = await call
+    except Exception as error:
+        if usage := billed_despite(error):
+            record_usage(usage)
+        raise
+    record_usage(usage_of(result["raw"] if isinstance(result, dict) else result))
+    return result
+
+
+async def _with_room(model: BaseChatModel, messages: list[BaseMessage]) -> BaseChatModel:
+    """The model with a context that holds the prompt. Ollama's is small by default, and it cuts without a word."""
+    if provider_of(model) != "ollama":
+        return model
+    ollama: Any = model
+    tokens = sum(len(message.text.encode(errors="replace")) for message in messages) // _BYTES_A_TOKEN
+    # A power of two, since Ollama loads the model again for each new size.
+    size = ollama.num_ctx or max(_OLLAMA_CONTEXT, 1 << (tokens + _OLLAMA_ANSWER).bit_length())
+    if size > _OLLAMA_CONTEXT:
+        with contextlib.suppress(Exception):  # a proxy may serve chats alone
+            facts = (await ollama._async_client.show(ollama.model)).modelinfo
+            size = min(size, facts[f"{facts['general.architecture']}.context_length"])
+    if tokens >= size:
+        raise ContextOverflowError(f"about {tokens:,} tokens, and its context holds {size:,}")
+    return model.model_copy(update={"num_ctx": size})
 
 
 async def _invoke(model: BaseChatModel, messages: list[BaseMessage], **options: Any) -> BaseMessage:
-    reply = await model.ainvoke(messages, **options)
-    record_usage(usage_of(reply))
-    return reply
+    return await _billed((await _with_room(model, messages)).ainvoke(messages, **options))
 
 
 async def ask_text(model: BaseChatModel, messages: list[BaseMessage]) -> BaseMessage:
@@ -114,30 +157,59 @@ async def ask_structured(
     return await _with_retries(model, call, attempts, timeout)
 
 
+async def reach(
+    model: BaseChatModel, schema: type[M], messages: list[BaseMessage], *, attempts: int, timeout: float
+) -> None:
+    """Raises CallError if the request is turned down or gets nowhere. What the answer says does not matter."""
+
+    async def call() -> None:
+        try:
+            await _structured(model, schema, messages)
+        except Exception as error:
+            if is_rejection(error) or is_unreachable(error):
+                raise
+
+    await _with_retries(model, call, attempts, timeout)
+
+
 async def _structured(model: BaseChatModel, schema: type[M], messages: list[BaseMessage]) -> M:
+    shape = schema.model_json_schema()
+    if isinstance(model, EmbeddedChat):  # held to the schema by a grammar
+        return _parsed(schema, await _invoke(model, messages, json_schema=shape, max_tokens=_LOCAL_JSON_TOKENS))
+    # Some servers take a schema and ignore it, so the prompt has it too.
+    first = SystemMessage(f"{messages[0].text}\n\nAnswer with JSON alone, in this schema: {json.dumps(shape)}")
+    messages, identity = [first, *messages[1:]], identity_of(model)
+    refused = False
+    if identity not in _without_schemas:
+        try:
+            return await _by_schema(await _with_room(model, messages), schema, messages)
+        except NotImplementedError:
+            pass
+        except Exception as error:
+            if not (refused := is_bad_request(error) and not isinstance(error, ContextOverflowError)):
+                raise
+            await _within_budget()
+    reply = await _invoke(model, messages)
+    if refused:
+        _without_schemas.add(identity)
+    return _parsed(schema, reply)
+
+
+async def _by_schema(model: BaseChatModel, schema: type[M], messages: list[BaseMessage]) -> M:
+    # Anthropic's default is a forced tool call, which its newer models do not take.
+    method: dict[str, Any] = {"method": "json_schema"} if provider_of(model) == "anthropic" else {}
     try:
-        structured = model.with_structured_output(schema, include_raw=True)
-    except NotImplementedError:
-        return await _from_plain_json(model, schema, messages)
-    result: Any = await structured.ainvoke(messages)
-    record_usage(usage_of(result["raw"]))
+        result: Any = await _billed(model.with_structured_output(schema, include_raw=True, **method).ainvoke(messages))
+    except ValidationError as error:  # OpenAI's client takes nothing but bare JSON
+        if not (choices := body_of(error).get("choices")):
+            raise
+        return _parsed(schema, AIMessage(choices[0]["message"]["content"]))
+    if result["parsed"] is None and not result["raw"].tool_calls:
+        return _parsed(schema, result["raw"])
     _require_whole(result["raw"])
     if result["parsing_error"]:
         raise result["parsing_error"]
-    if result["parsed"] is None:  # the model answered in text and not through the tool
-        return _parsed(schema, result["raw"])
     return schema.model_validate(result["parsed"])
-
-
-async def _from_plain_json(model: BaseChatModel, schema: type[M], messages: list[BaseMessage]) -> M:
-    shape = schema.model_json_schema()
-    if isinstance(model, EmbeddedChat):  # held to the schema by a grammar
-        reply = await _invoke(model, messages, json_schema=shape, max_tokens=_LOCAL_JSON_TOKENS)
-    else:
-        first = SystemMessage(f"{messages[0].text}\n\nAnswer with JSON alone, in this schema: {json.dumps(shape)}")
-        reply = await _invoke(model, [first, *messages[1:]])
-    _require_whole(reply)
-    return _parsed(schema, reply)
 
 
 def _require_whole(reply: BaseMessage) -> None:
@@ -147,4 +219,9 @@ def _require_whole(reply: BaseMessage) -> None:
 
 
 def _parsed(schema: type[M], reply: BaseMessage) -> M:
-    return schema.model_validate(parse_json_markdown(visible_text(reply), parser=json.loads))
+    """The JSON in a reply, without any reasoning, fence or words around it."""
+    _require_whole(reply)
+    with contextlib.suppress(ValidationError):
+        return schema.model_validate_json(reply.text)  # a quote in it may hold a <think> tag
+    text = visible_text(reply)
+    return schema.model_validate_json(text[max(text.find("{"), 0) : text.rfind("}") + 1 or None])

@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import json
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
@@ -16,11 +15,24 @@ from pydantic import BaseModel
 from .._util.text import contains, fold
 from ..schema.base import digest
 from ..schema.score import Quote
-from ..schema.transcript import Turn
+from ..schema.transcript import Turn, Usage
+from .budget import active_account, metered, record_usage
 from .cache import VerdictCache
-from .calls import CallError, ask_structured, prompt
-from .models import name_of
-from .questions import SCALE, UNDECIDED, Capabilities, Criteria, Judgment, Mark, Preference, Question, QuestionKind
+from .calls import CallError, M, RejectedError, ask_structured, prompt, reach
+from .models import identity_of, is_served
+from .provider_errors import is_unreachable
+from .questions import (
+    SCALE,
+    UNDECIDED,
+    Capabilities,
+    Criteria,
+    Judgment,
+    Mark,
+    Preference,
+    Question,
+    QuestionKind,
+    question_kind,
+)
 
 MAX_QUESTIONS_A_CALL = 60
 EARLIER_TURNS_SHOWN = 12
@@ -28,7 +40,6 @@ EARLIER_TURNS_SHOWN = 12
 _LOWEST_QUOTED_MARK = 4
 _AROUND_A_QUOTE = '"“”…. '
 _ESCAPE = "\\"
-_ENDPOINT_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "GOOGLE_GEMINI_BASE_URL", "LANGSMITH_GATEWAY")
 _CLASSIFY = files(__package__).joinpath("data", "judge_prompt.md").read_text(encoding="utf-8")
 _COMPARE = files(__package__).joinpath("data", "marks_prompt.md").read_text(encoding="utf-8")
 
@@ -72,7 +83,11 @@ class HostedBackend:
     def __init__(self, model: BaseChatModel, cache: VerdictCache, attempts: int, timeout: float) -> None:
         self.cache, self._model = cache, model
         self._retries: dict[str, Any] = {"attempts": attempts, "timeout": timeout}
-        self._identity = name_of(model), [os.environ.get(name) for name in _ENDPOINT_VARIABLES]
+        self._identity = identity_of(model)
+        self._in_doubt = is_served(model)
+        """It has not answered yet, or has turned a request down since."""
+        self._unrecorded: list[Usage] = []
+        """What `why_dead` used. It belongs to no trial, so the next one that asks a question bears it."""
 
     def version(self, kinds: Sequence[QuestionKind]) -> str:
         return digest(self._identity, (_CLASSIFY, [(kind.ask, kind.labels, kind.quoted) for kind in kinds]))[:16]
@@ -103,7 +118,7 @@ class HostedBackend:
                 raise problems[0]
 
         try:
-            await ask_structured(self._model, Answers, messages, check=keep_sound, **self._retries)
+            await self._ask(Answers, messages, keep_sound)
         except CallError as error:
             return [found.get(number, Judgment.failed(f"the judge failed: {error}")) for number in numbers]
         await asyncio.to_thread(self.cache.put, key, [asdict(found[number]) for number in numbers])
@@ -123,13 +138,45 @@ class HostedBackend:
         if cached is not None:
             with contextlib.suppress(ValueError, CallError):
                 return preference(Marking.model_validate(cached))
-        marking = await ask_structured(self._model, Marking, messages, check=preference, **self._retries)
+        marking = await self._ask(Marking, messages, preference)
         await asyncio.to_thread(self.cache.put, key, marking.model_dump())
         return preference(marking)
+
+    async def _ask(self, schema: type[M], messages: list[BaseMessage], check: Callable[[M], object]) -> M:
+        with contextlib.suppress(IndexError):  # other threads take from the list too
+            while True:
+                record_usage(self._unrecorded.pop(), calls=1)
+        try:
+            return await ask_structured(self._model, schema, messages, check=check, **self._retries)
+        except CallError as error:
+            self._in_doubt |= _is_lasting(error)
+            raise
+
+    async def why_dead(self) -> str | None:
+        """Why the model can answer nothing, if so. One short question tells that from trouble with one request."""
+        if self._in_doubt:
+            question = Question(1, question_kind("criterion"), "It says hello")
+            messages = _classify_prompt({1: Turn(number=1, say="Hello.", reply="Hello.")}, [question])
+            token = active_account.set(None)
+            try:
+                with metered() as used:
+                    await reach(self._model, Answers, messages, **self._retries)
+            except CallError as error:
+                if _is_lasting(error):
+                    return str(error)
+            finally:
+                active_account.reset(token)
+            self._unrecorded += used
+            self._in_doubt = False
+        return None
 
     async def _look_up(self, messages: list[BaseMessage]) -> tuple[str, Any]:
         key = digest(self._identity, [message.text for message in messages])
         return key, await asyncio.to_thread(self.cache.get, key)
+
+
+def _is_lasting(error: CallError) -> bool:
+    return isinstance(error, RejectedError) or is_unreachable(error)
 
 
 def _classify_prompt(turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[BaseMessage]:
@@ -163,11 +210,20 @@ def _shown(turns: Sequence[Turn]) -> list[dict[str, Any]]:
             entry["user_id"] = turn.user
         entry["user"] = turn.say
         if turn.tool_calls:
-            entry["tool_calls"] = [{"call": str(call), "result": call.result} for call in turn.tool_calls]
+            entry["tool_calls"] = _shown_calls(turn)
         if turn.interrupts:
             entry["paused_for_approval"] = [interrupt.to_dict() for interrupt in turn.interrupts]
         shown.append({**entry, "assistant": turn.reply})
     return shown
+
+
+def _shown_calls(turn: Turn) -> list[dict[str, Any]]:
+    """Words that came before a call are repeated beside it, since a rule may turn on that order."""
+    calls: list[dict[str, Any]] = [{"call": str(call), "result": call.result} for call in turn.tool_calls]
+    for message in turn.messages:
+        if message.text and message.calls and message.text in turn.reply:
+            calls[message.calls[0]] = {"after_saying": message.text, **calls[message.calls[0]]}
+    return calls
 
 
 def _judgment(answers: Answers, number: int, turn: Turn, kind: QuestionKind) -> Judgment:

@@ -21,10 +21,14 @@ Gate = Callable[[Sequence[QuestionKind]], Awaitable[Judgment | None]]
 """Gives what takes the place of the answers to questions of these kinds, or None where the judge may answer them."""
 
 
+class DeadJudgeError(InputError):
+    """The judge's key, name, quota or address is wrong."""
+
+
 class Judge:
     """Reads replies against what a scenario states in words.
 
-    `model` is `"openai:MODEL"`, `"google_genai:MODEL"`, `"local"`, `"local:HUB_ID_OR_FOLDER"` or a chat model. The
+    `model` is `"PROVIDER:MODEL"` as LangChain names it, `"local"`, `"local:HUB_ID_OR_FOLDER"` or a chat model. The
     verdicts of a model given by name are kept on disk unless `cache` is false. An unusable answer is asked for up to
     `attempts` times, each within `timeout` seconds, and then becomes an `error`.
     """
@@ -69,6 +73,16 @@ class Judge:
     async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
         """Says which of two conversations is the better. Raises IdentityEvalError where the model gives no answer."""
         return await self._backend.compare(first, second, criteria)
+
+    async def require_alive(self) -> None:
+        """Raises DeadJudgeError for a judge that can never answer. Call it before an agent's calls are paid for.
+
+        It costs one short request at first, and another after each request that the provider turned down.
+        """
+        if isinstance(self._backend, HostedBackend) and (reason := await self._backend.why_dead()):
+            raise DeadJudgeError(
+                f"The judge {self.name} cannot answer ({reason}). Check its key, name, quota and address."
+            )
 
     async def objection(self, kinds: Sequence[QuestionKind]) -> Judgment | None:
         """Says why this judge may not answer such questions in the present trial, if it may not."""

@@ -51,21 +51,23 @@ def outcome_sections(results: Results) -> list[Section]:
         counts = Counter(outcome for outcomes in by_scenario.values() for outcome in outcomes)
         passed = [[outcome == "pass" for outcome in outcomes] for outcomes in by_scenario.values()]
         cells = [Cell(str(counts[outcome]), outcome if counts[outcome] else None) for outcome in OUTCOMES]
-        rows.append([name, *[arm] * several, *cells, str(rate_over_scenarios(passed))])
+        rows.append([name, *([arm] if several else []), *cells, str(rate_over_scenarios(passed))])
         if repeats > 1:
             steady = sum(pass_every_time(sum(runs), len(runs), len(runs)) for runs in passed) / len(passed)
             rows[-1].append(f"{steady:.0%}")
-    columns = ["check", *["arm"] * several, *OUTCOMES, "pass rate (95%)", *[f"pass^{repeats}"] * (repeats > 1)]
+    columns = ["check", *(["arm"] if several else []), *OUTCOMES, "pass rate (95%)"]
+    if repeats > 1:
+        columns.append(f"pass^{repeats}")
     notes = ["Counts are trials. Unscorable and failed runs stay in the pass rate's denominator."]
     return [Section("outcomes", "Outcomes", columns=columns, rows=rows, notes=notes)] if rows else []
 
 
 def cost_sections(results: Results) -> list[Section]:
     # Equal calls are priced once. Sums are not priced, since a long prompt can cost more for each token.
-    calls: dict[tuple[str, str], dict[tuple[int, int], int]] = defaultdict(lambda: defaultdict(int))
+    calls: dict[tuple[str, str], dict[tuple[int, int, str], int]] = defaultdict(lambda: defaultdict(int))
     for trial in results.trials:
         for role, usage in trial.usage():
-            calls[role, usage.model][usage.input_tokens, usage.output_tokens] += usage.calls
+            calls[role, usage.model][usage.input_tokens, usage.output_tokens, usage.provider] += usage.calls
     if not any(model for _, model in calls):
         return []
     rows: list[list[Cell | str]] = []
@@ -73,7 +75,8 @@ def cost_sections(results: Results) -> list[Section]:
     for role, model in sorted(calls, key=lambda key: (_ROLES.index(key[0]) if key[0] in _ROLES else 3, key[1])):
         sizes = calls[role, model]
         prices.append(total(_prices(model, sizes.items())))
-        tokens = [f"{sum(size[side] * count for size, count in sizes.items()):,}" for side in (0, 1)]
+        used = [(tokens_in * count, tokens_out * count) for (tokens_in, tokens_out, _), count in sizes.items()]
+        tokens = [f"{sum(side):,}" for side in zip(*used, strict=True)]
         rows.append([role, model or "(not reported)", f"{sum(sizes.values()):,}", *tokens, money(prices[-1])])
     known = sum(price or 0 for price in prices)
     summary = f"{money(known)} at list prices."
@@ -85,9 +88,9 @@ def cost_sections(results: Results) -> list[Section]:
     ]
 
 
-def _prices(model: str, sizes: Iterable[tuple[tuple[int, int], int]]) -> Iterator[float | None]:
-    for (tokens_in, tokens_out), count in sizes:
-        price = dollars(Usage(model=model, input_tokens=tokens_in, output_tokens=tokens_out))
+def _prices(model: str, sizes: Iterable[tuple[tuple[int, int, str], int]]) -> Iterator[float | None]:
+    for (tokens_in, tokens_out, provider), count in sizes:
+        price = dollars(Usage(model=model, provider=provider, input_tokens=tokens_in, output_tokens=tokens_out))
         yield price and price * count
         if price is None:
             return

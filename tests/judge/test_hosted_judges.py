@@ -81,7 +81,7 @@ def test_an_unusable_answer_is_asked_for_again_on_a_clean_prompt_and_then_is_an_
 def test_a_rejected_request_is_not_sent_again_and_shows_no_key(provider, model, status):
     provider.respond = lambda _: Reply("Bad key test-openai-key-123 test-google-key-123", status=status)
     row = judged(model, HOLD)
-    assert (outcome(row), len(provider.requests)) == ("error", 1)
+    assert (outcome(row), len(provider.requests)) == ("error", 2 if status == 400 else 1)  # once without the schema
     assert "key-123" not in row["comment"]
 
 

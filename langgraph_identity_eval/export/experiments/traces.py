@@ -8,6 +8,7 @@ from uuid import UUID, uuid5
 
 from ...evaluators.feedback import feedback_of, feedback_on_trial
 from ...evaluators.summary import mean_turns_held, rate_of_passes
+from ...judge.budget import provider_and_name
 from ...schema.results import Results
 from ...schema.score import Score
 from ...schema.transcript import Transcript, Trial, Turn, Usage
@@ -34,7 +35,7 @@ class Span:
 
 def trace_of(trial: Trial, scenario: dict[str, Any], trace: UUID) -> Span:
     turns = [
-        _turn(turn, transcript, trace)
+        _turn(turn, transcript, str(trace))
         for transcript in trial.transcripts
         for turn in transcript.turns[transcript.shared_turns :]
     ]
@@ -45,6 +46,7 @@ def trace_of(trial: Trial, scenario: dict[str, Any], trace: UUID) -> Span:
         "error": None if trial.transcripts else next((score.comment for score in trial.scores), None),
     }
     metadata = {"scenario": trial.scenario, "arm": trial.arm, "repeat": trial.repeat}
+    metadata["thread_id"] = str(trace)  # LangSmith builds a thread from root runs, and wants the id on their children
     root = Span(trial.scenario, "chain", fields, metadata, turns)
     if (whole := root.size) > MAX_RUNS_IN_TRACE:
         root.children = [Span(s.name, s.run_type, s.fields, s.metadata) for s in turns[: MAX_RUNS_IN_TRACE - 1]]
@@ -74,8 +76,8 @@ def _fault_events(transcript: Transcript) -> list[dict[str, Any]]:
     return [{"name": "fault", "kwargs": {**details, "after_turn": transcript.shared_turns}}]
 
 
-def _turn(turn: Turn, transcript: Transcript, trace: UUID) -> Span:
-    thread = {"thread_id": str(uuid5(trace, f"{transcript.branch}/{turn.session}")), "branch": transcript.branch}
+def _turn(turn: Turn, transcript: Transcript, thread_id: str) -> Span:
+    thread = {"thread_id": thread_id, "branch": transcript.branch}
     recorded = turn.to_dict()
     fields: dict[str, Any] = {
         "inputs": {"messages": [{"role": "user", "content": turn.say}]},
@@ -100,7 +102,9 @@ def _model_call(name: str, usage: Usage, thread: dict[str, str]) -> Span:
     """LangSmith counts tokens on `llm` runs alone."""
     tokens = {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens}
     counted = {"usage_metadata": {**tokens, "total_tokens": sum(tokens.values())}}
-    return Span(name, "llm", {"inputs": {}, "outputs": counted}, {**thread, **counted, "ls_model_name": usage.model})
+    provider, model = provider_and_name(usage)
+    names = {"ls_model_name": model, **({"ls_provider": provider} if provider else {})}  # its prices go by both
+    return Span(name, "llm", {"inputs": {}, "outputs": counted}, {**thread, **counted, **names})
 
 
 def runs_of(
