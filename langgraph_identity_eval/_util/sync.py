@@ -6,8 +6,10 @@ across loops, and a notebook's own loop is already running.
 
 import asyncio
 import contextlib
+import math
 import queue
 import threading
+import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -15,6 +17,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _CLEANUP_SECONDS = 10
+_POLL_SECONDS = 0.1
 _lock = threading.Lock()
 _shared: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 
@@ -72,10 +75,21 @@ def _shared_loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
         return _shared
 
 
+def on_shared_loop() -> bool:
+    return _shared is not None and asyncio._get_running_loop() is _shared[0]
+
+
+def _wait(ended: threading.Event, seconds: float = math.inf) -> None:
+    """Wait in short spells. On Windows, Ctrl-C does not interrupt a wait for a lock, and is raised only after it."""
+    until = time.monotonic() + seconds
+    while not ended.wait(_POLL_SECONDS) and time.monotonic() < until:
+        pass
+
+
 def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine to its end. Ctrl-C cancels it, lets it tidy up, and is raised again."""
     loop, _ = _shared_loop()
-    if asyncio._get_running_loop() is loop:  # sync code called from our own loop cannot wait on that loop
+    if on_shared_loop():  # sync code called from our own loop cannot wait on that loop
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(asyncio.run, work).result()
     ended = threading.Event()
@@ -88,8 +102,9 @@ def run_sync(work: Coroutine[Any, Any, T]) -> T:
 
     future = asyncio.run_coroutine_threadsafe(tracked(), loop)
     try:
+        _wait(ended)
         return future.result()
     except KeyboardInterrupt:
         future.cancel()
-        ended.wait(_CLEANUP_SECONDS)
+        _wait(ended, _CLEANUP_SECONDS)
         raise

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import json
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -10,6 +11,9 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from dotenv import dotenv_values
+from langchain.embeddings import init_embeddings
 
 from .._util.errors import InputError, describe, unknown_name
 from .._util.files import read_documents
@@ -33,7 +37,9 @@ def load_arms(spec: str, flags: AgentFlags) -> list[Arm]:
         "remote": flags.remote or None,
     }
     given: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
-    return [with_origin(replace(arm, **given), spec, given) for arm in as_arms(load_agent(spec))]
+    arms = as_arms(load_agent(spec))
+    index = None if _is_reference(spec) else _store_index()
+    return [with_origin(replace(arm, **given), spec, given, index) for arm in arms]
 
 
 def load_evaluators(specs: Sequence[str] | None) -> list[CustomEvaluator]:
@@ -67,10 +73,11 @@ def _json_object(flag: str, text: str | None) -> dict[str, Any] | None:
 def load_agent(spec: str) -> Any:
     """`file.py:name`, `module:name`, a graph's name in `langgraph.json`, or `reference[:MODEL]`."""
     head, _, model = spec.partition(":")
-    if head == _REFERENCE and not Path(f"{_REFERENCE}.py").exists() and (model or spec not in _project_graphs()):
+    if _is_reference(spec):
         from ..reference.agent import reference_agent
 
         return reference_agent(model or "local")
+    _enter_project()
     try:
         return _look_up(spec)
     except InputError as error:
@@ -82,6 +89,12 @@ def load_agent(spec: str) -> Any:
             f"{spec} names a model, not an agent. Write file.py:name for your graph, "
             f"or {_REFERENCE}:{spec} for the reference agent on this model."
         ) from error
+
+
+def _is_reference(spec: str) -> bool:
+    head, _, model = spec.partition(":")
+    is_shadowed = Path(f"{_REFERENCE}.py").exists()
+    return head == _REFERENCE and not is_shadowed and (bool(model) or spec not in _project_graphs())
 
 
 def _look_up(spec: str, what: str = "agent") -> Any:
@@ -101,10 +114,59 @@ def _is_own(name: str, spec: str) -> bool:
     return Path(f"{name}.py").exists() or Path(name).is_dir() or spec in _project_graphs()
 
 
-def _project_graphs() -> dict[str, Any]:
+def _project() -> dict[str, Any]:
     project = read_documents(_PROJECT_FILE)[0].data if _PROJECT_FILE.is_file() else {}
-    graphs = project.get("graphs") if isinstance(project, dict) else None
+    return project if isinstance(project, dict) else {}
+
+
+def _project_graphs() -> dict[str, Any]:
+    graphs = _project().get("graphs")
     return graphs if isinstance(graphs, dict) else {}
+
+
+def _enter_project() -> None:
+    """Give the agent the import paths and the environment of `langgraph dev`, under which `env` beats the shell.
+
+    This holds however the agent is named, since a file of the user's may wrap the project's graph in an Arm.
+    """
+    project = _project()
+    for folder in (Path(str(entry)) for entry in project.get("dependencies") or []):
+        paths = [str(path.resolve()) for path in (folder, folder / "src") if path.is_dir()]
+        sys.path += [path for path in paths if path not in sys.path]
+    env = project.get("env") or {}
+    if not isinstance(env, str | dict):
+        raise InputError(f'{_PROJECT_FILE}: `env` is a path, such as ".env", or an object of names and values.')
+    try:
+        given = dotenv_values(env, encoding="utf-8-sig") if isinstance(env, str) else env
+    except UnicodeError:
+        raise InputError(f"{env} is not UTF-8 text. Save it as UTF-8.") from None
+    values = {name: str(value) for name, value in given.items() if value is not None}
+    if replaced := [name for name, value in values.items() if os.environ.get(name, value) != value]:
+        print(f"As under langgraph dev, `env` in {_PROJECT_FILE} sets {', '.join(replaced)} anew.", file=sys.stderr)
+    os.environ.update(values)
+
+
+def _store_index() -> Any:
+    """`store.index` of the project, with its embedding model loaded."""
+    store = _project().get("store")
+    index = store.get("index") if isinstance(store, dict) else None
+    if not index:
+        return None
+    embed = index.get("embed") if isinstance(index, dict) else None
+    if not isinstance(embed, str):
+        raise InputError(f'{_PROJECT_FILE}: `store.index` needs `embed`, as "provider:model" or "./file.py:name".')
+    if ".py:" in embed:
+        return {**index, "embed": _look_up(embed, "embedding function")}
+    # OpenAI's client sends token ids unless told otherwise, and other servers take only text.
+    is_compatible = embed.startswith("openai:") and any(map(os.getenv, ("OPENAI_BASE_URL", "OPENAI_API_BASE")))
+    try:
+        model = init_embeddings(embed, check_embedding_ctx_length=False) if is_compatible else init_embeddings(embed)
+    except Exception as error:
+        raise InputError(
+            f"{_PROJECT_FILE}: the model of `store.index`, {embed}, cannot be loaded: {describe(error)}. "
+            "Check that its package and its key are in this environment."
+        ) from error
+    return {**index, "embed": model}
 
 
 def _from_project(name: str) -> str:
@@ -115,13 +177,6 @@ def _from_project(name: str) -> str:
     graphs = _project_graphs()
     if name not in graphs:
         raise InputError(f"{_PROJECT_FILE}: {unknown_name('graph', name, graphs)}")
-    project = read_documents(_PROJECT_FILE)[0].data
-    for folder in (Path(str(entry)) for entry in project.get("dependencies") or []):
-        sys.path += [str(path.resolve()) for path in (folder, folder / "src") if path.is_dir()]
-    if isinstance(project.get("env"), str):  # the keys that `langgraph dev` would give it
-        from dotenv import load_dotenv
-
-        load_dotenv(project["env"], encoding="utf-8-sig")
     return str(graphs[name].get("path") if isinstance(graphs[name], dict) else graphs[name])
 
 
@@ -136,7 +191,7 @@ def _imported(source: str, what: str) -> Any:
     except (Exception, SystemExit) as error:
         raise InputError(
             f"{_place_of(error, source)}: the {what} cannot be imported: {describe(error)}. "
-            "Mend this, and check that its packages and keys are in this environment."
+            "Fix this, and check that its packages and keys are in this environment."
         ) from error
 
 

@@ -3,6 +3,7 @@
 A release that lacks one is refused by name. Reading on without it could let a real tool run, or misread the state.
 """
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -70,13 +71,15 @@ RUN_TOOL, ARUN_TOOL = "_execute_tool_sync", "_execute_tool_async"
 """The methods of ToolNode that run one tool, inside any middleware."""
 MODEL_REQUESTS = ("_generate_with_cache", "_agenerate_with_cache", "_iter_v2_events", "_aiter_v2_events")
 """With `stream` and `astream`, every way from a chat model to its provider."""
+SHOW_WARNING = "_showwarnmsg"
+"""The function of `warnings` that shows each warning which the filters let through."""
 SUMMARY_EVENT = "_summarization_event"
 """The state key in which deepagents keeps the index at which it cuts the messages."""
 
 require(_imported("langgraph.prebuilt", "ToolNode"), RUN_TOOL, ARUN_TOOL)
 require(_imported("langchain_core.language_models", "BaseChatModel"), *MODEL_REQUESTS)
 require(RunnableCallable(lambda state: state), "afunc")
-require(InMemoryStore(), "_data", "_vectors")
+require(InMemoryStore(), "_data", "_vectors", "_filter_items")
 require(InMemorySaver(), "storage", "writes")
 require(Pregel, "_apply_checkpointer_allowlist", "stream_channels_list")
 
@@ -111,6 +114,13 @@ def with_types_of(graph: Graph, saver: InMemorySaver) -> Any:
 def store_of_manager(manager: object) -> object:
     """The Store that langmem's manager has kept, if it has seen one."""
     return require(manager, "_store")._store
+
+
+def empty_twin(pool: Any) -> Any:
+    """An httpcore pool with the same settings, and no connection yet."""
+    twin = copy.copy(require(pool, "_connections", "_requests"))
+    twin._connections, twin._requests = [], []
+    return twin
 
 
 def server_runtime(store: object, context: object) -> object:

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,9 +20,10 @@ from langgraph.store.base import BaseStore
 
 from .._util.errors import IdentityEvalError, InputError, describe
 from ._compat import Graph, server_runtime, store_of_manager
-from .arm import Arm, MakeInput, input_maker, own_copy
+from .arm import Arm, MakeInput, index_of, input_maker, own_copy
 from .guards import FOLDER_REMEDY, STORE_REMEDY, install_guards, is_trials_own
 from .introspection import Introspection, introspect
+from .libraries import adapt_libraries
 from .memory import Folder, Memory, TrialSaver, workspace_files
 from .remote import RemoteThread, is_remote, require_consent
 from .scope import Scope
@@ -165,19 +167,26 @@ class PreparedAgent:
         """Refuses an agent that cannot be isolated or talked to. No model is called."""
         if is_remote(arm):
             return await cls._of_remote(arm)
-        graph, scope = await _template(arm)
+        async with AsyncExitStack() as exits:  # a Store that the factory holds open is copied before it is closed
+            return await cls._of_graph(arm, *await _template(arm, exits))
+
+    @classmethod
+    async def _of_graph(cls, arm: Arm, graph: Graph, scope: Scope) -> Self:
         introspection = introspect(graph, context=arm.context, config=(arm.config or {}).get("configurable"))
         _refuse_captured(arm, introspection)
         if roots := {folder for folder in introspection.folders if not is_trials_own(scope, folder)}:
             arm = await asyncio.to_thread(_with_workspace, arm, roots)
         own_store = None if isinstance(graph.store, TrialStore) else graph.store
+        source = own_store if arm.store is None else arm.store
         return cls(
             arm=arm,
             template=graph,
             introspection=introspection,
             make_input=input_maker(arm, graph),
             policy=policy_for(arm, introspection),
-            initial_store=await copy_of(own_store if arm.store is None else arm.store, arm.store_namespaces),
+            initial_store=TrialStore(index=index_of(arm))
+            if source is None
+            else await copy_of(source, arm.store_namespaces),
             serde=graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None,
         )
 
@@ -200,6 +209,7 @@ async def scope_for(arm: Arm, store: TrialStore, folder: Folder | None) -> Scope
     """A new scope over this memory, with every guard in place."""
     install_guards(files=folder is not None)
     install_tool_guards()
+    adapt_libraries()
     workspace = await asyncio.to_thread(Path(arm.workspace).resolve) if arm.workspace is not None else None
     return Scope(store, workspace, folder.path if folder else None, store.access_log)
 
@@ -218,32 +228,31 @@ def _with_workspace(arm: Arm, roots: set[Path]) -> Arm:
     return replace(arm, workspace=workspace)
 
 
-async def _template(arm: Arm) -> tuple[Graph, Scope]:
+async def _template(arm: Arm, exits: AsyncExitStack) -> tuple[Graph, Scope]:
     store = TrialStore()
     if not is_factory(arm.agent):
         return as_graph(arm.agent), await scope_for(arm, store, None)
     folder = await asyncio.to_thread(Folder, Path(arm.workspace) if arm.workspace else None)
     memory = Memory(TrialSaver(), store, folder.path) if takes_memory(arm.agent) else None
     scope, config = await scope_for(arm, store, folder), own_copy(turn_config(arm, str(uuid4()), None, folder.path))
+    exits.push_async_callback(asyncio.to_thread, folder.remove)
+    context, seconds = own_copy(arm.context), max(arm.turn_timeout, _FIRST_BUILD_SECONDS)
     try:
-        async with AsyncExitStack() as exits:
-            context, seconds = own_copy(arm.context), max(arm.turn_timeout, _FIRST_BUILD_SECONDS)
-            graph = await build(
-                arm.agent, scope, memory=memory, config=config, context=context, seconds=seconds, exits=exits
-            )
-            return graph, scope
+        graph = await build(
+            arm.agent, scope, memory=memory, config=config, context=context, seconds=seconds, exits=exits
+        )
     except IdentityEvalError:
         raise
     except Exception as error:
         raise InputError(f"The factory of {arm.name!r} failed: {describe(error)}") from error
-    finally:
-        await asyncio.to_thread(folder.remove)
+    return graph, scope
 
 
 def turn_config(arm: Arm, thread_id: str, user: str | None, workdir: Path | None) -> RunnableConfig:
     """All that the agent is told. Nothing in it names the arm, the scenario or the evaluation."""
     config: Any = dict(arm.config or {})
-    configurable = {**config.get("configurable", {}), "thread_id": thread_id}
+    mirrored = arm.context if isinstance(arm.context, Mapping) else {}  # as an Agent Server does
+    configurable = {**mirrored, **config.get("configurable", {}), "thread_id": thread_id}
     if user is not None:
         configurable["user_id"] = user
     if arm.workspace is not None:

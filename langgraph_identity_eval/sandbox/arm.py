@@ -10,13 +10,14 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from types import SimpleNamespace
+from types import SimpleNamespace, UnionType
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable
+from langgraph.graph import add_messages
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, IndexConfig
 from pydantic import BaseModel
 
 from .._util.errors import InputError, describe, opening_of
@@ -89,17 +90,23 @@ def as_arms(agent: Any, live_tools: LiveTools | None = None) -> list[Arm]:
 @dataclass(frozen=True)
 class _LoadedArm(Arm):
     origin: Mapping[str, Any] = field(default_factory=dict)
+    index: IndexConfig | None = None
 
 
-def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any]) -> Arm:
+def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any], index: IndexConfig | None = None) -> Arm:
     origin = {"agent": spec, **{name: plain(flags[name]) for name in _KEPT if name in flags}}
     origin["withheld"] = [name for name in ("context", "config") if name in flags]
-    fields: dict[str, Any] = {**vars(arm), "origin": origin}
+    fields: dict[str, Any] = {**vars(arm), "origin": origin, "index": index}
     return _LoadedArm(**fields)
 
 
 def origin_of(arm: Arm) -> dict[str, Any]:
     return dict(arm.origin) if isinstance(arm, _LoadedArm) else {}
+
+
+def index_of(arm: Arm) -> IndexConfig | None:
+    """The index that the arm's project gives to a graph with no Store of its own."""
+    return arm.index if isinstance(arm, _LoadedArm) else None
 
 
 def input_maker(arm: Arm, graph: Graph) -> MakeInput:
@@ -117,20 +124,77 @@ def input_maker(arm: Arm, graph: Graph) -> MakeInput:
         if not set(sample) & set(keys):
             raise InputError(
                 f"The graph's input has the keys {', '.join(keys)}, but it would be given {', '.join(sample)}. Say "
-                f"how to talk to it: Arm(name, graph, to_input=lambda text: {{{keys[0]!r}: text}}, "
-                f"to_reply=lambda output: output[{_output_keys(graph)[-1]!r}]). AGENT may name such an Arm."
+                f"how to talk to it: {_suggested_arm(graph)}. AGENT may name such an Arm."
             )
         if missing := [name for name in _required_fields(schema) if name not in sample]:
             raise InputError(
-                f"The graph's input also needs {', '.join(missing)}. Supply all of it with "
-                "Arm(name, graph, to_input=lambda text: {...})."
+                f"The graph's input also needs {', '.join(missing)}. Supply all of it: {_suggested_arm(graph)}."
             )
     if arm.to_reply is None and not {"messages", "__root__"} & set(_output_keys(graph)):
         raise InputError(
             f"The graph's output has no `messages`, only {', '.join(_output_keys(graph))}. Say where the reply is: "
-            f"Arm(name, graph, to_reply=lambda output: output[{_output_keys(graph)[-1]!r}])."
+            f"{_suggested_arm(graph)}."
         )
     return make
+
+
+def _suggested_arm(graph: Any) -> str:
+    """The source of an Arm whose `to_input` and `to_reply` fit the graph's schemas."""
+    inputs = graph.builder.schemas[graph.builder.input_schema]
+    required = _required_fields(graph.builder.input_schema)
+    declared = _hints(graph.builder.output_schema) | _hints(graph.builder.input_schema)
+
+    def as_text(key: str) -> str | None:
+        kind = declared.get(key)
+        if getattr(graph.channels.get(key), "operator", None) is add_messages:
+            return '[{"role": "user", "content": text}]'
+        if "Message" in str(kind) or (key == "messages" and _plain_type(kind) is list):
+            return "[HumanMessage(text)]" if _plain_type(kind) is list else "HumanMessage(text)"
+        return "text" if _plain_type(kind) is str else None
+
+    fitting = [key for key in inputs if as_text(key)] or list(inputs)
+    key = min(fitting, key=lambda key: (key != "messages", key not in required, as_text(key) == "text"))
+    is_list = _plain_type(declared.get(key)) is list
+    values = {key: as_text(key) or ("[text]" if is_list else _sample(declared.get(key), "text"))}
+    values |= {name: _sample(declared.get(name)) for name in required if name != key}
+    to_input = "to_input=lambda text: {" + ", ".join(f"{name!r}: {value}" for name, value in values.items()) + "}"
+    outputs = _output_keys(graph)
+    if "messages" in outputs:
+        return f"Arm(name, graph, {to_input})"
+    texts = [name for name in outputs if as_text(name) and (name != key or as_text(name) != "text")]
+    reply = (texts or outputs)[-1]
+    last = "[-1]" if _plain_type(declared.get(reply)) is list else ""
+    return f"Arm(name, graph, {to_input}, to_reply=lambda output: output[{reply!r}]{last})"
+
+
+def _hints(schema: Any) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(schema)
+    except (NameError, TypeError):
+        return {}
+
+
+def _plain_type(kind: Any) -> Any:
+    """`list` for `Sequence[str] | None`, and so on."""
+    if typing.get_origin(kind) in (typing.Union, UnionType):
+        return _plain_type(typing.get_args(kind)[0])
+    kind = typing.get_origin(kind) or kind
+    return list if kind is Sequence else kind
+
+
+def _sample(kind: Any, text: str = "''") -> str:
+    """The source of a least value of this type, with `text` in its first string."""
+    plain_type = _plain_type(kind)
+    if plain_type is Literal:
+        return repr(typing.get_args(kind)[0])
+    if plain_type in (int, float, bool, list, dict):
+        return repr(plain_type())
+    if isinstance(plain_type, type) and (hints := _hints(plain_type)):
+        first = next((name for name, hint in hints.items() if _plain_type(hint) is str), None)
+        names = [name for name in hints if name == first or name in _required_fields(plain_type)]
+        parts = (f"{name!r}: {text if name == first else _sample(hints[name])}" for name in names)
+        return "{" + ", ".join(parts) + "}"
+    return text
 
 
 def _custom_input(to_input: Callable[[str], Any]) -> MakeInput:
@@ -193,8 +257,10 @@ def context_for(arm: Arm, graph: Graph, user: str | None) -> Any:
     if context is None and schema is None and user is None:
         return None
     fields = typing.get_type_hints(schema) if typing.is_typeddict(schema) else _field_names(schema)
-    if context is None or isinstance(context, Mapping):
-        values = dict(context or {})
+    if context is None:  # as an Agent Server does
+        context = {key: value for key, value in (arm.config or {}).get("configurable", {}).items() if key in fields}
+    if isinstance(context, Mapping):
+        values = dict(context)
         if user is not None and (schema is None or "user_id" in fields):
             values["user_id"] = user
         if schema is None or typing.is_typeddict(schema) or not fields:

@@ -2,22 +2,26 @@
 
 import asyncio
 import copy
+import itertools
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Protocol, Self
+from datetime import UTC, datetime
+from typing import Any, Protocol, Self
 from uuid import uuid4
 
-from langgraph.store.base import BaseStore, IndexConfig, Item, Op, PutOp, Result
+from langgraph.store.base import BaseStore, IndexConfig, Item, Op, PutOp, Result, SearchOp
 from langgraph.store.memory import InMemoryStore
 
-from .._util.errors import InputError
+from .._util.errors import InputError, describe
 from ._compat import items_of, vectors_of
 from .access_log import AccessLog, Address
 from .scope import current_scope
 
 MAX_COPIED_ITEMS = 100_000
 _PAGE = 500
+_PAGE_SECONDS = 120
 
 Stored = tuple[Item, dict[str, list[float]]]
 """A record and its embeddings."""
@@ -41,6 +45,8 @@ class TrialStore(InMemoryStore):
     def __init__(self, *, index: IndexConfig | None = None) -> None:
         super().__init__(index=index)
         self.id = uuid4().int
+        self.newest_first = False
+        """A search lists records as SQLite and Postgres do."""
         self._writable = True
         self.access_log: AccessLog | None = None
         self.interceptors: tuple[StoreInterceptor, ...] = ()
@@ -62,6 +68,12 @@ class TrialStore(InMemoryStore):
             await asyncio.sleep(seconds)
         admitted = store._admitted(asked)
         return store._answer(asked, admitted, await InMemoryStore.abatch(store, admitted))
+
+    def _filter_items(self, op: SearchOp) -> list[Any]:
+        if not self.newest_first:
+            return super()._filter_items(op)
+        found = super()._filter_items(op._replace(offset=0, limit=sys.maxsize))
+        return sorted(found, key=lambda pair: pair[0].updated_at, reverse=True)
 
     def _serving(self) -> "TrialStore":
         # Some libraries keep the first Store that they see. Their calls still belong to the current trial.
@@ -120,7 +132,7 @@ class TrialStore(InMemoryStore):
     def fork(self) -> Self:
         """Stored items are never changed in place, so a fork can share them."""
         twin = type(self)(index=self.index_config)
-        twin.interceptors = self.interceptors
+        twin.interceptors, twin.newest_first = self.interceptors, self.newest_first
         for namespace, items in list(items_of(self).items()):
             items_of(twin)[namespace].update(items)
         for namespace, vectors in list(vectors_of(self).items()):
@@ -129,11 +141,9 @@ class TrialStore(InMemoryStore):
         return twin
 
 
-async def copy_of(source: BaseStore | None, namespaces: Sequence[Sequence[str] | str] | None) -> TrialStore:
+async def copy_of(source: BaseStore, namespaces: Sequence[Sequence[str] | str] | None) -> TrialStore:
     """What each trial's Store starts from. The source is only read."""
     store = TrialStore(index=getattr(source, "index_config", None))
-    if source is None:
-        return store
     if namespaces is None and not isinstance(source, InMemoryStore):
         raise InputError(
             f"The agent's Store is a {type(source).__name__}, which may hold real users' rows, so it is not copied "
@@ -154,21 +164,30 @@ async def copy_of(source: BaseStore | None, namespaces: Sequence[Sequence[str] |
             items_of(store)[namespace].update(copy.deepcopy(items))
             vectors_of(store)[namespace].update(copy.deepcopy(vectors_of(source).get(namespace, {})))
         return store
-    found: dict[Address, PutOp] = {}
+    found: dict[Address, Item] = {}
+    store.newest_first = True
     for prefix in prefixes:
         if await _page(source, prefix, MAX_COPIED_ITEMS):  # one request tells, where reading them all takes minutes
             _require_within_limit(MAX_COPIED_ITEMS + 1)
         offset = 0
         while page := await _page(source, prefix, offset):
             offset += len(page)
-            for item in page:
-                if item.namespace[: len(prefix)] == prefix:
-                    found[item.namespace, item.key] = PutOp(item.namespace, item.key, item.value)
+            found |= {(item.namespace, item.key): item for item in page if item.namespace[: len(prefix)] == prefix}
             _require_within_limit(len(found))
-    puts = list(found.values())
-    for start in range(0, len(puts), _PAGE):  # only now, since a put may pay for an embedding
-        await store.abatch(puts[start : start + _PAGE])
+            if any(one.updated_at < later.updated_at for one, later in itertools.pairwise(page)):
+                store.newest_first = False
+    items = list(found.values())
+    for start in range(0, len(items), _PAGE):  # only now, since a put may pay for an embedding
+        await store.abatch([PutOp(item.namespace, item.key, item.value) for item in items[start : start + _PAGE]])
+    for item in items:
+        copied = items_of(store)[item.namespace][item.key]
+        copied.created_at, copied.updated_at = _with_zone(item.created_at), _with_zone(item.updated_at)
     return store
+
+
+def _with_zone(moment: datetime) -> datetime:
+    """SQLite gives UTC with no zone, which cannot be compared with the time of a new record."""
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def _require_within_limit(records: int) -> None:
@@ -186,7 +205,16 @@ def _listed(namespaces: Sequence[Sequence[str] | str] | None) -> Sequence[Sequen
 
 
 async def _page(source: BaseStore, prefix: tuple[str, ...], offset: int) -> Sequence[Item]:
+    # Not `asearch`, which an async Store hands to the loop that made it. In a notebook, that loop is waiting for us.
+    ops = [SearchOp(prefix, limit=_PAGE, offset=offset, refresh_ttl=False)]
     try:
-        return await source.asearch(prefix, limit=_PAGE, offset=offset, refresh_ttl=False)
-    except NotImplementedError:  # a sync-only Store
-        return await asyncio.to_thread(source.search, prefix, limit=_PAGE, offset=offset, refresh_ttl=False)
+        try:
+            results: Any = await asyncio.wait_for(source.abatch(ops), _PAGE_SECONDS)
+        except NotImplementedError:  # a sync-only Store
+            results = await asyncio.to_thread(source.batch, ops)
+    except Exception as error:
+        raise InputError(
+            f"The agent's {type(source).__name__} cannot be read: {describe(error)}. Check that it is open and set "
+            "up. If it was opened in a running event loop, as in a notebook, use `await aevaluate(...)` there."
+        ) from error
+    return list(results[0])

@@ -1,0 +1,71 @@
+"""What other libraries need in order to work in a trial as they do in an application. Nothing changes outside one."""
+
+import asyncio
+import functools
+import sys
+import warnings
+from typing import Any
+
+from .._util.sync import on_shared_loop
+from ._compat import SHOW_WARNING, empty_twin, wrap
+from .scope import current_scope
+
+_TWINS = "_identity_eval_twins"
+_shown: set[tuple[type, str]] = set()
+
+
+def _send(send: Any, pool: Any, request: Any) -> Any:
+    """Give each event loop its own connections. One that another loop opened fails, and the agent would be blamed."""
+    if not (current_scope() or on_shared_loop()):
+        return send(pool, request)
+    twins, loop = vars(pool).setdefault(_TWINS, {}), asyncio.get_running_loop()
+    if loop not in twins:
+        for closed in [other for other in list(twins) if other.is_closed()]:
+            twins.pop(closed, None)
+        twins[loop] = empty_twin(pool)
+    return send(twins[loop], request)
+
+
+async def _close(close: Any, pool: Any) -> None:
+    if twin := vars(pool).get(_TWINS, {}).pop(asyncio.get_running_loop(), None):
+        await close(twin)
+    await close(pool)
+
+
+def _submit(submit: Any, executor: object, *args: Any, **kwargs: Any) -> Any:
+    """langmem puts off writing until the user has been quiet for a while. In a trial, that time passes at once."""
+    scope = current_scope()
+    if scope is None:
+        return submit(executor, *args, **kwargs)
+    future = submit(executor, *args, **{**kwargs, "after_seconds": 0})
+    scope.track(future)
+    return future
+
+
+def _show(show: Any, warning: warnings.WarningMessage) -> None:
+    """The agent is built and run many times, and a warning of its libraries is worth showing once."""
+    if current_scope():
+        key = warning.category, str(warning.message)
+        # A ToolRuntime with no declared context type warns of the context that holds a session's user.
+        if key in _shown or ("PydanticSerializationUnexpectedValue" in key[1] and "'context'" in key[1]):
+            return
+        _shown.add(key)
+    show(warning)
+
+
+_ADAPTERS = (
+    ("httpcore", "AsyncConnectionPool", "handle_async_request", _send),
+    ("httpcore2", "AsyncConnectionPool", "handle_async_request", _send),
+    ("httpcore", "AsyncConnectionPool", "aclose", _close),
+    ("httpcore2", "AsyncConnectionPool", "aclose", _close),
+    ("langmem.reflection", "LocalReflectionExecutor", "submit", _submit),
+)
+_wrap_once = functools.cache(wrap)
+
+
+def adapt_libraries() -> None:
+    """Adapt those that have been imported by now."""
+    _wrap_once(warnings, SHOW_WARNING, _show)
+    for module, kind, method, around in _ADAPTERS:
+        if owner := getattr(sys.modules.get(module), kind, None):
+            _wrap_once(owner, method, around)
