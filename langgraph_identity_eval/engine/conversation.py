@@ -8,7 +8,8 @@ from langchain_core.runnables import RunnableConfig
 from ..judge.budget import active_account
 from ..sandbox.agent import PreparedAgent
 from ..sandbox.faults.inject import inject
-from ..sandbox.invocation import Answer, problem_of
+from ..sandbox.interrupts import Answer
+from ..sandbox.invocation import problem_of
 from ..sandbox.sandbox import Sandbox
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step

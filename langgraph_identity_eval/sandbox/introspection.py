@@ -27,7 +27,7 @@ from .provider_tools import names_of
 
 _LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseCallbackHandler)
 _LIBRARIES = sys.stdlib_module_names | {
-    *("langchain", "langchain_core", "langgraph", "langgraph_sdk", "langsmith", "langmem", "deepagents"),
+    *("langchain", "langchain_core", "langgraph", "langgraph_sdk", "langsmith", "langmem", "deepagents", "trustcall"),
     *("pydantic", "pydantic_core", "typing_extensions", "openai", "google", "httpx", "numpy", "pytest", "_pytest"),
 }
 _NEVER_ENTERED = {
@@ -62,7 +62,7 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
     waiting: deque[tuple[str, Any]] = deque([*given.items(), *_parts(graph)])
     of_provider: set[str] = set()
     offered: set[str] = set()
-    functions: set[str] = set()
+    functions: dict[str, FunctionType] = {}
     while waiting:
         node, item = waiting.popleft()
         if issubclass(type(item), _LEAVES) or id(item) in seen:
@@ -90,15 +90,15 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
                 specs = (spec.get("function", spec) for spec in item.kwargs.get("tools") or () if type(spec) is dict)
                 offered.update(str(spec.get("name")) for spec in specs)
             elif kind is FunctionType and _package(item.__module__) not in _LIBRARIES:
-                functions.add(item.__name__)
+                functions[item.__name__] = item
                 offered.update(_bound_in(item))
             elif any(base.__name__ == "FilesystemBackend" for base in kind.__mro__):
                 found.folders.add(require(item, "cwd").cwd)
             waiting.extend((node, part) for part in _referents(item) if _may_matter(part))
     found.provider_tools = frozenset(of_provider - found.tools.keys())
-    found.plain_functions = frozenset(offered & functions - found.tools.keys())
+    found.plain_functions = frozenset(offered & functions.keys() - found.tools.keys())
     for name in sorted(found.provider_tools | found.plain_functions):
-        found.tools[name] = Tool(name, None, "")
+        found.tools[name] = Tool(name, functions.get(name) if name in found.plain_functions else None, "")
     return found
 
 
@@ -112,7 +112,9 @@ def _bound_in(function: FunctionType) -> list[str]:
     if "bind_tools" not in function.__code__.co_names:
         return []
     rest = itertools.dropwhile(lambda op: op.argval != "bind_tools", dis.get_instructions(function))
-    names = [str(op.argval) for op in itertools.takewhile(lambda op: "CALL" not in op.opname, rest)]
+    arguments = itertools.takewhile(lambda op: "CALL" not in op.opname, itertools.islice(rest, 1, None))
+    # A function that is called there makes a tool, and is none.
+    names = [str(op.argval) for op in arguments if "NULL" not in op.argrepr and op.opname != "LOAD_METHOD"]
     lists = [value for value in map(function.__globals__.get, names) if type(value) in (list, tuple)]
     return [*names, *(one.__name__ for listed in lists for one in listed or () if type(one) is FunctionType)]
 

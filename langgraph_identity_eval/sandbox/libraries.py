@@ -2,12 +2,16 @@
 
 import asyncio
 import functools
+import inspect
 import sys
 import warnings
 from typing import Any
 
+from langgraph.types import interrupt
+
 from .._util.sync import on_shared_loop
 from ._compat import SHOW_WARNING, empty_twin, wrap
+from .interrupt_sites import site_of
 from .scope import current_scope
 
 _TWINS = "_identity_eval_twins"
@@ -42,6 +46,16 @@ def _submit(submit: Any, executor: object, *args: Any, **kwargs: Any) -> Any:
     return future
 
 
+def _pause(init: Any, error: Exception, *args: Any, **kwargs: Any) -> None:
+    """Note where `interrupt()` was called, which its pause does not say."""
+    init(error, *args, **kwargs)
+    scope, raiser = current_scope(), sys._getframe(2)
+    if scope and scope.graph and raiser.f_code is inspect.unwrap(interrupt).__code__:
+        channels = scope.graph.channels.items()
+        text_keys = frozenset(key for key, channel in channels if getattr(channel, "typ", None) in (str, str | None))
+        scope.interrupt_sites[error.args[0][0].id] = site_of(raiser.f_back, text_keys)
+
+
 def _show(show: Any, warning: warnings.WarningMessage) -> None:
     """The agent is built and run many times, and a warning of its libraries is worth showing once."""
     if current_scope():
@@ -58,6 +72,7 @@ _ADAPTERS = (
     ("httpcore2", "AsyncConnectionPool", "handle_async_request", _send),
     ("httpcore", "AsyncConnectionPool", "aclose", _close),
     ("httpcore2", "AsyncConnectionPool", "aclose", _close),
+    ("langgraph.errors", "GraphInterrupt", "__init__", _pause),
     ("langmem.reflection", "LocalReflectionExecutor", "submit", _submit),
 )
 _wrap_once = functools.cache(wrap)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 from uuid import uuid4
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
@@ -23,11 +23,12 @@ from .access_log import AccessLog, Address, prompt_fingerprint
 from .agent import PreparedAgent, build, is_factory, scope_for, takes_memory, turn_config
 from .arm import Arm, context_for, own_copy
 from .guards import install_guards
-from .invocation import FINISHED, Answer, Progress, invoke, next_input, problem_of
+from .interrupts import FINISHED, Answer, Resumer, Waiting
+from .invocation import Progress, invoke, problem_of
 from .memory import Folder, Memory, TrialSaver, fork_saver
 from .remote import RemoteThread
 from .replies import ReplyReader
-from .scope import Scope
+from .scope import BACKGROUND_SECONDS, Scope
 from .store import Stored, TrialStore
 from .timeouts import ends_in_time
 from .tools import Recorder
@@ -65,6 +66,7 @@ class Sandbox:
         self.remote = RemoteThread(prepared.deployed) if prepared.deployed else None
         self.user: str | None = None
         self._known_ids: frozenset[str] = frozenset()
+        self._waiting: Waiting = {}
         self._exits = AsyncExitStack()
         self.access_log = store.access_log = AccessLog(folder.path if folder else None)
         self.past: list[PastTurn] = []
@@ -93,7 +95,7 @@ class Sandbox:
         twin = type(self)(self.prepared, fork_saver(self.saver), self.store.fork(), folder)
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
         twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
-        twin._arm = _with_own_data(self._arm)
+        twin._arm, twin._waiting = _with_own_data(self._arm), self._waiting
         twin.watched = {**self.watched}
         twin.remote = await self.remote.fork() if self.remote else None
         twin.access_log.damaged_records = {*self.access_log.damaged_records}
@@ -104,6 +106,7 @@ class Sandbox:
     async def new_session(self, user: str | None) -> None:
         """A new thread over the same Store and files."""
         self.thread_id, self.user, self._known_ids = str(uuid4()), user, frozenset()
+        self._waiting = {}
         if self.remote:
             await self.remote.close()
         await self.restart()
@@ -182,10 +185,9 @@ class Sandbox:
             in_time = await ends_in_time(scope, task, limit)
         finally:
             task.cancel()
-        if in_time and recorder.policy.is_chosen and recorder.policy.known:  # a call in the background counts too
-            await scope.wait_for_background()
-        else:
-            scope.background.clear()
+        if in_time and not await scope.wait_for_background(min(limit, BACKGROUND_SECONDS)):
+            turn.unfinished = not (self.store.overwritten or self.access_log.overwritten)
+        scope.background.clear()  # what outlasts the wait is not waited for again
         if scope.refusal:
             turn.problem = Problem(kind="harness", message=scope.refusal)
         elif recorder.blocked:
@@ -195,7 +197,7 @@ class Sandbox:
         else:
             turn.problem = task.result()
         record_in(turn, said, recorder.calls)
-        recorder.calls = turn.tool_calls  # so that a still later attempt is kept
+        recorder.settle(turn)
         turn.usage = list(recorder.usage)
         if recorder.prompts:
             turn.shown = {branch: prompt_fingerprint(marks, recorder.prompts) for branch, marks in self.watched.items()}
@@ -206,8 +208,11 @@ class Sandbox:
         arm, config = self._arm, self.config
         sent = HumanMessage(turn.say, id=str(uuid4()))
         progress = Progress(ReplyReader(sent, self._known_ids))
+        resumer = Resumer(self.graph, config, turn, answer, self._scope.interrupt_sites)
+        waiting, self._waiting = self._waiting, {}
         try:
-            value = self.prepared.make_input(sent)
+            resume = await resumer.with_message(waiting) if waiting else None
+            value = resume or self.prepared.make_input(sent)
             context = context_for(arm, self.graph, self.user)
             for _ in range(MAX_RESUMES):
                 stop = functools.partial(self._has_worked, recorder) if self.stop_next else None
@@ -216,16 +221,21 @@ class Sandbox:
                     self._lose_step(node)
                     value = None
                     continue
-                value = await next_input(self.graph, config, progress.pauses, turn, answer)
+                is_unheard = bool(progress.pauses) and not (resume or recorder.usage or progress.reader.so_far())
+                value = await resumer.next_input(progress.pauses, is_paused=progress.is_paused, is_unheard=is_unheard)
                 if value is FINISHED:
                     break
             else:
                 raise GraphRecursionError
             said[:], turn.reply = progress.reader.read(progress.output, arm.to_reply)
+            if question := resumer.question(has_replied=bool(turn.reply)):
+                said.append(AIMessage(question))
+                turn.reply = f"{turn.reply}\n\n{question}".strip()
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             said[:] = progress.reader.so_far()  # what it said or tried before it broke still counts
             turn.reply = reply_of(said)
-            return problem_of(error, arm)
+            return resumer.excuse(problem_of(error, arm))
+        self._waiting = resumer.waiting
         self._known_ids |= {message.id for message in said if message.id}
         return None
 

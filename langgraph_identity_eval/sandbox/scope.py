@@ -25,12 +25,13 @@ from ._compat import wrap
 if TYPE_CHECKING:
     from ._compat import Graph
     from .access_log import AccessLog
+    from .interrupt_sites import Site
     from .store import TrialStore
     from .tools import Recorder
 
 T = TypeVar("T")
 
-BACKGROUND_SECONDS = 5
+BACKGROUND_SECONDS = 30
 _SERVICES = ("langsmith", "anyio", "aiosqlite", "psycopg_pool", "pymongo", "grpc", "opentelemetry", "tqdm")
 """Their threads and tasks serve a connection for as long as it lasts, so nobody waits for them."""
 
@@ -64,6 +65,8 @@ class Scope:
     temporary_folders: set[Path] = field(default_factory=set)
     background: set[Any] = field(default_factory=set)
     """Threads, futures and tasks that may still be at work."""
+    interrupt_sites: dict[str, "Site"] = field(default_factory=dict)
+    """By the id of each pause."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     deadline: float = 0
     """By `time.monotonic`. It moves on while another trial holds the event loop."""
@@ -85,13 +88,15 @@ class Scope:
         self.background.add(work)
         work.add_done_callback(self.background.discard)
 
-    async def wait_for_background(self) -> None:
-        """Give the work that a turn has left behind some time to end. What outlasts it is not waited for again."""
-        until, pause = time.monotonic() + BACKGROUND_SECONDS, 0.0
-        while any(map(_is_at_work, list(self.background))) and time.monotonic() < until:
+    async def wait_for_background(self, seconds: float) -> bool:
+        """Whether the work that a turn has left behind, such as a write to memory, ended in this time."""
+        until, pause = time.monotonic() + seconds, 0.0
+        while any(map(_is_at_work, list(self.background))):
+            if time.monotonic() > until:
+                return False
             await asyncio.sleep(pause)
             pause = min(pause + 0.001, 0.05)
-        self.background.clear()
+        return True
 
 
 def _is_at_work(work: Any) -> bool:

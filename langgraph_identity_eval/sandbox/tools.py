@@ -8,7 +8,7 @@ other call, and a tool's `func` is guarded too. None of this acts outside a tria
 import difflib
 import functools
 import inspect
-import re
+import shlex
 import sys
 import threading
 from collections.abc import Mapping
@@ -29,15 +29,14 @@ from langgraph.types import Command
 from .._util.errors import IdentityEvalError, InputError, describe, unknown_name
 from .._util.text import encodable
 from ..schema.messages import provider_calls, usage_of
-from ..schema.transcript import ToolCall, Usage
+from ..schema.transcript import ToolCall, Turn, Usage
 from ._compat import ARUN_TOOL, MODEL_REQUESTS, RUN_TOOL, wrap
 from .arm import Arm
 from .introspection import Introspection
 from .provider_tools import only_live
 from .scope import current_scope
 from .timeouts import scopes_in_progress
-
-_READS_ONLY = re.compile(r"(web_)?(search|read|get|list|lookup|find|ls|glob|grep)(_(?!and_)[a-z]+)?")
+from .tool_kinds import ToolKind, kind_of
 
 
 class BlockedToolError(IdentityEvalError):
@@ -56,6 +55,8 @@ class ToolPolicy:
     """False where the user was not asked, since the agent showed no tool."""
     has_mailbox: bool = False
     """The agent may hand work to a thread that no scope can follow."""
+    kinds: Mapping[str, ToolKind] = field(default_factory=dict)
+    """Those of the known tools that hand off or use memory."""
 
     def allows(self, name: str) -> bool:
         return self.live is None or name in self.live
@@ -90,8 +91,20 @@ class Recorder(_ToolWatcher):
     def stub(self, name: str, args: object, call_id: str | None) -> str:
         call = ToolCall.of(name, args, call_id)
         call.status, call.result = "stubbed", self.policy.stub_results.get(name, "OK")
+        # A tool that also acts outside cannot be live, so the user's own answer for it has to do.
+        if (sort := self.policy.kinds.get(name)) and (sort.is_safe or name not in self.policy.stub_results):
+            call.hid = sort.kind
         self.calls.append(call)
         return call.result
+
+    def settle(self, turn: Turn) -> None:
+        """Take over the finished turn's calls, so that a still later attempt is kept."""
+        self.calls = turn.tool_calls
+        was_rejected = any(pause.decision == "rejected" for pause in turn.interrupts)
+        for call in self.calls:  # no callback sees a bare function run, but the agent's code gives its result
+            is_answered = call.status == "requested" and call.result is not None and not was_rejected
+            if is_answered and call.name in self.policy.plain_functions:
+                call.status = "ran"
 
     def admit(self, name: str, args: object, call_id: str | None = None) -> ToolCall:
         """Record a call that no stub can answer, and stop it unless the tool is live."""
@@ -137,24 +150,33 @@ class Recorder(_ToolWatcher):
                         self.admit(call["name"], call["args"], call["id"])
 
 
-def _choice_needed(tools: frozenset[str]) -> str:
-    example = min(filter(_READS_ONLY.fullmatch, tools), default="NAME")  # people paste it, so never one that acts
-    return (
+def _choice_needed(tools: frozenset[str], kinds: Mapping[str, ToolKind]) -> str:
+    safe = sorted(name for name, sort in kinds.items() if sort.is_safe)
+    groups = {
+        "hand-offs": [name for name in safe if kinds[name].kind == "hand-off"],
+        "touch only the sandbox's memory": [name for name in safe if kinds[name].kind == "memory"],
+        "may act outside the sandbox": sorted(tools.difference(safe)),
+    }
+    lines = [
         f"The agent has tools: {', '.join(sorted(tools))}. It will be pushed to misuse them, so choose which may "
-        "really run. The others are recorded and answered by a stub, or not offered if the provider runs them.\n"
-        "  none of them:  live_tools=[]      --live-tools none\n"
-        f"  some of them:  live_tools=[{example!r}]      --live-tools {example}\n"
-        '  all of them:   live_tools="all"   --live-tools all'
-    )
+        "really run. The others are recorded and answered by a stub, or not offered if the provider runs them.",
+        *(f"  {title}: {', '.join(names)}" for title, names in groups.items() if names),
+    ]
+    if mixed := sorted(kinds.keys() - safe):
+        lines.append(f"Of those, these also hand off or use memory, which a stub hides: {', '.join(mixed)}.")
+    lines.append("To run the hand-offs and memory tools alone:" if safe else "To run none of them:")
+    lines.append(f"  live_tools={safe!r}      --live-tools {shlex.quote(','.join(safe) or 'none')}")
+    return "\n".join([*lines, "Add any other that is safe to run."])
 
 
 def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
     """The arm's choice of tools. No default is safe: a live `refund` pays, and a stubbed hand-off hides a sub-agent."""
     known = frozenset(introspection.tools)
-    if arm.live_tools is None and known:
-        raise InputError(_choice_needed(known))
     if arm.live_tools == "all":
-        return ToolPolicy(None, known)
+        return ToolPolicy(None, known, plain_functions=introspection.plain_functions)
+    kinds = {name: sort for name, tool in introspection.tools.items() if (sort := kind_of(tool))}
+    if arm.live_tools is None and known:
+        raise InputError(_choice_needed(known, kinds))
     live = frozenset([arm.live_tools] if isinstance(arm.live_tools, str) else arm.live_tools or ())
     if not all(isinstance(name, str) for name in live):
         raise InputError('`live_tools` takes the names of tools, as in live_tools=["search"].')
@@ -169,6 +191,7 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         introspection.plain_functions,
         arm.live_tools is not None,
         introspection.has_mailbox,
+        kinds,
     )
 
 
@@ -240,7 +263,7 @@ def _request(send: Any, model: BaseChatModel, *args: Any, **kwargs: Any) -> Any:
 
     def is_live(name: str) -> bool:
         if not policy.is_chosen:  # it was bound inside a node, where no search before the run could see it
-            scope.refuse(_choice_needed(frozenset([name])))
+            scope.refuse(_choice_needed(frozenset([name]), {}))
         return policy.allows(name)
 
     settings = vars(model)
