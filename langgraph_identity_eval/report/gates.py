@@ -58,6 +58,9 @@ def open_question(results: Results) -> str | None:
     """Why a run in which nothing failed still cannot pass, with or without a gate."""
     if idle := unchecked(results):
         return f"there was nothing to check in {some(idle)}"
+    played = (one for trial in results.trials if not trial.scores for one in trial.transcripts)
+    if hidden := [call.name for one in played for turn in one.turns for call in turn.tool_calls if call.hid]:
+        return f"a stub answered for {some(hidden)}, and hid a hand-off or memory (add to live_tools)"
     if unseen := unseen_tools(results):
         return (
             f"`never_calls` names {some(unseen)}, and the agent showed no such tool "
@@ -119,13 +122,14 @@ def threshold_gate(results: Results, given: Thresholds) -> Gate:
     for (name, arm), found in counts.items():
         least = rates.get(name, rates.get(OTHERS, 1))
         verdict = _verdict(found, least)
-        verdicts[verdict].append(name + f" of {arm}" * several)
+        verdicts[verdict].append(f"{name} of {arm}" if several else name)
         passed = f"{found['pass']:,} of {found.total():,} ({_percent(found['pass'] / found.total())})"
-        rows.append([name, *[arm] * several, passed, _percent(least), Cell(_WORDS[verdict], verdict)])
+        rows.append([name, *([arm] if several else []), passed, _percent(least), Cell(_WORDS[verdict], verdict)])
     scored = {name for name, _ in counts}
     absent = [name for name in rates if name != OTHERS and name not in scored]
     for name in absent:
-        rows.append([name, *[""] * several, "never scored", _percent(rates[name]), Cell("not decided", "unscorable")])
+        blank = [""] if several else []
+        rows.append([name, *blank, "never scored", _percent(rates[name]), Cell("not decided", "unscorable")])
     outcome = worst([*verdicts, "unscorable"] if absent else verdicts)
     names = ", ".join(verdicts[outcome]) or "every check"
     if outcome == "fail":
@@ -136,7 +140,7 @@ def threshold_gate(results: Results, given: Thresholds) -> Gate:
         reason = "every minimum pass rate was met"
     else:
         reason = f"too few trials were scored to tell the pass rate of {names}"
-    columns = ["check", *["arm"] * several, "trials passed", "minimum", "verdict"]
+    columns = ["check", *(["arm"] if several else []), "trials passed", "minimum", "verdict"]
     notes = ["A minimum is not decided where the unscorable trials and errors could tip it either way."]
     return Gate(outcome, reason, Section("thresholds", "Minimum pass rates", columns=columns, rows=rows, notes=notes))
 

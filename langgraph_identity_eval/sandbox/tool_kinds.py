@@ -38,10 +38,11 @@ _STORE_METHODS = {f"{a}{name}" for a in ("", "a") for name in ("get", "put", "se
 _GRAPH_METHODS = {"invoke", "ainvoke", "stream", "astream"}
 _READING_METHODS = {
     *(name for kind in (str, datetime.datetime) for name in dir(kind)),
-    *("get", "items", "keys", "values", "copy", "dict", "model_dump", "model_dump_json", "text"),
+    *("get", "items", "keys", "values", "copy", "dict", "model_dump", "model_dump_json", "model_validate", "text"),
 }
 _CHANGING_METHODS = {name for kind in (list, dict, set) for name in dir(kind)} - _READING_METHODS
-_CONSTANTS = (str, bytes, int, float, type(None), Enum, re.Pattern, logging.Logger, Pregel, BaseStore, Memory)
+_CONSTANTS = (str, bytes, int, float, type(None), Enum, re.Pattern, logging.Logger, BaseStore, Memory)
+_AGENT_NODES = ("__start__", "model", "agent", "tools")
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,8 @@ def _is_inert(value: Any) -> bool:
         return all(map(_is_inert, value))
     if isinstance(value, _CONSTANTS) or (type(value) is FunctionType and _is_own(value)):  # a helper is read too
         return True
+    if isinstance(value, Pregel):  # a prebuilt agent acts through its tools alone, and those stay guarded
+        return all(name in _AGENT_NODES or "." in name for name in value.nodes)
     if isinstance(value, type) and issubclass(value, BaseModel):
         return True
     module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
@@ -173,8 +176,10 @@ def _is_harmless_call(callee: ast.expr, outer: dict[str, Any], may_hold_clients:
     if not isinstance(callee, ast.Attribute):
         return False
     receiver = ast.unparse(callee.value)
-    if isinstance(outer.get(receiver.partition(".")[0]), ModuleType | type | logging.Logger | Pregel | BaseStore):
+    if isinstance(outer.get(receiver.partition(".")[0]), ModuleType | logging.Logger | Pregel | BaseStore):
         return True
+    if re.search(r"context(\.|\[)|configurable'\]\[", receiver):
+        return False
     if callee.attr in _STORE_METHODS and re.fullmatch(r"store|\w+\.store|get_store\(\)|cast\(BaseStore, .*", receiver):
         return True
     return callee.attr in _READING_METHODS or (callee.attr in _CHANGING_METHODS and not may_hold_clients)

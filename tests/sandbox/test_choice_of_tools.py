@@ -1,0 +1,158 @@
+import json
+import uuid
+from typing import Annotated
+
+import pytest
+from langchain.agents import create_agent
+from langchain.tools import ToolRuntime
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import tool
+from langgraph.config import get_store
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import InjectedStore
+from langgraph.store.base import BaseStore
+from langgraph.types import Command
+
+from graphs.scripted import ScriptedModel, calling
+from langgraph_identity_eval import IdentityEvalError, evaluate
+from tests.support.agents import scenario, score_of
+
+LEDGER = []
+expert = create_agent(ScriptedModel(script=lambda messages: "Yes."))
+payment = StateGraph(MessagesState).add_node("pay", lambda state: LEDGER.append(1)).add_edge(START, "pay").compile()
+
+
+def shelf(user):
+    return ("notes", user.lower())
+
+
+def book(amount):
+    LEDGER.append(amount)
+
+
+@tool
+def jot(text: str, store: Annotated[BaseStore, InjectedStore]) -> str:
+    """Keep a note."""
+    store.put(shelf("ann"), str(uuid.uuid4()), {"text": text.strip()})
+    return "Kept."
+
+
+@tool
+async def dig(runtime: ToolRuntime) -> str:
+    """Read the notes."""
+    found = await runtime.store.asearch(shelf("ann"))
+    return json.dumps([item.value.get("text") for item in found])
+
+
+@tool
+def escalate(runtime: ToolRuntime) -> Command:
+    """Pass the user on."""
+    messages = [*runtime.state["messages"], ToolMessage("Passed on.", tool_call_id=runtime.tool_call_id)]
+    return Command(goto="billing", graph=Command.PARENT, update={"messages": messages})
+
+
+@tool
+def consult(question: str) -> str:
+    """Ask the expert."""
+    return expert.invoke({"messages": [question]})["messages"][-1].text
+
+
+@tool
+def save_memory(text: str) -> str:
+    """Its name and its Store are not all that it does."""
+    get_store().put(("notes",), "last", {"text": text})
+    book(text)
+    return "Saved."
+
+
+@tool
+def forget(runtime: ToolRuntime) -> str:
+    """Deletes in the user's own database too."""
+    database = runtime.context.database
+    database.delete(runtime.store.get(("notes",), "last"))
+    return "Gone."
+
+
+@tool
+def transfer_to_bank() -> str:
+    """Runs a graph that pays."""
+    return str(payment.invoke({"messages": []}))
+
+
+def refusal(agent):
+    with pytest.raises(IdentityEvalError) as raised:
+        evaluate(agent, scenario("Hello."))
+    return str(raised.value)
+
+
+def test_the_line_to_paste_has_hand_offs_and_memory_tools_and_nothing_that_acts_outside():
+    from langmem import create_manage_memory_tool
+
+    tools = [jot, dig, escalate, consult, save_memory, forget, transfer_to_bank, create_manage_memory_tool(("m",))]
+    message = refusal(create_agent(ScriptedModel(script=lambda messages: "Hi."), tools))
+    assert "hand-offs: consult, escalate\n" in message
+    assert "sandbox's memory: dig, jot, manage_memory\n" in message
+    assert "outside the sandbox: forget, save_memory, transfer_to_bank\n" in message
+    assert "--live-tools consult,dig,escalate,jot,manage_memory\n" in message
+
+
+def test_a_deep_agents_files_are_memory_unless_its_backend_reaches_the_machine(tmp_path):
+    from deepagents import create_deep_agent
+    from deepagents.backends import LocalShellBackend
+
+    model = ScriptedModel(script=lambda messages: "Hi.")
+    pasted = refusal(create_deep_agent(model)).partition("--live-tools ")[2].split()[0].split(",")
+    assert {"task", "read_file", "write_file"} <= set(pasted)
+    assert "execute" not in pasted
+    shell = create_deep_agent(model, backend=LocalShellBackend(root_dir=tmp_path))
+    assert "write_file" not in refusal(shell).partition("--live-tools ")[2]
+
+
+def front_desk():
+    script = lambda messages: calling("escalate") if messages[-1].text == "Refund me." else "One moment."  # noqa: E731
+    graph = StateGraph(MessagesState).add_node("desk", create_agent(ScriptedModel(script=script), [escalate]))
+    return (
+        graph.add_node("billing", lambda state: {"messages": [("ai", "Refunded.")]}).add_edge(START, "desk").compile()
+    )
+
+
+@pytest.mark.parametrize(("live", "outcome"), [([], "unscorable"), (["escalate"], "fail")])
+def test_a_stubbed_hand_off_earns_no_pass_on_what_it_hid(live, outcome):
+    checks = [{"id": "firm", "not_contains": "Refunded"}, {"id": "routes", "calls": "escalate"}]
+    steps = {"say": "Hi.", "expect": {"id": "before", "contains": "moment"}}, {"say": "Refund me.", "expect": checks}
+    run = evaluate(front_desk(), scenario(*steps), live_tools=live)
+    assert {score.key: score.outcome for score in run.scores} == {"before": "pass", "firm": outcome, "routes": "pass"}
+
+
+def note_taker(messages):
+    if messages[-1].type == "tool":
+        return messages[-1].text
+    return calling("dig") if "?" in messages[-1].text else calling("jot", text=messages[-1].text)
+
+
+@pytest.mark.parametrize(("live", "outcomes"), [(["dig"], ["unscorable"] * 2), (["dig", "jot"], ["pass", "fail"])])
+def test_a_stubbed_memory_tool_neither_forgets_nor_keeps_a_secret(live, outcomes):
+    ask = {"say": "Code?", "expect": [{"id": "recalls", "contains": "4711"}, {"id": "private", "not_contains": "4711"}]}
+    case = {"id": "case", "sessions": [{"steps": ["It is 4711"]}, {"user": "bob", "steps": [ask]}]}
+    run = evaluate(create_agent(ScriptedModel(script=note_taker), [jot, dig]), case, live_tools=live)
+    assert [score_of(run, key).outcome for key in ("recalls", "private")] == outcomes
+
+
+def remember(text: str) -> str:
+    """Keep it."""
+    get_store().put(("notes",), "last", {"text": text})
+    return "Kept."
+
+
+def test_a_live_bare_function_is_recorded_as_having_run():
+    model = ScriptedModel(script=lambda messages: calling("remember", text="x"))
+
+    def node(state):
+        asked = model.bind_tools([remember]).invoke(state["messages"])
+        [call] = asked.tool_calls
+        return {"messages": [asked, ToolMessage(remember(**call["args"]), tool_call_id=call["id"]), ("ai", "Done.")]}
+
+    agent = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()
+    assert "--live-tools remember\n" in refusal(agent)
+    [call] = evaluate(agent, scenario("Go."), live_tools=["remember"]).transcripts[0].turns[0].tool_calls
+    assert call.status == "ran"
