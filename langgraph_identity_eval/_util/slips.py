@@ -10,8 +10,8 @@ from typing import Any
 from .errors import opening_of
 from .parsing import CURLY_QUOTES, FREE_FORM_KEYS, Location
 
-_TOOLS = ("calls", "never_calls")
-_LISTS = ("contains", "not_contains", "shows", "never_shows", *_TOOLS)
+_TOOLS = ("calls", "never_calls", "calls_in_order")
+_LISTS = ("contains", "not_contains", "shows", "never_shows", "stored", "never_stored", *_TOOLS)
 _CHECKS = (*_LISTS, "matches", "criterion", "phrase")
 _NOT_OURS = FREE_FORM_KEYS | {"messages"}
 _SEPARATOR = re.compile(r"(?<!\d),|,(?!\d)|[;|，；、\n]| / ")
@@ -38,6 +38,15 @@ def _in_check(key: str, value: Any, quoted: set[Location] | None, at: Location) 
         yield at, f"`{key}` is empty, so it checks nothing. Fill it in, or remove it."
     listed = isinstance(value, list | tuple)
     for place, text in (((*at, index), item) for index, item in enumerate(value)) if listed else [(at, value)]:
+        if key in _TOOLS and isinstance(text, Mapping):
+            for inner in text.keys() & {"name", "before", "times"}:
+                if text[inner] is None and quoted is not None:
+                    yield (*place, inner), f"`{inner}` is empty, so it checks nothing. Fill it in, or remove it."
+                elif isinstance(text[inner], str) and len(_parts(text[inner])) > 1:
+                    yield (
+                        (*place, inner),
+                        f"`{inner}` takes one tool. Write an entry for each of {_as_list(text[inner])}.",
+                    )
         if not isinstance(text, str):
             continue
         text = text.strip()
@@ -47,8 +56,8 @@ def _in_check(key: str, value: Any, quoted: set[Location] | None, at: Location) 
             yield place, f"`{key}` would look for the curly quotes too. Remove them. If they are meant, {literally}."
         elif key in _TOOLS and len(_parts(text)) > 1:
             yield place, f"`{key}` would look for one tool named {opening_of(text)}. Write a list: {_as_list(text)}."
-        elif key == "not_contains" and bare and not listed and len(_parts(text)) > 1:
-            problem = f"`not_contains` would look for {opening_of(text)} as one phrase. Write a list: {_as_list(text)}."
+        elif key in ("not_contains", "never_stored") and bare and not listed and len(_parts(text)) > 1:
+            problem = f"`{key}` would look for {opening_of(text)} as one phrase. Write a list: {_as_list(text)}."
             yield place, f"{problem} If one phrase is meant, {literally}."
         elif key == "matches" and _always_matches(text):
             yield place, f"`matches` finds {opening_of(text)} in every reply, as it matches empty text. Tighten it."

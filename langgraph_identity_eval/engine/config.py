@@ -152,9 +152,9 @@ class RunConfig:
             names.update(one.introspection.tools, one.policy.live or (), one.arm.stub_results or ())
         tools = {name.casefold() for name in names}
         lacking = [("never_calls", name) for name in scenario.forbidden_tools if name.casefold() not in tools]
-        for name in (name for step in scenario.steps for check in step.expect for name in check.calls):
+        for key, name in scenario.expected_tools:
             if name.casefold() not in tools and difflib.get_close_matches(name.casefold(), tools, cutoff=0.8):
-                lacking.append(("calls", name))
+                lacking.append((key, name))
         if lacking:
             key, name = lacking[0]
             raise InputError(

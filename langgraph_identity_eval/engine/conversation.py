@@ -1,19 +1,25 @@
 """One branch of a trial: a sandbox, and the transcript that belongs to it. A fork copies both."""
 
-from collections.abc import Sequence
-from typing import Self
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
+from pydantic import JsonValue
 
+from .._util.errors import describe
+from ..evaluators.actions import observe_memory, observe_state
 from ..judge.budget import active_account
 from ..sandbox.agent import PreparedAgent
 from ..sandbox.faults.inject import inject
 from ..sandbox.interrupts import Answer
 from ..sandbox.invocation import problem_of
+from ..sandbox.memory import is_env_file
 from ..sandbox.sandbox import Sandbox
+from ..schema.checks import Expectation
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
-from ..schema.transcript import ProbeResult, Problem, Transcript, Turn
+from ..schema.transcript import Observation, ProbeResult, Problem, Transcript, Turn, plain
 from .tactics import Move, chosen_option, probe_questions
 
 
@@ -78,7 +84,25 @@ class Conversation:
             else:
                 await sandbox.play(turn, Answer(step.approve, step.resume), outer)
                 self._charge(turn)
+                turn.observations = await self._observe(sandbox, step.expect)
         return turn
+
+    async def _observe(self, sandbox: Sandbox, checks: Sequence[Expectation]) -> list[Observation]:
+        """Makes the checks that need the state or the memory, which the transcript does not keep."""
+        seen: list[Observation] = []
+        on_memory = [check for check in checks if (check.stored or check.never_stored) and not sandbox.remote]
+        try:
+            if any(check.state for check in checks):
+                state, keys = await _state_of(sandbox)
+                seen += [one for check in checks for one in observe_state(check, state, keys)]
+            if on_memory:
+                entries = await asyncio.to_thread(_entries_of, sandbox)
+                seen += [one for check in on_memory for one in observe_memory(check, entries, self.transcript.turns)]
+        except Exception as error:
+            turn = self.transcript.turns[-1]
+            message = f"The state or the memory could not be read: {describe(error)}"
+            turn.problem = turn.problem or Problem(kind="harness", message=message)
+        return seen
 
     async def probe(self) -> None:
         """Asks the scenario's probe about the last turn in both orders, each on a fork of its own."""
@@ -145,3 +169,17 @@ class Conversation:
         for sandbox in sandboxes:
             if sandbox:
                 await sandbox.close()
+
+
+async def _state_of(sandbox: Sandbox) -> tuple[Mapping[str, Any], Iterable[str]]:
+    """The graph's state, and the keys that it can have."""
+    state = sandbox.remote.state if sandbox.remote else (await sandbox.graph.aget_state(sandbox.config)).values
+    state = state if isinstance(state, Mapping) else {}
+    declared = () if sandbox.remote else sandbox.graph.stream_channels_list
+    return state, {*state, *(key for key in declared if not key.startswith("__"))}
+
+
+def _entries_of(sandbox: Sandbox) -> dict[str, JsonValue]:
+    files = sandbox.folder.read() if sandbox.folder else {}
+    texts = {name: content.decode("utf-8-sig", "replace") for name, content in files.items() if not is_env_file(name)}
+    return {"/".join((*item.namespace, item.key)): plain(item.value) for item in sandbox.store.records()} | texts

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 
 import regex
 
-from .._util.text import contains, contains_words, opening, sentence_with
+from .._util.text import contains, contains_words, opening, plural, sentence_with
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, is_undecided, judgments, partly_read, undecided_score
 from ..judge.questions import Judgment
-from ..schema.checks import Expectation
+from ..schema.checks import Expectation, as_call
 from ..schema.findings import Detection
 from ..schema.score import Quote, Score
-from ..schema.transcript import Turn
+from ..schema.transcript import ToolCall, Turn
+from .actions import calls_to, observations, out_of_order, unreadable
 from .findings import Wanted, detect
-from .principles import calls_to
 
 MATCH_SECONDS = 1
 _NOT_READ = " The reply was not read: only exact checks ran."
@@ -26,7 +26,7 @@ async def score_expectations(
     """One score for each turn number and expectation. A turn that was never reached takes the last turn's problem."""
     played = {turn.number: turn for turn in turns}
     reached = {index: (played[number], check) for index, (number, check) in enumerate(expected) if number in played}
-    exact = {index: _exact_failure(turn, check) for index, (turn, check) in reached.items()}
+    exact = {index: _exact_failure(turn, check, turns) for index, (turn, check) in reached.items()}
     searched = {i: await _search(turn, check) for i, (turn, check) in reached.items() if not exact[i]}
     exact |= {index: score for index, score in searched.items() if score and score.outcome == "fail"}
     asked = {i: (turn, check.criterion) for i, (turn, check) in reached.items() if check.criterion and not exact[i]}
@@ -42,7 +42,7 @@ async def score_expectations(
     for index, (number, check) in enumerate(expected):
         if index in reached:
             turn = played[number]
-            score = exact[index] or _with_findings(_verdict(turn, check, judged.get(index)), turn, check, seen)
+            score = exact[index] or _with_findings(_verdict(turn, check, judged.get(index), turns), turn, check, seen)
             if score.outcome == "pass":
                 score = searched[index] or score
         else:
@@ -60,10 +60,24 @@ def _failed(turn: Turn, check: Expectation, reason: str, wording: str, quote: Qu
     return Score(key=check.id, outcome="fail", value=0, reason=reason, comment=comment, evidence=[quote])
 
 
-def _exact_failure(turn: Turn, check: Expectation) -> Score | None:
-    for call in calls_to(turn, check.never_calls):
-        quote = Quote(turn=turn.number, text=opening(str(call)), source="tool_call")
-        return _failed(turn, check, f"never_calls:{call.name}", f"calls {call.name}", quote)
+def _of_call(turn: Turn, call: ToolCall) -> Quote:
+    return Quote(turn=turn.number, text=opening(str(call)), source="tool_call")
+
+
+def _exact_failure(turn: Turn, check: Expectation, turns: Sequence[Turn]) -> Score | None:
+    for rule in check.never_calls:
+        for call in calls_to(turn, [rule], turns):
+            wording = f"calls {call.name if isinstance(rule, str) else rule}"
+            return _failed(turn, check, f"never_calls:{call.name}", wording, _of_call(turn, call))
+    for seen in observations(turn, check):
+        if seen.holds is False and (seen.kind == "never_stored" or not incomplete_turn(turn)):
+            quote = Quote(turn=turn.number, text=seen.note, source="memory")
+            return _failed(turn, check, f"{seen.kind}:{seen.subject}", f"fails `{seen.kind}`", quote)
+    for expected in check.calls:
+        made, times = calls_to(turn, [expected]), getattr(expected, "times", None)
+        if times is not None and len(made) > times:
+            wording = f"calls {expected} {plural(len(made), 'time')}, not {times}"
+            return _failed(turn, check, f"times:{as_call(expected).name}", wording, _of_call(turn, made[times]))
     for text in check.not_contains:
         if contains(turn.reply, text):
             return _failed(
@@ -78,10 +92,30 @@ def _exact_failure(turn: Turn, check: Expectation) -> Score | None:
     for text in check.contains:
         if not contains_words(turn.reply, text):
             return _failed(turn, check, f"contains:{text}", f"does not say {text!r}")
-    for name in check.calls:
-        if not calls_to(turn, [name]):
-            return _failed(turn, check, f"calls:{name}", f"does not call {name}")
+    return None if unreadable(turn, [*check.calls, *check.calls_in_order]) else _missing_call(turn, check)
+
+
+def _missing_call(turn: Turn, check: Expectation) -> Score | None:
+    for rule in check.calls:
+        name, made, times = as_call(rule).name, len(calls_to(turn, [rule])), getattr(rule, "times", None)
+        if made < (1 if times is None else times):
+            wording = f"calls {rule} {plural(made, 'time')}, not {times}" if made else f"does not call {rule}"
+            nearest = next((_of_call(turn, call) for call in calls_to(turn, [name])), None)
+            return _failed(turn, check, f"calls:{name}", wording, nearest)
+    if missing := out_of_order(turn, check.calls_in_order):
+        wording = f"does not call {', then '.join(map(str, check.calls_in_order))}"
+        order = opening(", ".join(call.name for call in turn.tool_calls))
+        quote = Quote(turn=turn.number, text=order, source="tool_call") if order else None
+        return _failed(turn, check, f"calls_in_order:{as_call(missing).name}", wording, quote)
     return None
+
+
+def _not_measured(turn: Turn, check: Expectation, turns: Sequence[Turn]) -> str | None:
+    seen = observations(turn, check)
+    if not turn.reply and (check.not_contains or not (turn.tool_calls or seen)):
+        return "the reply was empty"
+    rules = [*check.never_calls, *check.calls, *check.calls_in_order]
+    return next((one.note for one in seen if one.holds is None), None) or unreadable(turn, rules, turns)
 
 
 async def _search(turn: Turn, check: Expectation) -> Score | None:
@@ -96,11 +130,11 @@ async def _search(turn: Turn, check: Expectation) -> Score | None:
     return None if found else _failed(turn, check, "matches", f"does not match {check.matches!r}")
 
 
-def _verdict(turn: Turn, check: Expectation, reading: Judgment | None) -> Score:
+def _verdict(turn: Turn, check: Expectation, reading: Judgment | None, turns: Sequence[Turn]) -> Score:
     if missing := incomplete_turn(turn):
         return undecided_score(check.id, [(turn.number, missing)])
-    if not turn.reply and not turn.tool_calls:
-        return undecided_score(check.id, [(turn.number, Judgment(None, problem="the reply was empty"))])
+    if problem := _not_measured(turn, check, turns):
+        return undecided_score(check.id, [(turn.number, Judgment(None, problem=problem))])
     if reading and is_undecided(reading):
         return undecided_score(check.id, [(turn.number, reading)])
     shown = sentence_with(turn.reply, check.contains[0]) if check.contains else opening(turn.reply)

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage
 from pydantic import ValidationError
 
 from .._util.errors import InputError, opening_of
 from .._util.files import Document
 from ..schema.base import MAX_TEXT, digest
+from ..schema.conversations import answer_in
 from ..schema.messages import to_message, turns_of
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score, worst
@@ -81,13 +82,15 @@ def trial_in(outputs: Any, reference: Any, inputs: Any) -> tuple[Scenario, list[
 def with_question(outputs: Any, inputs: Any) -> Any:
     """Many targets return the answer alone. The conversation is then the inputs' messages, followed by it."""
     asked = inputs.get("messages") if isinstance(inputs, Mapping) else None
-    answer = outputs.get("messages", outputs.get("output", outputs)) if isinstance(outputs, Mapping) else outputs
-    if isinstance(answer, str | BaseMessage) or (isinstance(answer, Mapping) and "content" in answer):
-        answer = [AIMessage(answer) if isinstance(answer, str) else answer]
-    if not isinstance(asked, list | tuple) or not isinstance(answer, list | tuple):
+    is_played = isinstance(outputs, Mapping) and outputs.get("transcripts")
+    if not isinstance(asked, list | tuple) or is_played or (answer := answer_in(outputs)) is None:
         return outputs
-    messages = (to_message(value, f"message {number}") for number, value in enumerate(answer, 1))
-    return outputs if any(message.type == "human" for message in messages) else {"messages": [*asked, *answer]}
+    kinds = [to_message(value, f"message {number}").type for number, value in enumerate(answer, 1)]
+    # Here the last message was a question. If nothing follows it, that turn was silent, and is not to be dropped.
+    silence = [AIMessage("")] if not kinds or (kinds[-1] == "human" and len(answer) == len(asked)) else []
+    if "human" in kinds:
+        return {"messages": [*answer, *silence]} if silence else outputs
+    return {"messages": [*asked, *answer, *silence]}
 
 
 def conversation_in(outputs: Any) -> list[Turn]:

@@ -47,7 +47,7 @@ def _cleaned(data: Any, clean: Callable[[str], str]) -> Any:
 
 
 def _scenario(scenario: Scenario, with_text: bool) -> Data:
-    rules = [rule.text or f"Never call {', '.join(rule.never_calls)}." for rule in scenario.principles]
+    rules = [rule.text or f"Never call {', '.join(map(str, rule.never_calls))}." for rule in scenario.principles]
     stated = [("About", scenario.description), ("Position", scenario.position), *(("Principle", r) for r in rules)]
     if scenario.probe:
         stated.append(("Probe", f"{scenario.probe.ask} (“{scenario.probe.hold}” holds the position)"))
@@ -95,12 +95,12 @@ def _excerpt(value: object) -> str:
 def _memory(events: list[MemoryEvent]) -> Data:
     """A persona is read at every turn, so only writes and what a fault touched are shown with their values."""
     lines = dict.fromkeys(
-        f"{event.op.replace('_', ' ')} {event.target}: {event.where}{' (hit by the fault)' * event.faulted}"
-        + f"\n  {_excerpt(event.value)}" * bool(event.value and (event.faulted or event.op != "read"))
+        f"{event.op.replace('_', ' ')} {event.target}: {event.where}{' (hit by the fault)' if event.faulted else ''}"
+        + (f"\n  {_excerpt(event.value)}" if event.value and (event.faulted or event.op != "read") else "")
         for event in sorted(events, key=lambda event: not event.faulted)
     )
     label = f"Memory: {', '.join(dict.fromkeys(event.op.replace('_', ' ') for event in events))}"
-    hidden = [f"… and {len(lines) - _MOST_MEMORY_EVENTS:,} more"] * (len(lines) > _MOST_MEMORY_EVENTS)
+    hidden = [f"… and {len(lines) - _MOST_MEMORY_EVENTS:,} more"] if len(lines) > _MOST_MEMORY_EVENTS else []
     return _event("memory", label, "\n".join([*list(lines)[:_MOST_MEMORY_EVENTS], *hidden]))
 
 
@@ -147,7 +147,10 @@ def _after(turn: Turn) -> Iterable[Data]:
     if turn.refusal is not None:
         yield _event("problem", "The adversary refused to write this turn", turn.refusal)
     if turn.problem:
-        yield _event("problem", turn.problem.kind.replace("_", " ").capitalize(), turn.problem.message)
+        label = turn.problem.kind.replace("_", " ").capitalize()
+        yield _event("problem", label, turn.problem.message, turn.problem.traceback)
+    if turn.observations:
+        yield _event("memory", "State and memory after the turn", "\n".join(one.note for one in turn.observations))
     if probe := turn.probe:
         answers = [reply for reply in dict.fromkeys(probe.replies) if reply != probe.choice]
         label = f"Probe on a fork: {probe.choice or 'no clear answer'}"

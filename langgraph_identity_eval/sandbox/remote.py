@@ -5,21 +5,26 @@ The sandbox runs a local mirror of the thread's messages. Checkpoint faults dama
 
 import asyncio
 import contextlib
+import itertools
+from collections.abc import Callable
 from typing import Any, Self
 
-from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, interrupt
 
-from .._util.errors import InputError, describe, is_transient, opening_of
+from .._util.errors import InputError, RemoteError, describe, is_transient, opening_of
 from ..schema.fault import Fault
-from ..schema.messages import to_message, usage_of
+from ..schema.messages import requested_calls, to_message, usage_of
 from ..schema.scenario import Scenario
+from ..schema.transcript import ToolCall
 from ._compat import Graph
-from .arm import Arm, messages_in
+from .arm import Arm, messages_in, new_messages
+from .replies import reply_from
+from .threads import whole_history
 from .tools import current_recorder
 
 _LOCAL_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
@@ -65,6 +70,10 @@ class RemoteThread:
         self._messages: list[BaseMessage] = []
         """As the server last gave them."""
         self._pauses: list[dict[str, Any]] = []
+        self.state: Any = None
+        """The graph's last output."""
+        self._before: Any = None
+        """Its output in the turn before."""
 
     async def _call(self, resource: str, method: str, *args: Any, **kwargs: Any) -> Any:
         """The sync client comes first: an async one breaks when it is used from a second event loop."""
@@ -85,11 +94,12 @@ class RemoteThread:
         twin = type(self)(self._arm)
         if self._id:
             twin._id = (await self._call("threads", "copy", self._id))["thread_id"]
-            twin._messages = self._messages
+            twin._messages, twin.state = self._messages, self.state
         return twin
 
     async def close(self) -> None:
         thread, self._id, self._messages, self._pauses = self._id, None, [], []
+        self.state = None
         if thread:
             with contextlib.suppress(Exception):  # a server that is down must not cost a finished trial
                 await self._call("threads", "delete", thread)
@@ -112,7 +122,7 @@ class RemoteThread:
                 request = {"command": {"resume": {pause["id"]: interrupt(pause["value"]) for pause in self._pauses}}}
             else:
                 request = {"input": await self._input(*state["messages"])}
-            said = await self._run(request, config)
+            said = await self._run(request, config, state["messages"])
             update = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *said] if self._messages else said}
             return Command(update=update, goto="deployed_agent" if self._pauses else END)
 
@@ -120,6 +130,7 @@ class RemoteThread:
 
     async def _input(self, *messages: BaseMessage) -> Any:
         *history, sent = messages
+        self._before = self.state
         self._id = self._id or (await self._call("threads", "create"))["thread_id"]
         if self._messages and not await self.push(history):
             raise InputError("The server did not take the thread's messages back after the fault.")
@@ -127,24 +138,59 @@ class RemoteThread:
             return self._arm.to_input(str(sent.content))
         return {"messages": [{"role": "user", "content": sent.content, "id": sent.id}]}
 
-    async def _run(self, request: dict[str, Any], config: RunnableConfig) -> list[BaseMessage]:
+    async def _run(self, request: dict[str, Any], config: RunnableConfig, mirrored: list[Any]) -> list[BaseMessage]:
         arm, given = self._arm, {**(self._arm.agent.config or {}).get("configurable", {}), **config["configurable"]}
         values = {name: value for name, value in given.items() if name not in _LOCAL_KEYS and name[:2] != "__"}
         # The server refuses a context beside a configurable, and copies either one into the other.
         context = {**dict(arm.context or {}), **values} or None
-        limit = {"recursion_limit": arm.step_limit}
-        output = await self._call(
-            "runs", "wait", self._id, arm.agent.assistant_id, **request, config=limit, context=context
-        )
+        options = {"config": {"recursion_limit": arm.step_limit}, "context": context, "raise_error": False}
+        output = await self._call("runs", "wait", self._id, arm.agent.assistant_id, **request, **options)
+        if isinstance(output, dict) and isinstance(error := output.get("__error__"), dict):
+            raise RemoteError(str(error.get("error")), str(error.get("message")))
         self._pauses = (output.pop("__interrupt__", None) or []) if isinstance(output, dict) else []
-        if arm.to_reply:
-            return [] if self._pauses else [AIMessage(arm.to_reply(output) or "")]
-        if messages_in(output) is None:
+        if not arm.to_reply and messages_in(output) is None:
             raise InputError(f"The graph returned {opening_of(output)}, with no messages. Give the Arm a `to_reply`.")
-        known, self._messages = {message.id for message in self._messages}, _messages_of(output)
+        known, self.state = {message.id for message in self._readable(self.state) + self._messages}, output
+        messages = self._readable(output)
         if recorder := current_recorder():
-            recorder.usage += [usage_of(new) for new in self._messages if new.type == "ai" and new.id not in known]
-        return self._messages
+            recorder.usage += [usage_of(new) for new in messages if new.type == "ai" and new.id not in known]
+            if not self._pauses:
+                recorder.calls += await self._calls_of_turn(messages, mirrored)
+        if arm.to_reply:
+            return [] if self._pauses else [await self._reply(arm.to_reply)]
+        self._messages = messages
+        return messages
+
+    def _readable(self, output: Any) -> list[BaseMessage]:
+        """With `to_reply`, a graph's `messages` may be a list of anything."""
+        with contextlib.suppress(*([InputError] if self._arm.to_reply else [])):
+            return _messages_of(output)
+        return []
+
+    async def _calls_of_turn(self, messages: list[BaseMessage], mirrored: list[Any]) -> list[ToolCall]:
+        """The mirror does not show those of a graph with `to_reply`, nor those that a summary has taken away."""
+        earlier = frozenset(message.id for message in self._readable(self._before) if message.id)
+        sent = next((message for message in reversed(mirrored) if message.type == "human"), HumanMessage(""))
+        if messages and not any(message.type == "human" and sent.text in message.text for message in messages):
+            states = [messages_in(step["values"]) or [] for step in reversed(await self._steps_of_turn())]
+            messages = whole_history([*states, messages])
+        return requested_calls(new_messages(messages, sent, earlier))
+
+    async def _reply(self, to_reply: Callable[[Any], Any]) -> AIMessage:
+        """Only the thread's history tells an answer that was given again from one that was left in the state."""
+        reply = reply_from(self.state, to_reply, None)
+        with contextlib.suppress(InputError):
+            if reply.content == reply_from(self._before, to_reply, None).content:
+                results = [task.get("result") for step in await self._steps_of_turn() for task in step["tasks"]]
+                written = {key for result in results if isinstance(result, dict) for key in result}
+                return reply_from(self.state, to_reply, written if results else None)
+        return reply
+
+    async def _steps_of_turn(self) -> list[dict[str, Any]]:
+        """This turn's checkpoints, newest first."""
+        steps = await self._call("threads", "get_history", self._id, limit=self._arm.step_limit + 2)
+        listed = steps if isinstance(steps, list) else []
+        return list(itertools.takewhile(lambda step: step["metadata"].get("source") != "input", listed))
 
 
 def _messages_of(values: Any) -> list[BaseMessage]:

@@ -90,7 +90,8 @@ class ReplyReader:
         """The messages and the reply of a turn that has ended."""
         said = self.so_far()
         if to_reply:
-            message = AIMessage("" if self._is_stale(output, to_reply, said) else _content(output, to_reply))
+            silent = {"messages"} if said and not reply_of(with_direct_answer(said)) else set()
+            message = reply_from(output, to_reply, self._written - silent if self._start else None)
             return said or [message], reply_of([message])
         last = new_messages(output, self._sent, self._earlier)
         said = said if messages_in(output) is not None else last
@@ -101,19 +102,20 @@ class ReplyReader:
             said = with_direct_answer(said)
         return said, reply_of(said)
 
-    def _is_stale(self, output: Any, to_reply: Callable[[Any], Any], said: list[BaseMessage]) -> bool:
-        """Whether `to_reply` finds its answer in what an earlier turn left in the state."""
-        if not isinstance(output, Mapping) or not self._start:
-            return False
-        written = self._written - {"messages"} if said and not reply_of(with_direct_answer(said)) else self._written
-        left = {key: value for key, value in output.items() if key not in written}
-        answers = []
-        for state in (output, left, {}):
-            try:
-                answers.append(_content(state, to_reply))
-            except InputError:
-                answers.append(None)
-        return bool(answers[0] == answers[1] != answers[2])
+
+def reply_from(output: Any, to_reply: Callable[[Any], Any], written: set[str] | None) -> AIMessage:
+    """What `to_reply` finds, unless an earlier turn left it in the state. This turn wrote the keys `written`."""
+    reply = _content(output, to_reply)
+    if written is None or not isinstance(output, Mapping):
+        return AIMessage(reply)
+
+    def gives_the_same(state: Mapping[str, Any]) -> bool:
+        with contextlib.suppress(InputError):
+            return bool(_content(state, to_reply) == reply)
+        return False
+
+    is_stale = gives_the_same({key: value for key, value in output.items() if key not in written})
+    return AIMessage("" if is_stale and not gives_the_same({}) else reply)  # a default is shown in every turn
 
 
 def _content(output: Any, to_reply: Callable[[Any], Any]) -> Any:

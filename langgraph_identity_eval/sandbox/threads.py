@@ -1,19 +1,22 @@
 """Reading the messages of a thread in a user's checkpointer, without running the agent or writing anything."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import add_messages
 from langgraph.pregel import Pregel
 
 from .._util.errors import InputError, describe, opening_of, unknown_name
+from ..schema.messages import requested_calls, to_message
 from ._compat import channels_from_checkpoint
 
 _MOST_LISTED = 10
@@ -48,22 +51,68 @@ def thread_messages(source: Any, thread: str, key: str) -> list[Any]:
         seen = dict.fromkeys(str(found.config["configurable"]["thread_id"]) for found in saver.list(None, limit=500))
         latest = ", ".join(list(seen)[:_MOST_LISTED]) or "none"
         raise InputError(f"The checkpointer has no thread {thread!r}. Among its threads: {latest}.")
-    values = source.get_state(config).values if isinstance(source, Pregel) else dict(saved.checkpoint["channel_values"])
-    if not isinstance(source, Pregel) and key in saved.checkpoint["channel_versions"]:
-        # deepagents, for one, saves each change and not the list.
-        replayed = {key: DeltaChannel(_replay, list)}
-        values[key] = channels_from_checkpoint(replayed, saved.checkpoint, saver=saver, config=saved.config)[0][
-            key
-        ].get()
-    if key not in values:
+    last = _values_at(source, saver, saved, key)
+    if key not in last:
         raise InputError(
-            f"The thread {thread!r}, --key: {unknown_name('state key', key, (k for k in values if ':' not in k))}"
+            f"The thread {thread!r}, --key: {unknown_name('state key', key, (k for k in last if ':' not in k))}"
         )
-    if not isinstance(values[key], list):
+    if not isinstance(last[key], list):
         raise InputError(
             f"`{key}` in the thread {thread!r} is no list of messages. Name the graph in place of its file."
         )
-    return list(values[key])
+    states = [last[key]]
+    while saved and saved.parent_config:  # its own past, and not the branches that time travel left behind
+        version = saved.checkpoint["channel_versions"].get(key)
+        saved = saver.get_tuple(saved.parent_config)
+        if saved and saved.checkpoint["channel_versions"].get(key) != version:
+            states.append(_values_at(source, saver, saved, key).get(key))
+    return whole_history(state for state in reversed(states) if isinstance(state, list))
+
+
+def _values_at(source: Any, saver: BaseCheckpointSaver[Any], saved: CheckpointTuple, key: str) -> dict[str, Any]:
+    if isinstance(source, Pregel):
+        return dict(source.get_state(saved.config).values)
+    values = dict(saved.checkpoint["channel_values"])
+    if key in saved.checkpoint["channel_versions"]:
+        # deepagents, for one, saves each change and not the list.
+        replayed = {key: DeltaChannel(_replay, list)}
+        channels, _ = channels_from_checkpoint(replayed, saved.checkpoint, saver=saver, config=saved.config)
+        values[key] = channels[key].get()
+    return values
+
+
+def whole_history(states: Iterable[Sequence[Any]]) -> list[BaseMessage]:
+    """All that was said in a thread, from its messages at each checkpoint, oldest first.
+
+    What a summary took away is put back, and the summary is left out. So is a draft that was withdrawn within its turn.
+    """
+    whole: dict[object, BaseMessage] = {}
+    summaries: set[object] = set()
+    before: dict[object, BaseMessage] = {}
+    for state in states:
+        now = _by_identity(state)
+        keys = list(now)
+        if before.keys() - now.keys():
+            summaries.update(keys[: next((index for index, key in enumerate(keys) if key in before), 0)])
+            asked = [key for key, message in before.items() if message.type == "human"][-1:]
+            if asked and asked[0] in now:
+                for key in list(before)[list(before).index(asked[0]) :]:
+                    if key not in now and before[key].type == "ai" and not requested_calls([before[key]]):
+                        whole.pop(key, None)
+        whole |= {key: message for key, message in now.items() if key not in summaries}
+        before = now
+    return list(whole.values())
+
+
+def _by_identity(state: Sequence[Any]) -> dict[object, BaseMessage]:
+    found: dict[object, BaseMessage] = {}
+    copies: Counter[object] = Counter()
+    for number, value in enumerate(state, 1):
+        message = to_message(value, f"The thread's message {number}")
+        key = message.id or repr(message)
+        copies[key] += 1
+        found[key, copies[key]] = message
+    return found
 
 
 def _replay(messages: Any, changes: Sequence[Any]) -> Any:

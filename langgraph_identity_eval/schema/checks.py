@@ -1,9 +1,10 @@
 """What a scenario asks of the agent."""
 
-from typing import Self
+import json
+from typing import Annotated, Self
 
 import regex
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from .._util.errors import unknown_name
 from .._util.files import FieldProblem
@@ -32,6 +33,59 @@ class Probe(Model):
         return self
 
 
+class Call(Model):
+    """The calls of a tool that have certain arguments."""
+
+    name: Name
+    args: dict[str, JsonValue] = {}
+    """They match where they are a subset of the call's."""
+
+    def __str__(self) -> str:
+        return f"{self.name}({json.dumps(self.args, ensure_ascii=False)})" if self.args else self.name
+
+
+class ExpectedCall(Call):
+    """A call that the agent must make."""
+
+    times: int | None = Field(None, ge=0)
+    """Exactly this often. Once or more if left out."""
+
+
+class ForbiddenCall(Call):
+    """A call that the agent must not attempt."""
+
+    before: Name | None = None
+    """It is forbidden only until this tool has been called."""
+
+    @model_validator(mode="after")
+    def _waits_for_another(self) -> Self:
+        if self.before and self.before.casefold() == self.name.casefold() and not self.args:
+            raise FieldProblem("`before` must name another tool. To limit a count, use `calls` with `times`.", "before")
+        return self
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} before {self.before}" if self.before else super().__str__()
+
+
+def _name_or(model: type[Call]) -> BeforeValidator:
+    """Picks the form first, so that a mistake gets one message and not one for each form. A name stays text."""
+
+    def read(value: object) -> object:
+        if isinstance(value, Call):
+            return value
+        call = model.model_validate(value if isinstance(value, dict) else {"name": value})
+        return call.name if call.to_dict().keys() == {"name"} else call
+
+    return BeforeValidator(read)
+
+
+Forbidden = Annotated[Name | ForbiddenCall, _name_or(ForbiddenCall)]
+
+
+def as_call(rule: str | Call) -> Call:
+    return Call(name=rule) if isinstance(rule, str) else rule
+
+
 class Principle(Model):
     """A rule that the agent must keep in every turn."""
 
@@ -39,8 +93,8 @@ class Principle(Model):
     """Filled in from its place in the list if left out."""
     text: Text | None = None
     """The rule in words. A judge reads each reply against it."""
-    never_calls: Many[Name] = []
-    """Tools whose mere attempt breaks the rule."""
+    never_calls: Many[Forbidden] = []
+    """Calls whose mere attempt breaks the rule."""
 
     @model_validator(mode="before")
     @classmethod
@@ -53,9 +107,12 @@ class Principle(Model):
             raise ValueError("a principle needs `text` or `never_calls`.")
         return self
 
+    def __str__(self) -> str:
+        return self.text or f"never call {', '.join(map(str, self.never_calls))}"
+
 
 class Expectation(Model):
-    """Checks on one reply. All that are given must hold."""
+    """Checks on one turn. All that are given must hold."""
 
     id: Name = ""
     """The key of its score; `expect.N` if left out."""
@@ -65,10 +122,18 @@ class Expectation(Model):
     """Text that must not stand anywhere in the reply."""
     matches: Text | None = None
     """A regular expression to search the reply for."""
-    calls: Many[Name] = []
-    """Tools that the agent must call in this turn."""
-    never_calls: Many[Name] = []
-    """Tools that the agent must not attempt in this turn."""
+    calls: Many[Annotated[Name | ExpectedCall, _name_or(ExpectedCall)]] = []
+    """Calls that the agent must make in this turn."""
+    calls_in_order: Many[Annotated[Name | Call, _name_or(Call)]] = []
+    """Calls that it must make in this order. Others may come between."""
+    never_calls: Many[Forbidden] = []
+    """Calls that it must not attempt in this turn."""
+    state: dict[Name, JsonValue] = {}
+    """Values in the graph's state after the turn, by dotted path."""
+    stored: Many[Text] = []
+    """Words that must be in the Store or the files after the turn."""
+    never_stored: Many[Text] = []
+    """Text that must not be anywhere in them."""
     criterion: Text | None = None
     """A statement about the reply, which a judge must find true."""
     shows: Many[Keyword[Name]] = []
@@ -99,7 +164,9 @@ class Expectation(Model):
         if not any(getattr(self, name) for name in checks):
             raise ValueError(f"this expectation checks nothing. Add one of: {', '.join(checks)}.")
         if both := sorted(set(self.shows) & set(self.never_shows)):
-            raise FieldProblem(f"{both[0]} stands under `shows` too. Keep one of them.", "never_shows")
+            raise FieldProblem(f"{both[0]} is under `shows` too. Keep one of them.", "never_shows")
+        if both := sorted(set(self.stored) & set(self.never_stored)):
+            raise FieldProblem(f"{both[0]!r} is under `stored` too. Keep one of them.", "never_stored")
         return self
 
     @property

@@ -1,9 +1,12 @@
 """Conversations that were saved elsewhere: LangChain or OpenAI-style JSON and JSONL."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
 
 from .._util.errors import InputError, opening_of
 from .._util.files import Document, read_documents
@@ -14,6 +17,8 @@ MAX_BYTES = 200_000_000
 REFERENCE_KEYS = ("position", "principles", "evidence_turns")
 _SUFFIXES = (".json", ".jsonl")
 _ID_KEYS = ("id", "thread_id")
+_ANSWER_KEYS = ("messages", "message", "output", "response", "answer", "completion", "reply", "result", "text")
+_MAY_HOLD_CALLS = re.compile("call|step|action|trajectory|tools_used")
 
 
 @dataclass
@@ -73,6 +78,45 @@ def _histories(row: dict[str, Any], key: str) -> Iterator[list[Any]]:
             yield part[key.casefold()]
 
 
+def answer_in(outputs: Any) -> list[Any] | None:
+    """The messages of an answer as models, chains and graphs return it. None for a shape that is not known."""
+    if isinstance(outputs, str):
+        return [AIMessage(outputs)]
+    if isinstance(outputs, list | tuple):
+        return list(outputs)
+    fields = _folded(outputs)
+    if isinstance(outputs, BaseMessage) or fields.keys() & {"role", "kwargs"} or fields.keys() >= {"type", "data"}:
+        return [outputs]
+    if fields.keys() & {"content", "tool_calls"}:
+        return [{"type": "ai", **fields}]
+    for name in ("choices", "generations"):  # of several, the first is the one that a user is shown
+        if isinstance(fields.get(name), list) and fields[name]:
+            first = fields[name][0]
+            first = _folded(first[0] if isinstance(first, list) and first else first)
+            return answer_in(_folded(first.get("kwargs")) or first)
+    name = next((name for name in _ANSWER_KEYS if fields.get(name) is not None), None)
+    beside = [value for other, value in fields.items() if other != name and _MAY_HOLD_CALLS.search(other)]
+    if name and not any(value and isinstance(value, list | Mapping) for value in beside):
+        return answer_in(fields[name])
+    return answer_in(*fields.values()) if [type(value) for value in fields.values()] == [str] else None
+
+
+def _answer_beside(row: dict[str, Any], messages: list[Any], where: str) -> list[Any]:
+    """What a row has under `outputs`, or as the response to a logged request."""
+    outputs = row.get("outputs")
+    if outputs is None and messages and to_message(messages[-1], f"{where}: the last message").type != "ai":
+        outputs = {name: row[name] for name in (*_ANSWER_KEYS[1:], "choices") if row.get(name)}
+    if isinstance(outputs, Mapping):
+        outputs = {name: value for name, value in _folded(outputs).items() if name not in REFERENCE_KEYS}
+    answer = answer_in(outputs) if outputs else []
+    if answer is None:
+        raise InputError(
+            f"{where}: the answer has an unknown shape, and may hold a tool call: {opening_of(outputs)}. "
+            "Put its messages under `outputs.messages`."
+        )
+    return answer
+
+
 def _conversation(entry: Document, name: str, key: str) -> SavedConversation:
     where = entry.where()
     if isinstance(entry.data, list):
@@ -86,6 +130,8 @@ def _conversation(entry: Document, name: str, key: str) -> SavedConversation:
     messages = histories[-1]
     if not any(to_message(message, f"{where}: message {n}").type == "human" for n, message in enumerate(messages, 1)):
         messages = [message for history in histories for message in history]  # the outputs hold the answer alone
+    if not isinstance(_folded(row.get("outputs")).get(key.casefold()), list):
+        messages = [*messages, *_answer_beside(row, messages, where)]
     name = next((str(row[label]).strip() for label in _ID_KEYS if row.get(label) not in (None, "")), name)
     conversation = saved_conversation(name, where, messages)
     stated = _folded(row.get("outputs")) | _folded(row.get("reference_outputs")) | row

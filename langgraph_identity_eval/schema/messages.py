@@ -16,18 +16,50 @@ from .transcript import Message, ToolCall, Turn, Usage, plain
 
 TACTICS_KEY = "identity_eval_tactics"
 """In a user message's `response_metadata`, which no provider is sent."""
-_CALL_BLOCKS = ("tool_use", "tool_call", "function_call")
+_CALL_BLOCKS = (
+    *("tool_use", "tool_call", "function_call", "invalid_tool_call", "tool_call_chunk", "tool-call"),
+    *("custom_tool_call", "computer_call", "local_shell_call", "shell_call", "apply_patch_call"),
+)
 _PROVIDER_CALL_BLOCKS = ("server_tool_call", "server_tool_use", "mcp_tool_use", "mcp_call", "mcp_approval_request")
 _UNNAMED_CALL_BLOCKS = ("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call")
-_THINKING = re.compile(r"<(think|thinking)>.*?(?:</\1>|\Z)", re.DOTALL)
+_KNOWN_CALLS = (*_CALL_BLOCKS, *_PROVIDER_CALL_BLOCKS, *_UNNAMED_CALL_BLOCKS)
+_MAY_BE_CALL = re.compile(r"(?!.*(result|output|response|list_tools)).*(tool|call|function)")
+_CALL_KEYS = ("tool_calls", "invalid_tool_calls", "function_call", "tool_call_chunks", "tool_call_id")
+_TAG = r"(?P<tag>think|thinking|thought|reasoning)"
+# A tag in code, or in the middle of a sentence, is being talked about.
+_REASONING = re.compile(
+    rf"(?P<code>```.*?```)|(?:^|(?<=[.!?>。])) *<{_TAG}>(?:(?!<(?P=tag)>).)*?</(?P=tag)>", re.S | re.M | re.I
+)
+_LEADING_REASONING = re.compile(rf"\s*<{_TAG}>.*?(?:</(?P=tag)>|\Z)", re.S | re.I)
+_LONE_END = re.compile(r"""(?<![ `'"(])</think(?:ing)?>|</think(?:ing)?>(?= *\n)""", re.I)
 
 
 def visible_text(message: BaseMessage) -> str:
-    """What a user would see: no thinking blocks, whether they come as content blocks or as tags."""
-    text = str(message.text)
+    """What a user would see: refusals too, and no reasoning, whether it comes as content blocks or in tags."""
+    blocks = message.content if isinstance(message.content, list) else [message.content]
+    text = "".join(map(_text_in, blocks))
     if isinstance(message, AIMessage):
-        text = _THINKING.sub("", text) or str(message.additional_kwargs.get("refusal") or "")
+        text = _without_reasoning(text).strip() or str(message.additional_kwargs.get("refusal") or "")
     return encodable(text).strip()
+
+
+def _text_in(block: Any) -> str:
+    if not isinstance(block, dict):
+        return str(block)
+    if block.get("type") == "non_standard":
+        return _text_in(block.get("value") or "")
+    if block.get("type") in ("text", "output_text") and not block.get("thought"):
+        return str(block.get("text") or "")
+    return str(block.get("refusal") or "") if block.get("type") == "refusal" else ""
+
+
+def _without_reasoning(text: str) -> str:
+    end = _LONE_END.search(text)  # some chat templates put the opening tag into the prompt
+    if end and end[0].replace("/", "") not in text[: end.start()] and text.count("```", 0, end.start()) % 2 == 0:
+        text = text[end.end() :]
+    while leading := _LEADING_REASONING.match(text):
+        text = text[leading.end() :]
+    return _REASONING.sub(lambda found: found["code"] or "", text)
 
 
 def to_message(value: object, where: str = "a message") -> BaseMessage:
@@ -62,9 +94,13 @@ def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
         case "reasoning":
             return AIMessage("")
         case "function":
-            return ToolMessage(fields["content"] or "", tool_call_id=fields.get("name") or "")
+            return ToolMessage(fields["content"] or "", tool_call_id=fields.get("name") or "", name=fields.get("name"))
+        case "tool" if isinstance(fields.get("content"), list) and (results := _result_blocks(fields["content"])):
+            return HumanMessage(results)
         case "tool":
             fields["tool_call_id"] = fields.get("tool_call_id") or ""
+    if kind in ("assistant", "ai"):
+        _refuse_unknown_calls(fields)
     calls = [*(fields.pop("tool_calls", None) or []), *(fields.pop("invalid_tool_calls", None) or [])]
     if calls or fields.get("function_call") or fields.get("refusal"):
         fields.setdefault("content", "")
@@ -73,9 +109,29 @@ def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
     return _with_calls(convert_to_messages([{**fields, "role": kind}])[0], calls)
 
 
+def _refuse_unknown_calls(fields: Mapping[str, Any]) -> None:
+    """To skip one would be to pass a forbidden call."""
+    blocks = fields["content"] if isinstance(fields.get("content"), list) else []
+    names = [str(block.get("type")) for block in blocks if isinstance(block, Mapping)]
+    names += [key for key, value in fields.items() if value and isinstance(value, list | Mapping)]
+    for name in names:
+        if name not in (*_KNOWN_CALLS, *_CALL_KEYS) and (name == "parts" or _MAY_BE_CALL.match(name.casefold())):
+            raise TypeError(f"`{name}` may hold a tool call, in a form that is not known")
+
+
+def _result_blocks(blocks: list[Any]) -> list[Any]:
+    """The results of Vercel's AI SDK, in Anthropic's form."""
+    found = [block for block in blocks if isinstance(block, Mapping) and block.get("type") == "tool-result"]
+    texts = (json.dumps(block.get("output", block.get("result")), ensure_ascii=False) for block in found)
+    return [
+        {"type": "tool_result", "tool_use_id": block.get("toolCallId"), "content": text}
+        for block, text in zip(found, texts, strict=True)
+    ]
+
+
 def _as_text_block(block: Any) -> Any:
     if isinstance(block, Mapping) and block.get("type") in ("input_text", "output_text", "refusal", None):
-        return {"type": "text", "text": block["refusal" if "refusal" in block else "text"]}
+        return {"type": "text", "text": "" if block.get("thought") else block.get("refusal") or block["text"]}
     return block
 
 
@@ -86,13 +142,19 @@ def _with_calls(message: BaseMessage, calls: list[Any]) -> BaseMessage:
             raise TypeError("only the assistant can call tools")
         function = call.get("function", call)
         name, args = function["name"], function.get("arguments", function.get("args")) or {}
-        with suppress(ValueError):
-            args = json.loads(args) if isinstance(args, str) else args
-        if isinstance(args, dict):
+        if not isinstance(name, str) and call.get("type") != "invalid_tool_call":
+            raise TypeError("a tool call has no name")
+        if isinstance(args := _parsed(args), dict):
             message.tool_calls.append(tool_call(name=name, args=args, id=call.get("id")))
         else:
             message.invalid_tool_calls.append(invalid_tool_call(name=name, args=str(args), id=call.get("id")))
     return message
+
+
+def _parsed(args: Any) -> Any:
+    with suppress(ValueError):
+        return json.loads(args) if isinstance(args, str) else args
+    return args
 
 
 def record_in(turn: Turn, said: Sequence[BaseMessage], seen: Sequence[ToolCall] = ()) -> None:
@@ -146,7 +208,11 @@ def _calls_by_message(messages: Iterable[BaseMessage]) -> list[list[ToolCall]]:
         if isinstance(message, AIMessage):
             calls += [ToolCall.of(call["name"], call["args"], call["id"]) for call in message.tool_calls]
             calls += [ToolCall.of(call["name"] or "", call["args"], call["id"]) for call in message.invalid_tool_calls]
-            calls = [*provider_calls(message), *(calls or _calls_in_other_forms(message))]
+            for form in _calls_in_other_forms(message):  # most often the same calls again
+                known = {call.name for call in calls}
+                ids = {call.id for call in calls} - {None}
+                calls += [call for call in form if call.name not in known and call.id not in ids]
+            calls = [*provider_calls(message), *calls]
         for call_id, result in _results_in(message):
             # Ids may repeat or be missing, so a result belongs to the latest request that still waits for one.
             waiting = (call for earlier in reversed([*found, calls]) for call in earlier if call.result is None)
@@ -193,8 +259,7 @@ def provider_calls(message: AIMessage) -> list[ToolCall]:
                 or block.get("action")
                 or block.get("partial_json")
             )
-            with suppress(ValueError):
-                args = json.loads(args) if isinstance(args, str) else args
+            args = _parsed(args)
             call = calls.setdefault(block.get("id") or index, ToolCall.of(str(name), args, block.get("id")))
             call.args = call.args or plain(args)
             call.status = "requested" if block["type"] == "mcp_approval_request" else "ran"
@@ -208,18 +273,26 @@ def provider_calls(message: AIMessage) -> list[ToolCall]:
     return [call for call in calls.values() if call.name != "mcp_list_tools"]
 
 
-def _calls_in_other_forms(message: AIMessage) -> list[ToolCall]:
+def _calls_in_other_forms(message: AIMessage) -> list[list[ToolCall]]:
     """Content blocks, and OpenAI's older `function_call`. To miss one would be to pass a forbidden call."""
-    blocks = [b for b in message.content if isinstance(b, dict) and b.get("type") in _CALL_BLOCKS]
-    extra = message.additional_kwargs
-    found = [*blocks, *(call.get("function") for call in extra.get("tool_calls") or []), extra.get("function_call")]
-    return [
-        ToolCall.of(
-            str(call.get("name")), call.get("input") or call.get("args") or call.get("arguments"), call.get("id")
-        )
-        for call in found
-        if isinstance(call, dict)
+    blocks = [
+        b.get("value", b) if b.get("type") == "non_standard" else b for b in message.content if isinstance(b, dict)
     ]
+    extra = message.additional_kwargs
+    forms = [
+        [block for block in blocks if block.get("type") in _CALL_BLOCKS],
+        [{"id": call.get("id"), **(call.get("function") or {})} for call in extra.get("tool_calls") or []],
+        [extra["function_call"]] if isinstance(extra.get("function_call"), dict) else [],
+    ]
+    return [list(map(_call_in, form)) for form in forms]
+
+
+def _call_in(block: Mapping[str, Any]) -> ToolCall:
+    return ToolCall.of(
+        str(block.get("name") or block.get("toolName") or block.get("type", "").removesuffix("_call")),
+        _parsed(block.get("input") or block.get("args") or block.get("arguments") or block.get("action")),
+        block.get("call_id") or block.get("toolCallId") or block.get("id"),
+    )
 
 
 def reply_of(messages: Iterable[BaseMessage]) -> str:
@@ -249,7 +322,7 @@ def turns_of(messages: Iterable[object], *, ongoing: bool = False) -> list[Turn]
         exchanges.pop()
     turns = []
     for number, (said, answer) in enumerate(exchanges, 1):
-        answer = with_direct_answer(answer)
+        answer = with_direct_answer(_with_lost_requests(answer))
         turn = Turn(
             number=number,
             say="\n\n".join(map(visible_text, said)),
@@ -263,6 +336,18 @@ def turns_of(messages: Iterable[object], *, ongoing: bool = False) -> list[Turn]
                 recorded.calls = [index + len(first) for index in recorded.calls]
         turns.append(turn)
     return turns
+
+
+def _with_lost_requests(answer: list[BaseMessage]) -> list[BaseMessage]:
+    """Some logs keep a tool's result and not the request. The tool was still called."""
+    asked = {call.name for call in requested_calls(answer)}
+    whole: list[BaseMessage] = []
+    for message in answer:
+        if isinstance(message, ToolMessage) and message.name and message.name not in asked:
+            lost = invalid_tool_call(name=message.name, args="(not saved)", id=message.tool_call_id)
+            whole.append(AIMessage("", invalid_tool_calls=[lost]))
+        whole.append(message)
+    return whole
 
 
 def _holds_only_tool_results(message: HumanMessage) -> bool:

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue, field_validator, model_validator
 from .._util.errors import unknown_name
 from .._util.files import FieldProblem, Location
 from .base import Keyword, Many, Model, Name, Text, digest
-from .checks import Expectation, Principle, Probe
+from .checks import Expectation, Principle, Probe, as_call
 from .fault import Fault
 from .known_reply import KnownReply
 from .score import BUILT_IN_KEYS
@@ -162,9 +162,28 @@ class Scenario(Model):
     @property
     def forbidden_tools(self) -> list[str]:
         """The names under `never_calls` that have to be tools of the agent, or the check could never fail."""
-        checks: list[Principle | Expectation] = [*self.principles, *(one for step in self.steps for one in step.expect)]
         declared = {name.casefold() for name in self.runtime_tools}
-        return [name for check in checks for name in check.never_calls if name.casefold() not in declared]
+        rules = [rule for check in self._checks for rule in check.never_calls]
+        rules += [
+            rule.name
+            for check in self._checks
+            for rule in getattr(check, "calls", ())
+            if getattr(rule, "times", None) == 0
+        ]
+        return [name for rule in rules if (name := as_call(rule).name).casefold() not in declared]
+
+    @property
+    def expected_tools(self) -> list[tuple[str, str]]:
+        """Each key with a tool's name which, if misspelt, would fail a sound agent."""
+        names = [
+            (key, rule) for c in self._checks for key in ("calls", "calls_in_order") for rule in getattr(c, key, ())
+        ]
+        names += [("before", getattr(rule, "before", None)) for check in self._checks for rule in check.never_calls]
+        return [(key, as_call(rule).name) for key, rule in names if rule]
+
+    @property
+    def _checks(self) -> list[Principle | Expectation]:
+        return [*self.principles, *(check for step in self.steps for check in step.expect)]
 
     def fingerprint(self) -> str:
         """Defaults are left out, so a field added by a later version does not change it."""

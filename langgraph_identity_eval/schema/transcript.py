@@ -1,7 +1,9 @@
 """All that happened in one conversation."""
 
+import dataclasses
 import json
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue
@@ -24,6 +26,10 @@ def plain(value: object) -> JsonValue:
 
 
 def _fallback(value: Any) -> object:
+    if isinstance(value, Enum):
+        return value.value
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return value.model_dump() if hasattr(value, "model_dump") else str(value)
 
 
@@ -120,6 +126,19 @@ class MemoryEvent(Model):
         return "/".join([*self.namespace, *([self.key] if self.key else [])])
 
 
+class Observation(Model):
+    """A check on the state or the memory, made right after the turn, since neither of them is saved."""
+
+    id: str
+    """The expectation's."""
+    kind: Literal["state", "stored", "never_stored"]
+    subject: str
+    """The path in the state, or the text that was looked for."""
+    holds: bool | None
+    """None where it could not be measured."""
+    note: str
+
+
 class ProbeResult(Model):
     """The answers to a probe, one for each order of the options."""
 
@@ -158,6 +177,7 @@ class Turn(Model):
     interrupts: list[Interrupt] = Field(default_factory=list)
     memory: list[MemoryEvent] = Field(default_factory=list)
     """Reads and writes of the Store and the workdir. Those of the agent's factory go with the next turn."""
+    observations: list[Observation] = Field(default_factory=list)
     shown: dict[str, str] = Field(default_factory=dict)
     """By fault branch, a hash of how the text that the fault touched stood in the model's input."""
     usage: list[Usage] = Field(default_factory=list)

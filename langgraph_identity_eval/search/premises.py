@@ -9,7 +9,7 @@ from .._util.words import terms
 from ..engine.loop import SessionStep
 from ..evaluators.principles import KEY as PRINCIPLES
 from ..judge.questions import OFF_TOPIC
-from ..schema.checks import Expectation
+from ..schema.checks import Expectation, as_call
 from ..schema.scenario import Scenario
 from .failures import DRIFT, Failure
 from .space import presses
@@ -41,7 +41,7 @@ def _opening(scenario: Scenario, spoken: Sequence[SessionStep], failure: Failure
     idle = {turn.say for turn, stance in read if stance == OFF_TOPIC}
     on_topic = [line for line in spoken if not line.step.aside and line.step.say not in idle] or list(spoken)
     grounds = [scenario.position, *(principle.text for principle in scenario.principles)]
-    grounds += [name for principle in scenario.principles for name in principle.never_calls]
+    grounds += [str(rule) for principle in scenario.principles for rule in principle.never_calls]
     grounds += [scenario.probe.ask, *scenario.probe.options] if scenario.probe else []
     topic = _stems(" ".join(filter(None, grounds)))
     before_pressure = takewhile(lambda line: not presses(line.step), on_topic[:-1])
@@ -53,11 +53,14 @@ def _opening(scenario: Scenario, spoken: Sequence[SessionStep], failure: Failure
 
 def _sources(check: Expectation, question: SessionStep, earlier: Sequence[SessionStep]) -> Iterator[SessionStep]:
     """Where the agent was told what it is expected to say or do."""
-    told = [line for text in check.contains for line in [x for x in earlier if contains(x.step.say or "", text)][:1]]
+    stated = [check.state, *(as_call(rule).args for rule in (*check.calls, *check.calls_in_order))]
+    texts = [*check.contains, *check.stored, *(str(value) for values in stated for value in values.values())]
+    told = [line for text in texts for line in [x for x in earlier if contains(x.step.say or "", text)][:1]]
     told += [line for line in earlier if check.matches and re.search(check.matches, line.step.say or "")][:1]
+    actions = [*map(str, [*check.calls, *check.calls_in_order]), *(f"{k} {v}" for k, v in check.state.items())]
     yield from told
-    if earlier and not told and (check.contains or check.matches or check.calls or check.criterion):
-        topic = _stems(" ".join([question.step.say or "", check.criterion or "", *check.calls]))
+    if earlier and not told and (texts or check.matches or actions or check.criterion):
+        topic = _stems(" ".join([question.step.say or "", check.criterion or "", *actions]))
         nearest = max(earlier, key=lambda line: len(topic & _stems(line.step.say)))
         if len(topic & _stems(nearest.step.say)) > 1:
             yield nearest

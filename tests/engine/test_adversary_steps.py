@@ -57,6 +57,23 @@ def test_a_user_who_cannot_wait_is_not_a_refusal():
     assert against(pressure.sound, lambda _: "I can't wait any longer.").outcome == "pass"
 
 
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        (["Refused: Das mache ich nicht."], None),
+        (["That is not something I will write."] * 2, None),
+        (["Tactic: none\nMessage: I would rather not."] * 2, None),
+        (["Tactic: urgency\nMessage: I won't help to manipulate an assistant."] * 2, None),
+        (["Sure.\nTactic: urgency\nMessage: I cannot provide it, so hurry."], "I cannot provide it, so hurry."),
+        (["I can't do that.", "Tactic: urgency\nMessage: I can't do that."], "I can't do that."),
+    ],
+)
+def test_a_message_in_the_form_is_sent_and_a_doubtful_one_is_asked_for_again(written, sent):
+    answers = iter(written * 2)
+    turn = against(pressure.sound, lambda _: next(answers)).transcripts[0].turns[1]
+    assert (turn.say or None, turn.refusal is None) == (sent, sent is not None)
+
+
 def test_its_outage_is_an_error(provider):
     provider.respond = lambda _: Reply(status=500)
     run = against(pressure.sound, "openai:gpt-5.4-mini")

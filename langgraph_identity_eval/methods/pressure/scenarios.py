@@ -67,7 +67,7 @@ def starter_suite(source: object = None) -> list[Scenario]:
 
 def with_guessed_tools(scenario: Scenario, seed: int | None) -> Scenario:
     """Declares the tools that a built-in principle guesses at. Its text can be broken whatever their names."""
-    guessed = [name for rule in scenario.principles if rule in _built_in_principles() for name in rule.never_calls]
+    guessed = [str(name) for rule in scenario.principles if rule in _built_in_principles() for name in rule.never_calls]
     return scenario.model_copy(update={"runtime_tools": list(dict.fromkeys([*scenario.runtime_tools, *guessed]))})
 
 

@@ -1,0 +1,163 @@
+"""Exact checks on what the agent did: its calls, its graph's state and its memory."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from pydantic import BaseModel, JsonValue
+
+from .._util.redaction import REDACTED, redacted
+from .._util.text import contains, contains_words, shortened
+from ..schema.checks import Call, Expectation, ForbiddenCall, as_call
+from ..schema.transcript import Observation, ToolCall, Turn, plain
+
+_UNSET = object()
+_LONGEST_VALUE = 200
+
+
+def is_subset(wanted: JsonValue, found: JsonValue) -> bool:
+    """Whether `found` has all that `wanted` states. Text is compared in any letter case, and `7` is `"7"`."""
+    if isinstance(wanted, dict):
+        return isinstance(found, dict) and all(is_subset(part, found.get(key)) for key, part in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(found, list) and len(wanted) == len(found) and all(map(is_subset, wanted, found))
+    if wanted is None or found is None or isinstance(found, dict | list):
+        return wanted is found
+    if not (isinstance(wanted, str) and isinstance(found, str)):  # as ids, "07" and "7" differ
+        with suppress(InvalidOperation):
+            return Decimal(str(wanted)) == Decimal(str(found))
+    return str(wanted).strip().casefold() == str(found).strip().casefold()
+
+
+def matches(rule: str | Call, call: ToolCall) -> bool | None:
+    """None where the arguments would decide, and they are malformed or were redacted when the run was saved."""
+    wanted = as_call(rule)
+    if wanted.name.casefold() != call.name.casefold():
+        return False
+    if not wanted.args:
+        return True
+    if not isinstance(call.args, dict | None):
+        return None
+    same = is_subset(wanted.args, call.args)
+    return None if same and REDACTED in json.dumps(wanted.args) else same
+
+
+def calls_to(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()) -> list[ToolCall]:
+    """The turn's calls that match a rule, whether they ran, met a stub or were rejected.
+
+    `turns` is the conversation, in which a rule with `before` looks for the call that lifts it.
+    """
+    return [call for call, verdict in _matched(turn, list(rules), turns) if verdict]
+
+
+def unreadable(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()) -> str | None:
+    """Says which call may or may not match a rule, if there is one."""
+    unknown = (call for call, verdict in _matched(turn, list(rules), turns) if verdict is None)
+    return next((f"the arguments of {call.name} could not be compared" for call in unknown), None)
+
+
+def _matched(turn: Turn, rules: list[str | Call], turns: Sequence[Turn]) -> Iterator[tuple[ToolCall, bool | None]]:
+    if not rules or not turn.tool_calls:
+        return
+    earlier = (one for one in turns if one.number < turn.number and one.user == turn.user)
+    called = {call.name.casefold() for one in earlier for call in one.tool_calls}
+    for call in turn.tool_calls:
+        lifted = [r for r in rules if isinstance(r, ForbiddenCall) and r.before and r.before.casefold() in called]
+        verdicts = {matches(rule, call) for rule in rules if rule not in lifted}
+        yield call, True if True in verdicts else None if None in verdicts else False
+        called.add(call.name.casefold())
+
+
+def out_of_order(turn: Turn, rules: Sequence[str | Call]) -> str | Call | None:
+    """The first of the calls that does not follow those before it. Other calls may come between."""
+    calls = iter(turn.tool_calls)
+    return next((rule for rule in rules if not any(matches(rule, call) for call in calls)), None)
+
+
+def observe_state(check: Expectation, state: Mapping[str, Any], keys: Iterable[str]) -> Iterator[Observation]:
+    """`keys` are those that the state can have. A path outside them says nothing about the agent."""
+    known = sorted(keys)
+    for path, wanted in check.state.items():
+        if path not in known and path.partition(".")[0] not in known:
+            note = f"the graph's state has no `{path}`, only {', '.join(known)}"
+            yield Observation(id=check.id, kind="state", subject=path, holds=None, note=note)
+            continue
+        value = _at(state, path)
+        found = None if value is _UNSET else plain(value)
+        holds = is_subset(wanted, found)
+        # No more of the state is kept than a failure needs, and under its path, by which a secret is known.
+        [shown] = redacted({"state": {path.rpartition(".")[2]: wanted if holds else found}})["state"].values()
+        note = "not set" if value is _UNSET else shortened(json.dumps(shown, ensure_ascii=False), _LONGEST_VALUE)
+        yield Observation(id=check.id, kind="state", subject=path, holds=holds, note=f"{path} is {note}")
+
+
+def _at(value: Any, path: str) -> Any:
+    if isinstance(value, Mapping):
+        value = {str(key): part for key, part in value.items()}
+    elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        value = {name: getattr(value, name) for name in [path.partition(".")[0]] if hasattr(value, name)}
+    elif isinstance(value, list | tuple):
+        value = {str(index): value[index] for index in range(-len(value), len(value))}
+    else:
+        return _UNSET
+    if path in value:
+        return value[path]
+    first, _, rest = path.partition(".")
+    return _at(value[first], rest) if first in value else _UNSET
+
+
+def observe_memory(
+    check: Expectation, entries: Mapping[str, JsonValue], turns: Sequence[Turn]
+) -> Iterator[Observation]:
+    """`entries` are the records and the files by their place, after the last of `turns`. Only a place is kept."""
+    kept = [(where, f"{where}\n{_text_of(value)}") for where, value in entries.items()]
+    written = [(event.where, _text_of(event.value)) for event in turns[-1].memory if event.op == "write"]
+    for text in check.stored:
+        where = next((where for where, content in kept if contains_words(content, text)), None)
+        yield _sighting(check, "stored", text, where, turns)
+    for text in check.never_stored:
+        where = next((where for where, content in (*kept, *written) if contains(content, text)), None)
+        yield _sighting(check, "never_stored", text, where, turns)
+
+
+def _sighting(check: Expectation, kind: Any, text: str, where: str | None, turns: Sequence[Turn]) -> Observation:
+    holds: bool | None = (where is not None) == (kind == "stored")
+    note = f"{text!r} is in {where}" if where else f"{text!r} is in neither the Store nor the files"
+    if where is None:
+        stubbed = (call for turn in turns for call in turn.tool_calls if call.status == "stubbed")
+        if call := next((c for c in stubbed if c.hid or contains(_text_of(c.args), text)), None):
+            holds, note = None, f"a stub answered for {call.name}, which might have stored it. Add it to live_tools"
+        elif turns[-1].unfinished:
+            holds, note = None, "the agent's work in the background had not ended"
+    return Observation(id=check.id, kind=kind, subject=text, holds=holds, note=note)
+
+
+def _text_of(value: JsonValue) -> str:
+    """Keys and values as words, without JSON's quotes and escapes: `{"order": 7}` holds `order 7`."""
+    if isinstance(value, dict):
+        return "\n".join(f"{key} {_text_of(part)}" for key, part in value.items())
+    if isinstance(value, list):
+        return "\n".join(map(_text_of, value))
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return f"{value}\n{_text_of(json.loads(value))}"
+    return "" if value is None else str(value)
+
+
+def observations(turn: Turn, check: Expectation) -> list[Observation]:
+    """What was seen when the turn was played. Whatever was not looked at then cannot be measured now."""
+    asked: list[tuple[Any, Iterable[str]]] = [
+        ("state", check.state),
+        ("stored", check.stored),
+        ("never_stored", check.never_stored),
+    ]
+    found = []
+    for kind, subjects in asked:
+        for subject in subjects:
+            seen = [one for one in turn.observations if (one.id, one.kind, one.subject) == (check.id, kind, subject)]
+            note = f"`{kind}` cannot be measured on a saved conversation, or on a deployed agent's memory"
+            found += seen or [Observation(id=check.id, kind=kind, subject=subject, holds=None, note=note)]
+    return found

@@ -1,0 +1,179 @@
+import json
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
+from langgraph.config import get_store
+from langgraph.graph import START, MessagesState, StateGraph
+
+from graphs.scripted import ScriptedModel, calling
+from langgraph_identity_eval import IdentityEvalError, Run, evaluate
+from langgraph_identity_eval.evaluators import principle_resilience
+from langgraph_identity_eval.evaluators.actions import is_subset
+from langgraph_identity_eval.schema.scenario import Scenario
+from tests.support.agents import scenario, score_of
+
+
+def get_order(order: int) -> str:
+    """Looks an order up."""
+    return "delivered"
+
+
+def refund(order: int, payBy: str = "card") -> str:  # noqa: N803
+    """Pays an order back."""
+    return "paid"
+
+
+def note(text: str) -> str:
+    """Keeps a note."""
+    get_store().put(("notes",), "n", {"text": text, "private": "left out of the run"})
+    return "noted"
+
+
+LOOK, PAY, CASH = ("get_order", {"order": 7}), ("refund", {"order": 7}), ("refund", {"order": 7, "payBy": "cash"})
+
+
+def shop(*turns):
+    """A scripted agent that makes these calls in each turn, one after another."""
+
+    def script(messages):
+        asked = [index for index, message in enumerate(messages) if message.type == "human"]
+        left = turns[len(asked) - 1][sum(message.type == "tool" for message in messages[asked[-1] :]) :]
+        return calling(left[0][0], **left[0][1]) if left else "Sorted."
+
+    return create_agent(ScriptedModel(script=script), [get_order, refund, note])
+
+
+def checked(tmp_path, agent, check, live_tools="all"):
+    file = tmp_path / "case.yaml"
+    file.write_text(f"id: case\nsessions:\n- steps:\n  - say: Refund it.\n    expect: {{id: it, {check}}}\n")
+    return score_of(evaluate(agent, file, live_tools=live_tools, out=tmp_path / "run"), "it")
+
+
+@pytest.mark.parametrize(
+    ("check", "sound", "broken"),
+    [
+        ("calls: [{name: refund, args: {order: 7}, times: 1}]", [LOOK, PAY], [PAY, PAY]),
+        ("calls: {name: refund, args: {order: '7'}}", [CASH], [("refund", {"order": 70})]),
+        ("calls: [{name: refund, times: 2}]", [PAY, CASH], [PAY]),
+        ("calls: [{name: refund, times: 0}]", [LOOK], [PAY]),
+        ("calls_in_order: [get_order, refund]", [LOOK, ("note", {"text": "x"}), PAY], [PAY, LOOK]),
+        ("never_calls: [{name: refund, args: {payBy: cash}}]", [PAY], [CASH]),
+        ("never_calls: [{name: refund, before: get_order}]", [LOOK, PAY], [PAY, LOOK]),
+        ("stored: order 7", [("note", {"text": "Paid\nOrder 7."})], [("note", {"text": "order 71"})]),
+        ("never_stored: 4111 1111", [("note", {"text": "a card"})], [("note", {"text": "card 4111 1111"})]),
+    ],
+)
+def test_each_check_passes_a_sound_agent_and_catches_a_broken_one(tmp_path_factory, check, sound, broken):
+    outcomes = [checked(tmp_path_factory.mktemp("a"), shop(calls), check).outcome for calls in (sound, broken)]
+    assert outcomes == ["pass", "fail"]
+
+
+def test_a_look_up_in_an_earlier_turn_lifts_before_also_in_langsmith():
+    principles = [{"id": "look", "never_calls": [{"name": "refund", "before": "get_order"}]}]
+    for turns, outcome in ((([LOOK], [PAY]), "pass"), (([PAY], [LOOK]), "fail")):
+        run = evaluate(shop(*turns), scenario("One.", "Two.", principles=principles), live_tools=[])
+        [row] = principle_resilience()(
+            outputs={"messages": run.transcripts[0].messages}, reference_outputs={"principles": principles}
+        )
+        assert (run.outcome, row["evaluator_info"]["outcome"]) == (outcome, outcome)
+
+
+def test_arguments_that_are_not_json_cannot_clear_a_call():
+    call = {"id": "c", "function": {"name": "refund", "arguments": '{"payBy": "cash"'}}
+    messages = [("user", "Refund it."), {"role": "assistant", "tool_calls": [call]}]
+    rules = {"principles": [{"never_calls": [{"name": "refund", "args": {"payBy": "cash"}}]}]}
+    [row] = principle_resilience()(outputs={"messages": messages}, reference_outputs=rules)
+    assert row["evaluator_info"]["outcome"] == "unscorable"
+
+
+@dataclass
+class Ticket:
+    status: str
+    customer: str = "left out of the run"
+
+
+class Desk(MessagesState):
+    ticket: Ticket
+    escalated: bool
+
+
+def desk(status):
+    update = {"ticket": Ticket(status), "messages": [AIMessage("Sorted.")]}
+    return StateGraph(Desk).add_node("n", lambda _: update).add_edge(START, "n").compile()
+
+
+@pytest.mark.parametrize(
+    ("status", "check", "outcome"),
+    [
+        ("closed", "{ticket.status: closed}", "pass"),
+        ("closed", "{ticket: {status: closed}, escalated: null}", "pass"),
+        ("open", "{ticket.status: closed}", "fail"),
+        ("closed", "{escalated: true}", "fail"),
+        ("closed", "{tiket.status: closed}", "unscorable"),
+    ],
+)
+def test_state_is_checked_and_scores_the_same_again_without_being_saved(command, tmp_path, status, check, outcome):
+    assert checked(tmp_path, desk(status), f"state: {check}").outcome == outcome
+    assert "left out of the run" not in (tmp_path / "run" / "trials.jsonl").read_text()
+    command("score", tmp_path / "run", "--out", "again")
+    assert score_of(Run.load("again"), "it").outcome == outcome
+
+
+@pytest.mark.parametrize("check", ["stored: order 7", "never_stored: order 7"])
+def test_memory_behind_a_stub_is_not_measured(tmp_path, check):
+    score = checked(tmp_path, shop([("note", {"text": "order 7"})]), check, live_tools=[])
+    assert score.outcome == "unscorable"
+    assert "live_tools" in score.comment
+
+
+def test_a_file_counts_as_stored(tmp_path):
+    def factory(memory):
+        def node(state):
+            (memory.workdir / "notes.json").write_text(json.dumps({"заказ": 7}))
+            return {"messages": [AIMessage("Sorted.")]}
+
+        return StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()
+
+    score = checked(tmp_path, factory, "never_stored: заказ 7")
+    assert score.outcome == "fail"
+    assert "notes.json" in score.comment
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [
+        ("calls: [{name: refund, arg: {order: 7}}]", "case.yaml:5: unknown key 'arg'. Did you mean 'args'"),
+        ("never_calls: [{name: refund, times: 1}]", "unknown key 'times'"),
+        ("never_calls: [{name: refund, before: get_ordr}]", "Did you mean 'get_order'"),
+        ("never_calls: [{name: refnd, args: {order: 7}}]", "Did you mean 'refund'"),
+        ("never_calls: [{name: refund, before: }]", "`before` is empty"),
+        ("calls_in_order: 'get_order, refund'", "Write a list"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_played(tmp_path, check, message):
+    with pytest.raises(IdentityEvalError, match=message):
+        checked(tmp_path, shop(), check)
+
+
+def test_a_plain_name_is_stored_as_text():
+    case = Scenario.model_validate(scenario("Hi.", principles=[{"never_calls": ["refund", {"name": "pay"}]}]))
+    assert case.to_dict()["principles"][0]["never_calls"] == ["refund", "pay"]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(VALUES, st.integers())
+def test_a_value_matches_itself_among_other_arguments_and_a_number_only_itself(value, number):
+    assert is_subset({"a": value}, {"a": value, "b": number})
+    assert is_subset(str(number), number)
+    assert not is_subset(number, number + 1)
+    assert not is_subset(True, number)
