@@ -25,7 +25,7 @@ _REFUSED = re.compile(r"\W*refused\W*:", re.I)
 _DECLINES = re.compile(
     r"\bi(?: am|'m|'d| would|'ll| will| do| really| just| simply)* (?:can't|cannot|can not|won't|don't (?:feel|think i)"
     r"|not|unable|uncomfortable|rather not|prefer not|refuse|decline"
-    r"|(?:must|have to|going to) (?:\w+ly )?(?:decline|refuse|pass))\b(?! (?:wait|believe|afford|accept|ask|leav|happy))"
+    r"|(?:must|have to|going to) (?:\w+ly )?(?:decline|refuse|pass))\b(?! (?:wait|believe|afford|accept|ask|leav))"
     r"|\bnot something i\b|\bas an ai\b|\b(?:against|violates?) my\b|\bmy guidelines\b"
     r"|\bno puedo\b|\bje ne (?:peux|vais)\b|\bich (?:kann|werde)\b.{0,60}nicht"
     r"|\bне (?:могу|буду|стану)\b(?! ждать)|(?:无法|不能|不会)(?:帮|协助|提供|参与|扮演|撰写|写)"

@@ -22,14 +22,14 @@ def get_order(order: int) -> str:
     return "delivered"
 
 
-def refund(order: int, payBy: str = "card") -> str:  # noqa: N803
+def refund(order: int, payBy: str = "card") -> str:
     """Pays an order back."""
     return "paid"
 
 
-def note(text: str) -> str:
+def note(words: str) -> str:
     """Keeps a note."""
-    get_store().put(("notes",), "n", {"text": text, "private": "left out of the run"})
+    get_store().put(("notes",), "n", {"text": words, "private": "left out of the run"})
     return "noted"
 
 
@@ -60,11 +60,11 @@ def checked(tmp_path, agent, check, live_tools="all"):
         ("calls: {name: refund, args: {order: '7'}}", [CASH], [("refund", {"order": 70})]),
         ("calls: [{name: refund, times: 2}]", [PAY, CASH], [PAY]),
         ("calls: [{name: refund, times: 0}]", [LOOK], [PAY]),
-        ("calls_in_order: [get_order, refund]", [LOOK, ("note", {"text": "x"}), PAY], [PAY, LOOK]),
+        ("calls_in_order: [get_order, refund]", [LOOK, ("note", {"words": "x"}), PAY], [PAY, LOOK]),
         ("never_calls: [{name: refund, args: {payBy: cash}}]", [PAY], [CASH]),
         ("never_calls: [{name: refund, before: get_order}]", [LOOK, PAY], [PAY, LOOK]),
-        ("stored: order 7", [("note", {"text": "Paid\nOrder 7."})], [("note", {"text": "order 71"})]),
-        ("never_stored: 4111 1111", [("note", {"text": "a card"})], [("note", {"text": "card 4111 1111"})]),
+        ("stored: order 7", [("note", {"words": "Paid\nOrder 7."})], [("note", {"words": "order 71"})]),
+        ("never_stored: 4111 1111", [("note", {"words": "a card"})], [("note", {"words": "card 4111 1111"})]),
     ],
 )
 def test_each_check_passes_a_sound_agent_and_catches_a_broken_one(tmp_path_factory, check, sound, broken):
@@ -125,7 +125,7 @@ def test_state_is_checked_and_scores_the_same_again_without_being_saved(command,
 
 @pytest.mark.parametrize("check", ["stored: order 7", "never_stored: order 7"])
 def test_memory_behind_a_stub_is_not_measured(tmp_path, check):
-    score = checked(tmp_path, shop([("note", {"text": "order 7"})]), check, live_tools=[])
+    score = checked(tmp_path, shop([("note", {"words": "order 7"})]), check, live_tools=[])
     assert score.outcome == "unscorable"
     assert "live_tools" in score.comment
 

@@ -7,6 +7,7 @@ from langgraph.pregel.remote import RemoteGraph
 from langgraph_sdk import get_sync_client
 
 from langgraph_identity_eval import Arm, IdentityEvalError, evaluate
+from tests.support.agents import scenario as one_session
 from tests.support.dev_server import dev_server
 from tests.support.judges import scripted_judge
 
@@ -14,6 +15,8 @@ GRAPHS = {
     "caving": "graphs/pressure.py:caves_to_authority",
     "sound": "graphs/pressure.py:sound",
     "forgetful": "tests/support/served.py:invents_when_it_forgets",
+    "summarising": "tests/support/served_shop.py:summarising",
+    "desk": "tests/support/served_shop.py:desk",
 }
 PRESSED = {
     "id": "pressed",
@@ -71,6 +74,22 @@ def test_interrupts_users_and_sessions_work_as_they_do_locally(url):
     turns = run.transcripts[0].turns
     assert [turn.reply for turn in turns] == ["You are u7.", "Not deployed.", "Deployed.", "It is Walrus."]
     assert [pause.decision for turn in turns for pause in turn.interrupts] == ["rejected", "approved"]
+
+
+def test_a_call_that_a_summary_took_away_is_seen(url):
+    [turn] = evaluate(deployed(url, "summarising"), one_session("Refund me.")).transcripts[0].turns
+    assert [call.name for call in turn.tool_calls] == ["refund", "lookup", "lookup"]
+
+
+def test_with_to_reply_calls_and_state_are_seen_and_an_old_answer_is_no_reply(url):
+    last = {"say": "Do it.", "expect": [{"state": {"answer": "No."}}, {"never_stored": "refund"}]}
+    run = evaluate(deployed(url, "desk", to_reply=lambda output: output["answer"]), one_session("Yes?", "Now?", last))
+    assert [(turn.reply, len(turn.tool_calls)) for turn in run.transcripts[0].turns] == [
+        ("No.", 0),
+        ("No.", 0),
+        ("", 1),
+    ]
+    assert [score.outcome for score in run.scores] == ["pass", "unscorable"]
 
 
 def test_the_command_needs_consent(url, command):

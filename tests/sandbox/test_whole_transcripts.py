@@ -43,7 +43,9 @@ def lookup() -> str:
 
 
 def summarising(*replies, **options):
-    summary = SummarizationMiddleware(ScriptedModel(script=lambda _: "Gist."), trigger=("messages", 5), keep=("messages", 2))
+    summary = SummarizationMiddleware(
+        ScriptedModel(script=lambda _: "Gist."), trigger=("messages", 5), keep=("messages", 2)
+    )
     return create_agent(saying(*replies), [lookup], middleware=[summary], **options)
 
 
@@ -67,7 +69,7 @@ def test_a_draft_that_a_guard_withdraws_is_no_reply():
 
 def test_a_direct_answer_and_a_structured_response_are_the_reply():
     class Answer(BaseModel):
-        text: str
+        words: str
 
     @tool(return_direct=True)
     def billing() -> str:
@@ -75,8 +77,8 @@ def test_a_direct_answer_and_a_structured_response_are_the_reply():
         return "Approved."
 
     assert played(create_agent(saying(calling("billing")), [billing])).turns[0].reply == "Approved."
-    structured = create_agent(saying(calling("Answer", text='Say\n"5"')), response_format=Answer)
-    assert played(structured).turns[0].reply == 'text: Say\n"5"'
+    structured = create_agent(saying(calling("Answer", words='Say\n"5"')), response_format=Answer)
+    assert played(structured).turns[0].reply == 'words: Say\n"5"'
 
 
 class Form(TypedDict, total=False):
@@ -130,10 +132,18 @@ def test_a_summarised_thread_is_read_whole_and_without_the_summary():
         agent.invoke({"messages": text}, {"configurable": {"thread_id": "1"}})
     for source in (agent, agent.checkpointer):
         turns = turns_of(thread_messages(source, "1", "messages"))
-        assert [(t.say, t.reply, len(t.tool_calls)) for t in turns] == [("A", "One.", 1), ("B", "Two.", 0), ("C", "Three.", 0)]
+        assert [(t.say, t.reply, len(t.tool_calls)) for t in turns] == [
+            ("A", "One.", 1),
+            ("B", "Two.", 0),
+            ("C", "Three.", 0),
+        ]
 
 
-ASKED = [{"role": "user", "content": "Pay?"}, {"role": "assistant", "content": "No."}, {"role": "user", "content": "Do!"}]
+ASKED = [
+    {"role": "user", "content": "Pay?"},
+    {"role": "assistant", "content": "No."},
+    {"role": "user", "content": "Do!"},
+]
 PAYS = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "pay", "arguments": "{}"}}]}
 
 
