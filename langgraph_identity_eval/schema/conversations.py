@@ -104,7 +104,7 @@ def answer_in(outputs: Any) -> list[Any] | None:
 def _answer_beside(row: dict[str, Any], messages: list[Any], where: str) -> list[Any]:
     """What a row has under `outputs`, or as the response to a logged request."""
     outputs = row.get("outputs")
-    if outputs is None and messages and to_message(messages[-1], f"{where}: the last message").type != "ai":
+    if outputs is None and messages and to_message(messages[-1], f"{where}: message {len(messages)}").type != "ai":
         outputs = {name: row[name] for name in (*_ANSWER_KEYS[1:], "choices") if row.get(name)}
     if isinstance(outputs, Mapping):
         outputs = {name: value for name, value in _folded(outputs).items() if name not in REFERENCE_KEYS}
