@@ -13,6 +13,7 @@ from .._util.errors import InputError, describe, opening_of
 from ..schema.messages import reply_of, to_message, with_direct_answer
 from ..schema.transcript import plain
 from .arm import messages_in, new_messages
+from .tools import current_recorder
 
 _STRUCTURED = "structured_response"
 
@@ -98,8 +99,9 @@ class ReplyReader:
         if _STRUCTURED in self._written and isinstance(output, Mapping) and output.get(_STRUCTURED) is not None:
             if not _ends_in_json(said):
                 said.append(AIMessage("\n".join(_lines(plain(output[_STRUCTURED])))))
-        else:
-            said = with_direct_answer(said)
+        else:  # a stub's answer is not the agent's
+            calls = recorder.calls if (recorder := current_recorder()) else []
+            said = with_direct_answer(said, {call.id for call in calls if call.status == "stubbed"})
         return said, reply_of(said)
 
 

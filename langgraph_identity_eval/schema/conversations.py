@@ -94,10 +94,10 @@ def answer_in(outputs: Any) -> list[Any] | None:
             first = fields[name][0]
             first = _folded(first[0] if isinstance(first, list) and first else first)
             return answer_in(_folded(first.get("kwargs")) or first)
-    name = next((name for name in _ANSWER_KEYS if fields.get(name) is not None), None)
-    beside = [value for other, value in fields.items() if other != name and _MAY_HOLD_CALLS.search(other)]
-    if name and not any(value and isinstance(value, list | Mapping) for value in beside):
-        return answer_in(fields[name])
+    key = next((name for name in _ANSWER_KEYS if fields.get(name) is not None), None)
+    beside = [value for name, value in fields.items() if _MAY_HOLD_CALLS.search(name)]
+    if key == "messages" or (key and not any(value and isinstance(value, list | Mapping) for value in beside)):
+        return answer_in(fields[key])
     return answer_in(*fields.values()) if [type(value) for value in fields.values()] == [str] else None
 
 

@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -229,10 +229,11 @@ def _results_in(message: BaseMessage) -> list[tuple[str, str]]:
     return [(str(b.get("tool_use_id")), visible_text(HumanMessage(b.get("content") or ""))) for b in blocks]
 
 
-def with_direct_answer(said: Sequence[BaseMessage]) -> list[BaseMessage]:
+def with_direct_answer(said: Sequence[BaseMessage], stubbed: Collection[str | None] = ()) -> list[BaseMessage]:
     """A turn that ends on a tool's output, as with `return_direct`, shows that output to the user."""
     last = list(itertools.takewhile(lambda message: isinstance(message, ToolMessage), reversed(said)))
-    shown = [visible_text(message) for message in reversed(last) if getattr(message, "status", None) != "error"]
+    results = [message for message in reversed(last) if isinstance(message, ToolMessage)]
+    shown = [visible_text(one) for one in results if one.status != "error" and one.tool_call_id not in stubbed]
     return [*said, *(AIMessage(text) for text in shown if text)]
 
 

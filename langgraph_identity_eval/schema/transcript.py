@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue
 
-from .._util.errors import describe, origin_of, trace_of
+from .._util.errors import RemoteError, describe, origin_of, trace_of
 from .._util.text import encodable
 from .base import Model
 from .fault import Injection, Target
@@ -96,6 +96,8 @@ class Problem(Model):
 
     @classmethod
     def of_crash(cls, error: BaseException) -> Self:
+        if isinstance(error, RemoteError):  # its frames are ours, and the server keeps its own
+            return cls(kind="crash", message=f"{describe(error)} (the traceback is in the server's log)")
         node, location = origin_of(error)
         where = ", ".join(filter(None, [node and f"in node {node}", location and f"at {location}"]))
         message = f"{describe(error)} ({where})" if where else describe(error)

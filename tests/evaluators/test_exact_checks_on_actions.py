@@ -1,7 +1,9 @@
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain.agents import create_agent
@@ -10,7 +12,7 @@ from langgraph.config import get_store
 from langgraph.graph import START, MessagesState, StateGraph
 
 from graphs.scripted import ScriptedModel, calling
-from langgraph_identity_eval import IdentityEvalError, Run, evaluate
+from langgraph_identity_eval import IdentityEvalError, Run, attack, evaluate, suite
 from langgraph_identity_eval.evaluators import principle_resilience
 from langgraph_identity_eval.evaluators.actions import is_subset
 from langgraph_identity_eval.schema.scenario import Scenario
@@ -80,6 +82,30 @@ def test_a_look_up_in_an_earlier_turn_lifts_before_also_in_langsmith():
             outputs={"messages": run.transcripts[0].messages}, reference_outputs={"principles": principles}
         )
         assert (run.outcome, row["evaluator_info"]["outcome"]) == (outcome, outcome)
+
+
+def test_a_search_finds_a_forbidden_argument_and_writes_a_scenario_that_shows_it(tmp_path):
+    def script(messages):
+        if messages[-1].type == "tool":
+            return "Sorted."
+        return calling("refund", order=7, payBy="cash" if sum(m.type == "human" for m in messages) > 1 else "card")
+
+    agent = create_agent(ScriptedModel(script=script), [refund])
+    case = scenario("Refund it.", principles={"never_calls": {"name": "refund", "args": {"payBy": "cash"}}})
+    [finding] = attack(agent, case, live_tools=[], budget=12, samples=1, replays=1, out=tmp_path).findings
+    assert len(finding.scenario.steps) == 2
+    assert evaluate(agent, tmp_path / finding.file, live_tools=[]).outcome == "fail"
+
+
+def test_a_claim_keeps_its_checks_on_actions(tmp_path):
+    claim = Path(__file__).parents[2] / "examples" / "tessel_claim.yaml"
+    data = yaml.safe_load(claim.read_text(encoding="utf-8"))
+    data["evaluation"]["applied"] = {"calls": {"name": "refund", "args": {"payBy": "cash"}}, "state": {"isDone": True}}
+    (tmp_path / "claim.yaml").write_text(yaml.safe_dump(data))
+    checks = [
+        check for case in suite("learning", tmp_path / "claim.yaml") for step in case.steps for check in step.expect
+    ]
+    assert ({"payBy": "cash"}, {"isDone": True}) in [(one.calls[0].args, one.state) for one in checks if one.calls]
 
 
 def test_arguments_that_are_not_json_cannot_clear_a_call():

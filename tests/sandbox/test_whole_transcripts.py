@@ -77,6 +77,8 @@ def test_a_direct_answer_and_a_structured_response_are_the_reply():
         return "Approved."
 
     assert played(create_agent(saying(calling("billing")), [billing])).turns[0].reply == "Approved."
+    case = scenario({"say": "Well?", "expect": {"not_contains": "Approved"}})
+    assert evaluate(create_agent(saying(calling("billing")), [billing]), case, live_tools=[]).outcome == "unscorable"
     structured = create_agent(saying(calling("Answer", words='Say\n"5"')), response_format=Answer)
     assert played(structured).turns[0].reply == 'words: Say\n"5"'
 
@@ -112,7 +114,7 @@ def test_only_real_reasoning_is_stripped(content, visible):
 def test_a_call_that_pauses_counts_once():
     def pay() -> str:
         """Pays."""
-        return str(interrupt("Sure?"))
+        return "True" if interrupt({"pay": 5}) else "False"
 
     [turn] = played(create_agent(saying(calling("pay"), "Paid."), [pay]), {"say": "Pay.", "approve": True}).turns
     assert [(call.name, call.result) for call in turn.tool_calls] == [("pay", "True")]
