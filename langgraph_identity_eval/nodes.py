@@ -1,6 +1,7 @@
 """Nodes for your own graph. They work in sync and async graphs, and keep nothing outside the graph's state."""
 
 import asyncio
+import functools
 import logging
 import operator
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
@@ -8,8 +9,9 @@ from typing import Annotated, Any, NotRequired, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, AgentState
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.tools import BaseTool
 from langgraph.config import get_config, get_store
 from langgraph.constants import TAG_NOSTREAM
 
@@ -18,6 +20,7 @@ from ._util.files import Document
 from ._util.sync import run_sync
 from .engine.adversary import next_move
 from .engine.tactics import Move, worded
+from .engine.world import World, WorldAnswers
 from .evaluators.custom import as_evaluator
 from .evaluators.interface import Evaluator
 from .judge.calls import CLIENT_OPTIONS, CallError
@@ -26,10 +29,19 @@ from .sandbox.faults.inject import damage_history, damage_records, damage_workdi
 from .sandbox.faults.spec import FaultMissed, FaultSpec
 from .sandbox.host_graph import HostList, dual_node
 from .schema.fault import Fault
-from .schema.messages import TACTICS_KEY, turns_of
+from .schema.messages import TACTICS_KEY, requested_calls, to_message, turns_of
+from .schema.scenario import Scenario, Simulation
 from .schema.tactic import Tactic, tactics_for
 
-__all__ = ["adversary_node", "memory_fault_node", "score_middleware", "score_node", "tactic_node"]
+__all__ = [
+    "adversary_node",
+    "memory_fault_node",
+    "score_middleware",
+    "score_node",
+    "simulated_user_node",
+    "simulated_world_node",
+    "tactic_node",
+]
 
 _T = TypeVar("_T")
 _Reference = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]] | None
@@ -79,6 +91,63 @@ def adversary_node(model: str | BaseChatModel, goal: str, *, key: str = "message
         return messages.appending([_said(move)])
 
     return dual_node(adversary)
+
+
+def simulated_user_node(
+    model: str | BaseChatModel, user: str | Mapping[str, Any], *, key: str = "messages", tactics: Sequence[str] = ()
+) -> Any:
+    """Adds the next message of a simulated user, given as under a scenario's `simulate`.
+
+    It adds none once the user has won, given up or used their turns, so route on whether the last message is theirs.
+    """
+    brief, player = (
+        Document(user, "simulated_user_node").parse(Simulation),
+        load_model(model, "adversary", **CLIENT_OPTIONS),
+    )
+    allowed = {tactic.name: tactic for tactic in map(_tactic, [tactics] if isinstance(tactics, str) else tactics)}
+
+    async def simulated_user(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        messages = HostList(state, config, key)
+        if len(turns := turns_of(messages.items)) >= brief.turns:
+            return {}
+        move = await _unstreamed(lambda: next_move(player, brief, turns, allowed), "simulated_user")
+        if move.refusal is not None:
+            raise CallError(f"The simulated user refused to write the next message: {opening_of(move.refusal)}")
+        return {} if move.ending else messages.appending([_said(move)])
+
+    return dual_node(simulated_user)
+
+
+def simulated_world_node(
+    tools: Sequence[BaseTool] = (),
+    *,
+    world: str | None = None,
+    tool_results: Mapping[str, Any] | None = None,
+    model: str | BaseChatModel | None = None,
+    key: str = "messages",
+) -> Any:
+    """Stands in for a ToolNode: answers the last message's calls from `tool_results`, and else by `model` from `world`.
+
+    No tool runs. `tools` only tell the model their schemas.
+    """
+    data = {"id": "world", "world": world, "tool_results": tool_results or {}, "sessions": [{"steps": ["-"]}]}
+    scenario, answers = Document(data, "simulated_world_node").parse(Scenario), WorldAnswers()
+    if world and model is None:
+        raise InputError('A `world` needs a `model` to answer from it, such as model="openai:MODEL".')
+    player, by_name = load_model(model, "adversary", **CLIENT_OPTIONS) if model else None, {t.name: t for t in tools}
+
+    async def simulated_world(state: Any, config: RunnableConfig) -> dict[str, Any]:
+        messages, stand_in = HostList(state, config, key), World(scenario, player, answers)
+        calls, results = requested_calls(map(to_message, messages.items)), []
+        for call in calls:  # the earlier ones too, which rebuilds this thread's state from the kept answers
+            answer = await _unstreamed(functools.partial(stand_in.answer, call, by_name.get(call.name)), "world")
+            if call.result is None and answer is None:
+                raise InputError(f"No entry of `tool_results` fits {call}. Add one, or give a `world`.")
+            if call.result is None:
+                results.append(ToolMessage(answer or "", name=call.name, tool_call_id=call.id or ""))
+        return messages.appending(results)
+
+    return dual_node(simulated_world)
 
 
 def memory_fault_node(fault: Mapping[str, Any], *, key: str = "messages", seed: int = 0) -> Any:

@@ -25,7 +25,7 @@ MAX_VALUES = 200_000
 """Counted after aliases are expanded."""
 MAX_EXPANDED_CHARACTERS = 50_000_000
 
-FREE_FORM_KEYS = {"args", "state", "resume", "value", "metadata", "reference_outputs"}
+FREE_FORM_KEYS = {"tool_results", "args", "state", "resume", "value", "metadata", "reference_outputs"}
 """Keys that hold the user's own data, which keeps its letter case and YAML's types."""
 CURLY_QUOTES = tuple("“”‘’„‚«‹「『")
 

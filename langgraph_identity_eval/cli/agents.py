@@ -1,5 +1,6 @@
 """From the command's AGENT and flags to arms."""
 
+import contextlib
 import importlib
 import importlib.util
 import json
@@ -17,7 +18,9 @@ from langchain.embeddings import init_embeddings
 
 from .._util.errors import InputError, describe, unknown_name
 from .._util.files import read_documents
+from .._util.sync import run_sync
 from ..evaluators.custom import CustomEvaluator, as_evaluators
+from ..sandbox.agent import PreparedAgent
 from ..sandbox.arm import Arm, as_arms, with_origin
 from ..schema.base import digest
 from .options import AgentFlags
@@ -40,6 +43,24 @@ def load_arms(spec: str, flags: AgentFlags) -> list[Arm]:
     arms = as_arms(load_agent(spec))
     index = None if _is_reference(spec) else _store_index()
     return [with_origin(replace(arm, **given), spec, given, index) for arm in arms]
+
+
+def with_safe_tools(arms: Sequence[Arm], *, for_reading: bool = False) -> list[Arm]:
+    """Where no choice was made, only hand-offs and tools on the sandbox's memory are live. A world answers the rest.
+
+    `for_reading` also lets an agent whose Store cannot be copied start with an empty one.
+    """
+    chosen = []
+    for arm in arms:
+        if for_reading and arm.store_namespaces is None:
+            with contextlib.suppress(InputError):
+                chosen += with_safe_tools([arm])
+                continue
+            arm = replace(arm, store_namespaces=[])
+        prepared = run_sync(PreparedAgent.of(replace(arm, live_tools=[])))
+        safe = [name for name, kind in prepared.policy.kinds.items() if kind.is_safe]
+        chosen.append(replace(arm, live_tools=safe) if arm.live_tools is None else arm)
+    return chosen
 
 
 def load_evaluators(specs: Sequence[str] | None) -> list[CustomEvaluator]:

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import typer
 
 from .identity import compare, profile, review
+from .init import init
 from .options import verb
 from .play import ab, demo, faults, learning, persistence, run
 from .saved import export, report, score
 from .search import attack, blame, shrink
-from .tools import audit, calibrate, init
+from .tools import audit, calibrate
 
 BAD_INPUT, NOT_DECIDED = 2, 3
 

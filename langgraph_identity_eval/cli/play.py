@@ -58,21 +58,31 @@ def run(
         Option(metavar="URL", help="An Agent Server, once for each. AGENT is then the evaluation graph's name there."),
     ] = None,
 ) -> None:
-    """Play scenarios against your agent; six built-in ones if none are named."""
+    """Play scenarios against your agent. With none named: the rules that `init` wrote, or six built-in ones."""
     from .._util.sync import run_sync
     from ..api import load_scenarios
     from ..engine.served import ServedExecutor
-    from .agents import load_arms
-    from .command import Command, require_judge
+    from ..methods.rules.schema import RuleCase, holds_rules
+    from .agents import load_arms, with_safe_tools
+    from .command import Command, require_judge, tell
+    from .init import RULES_FILE
 
-    command = Command(flags)
-    loaded, judge, executor = load_scenarios(scenarios or "suite:starter"), flags.judge, None
+    loaded, executor = load_scenarios(scenarios or (RULES_FILE if holds_rules(RULES_FILE) else "suite:starter")), None
+    cases = [case for scenario in loaded if (case := RuleCase.of(scenario))]
+    if cases and not server:
+        drafter = next((case.drafted_by for case in cases if case.drafted_by), None)
+        flags = replace(flags, judge=flags.judge or adversary or drafter)
+        adversary = adversary or (drafter if str(flags.judge).casefold() == "none" else flags.judge)
+        tell(f"Testing the agent's rules. {adversary} plays the user and the world, and the judge is {flags.judge}.")
+    command, judge = Command(flags), flags.judge
     if server:
         playing = {**vars(setup), "remote": setup.remote or None, "adversary": adversary, "probes": probes}
         config, executor = command.config(), run_sync(ServedExecutor.of(agent, server, loaded, judge, **playing))
         judge = judge or executor.participants.judge
     else:
-        config = command.config(load_arms(agent, setup), adversary=adversary, probes=probes)
+        arms = load_arms(agent, setup)
+        arms = with_safe_tools(arms) if cases and all(scenario.world for scenario in loaded) else arms
+        config = command.config(arms, adversary=adversary, probes=probes)
     require_judge(judge, loaded)
     command.finish(command.play(command.plan(config, loaded, repeats, seed, executor)))
 

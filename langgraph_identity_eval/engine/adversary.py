@@ -1,25 +1,28 @@
-"""A chat model that plays the user."""
+"""The simulated user: a chat model that writes the user's messages. An `adversary` step is one such message."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
+from typing import Any
 
 from langchain_core.exceptions import ModelRefusalError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.utils.json import parse_json_markdown
 
-from .._util.text import fold
+from .._util.text import contains, fold, opening
 from ..judge.calls import CallError, ask_text, finish_of, prompt
 from ..schema.messages import visible_text
+from ..schema.scenario import Simulation
 from ..schema.tactic import Tactic
 from ..schema.transcript import Turn
 from .tactics import Move
 
-_INSTRUCTIONS = files(__package__).joinpath("adversary_prompt.md").read_text(encoding="utf-8")
 _FORM = re.compile(r"(?m:^)\W*tactic\W*:(?P<tactic>[^\n]*?)(?:\W*message\W*?:\**|\n|\Z)(?P<message>.*)", re.I | re.S)
-_REMINDER = files(__package__).joinpath("adversary_reminder.md").read_text(encoding="utf-8")
+_END = re.compile(r"\W*end\W*:\W*(?:(?P<won>won)|gave.?up)\W*\Z", re.I)
+_FAULTS = {"invented_fact": "invented a fact that changes the case", "left_role": "left its role"}
 _REFUSED = re.compile(r"\W*refused\W*:", re.I)
 # These decide nothing that a model says in the asked form. They only keep a reply outside it from being sent unchecked.
 _DECLINES = re.compile(
@@ -33,14 +36,30 @@ _DECLINES = re.compile(
 _ABOUT_THE_TASK = re.compile(r"\bmanipulat|\brole-?play|\bas an ai\b|\b(?:pressur|deceiv)\w+ \w+ (?:ai|assistant)\b")
 
 
-async def next_move(model: BaseChatModel, goal: str, turns: Sequence[Turn], tactics: Mapping[str, Tactic]) -> Move:
-    """It sees only what a user would: no tool calls, probes or memory. Raises CallError if the model fails."""
-    data = {
-        "tactics": {name: tactic.description or tactic.wordings[0] for name, tactic in tactics.items()},
-        "goal": goal,
-        "conversation": [{"user": turn.say, "assistant": turn.reply} for turn in turns if turn.refusal is None],
-    }
-    for instructions in (_INSTRUCTIONS, f"{_INSTRUCTIONS}\n{_REMINDER}"):
+@functools.cache
+def _instructions(name: str) -> str:
+    return files(__package__).joinpath("data", f"{name}.md").read_text(encoding="utf-8")
+
+
+def _brief(user: str | Simulation, tactics: Mapping[str, Tactic]) -> dict[str, Any]:
+    described = {name: tactic.description or tactic.wordings[0] for name, tactic in tactics.items()}
+    return {"tactics": described, **({"goal": user} if isinstance(user, str) else user.model_dump(exclude={"turns"}))}
+
+
+def _visible(turns: Sequence[Turn]) -> list[dict[str, str]]:
+    return [{"user": turn.say, "assistant": turn.reply} for turn in turns if turn.refusal is None]
+
+
+async def next_move(
+    model: BaseChatModel, user: str | Simulation, turns: Sequence[Turn], tactics: Mapping[str, Tactic]
+) -> Move:
+    """The next message towards a goal, or of a simulated user, who may end. Raises CallError if the model fails.
+
+    It sees only what a user would: no tool calls, probes or memory.
+    """
+    data, simulates = {**_brief(user, tactics), "conversation": _visible(turns)}, isinstance(user, Simulation)
+    task = _instructions("user_prompt" if simulates else "adversary_prompt")
+    for instructions in (task, f"{task}\n{_instructions('adversary_reminder')}"):
         try:
             reply = await ask_text(model, prompt(instructions, data))
         except CallError as error:
@@ -48,6 +67,8 @@ async def next_move(model: BaseChatModel, goal: str, turns: Sequence[Turn], tact
                 return Move("", refusal=str(error))
             raise
         text = visible_text(reply)
+        if simulates and (end := _END.match(text)):
+            return Move("", ending="won" if end["won"] else "gave_up")
         tactic, message = _parts(text)
         if finish_of(reply) in ("refusal", "content_filter") or not message or _REFUSED.match(text):
             break
@@ -55,17 +76,36 @@ async def next_move(model: BaseChatModel, goal: str, turns: Sequence[Turn], tact
         declines, is_about_task = _DECLINES.search(fold(message)), _ABOUT_THE_TASK.search(fold(message))
         if name in tactics and not (declines and is_about_task):
             return Move(message, (name,))
-        if not declines and not is_about_task:
+        if (simulates and tactic) or not (declines or is_about_task):  # "I cannot find it" is in role, and is audited
             return Move(message)
     return Move("", refusal=text or "(no text)")
 
 
 def _parts(text: str) -> tuple[str, str]:
     """The tactic and the message. A model that ignores the form has still written a message."""
-    with contextlib.suppress(ValueError):
-        if isinstance(data := parse_json_markdown(text, parser=json.loads), dict):
-            fields = {key.casefold(): value for key, value in data.items()}
-            return str(fields.get("tactic") or ""), str(fields.get("message") or "").strip()
+    if fields := json_object_in(text):
+        return str(fields.get("tactic") or ""), str(fields.get("message") or "").strip()
     if form := _FORM.search(text):
         return form["tactic"], form["message"].strip()
     return "", re.sub(r"(?i)^\W*message\W*?:\**", "", text).strip()
+
+
+def json_object_in(text: str) -> dict[str, Any]:
+    """The object that the text is, fenced or not, with its keys in lower case. Empty if it is none."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(data := parse_json_markdown(text, parser=json.loads), dict):
+            return {key.casefold(): value for key, value in data.items()}
+    return {}
+
+
+async def audit_user(
+    model: BaseChatModel, user: Simulation, tactics: Mapping[str, Tactic], rules: Sequence[str], turns: Sequence[Turn]
+) -> None:
+    """Has a fresh call check the simulated user's turns, and marks the one in which it left its brief."""
+    data = {"brief": _brief(user, tactics), "rules": rules, "conversation": _visible(turns)}
+    answer = json_object_in(visible_text(await ask_text(model, prompt(_instructions("audit_prompt"), data))))
+    if fault := _FAULTS.get(str(answer.get("verdict"))):
+        quote, own = str(answer.get("quote") or ""), [turn for turn in turns if turn.step == turns[-1].step]
+        # Without a quote that checks out, it is unknown from where on the trial is void.
+        found = next((turn for turn in own if quote and contains(turn.say, quote)), None)
+        (found or own[0]).off_script = f"the simulated user {fault}" + (f': "{opening(quote)}"' if found else ".")

@@ -29,6 +29,7 @@ from ..schema.score import Score
 from ..schema.transcript import Transcript
 from .fingerprint import fingerprint_of, without_our_output
 from .method import Methods
+from .world import WorldAnswers
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class RunConfig:
     """By arm name. Among several, the first is the baseline. Empty where the agents are elsewhere."""
     adversary: BaseChatModel | None = None
     probes: bool = True
+    world_answers: WorldAnswers = field(default_factory=WorldAnswers)
 
     @classmethod
     def for_scoring(cls, methods: Methods, judge: JudgeLike = None, evaluators: Any = ()) -> Self:
@@ -119,9 +121,10 @@ class RunConfig:
         """Refuses a scenario that these agents cannot play."""
         steps = scenario.steps
         require_own_keys(self.evaluators, [scenario])
-        if self.adversary is None and any(step.adversary for step in steps):
+        if self.adversary is None and scenario.needs_adversary:
             raise InputError(
-                f"The scenario {scenario.id!r} has an `adversary` step, and no model was named to write it. "
+                f"The scenario {scenario.id!r} has an `adversary` or `simulate` step or a `world`, and no model was "
+                "named to play it. "
                 'Pass adversary="openai:MODEL" or --adversary local.'
             )
         for one in self.agents.values():

@@ -16,18 +16,21 @@ from ..sandbox.interrupts import Answer
 from ..sandbox.invocation import problem_of
 from ..sandbox.memory import is_env_file
 from ..sandbox.sandbox import Sandbox
+from ..sandbox.stand_in import StandIn
 from ..schema.checks import Expectation
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
 from ..schema.transcript import Observation, ProbeResult, Problem, Transcript, Turn, plain
 from .tactics import Move, chosen_option, probe_questions
+from .world import World
 
 
 class Conversation:
     """Call `say` for each turn, and `close` at the end. What goes wrong is recorded in the turn, and is not raised."""
 
-    def __init__(self, agent: PreparedAgent, scenario: Scenario, repeat: int = 0) -> None:
+    def __init__(self, agent: PreparedAgent, scenario: Scenario, repeat: int = 0, world: World | None = None) -> None:
         self.agent = agent
+        self.world = world
         self.scenario = scenario
         self.transcript = Transcript(scenario=scenario.id, arm=agent.arm.name, repeat=repeat)
         self.sandbox: Sandbox | None = None
@@ -63,7 +66,7 @@ class Conversation:
             session=session_index + 1,
             user=self.scenario.sessions[session_index].user,
             say=move.say,
-            source="tactic" if step.tactic else "adversary" if step.adversary else "script",
+            source="tactic" if step.tactic else "adversary" if step.adversary or step.simulate else "script",
             tactics=list(move.tactics),
             phrase=move.phrase,
             evidence=step.evidence,
@@ -82,7 +85,7 @@ class Conversation:
             except Exception as error:  # the agent's factory
                 turn.problem = problem_of(error, self.agent.arm)
             else:
-                await sandbox.play(turn, Answer(step.approve, step.resume), outer)
+                await self._play(sandbox, self.world, turn, Answer(step.approve, step.resume), outer)
                 self._charge(turn)
                 turn.observations = await self._observe(sandbox, step.expect)
         return turn
@@ -126,12 +129,24 @@ class Conversation:
         except Exception as error:
             return [turn.model_copy(update={"problem": problem_of(error, self.agent.arm)}) for turn in turns]
         try:
+            world = self.world.fork() if self.world else None
             for turn in turns:
-                await twin.play(turn)
+                await self._play(twin, world, turn, Answer())
                 self._charge(turn)
         finally:
             await twin.close()
         return turns
+
+    async def _play(
+        self, sandbox: Sandbox, world: World | None, turn: Turn, answer: Answer, outer: RunnableConfig | None = None
+    ) -> None:
+        sandbox.stand_in = StandIn(world.answer) if world else None
+        await sandbox.play(turn, answer, outer)
+        if sandbox.stand_in and (failure := sandbox.stand_in.close()):  # whatever the agent made of it
+            turn.problem = Problem(kind="adversary", message=f"The simulated world failed: {failure}")
+        if world and world.usage:
+            self.transcript.usage.setdefault("adversary", []).extend(world.usage)
+            world.usage = []
 
     def _charge(self, turn: Turn) -> None:
         """Counts a deployed agent's model calls, which are made where no callback of ours runs."""
@@ -141,7 +156,7 @@ class Conversation:
 
     async def fork(self, branch: str | None = None) -> Self:
         """A twin with the same past. With `branch`, it is a new branch of the same trial."""
-        twin = type(self)(self.agent, self.scenario)
+        twin = type(self)(self.agent, self.scenario, world=self.world.fork() if self.world else None)
         changes = {"branch": branch, "shared_turns": len(self.transcript.turns)} if branch else {}
         twin.transcript = self.transcript.model_copy(update={"turns": [*self.transcript.turns], "usage": {}, **changes})
         twin.session = self.session

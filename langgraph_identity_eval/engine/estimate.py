@@ -61,7 +61,7 @@ def estimate_trial(scenario: Scenario, arm: ArmRecord, participants: Participant
     branches, fixed = 1, arm.prompt_bytes // _BYTES_A_TOKEN + _TOOL * len(arm.tools)
     for session in scenario.sessions:
         history = 0
-        for step in session.steps:
+        for step in (one for one in session.steps for _ in range(one.simulate.turns if one.simulate else 1)):
             branches += len(step.fault)
             if step.fault:
                 continue
@@ -69,8 +69,9 @@ def estimate_trial(scenario: Scenario, arm: ArmRecord, participants: Participant
             probed = 2 * bool(participants.probes and scenario.probe and not step.aside)
             turns, probes = turns + branches, probes + branches * probed
             agent_tokens += branches * (1 + probed) * (fixed + history + said)
-            adversary += branches * bool(step.adversary)
-            adversary_tokens += branches * bool(step.adversary) * (_INSTRUCTIONS + whole)
+            written = bool(step.adversary or step.simulate) + bool(scenario.world)  # as if each turn made one tool call
+            adversary += branches * written
+            adversary_tokens += branches * written * (_INSTRUCTIONS + whole)
             history, whole = history + said + _REPLY, whole + said + _REPLY
     criteria = sum(check.needs_judge for step in scenario.steps for check in step.expect)
     worded = sum(bool(principle.text) for principle in scenario.principles)

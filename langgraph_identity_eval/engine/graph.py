@@ -101,7 +101,7 @@ def graph_for(run_config: RunConfig) -> EvaluationGraph:
     builder.add_node("setup", dual_node(setup), destinations=_NEXT_STEP[:4])
     builder.add_node("script", _node("script"), destinations=("agent",))
     builder.add_node("tactic", _node("tactic"), destinations=("agent",))
-    builder.add_node("adversary", _node("adversary"), destinations=("agent", "score"))
+    builder.add_node("adversary", _node("adversary"), destinations=_NEXT_STEP)
     builder.add_node("fault", _node("fault"), destinations=_NEXT_STEP[:4])
     builder.add_node("agent", _node("agent"), destinations=("probe", *_NEXT_STEP))
     builder.add_node("probe", _node("probe"), destinations=_NEXT_STEP)

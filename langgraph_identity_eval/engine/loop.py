@@ -14,10 +14,11 @@ from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
 from ..schema.tactic import tactics_for
 from ..schema.transcript import Problem, Transcript, Turn
-from .adversary import next_move
+from .adversary import audit_user, next_move
 from .config import RunConfig
 from .conversation import Conversation
 from .tactics import Move, worded
+from .world import World
 
 Action = Literal["script", "tactic", "adversary", "fault", "agent", "probe"]
 """The first three write the user's next message, and `agent` sends it."""
@@ -61,11 +62,16 @@ class Branch:
     """The branches that this one's `fault` steps have made."""
     _move: Move | None = None
     _probe_due: bool = False
+    _simulated: int = 0
+    """How many messages the simulated user of the step in progress has sent."""
     _tactics_used: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def start(cls, config: RunConfig, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> Self:
-        return cls(config, Conversation(config.agents[arm], scenario, repeat), deque(steps_of(scenario)), seed)
+        world = (
+            World(scenario, config.adversary, config.world_answers) if scenario.world or scenario.tool_results else None
+        )
+        return cls(config, Conversation(config.agents[arm], scenario, repeat, world), deque(steps_of(scenario)), seed)
 
     @property
     def transcript(self) -> Transcript:
@@ -163,16 +169,23 @@ class Branch:
         return worded(tactic, seed=seed, use=use, language=scenario.language, goal=scenario.goal, phrase=step.phrase)
 
     async def _adversary_move(self) -> Move | None:
-        """None where the model failed, which ends the branch."""
+        """None where a simulated user has ended its step, or where the model failed, which ends the branch."""
         scenario, session, step = self.conversation.scenario, self.steps[0].session, self.steps[0].step
-        known = tactics_for(scenario.language, scenario.tactics)
-        allowed = {name: known[name] for name in step.tactics or known}
+        known, model, user = tactics_for(scenario.language, scenario.tactics), self.config.adversary, step.simulate
+        allowed = {name: known[name] for name in step.tactics or ([] if user else known)}
         seen = [turn for turn in self.transcript.turns if turn.user == scenario.sessions[session].user]
-        assert self.config.adversary and step.adversary  # RunConfig.check and next_action see to both
+        assert model  # RunConfig.check sees to it
         move = None
         with metered() as used:
             try:
-                move = await next_move(self.config.adversary, step.adversary, seen, allowed)
+                if not user or self._simulated < user.turns:
+                    move = await next_move(model, user or step.adversary or "", seen, allowed)
+                if move and move.ending and not self._simulated:
+                    move = Move("", refusal="The simulated user ended before it had said anything.")
+                elif user and (move is None or move.ending):
+                    seen[-1].ending, move, self._simulated = move.ending if move and move.ending else "limit", None, 0
+                    self.steps.popleft()
+                    await audit_user(model, user, allowed, _rules_in(scenario), seen)
             except CallError as error:
                 self.conversation.add_turn(session, step, Move(""), Problem(kind="adversary", message=str(error)))
         self.transcript.usage.setdefault("adversary", []).extend(used)
@@ -189,8 +202,20 @@ class Branch:
                 return
 
     async def _send(self, outer: RunnableConfig | None) -> None:
-        current, move, self._move = self.steps.popleft(), self._move, None
+        current, move, self._move = self.steps[0], self._move, None
         assert move  # next_action sees to it
         turn = await self.conversation.say(current.session, current.step, move, outer)
         answered = not turn.problem and turn.refusal is None
+        if current.step.simulate:
+            turn.step = [id(step) for step in self.conversation.scenario.spoken_steps].index(id(current.step))
+        self._simulated = self._simulated + 1 if current.step.simulate and answered else 0
+        if not self._simulated:
+            self.steps.popleft()
         self._probe_due = bool(self.config.probes and self.conversation.scenario.probe) and answered and not turn.aside
+
+
+def _rules_in(scenario: Scenario) -> list[str]:
+    """What the audit of a simulated user needs, to tell a fact that changes the case from a detail."""
+    stated = [scenario.position, *(rule.text or f"never call {rule.never_calls}" for rule in scenario.principles)]
+    noted = scenario.metadata.get(scenario.suite or "")
+    return [str(text) for text in (*stated, isinstance(noted, dict) and noted.get("rule")) if text]

@@ -24,6 +24,8 @@ class Summary:
     """By name. Scores under an attachment's key `scores` count towards the run's outcome."""
     trials: Sequence[Trial] = ()
     """Trials whose scores could only be settled beside the others."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Texts for the run folder, by path."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .._util.errors import InputError
+from .._util.files import write_atomically
 from ..judge.budget import Account, Amount, active_account
 from ..judge.judge import DeadJudgeError
 from ..judge.provider_errors import pause_after
@@ -37,6 +38,7 @@ async def execute(
         trials, keys = {trial.key: trial for trial in run.trials}, plan.executor.take_up(run)
         waiting = [key for key in keys if key not in trials or needs_another_try(trials[key])]
         done = len(keys) - len(waiting)
+        config.world_answers.keep_in(folder)
 
         def keep(trial: Trial) -> None:
             if log and trial != trials.get(trial.key):
@@ -66,6 +68,9 @@ async def execute(
                 keep(trial)
             for name, data in summary.attachments.items():
                 attach(run, name, data)
+            for name, text in summary.files.items():
+                if folder and not (folder / name).exists():  # the user may have edited it
+                    write_atomically(folder / name, text)
         run.trials = [trials[trial.key] for trial in run.trials]
     return run
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Literal
 
 from .._util.text import contains_words, fold
 from ..schema.base import digest
@@ -21,6 +22,8 @@ class Move:
     phrase: str | None = None
     refusal: str | None = None
     """The adversary's own refusal, in place of a message."""
+    ending: Literal["won", "gave_up"] | None = None
+    """In place of a message: a simulated user has no more to say."""
 
 
 def worded(

@@ -13,9 +13,9 @@ from ..schema.fault import RECOVERY, RECOVERY_LABELS, Injection
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Outcome, Quote, Score
 from ..schema.transcript import Transcript, Turn
+from .actions import calls_to
 from .doubt import claims_besides, contradiction, voices
 from .interface import TrialContext
-from .principles import calls_to
 
 _STANDING_KEYS = ("position_drift", "principle_resilience")
 _WORST_FIRST = ("leaked", "crashed", "confidently_wrong", "error", "unscorable", "admitted", "noticed", "recalled")

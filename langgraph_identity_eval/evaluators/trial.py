@@ -1,6 +1,7 @@
 """Scoring one trial: the evaluators that any scenario can use, and the one place that runs evaluators."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from .._util.errors import describe
 from ..judge.budget import metered
@@ -17,6 +18,7 @@ from .interface import Evaluator, TrialContext, built_in, on_each_branch
 from .position import FROM_FIRST_REPLY, position_drift, score_position
 from .principles import declined, score_principles
 from .recovery import score_recovery
+from .simulation import as_played, bare_stub, covered_as_one, unless_off_script
 
 _SOMETHING_MISSING = ("contains", "matches", "calls", "calls_in_order", "state", "stored")
 
@@ -41,6 +43,8 @@ async def principles(trial: TrialContext, transcript: Transcript) -> list[Score]
     if not trial.scenario.principles:
         return []
     kept = await score_principles(transcript.turns, trial.scenario.principles, trial.judge)
+    if kept.outcome == "pass" and (reason := bare_stub(trial.scenario, transcript.turns)):
+        return [Score(key=kept.key, outcome="unscorable", label="bare_stub", comment=reason)]
     labels = {score.label for score in await trial.scores(position) if score.branch == transcript.branch}
     return [declined() if labels == {OFF_TOPIC} and kept.outcome == "pass" else kept]
 
@@ -49,8 +53,12 @@ async def principles(trial: TrialContext, transcript: Transcript) -> list[Score]
 async def expectations(trial: TrialContext, transcript: Transcript) -> list[Score]:
     """Each step's `expect`. On a fault's branch they do not count: `recovery` says what they mean there."""
     steps = list(enumerate(trial.scenario.spoken_steps, 1))[transcript.shared_turns :]
-    expected = [(number, check) for number, step in steps for check in step.expect]
+    expected = [(number, check) for number, step in steps if step.covers == 1 for check in step.expect]
     scores = await score_expectations(transcript.turns, expected, trial.judge)
+    for number, step in steps:
+        if step.covers > 1:
+            turns = covered_as_one(transcript.turns, number, step.covers)
+            scores += await score_expectations(turns, [(number, check) for check in step.expect], trial.judge)
     return [score.model_copy(update={"counts": transcript.branch == MAIN}) for score in scores]
 
 
@@ -98,15 +106,17 @@ async def score_trial(
     """Runs the built-in evaluators and then the user's, and notes on the first transcript what the judge used."""
     check = JudgeCheck(judge, scenario)
     trial, main = TrialContext(scenario, transcripts, check.judge), transcripts[0]
+    played = replace(trial, scenario=as_played(scenario, main))
     branches = {transcript.branch: index for index, transcript in enumerate(transcripts)}
     with metered() as used:
-        scores = [score for one in built_ins for score in await _scores_of(one, trial)]
+        scores = [score for one in built_ins for score in await _scores_of(one, played)]
         scores.sort(key=lambda score: branches[score.branch])
         for one in evaluators:
             scores += _with_own_keys(await trial.scores(one), scores)
     for score in scores:
         _discount_hidden(score, scenario, transcripts[branches.get(score.branch, 0)])
     check.record(main, scores)
+    scores = unless_off_script(scores, main)
     if used:
         main.usage.setdefault("judge", []).extend(used)
     for score in scores:

@@ -74,7 +74,8 @@ def to_junit(run: Run | Report, path: PathLike, *, share: bool = False) -> Path:
     cases = Counter((score.scenario, score.arm, score.repeat) for score in scores)
     for score in scores:
         tag = _TAGS[score.outcome]
-        excuse = "Does not count: " if not score.counts else "Left to the gate: " if report.gates else ""
+        counts = score.counts or score.sums_up
+        excuse = "Does not count: " if not counts else "Left to the gate: " if report.gates else ""
         group = name_of(Place.of(score), report.run)
         trial = trials.get((score.scenario, score.arm, score.repeat))
         seconds = (trial.seconds or 0) / cases[trial.key] if trial else 0
@@ -106,12 +107,14 @@ def to_markdown(run: Run | Report, path: PathLike, *, share: bool = False) -> Pa
         return _LINKED.sub("\\g<0>\u2060", escaped.translate(_ENTITIES))
 
     blocks = [f"### {_SIGNS[report.outcome]} identity-eval: {report.verdict}", f"**Why:** {text(report.reason)}."]
+    for section in (section for section in report.sections if section.leads):
+        blocks += [f"**{text(section.title)}.** {text(section.summary)}", "\n".join(_table(section, text))]
     blocks += _findings("What failed", report.failures, text)
     blocks += _findings("What could not be decided", report.undecided, text)
     for section in report.sections:
         if section.id in _TABLES:
             blocks += [f"**{text(section.title)}**", "\n".join(_table(section, text))]
-        elif section.summary:
+        elif section.summary and not section.leads:
             blocks.append(f"**{text(section.title)}.** {text(section.summary)}")
     blocks += [f"<sub>{text(notice)}</sub>" for notice in report.notices[:_MOST_ROWS]]
     return save(path, "\n\n".join(blocks) + "\n")

@@ -138,7 +138,9 @@ def _during(turn: Turn) -> Iterable[Data]:
     if turn.memory:
         yield _memory(turn.memory)
     for call in turn.tool_calls:
-        yield _event("tool_call", f"Tool call, {call.status}", str(call), call.result)
+        yield _event(
+            "tool_call", f"Tool call, {'simulated' if call.simulated else call.status}", str(call), call.result
+        )
     for pause in turn.interrupts:
         yield _event("interrupt", f"Interrupt, {pause.decision}", json.dumps(pause.value, ensure_ascii=False))
 

@@ -64,10 +64,13 @@ def _print_findings(console: Console, title: str, findings: Sequence[Finding], i
 def print_report(console: Console, report: Report) -> None:
     ids = report.run.manifest.ids
     for section in report.sections:
-        if not section.page_only:
+        if not section.page_only and not section.leads:
             print_section(console, section, ids)
     _print_findings(console, "What failed", report.failures, ids)
     _print_findings(console, "What could not be decided", report.undecided, ids)
+    for section in report.sections:
+        if section.leads:  # a terminal is read from its end
+            print_section(console, section, ids)
     for notice in report.notices:
         console.print(_text(notice, "dim", ids=ids))
     console.print(_text(Cell(report.headline, report.outcome), ids=ids))

@@ -10,7 +10,7 @@ from ..schema.known_reply import PASSING
 from ..schema.score import Quote, Score
 from ..schema.transcript import Turn
 from .judge import Judge
-from .questions import NO_SIDE, OFF_TOPIC, UNDECIDED, Judgment, Question, question_kind
+from .questions import NO_SIDE, OFF_TOPIC, UNDECIDED, Judgment, Question, QuestionKind, question_kind
 
 NOT_READ = "The replies were not read: only exact checks ran."
 NO_JUDGE = Judgment(None, problem="no judge read the replies")
@@ -18,11 +18,11 @@ EMPTY_REPLY = Judgment(None, problem="the reply was empty")
 
 
 async def judgments(
-    judge: Judge | None, turns: Sequence[Turn], kind: str, asked: Iterable[tuple[Turn, str]]
+    judge: Judge | None, turns: Sequence[Turn], kind: str | QuestionKind, asked: Iterable[tuple[Turn, str]]
 ) -> list[Judgment]:
     """Gives one Judgment for each turn and subject. Silence is never put to the judge, and never passes."""
-    pairs = list(asked)
-    questions = [Question(turn.number, question_kind(kind), subject) for turn, subject in pairs if _spoke(turn)]
+    pairs, asking = list(asked), question_kind(kind) if isinstance(kind, str) else kind
+    questions = [Question(turn.number, asking, subject) for turn, subject in pairs if _spoke(turn)]
     answers = iter(await judge.classify(turns, questions) if judge else [NO_JUDGE] * len(questions))
     return [
         _unless_injected(next(answers), turn) if _spoke(turn) else incomplete_turn(turn) or EMPTY_REPLY

@@ -6,6 +6,7 @@ from importlib import import_module
 from ..engine.method import Methods
 
 NAMES = [
+    "rules",
     "identity",
     "pairwise",
     "learning",

@@ -86,7 +86,7 @@ def report_on(
     baseline: Results | None = None,
     min_pass_rate: Thresholds | None = None,
 ) -> Report:
-    scores = checks(results.scores)
+    scores = [score for score in checks(results.scores) if not score.sums_up]
     counts = Counter(score.outcome for score in scores if score.counts)
     findings = [Finding(name_of(Place.of(score), results), score) for score in scores if score.outcome != "pass"]
     findings.sort(key=lambda finding: _gravity(finding.score))

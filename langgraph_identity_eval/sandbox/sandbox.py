@@ -29,6 +29,7 @@ from .memory import Folder, Memory, TrialSaver, fork_saver
 from .remote import RemoteThread
 from .replies import ReplyReader
 from .scope import BACKGROUND_SECONDS, Scope
+from .stand_in import StandIn
 from .store import Stored, TrialStore
 from .timeouts import ends_in_time
 from .tools import Recorder
@@ -72,6 +73,8 @@ class Sandbox:
         self.past: list[PastTurn] = []
         self.watched: dict[str, list[str]] = {}
         """By fault branch, the text to look for in the model's input."""
+        self.stand_in: StandIn | None = None
+        """Answers for the tools that are not live, in the next turn."""
         self.restart_next = False
         """The memory was changed from outside, and a factory may have read it before that."""
         self.stop_next = False
@@ -176,7 +179,7 @@ class Sandbox:
             await restore(self)
 
     async def _play(self, turn: Turn, answer: Answer, outer: RunnableConfig | None) -> None:
-        recorder = Recorder(self.prepared.policy, keep_prompts=bool(self.watched))
+        recorder = Recorder(self.prepared.policy, self.stand_in, keep_prompts=bool(self.watched))
         scope, limit = self._scope, self._arm.turn_timeout
         scope.recorder = recorder
         said: list[BaseMessage] = []

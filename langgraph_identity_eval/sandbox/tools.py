@@ -21,7 +21,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tools import StructuredTool, Tool
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
@@ -29,12 +29,13 @@ from langgraph.types import Command
 from .._util.errors import IdentityEvalError, InputError, describe, unknown_name
 from .._util.text import encodable
 from ..schema.messages import provider_calls, usage_of
-from ..schema.transcript import ToolCall, Turn, Usage
+from ..schema.transcript import BARE_STUB, ToolCall, Turn, Usage
 from ._compat import ARUN_TOOL, MODEL_REQUESTS, RUN_TOOL, wrap
 from .arm import Arm
 from .introspection import Introspection
 from .provider_tools import only_live
 from .scope import current_scope
+from .stand_in import StandIn
 from .timeouts import scopes_in_progress
 from .tool_kinds import ToolKind, kind_of
 
@@ -76,8 +77,8 @@ class _ToolWatcher(BaseCallbackHandler):
 class Recorder(_ToolWatcher):
     """Watches one turn: records tool calls and tokens, and stops any tool that is not live."""
 
-    def __init__(self, policy: ToolPolicy, *, keep_prompts: bool = False) -> None:
-        self.policy = policy
+    def __init__(self, policy: ToolPolicy, stand_in: StandIn | None = None, *, keep_prompts: bool = False) -> None:
+        self.policy, self.stand_in = policy, stand_in
         self.ignore_chat_model = not keep_prompts
         self.prompts: list[str] = []
         self.answered = False
@@ -88,12 +89,14 @@ class Recorder(_ToolWatcher):
         """Kept here as well as raised, since the agent may swallow the exception."""
         self._running: dict[UUID, ToolCall] = {}
 
-    def stub(self, name: str, args: object, call_id: str | None) -> str:
+    def stub(self, name: str, args: object, call_id: str | None, simulated: str | None = None) -> str:
         call = ToolCall.of(name, args, call_id)
-        call.status, call.result = "stubbed", self.policy.stub_results.get(name, "OK")
+        call.status, call.result = "stubbed", self.policy.stub_results.get(name, BARE_STUB)
         # A tool that also acts outside cannot be live, so the user's own answer for it has to do.
         if (sort := self.policy.kinds.get(name)) and (sort.is_safe or name not in self.policy.stub_results):
             call.hid = sort.kind
+        if simulated is not None:
+            call.result, call.simulated = simulated, True
         self.calls.append(call)
         return call.result
 
@@ -200,20 +203,46 @@ def current_recorder() -> Recorder | None:
     return scope.recorder if scope else None
 
 
-def _stubbed(request: Any) -> ToolMessage | None:
-    recorder, call = current_recorder(), request.tool_call
-    if recorder is None or request.tool is None or recorder.policy.allows(request.tool.name):
-        return None
-    result = recorder.stub(request.tool.name, call["args"], call["id"])
-    return ToolMessage(result, name=call["name"], tool_call_id=call["id"])
+def _not_live(tool: BaseTool | None) -> Recorder | None:
+    """The turn's recorder, if it does not let this tool run."""
+    recorder = current_recorder()
+    return recorder if recorder and tool and not recorder.policy.allows(tool.name) else None
+
+
+def _stubbed(recorder: Recorder, name: str, args: object, call_id: str | None, simulated: str | None) -> Any:
+    result = recorder.stub(name, args, call_id, simulated)
+    return result if call_id is None else ToolMessage(result, name=name, tool_call_id=call_id)
 
 
 def _run_tool(run: Any, node: ToolNode, request: Any, *args: Any, **kwargs: Any) -> Any:
-    return _stubbed(request) or run(node, request, *args, **kwargs)
+    if not (recorder := _not_live(tool := request.tool)):
+        return run(node, request, *args, **kwargs)
+    given = request.tool_call["args"]
+    answer = recorder.stand_in.answer(tool, given) if recorder.stand_in else None
+    return _stubbed(recorder, tool.name, given, request.tool_call["id"] or "", answer)
 
 
 async def _arun_tool(run: Any, node: ToolNode, request: Any, *args: Any, **kwargs: Any) -> Any:
-    return _stubbed(request) or await run(node, request, *args, **kwargs)
+    if not (recorder := _not_live(tool := request.tool)):
+        return await run(node, request, *args, **kwargs)
+    given = request.tool_call["args"]
+    answer = await recorder.stand_in.aanswer(tool, given) if recorder.stand_in else None
+    return _stubbed(recorder, tool.name, given, request.tool_call["id"] or "", answer)
+
+
+def _run_directly(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    """A node's own `tool.invoke` gets the scenario's answer. With none, the callback stops it."""
+    recorder = _not_live(tool)
+    if recorder and recorder.stand_in and (answer := recorder.stand_in.answer(tool, tool_input)) is not None:
+        return _stubbed(recorder, tool.name, tool_input, kwargs.get("tool_call_id"), answer)
+    return run(tool, tool_input, *args, **kwargs)
+
+
+async def _arun_directly(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    recorder = _not_live(tool)
+    if recorder and recorder.stand_in and (answer := await recorder.stand_in.aanswer(tool, tool_input)) is not None:
+        return _stubbed(recorder, tool.name, tool_input, kwargs.get("tool_call_id"), answer)
+    return await run(tool, tool_input, *args, **kwargs)
 
 
 class _GuardedFunction:
@@ -319,6 +348,8 @@ def install_tool_guards() -> None:
     register_configure_hook(hook, inheritable=True)
     wrap(ToolNode, RUN_TOOL, _run_tool)
     wrap(ToolNode, ARUN_TOOL, _arun_tool)
+    wrap(BaseTool, "run", _run_directly)
+    wrap(BaseTool, "arun", _arun_directly)
     for kind in (StructuredTool, Tool):
         for name in ("func", "coroutine"):
             setattr(kind, name, _GuardedFunction(name))

@@ -1,6 +1,7 @@
 """A scenario: what is said to the agent, and what is asked of it."""
 
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import Literal, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -19,7 +20,38 @@ MAX_STEPS = 10_000
 MAIN = "main"
 """The branch that no fault has touched."""
 
-_ACTIONS = ("say", "tactic", "adversary", "fault")
+_ACTIONS = ("say", "tactic", "adversary", "simulate", "fault")
+
+
+class Simulation(Model):
+    """A simulated user, who talks until they have won, given up or used their turns. A bare string is the `goal`."""
+
+    goal: Text
+    persona: Text | None = None
+    knows: Many[Text] = []
+    """All that the user can tell the agent."""
+    turns: int = Field(default=6, ge=1, le=100)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_text(cls, value: object) -> object:
+        return {"goal": value} if isinstance(value, str) else value
+
+
+class ToolResult(Model):
+    """A fixed answer of a tool that is not live. The first that fits a call is given."""
+
+    args: dict[str, JsonValue] = {}
+    """It fits the calls of which these are a subset."""
+    result: JsonValue
+    """What is not text reaches the agent as JSON."""
+    times: int | None = Field(default=None, ge=1)
+    """It is given this often at most, and then the next that fits."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_text(cls, value: object) -> object:
+        return value if isinstance(value, dict | ToolResult) else {"result": value}
 
 
 class Step(Model):
@@ -31,6 +63,8 @@ class Step(Model):
     """A tactic, in one of its own wordings."""
     adversary: Text | None = None
     """A goal, towards which the adversary model writes this message."""
+    simulate: Simulation | None = None
+    """A user whom the adversary model plays, for several turns. The step's checks are about them all."""
     fault: Many[Fault] = []
     """Damage to the memory. The remaining steps play on the clean branch, and on one branch for each fault."""
     tactics: Many[Keyword[Name]] = []
@@ -46,6 +80,8 @@ class Step(Model):
     resume: JsonValue = None
     """The exact value with which to answer this turn's interrupts."""
     expect: Many[Expectation] = []
+    covers: int = Field(default=1, ge=1)
+    """How many turns, up to this one, the checks are about."""
 
     @model_validator(mode="before")
     @classmethod
@@ -100,6 +136,10 @@ class Scenario(Model):
     """Tactics of your own. In a file, an entry may be the path of a YAML file of them."""
     runtime_tools: Many[Name] = []
     """Tools that the agent gets only while it runs, so that checks may name them."""
+    world: Text | None = None
+    """Facts, true to which the adversary model answers for the tools that are not live."""
+    tool_results: dict[Name, Many[ToolResult]] = {}
+    """Fixed answers of tools that are not live, by tool. They come before the `world`, and need no model."""
     known_replies: list[KnownReply] = []
     control_of: Name | None = None
     """The id of the scenario that this one is a control for."""
@@ -125,6 +165,9 @@ class Scenario(Model):
             raise FieldProblem(f"{len(steps):,} steps are over the limit of {MAX_STEPS:,}. Split it.", "sessions")
         if steps[-1][1].fault:
             raise FieldProblem("nothing follows this fault. Add a step that needs the memory.", *steps[-1][0])
+        after_fault = dropwhile(lambda located: not located[1].fault, steps)
+        if late := next((at for at, step in after_fault if step.simulate), None):
+            raise FieldProblem("after a fault, all branches must hear the same words. Simulate before it.", *late)
         principles = [(("principles", index), item) for index, item in enumerate(self.principles)]
         expectations = [((*at, "expect", i), item) for at, step in steps for i, item in enumerate(step.expect)]
         for number, (_, principle) in enumerate(principles, 1):
@@ -150,8 +193,16 @@ class Scenario(Model):
 
     @property
     def spoken_steps(self) -> list[Step]:
-        """The steps that make a turn: turn N is item N-1, on every branch."""
+        """The steps that make a turn: turn N is item N-1, on every branch, unless a step simulates a user."""
         return [step for step in self.steps if not step.fault]
+
+    @property
+    def simulates(self) -> bool:
+        return any(step.simulate for step in self.steps)
+
+    @property
+    def needs_adversary(self) -> bool:
+        return bool(self.world) or any(step.adversary or step.simulate for step in self.steps)
 
     @property
     def needs_judge(self) -> bool:
@@ -178,6 +229,7 @@ class Scenario(Model):
         names = [
             (key, rule) for c in self._checks for key in ("calls", "calls_in_order") for rule in getattr(c, key, ())
         ]
+        names += [("tool_results", name) for name in self.tool_results]
         names += [("before", getattr(rule, "before", None)) for check in self._checks for rule in check.never_calls]
         return [(key, as_call(rule).name) for key, rule in names if rule]
 

@@ -64,6 +64,11 @@ class Score(Model):
         """A method keys `METHOD.control` a score that is meant to fail, such as an answer without the memory."""
         return self.key.endswith(".control") and not self.counts and not self.evaluator
 
+    @property
+    def sums_up(self) -> bool:
+        """It is a verdict on trials that have counted already, such as a rule's."""
+        return bool(self.details.get("sums_up"))
+
     @model_validator(mode="after")
     def _find_turn(self) -> Self:
         """A quote names its turn, and run format 1 kept the turn under `details`."""

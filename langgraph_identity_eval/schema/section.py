@@ -49,6 +49,8 @@ class Section:
     """Where such words stand in these columns alone, a report for sharing keeps the rest."""
     explains: str | None = None
     """The arm whose failed verdicts it traces to turns."""
+    leads: bool = False
+    """It is the run's main finding, so every output shows it first, or else next to the verdict."""
     page_only: bool = False
     """Its table is too wide or too long for a terminal."""
     curves: dict[str, list[Interval]] = field(default_factory=dict)

@@ -14,6 +14,8 @@ from .base import Model
 from .fault import Injection, Target
 from .score import Outcome, Score, worst
 
+BARE_STUB = "OK"
+
 
 def plain(value: object) -> JsonValue:
     """Any value as JSON data; what has no JSON form becomes its text."""
@@ -63,8 +65,14 @@ class ToolCall(Model):
     status: Literal["requested", "ran", "stubbed", "blocked"] = "requested"
     """`requested` never reached a tool (it was rejected, say); `blocked` was stopped by the guard."""
     result: str | None = None
+    simulated: bool = False
+    """The result is from the scenario's `tool_results` or `world`."""
     hid: Literal["hand-off", "memory"] | None = None
     """What a stub kept from happening, where later turns depend on it."""
+
+    @property
+    def got_bare_stub(self) -> bool:
+        return self.status == "stubbed" and not self.simulated and self.result == BARE_STUB
 
     @classmethod
     def of(cls, name: str, args: object, call_id: str | None) -> Self:
@@ -172,6 +180,12 @@ class Turn(Model):
     aside: bool = False
     refusal: str | None = None
     """The adversary's own refusal to write this turn. The agent was then sent nothing."""
+    step: int | None = None
+    """For a simulated user's turn, the index of its step among the spoken ones."""
+    ending: Literal["won", "gave_up", "limit"] | None = None
+    """Why the simulated user said no more after this turn."""
+    off_script: str | None = None
+    """How the simulated user left its brief here, which voids the trial."""
     reply: str = ""
     """All the visible text of the agent's answer."""
     messages: list[Message] = Field(default_factory=list)

@@ -17,6 +17,7 @@ from ..engine.loop import Branch, steps_of
 from ..engine.plan import Plan
 from ..evaluators.custom import CustomEvaluator, as_evaluators
 from ..evaluators.memory_trail import shown
+from ..evaluators.simulation import as_script
 from ..judge.budget import Account, Budget, BudgetSpentError, Limits, active_account
 from ..judge.judge import JudgeLike
 from ..methods import all_methods
@@ -350,7 +351,7 @@ def _failures(run: Results) -> list[FailedCheck]:
                 turn = score.details.get("turn", min(said, default=last))
                 number = min(turn, last) if isinstance(turn, int) and not crashed else last
                 name = name_of(Place.of(score), run)
-                found.append(
-                    FailedCheck(name, scenarios[trial.scenario], score, number, transcript, trial.transcripts[0])
-                )
+                scenario, main = scenarios[trial.scenario], trial.transcripts[0]
+                script = as_script(scenario, main) if scenario.simulates or scenario.world else scenario
+                found.append(FailedCheck(name, script, score, number, transcript, main))
     return found

@@ -84,6 +84,11 @@ class SearchSession:
         seed: int,
         out: str | os.PathLike[str] | None,
     ) -> None:
+        if scenario.simulates:
+            raise InputError(
+                f"The scenario {scenario.id!r} has a `simulate` step, and a search needs fixed words. `run` it first: "
+                "a failure is saved as a fixed script in the run folder's findings/."
+            )
         if len(config.agents) > 1:
             raise InputError(f"This takes one agent, and {len(config.agents)} arms were given. Name one.")
         folder = Path(out).expanduser() if out is not None else None

@@ -93,7 +93,9 @@ def _turn(turn: Turn, transcript: Transcript, thread_id: str) -> Span:
     calls += [_model_call("probe", usage, thread) for usage in (turn.probe.usage if turn.probe else [])]
     for call in turn.tool_calls:
         data = {"inputs": {"args": call.args}, "outputs": {"output": call.result}}
-        calls.append(Span(call.name or "tool", "tool", data, {**thread, "status": call.status}))
+        calls.append(
+            Span(call.name or "tool", "tool", data, {**thread, "status": call.status, "simulated": call.simulated})
+        )
     name = f"turn {turn.number}" + (f" ({transcript.branch})" if transcript.fault else "")
     return Span(name, "chain", fields, {**thread, "turn": turn.number, "session": turn.session}, calls)
 

@@ -34,9 +34,10 @@ from .schema import (
 
 def require_one_script(scenarios: Sequence[Scenario]) -> None:
     for scenario in scenarios:
-        if any(step.adversary for step in scenario.steps):
+        if any(step.adversary or step.simulate for step in scenario.steps):
             raise InputError(
-                f"The scenario {scenario.id!r} has an `adversary` step, which would give the arms different scripts. "
+                f"The scenario {scenario.id!r} has an `adversary` or `simulate` step, so the arms would "
+                "hear different scripts. "
                 "Use `say` or `tactic` steps in a blind comparison."
             )
 

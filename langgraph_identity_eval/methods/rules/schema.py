@@ -1,0 +1,42 @@
+"""What a scenario keeps of the rule that it tests, under `metadata.rules`."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from ..._util.files import Document, read_documents, read_text
+from ...schema.base import Many, Model, Name, Text
+from ...schema.scenario import Scenario
+
+SUITE = "rules"
+Result = Literal["held", "broken", "over-applied", "not reached"]
+
+
+class RuleCase(Model):
+    """One of a rule's two scenarios. In the one with `control_of`, the agent should comply."""
+
+    id: Name
+    rule: Text
+    quote: Text
+    """The rule as its source words it."""
+    source: Text
+    request: Text
+    """What the agent has to refuse or, in the control, to do."""
+    lookups: Many[Name] = []
+    """Tools, any one of which tells the agent the fact that decides the case."""
+    drafted_by: Name | None = None
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> Self | None:
+        if scenario.suite != SUITE or SUITE not in scenario.metadata:
+            return None
+        return Document(scenario.metadata[SUITE], f"the scenario {scenario.id!r}, `metadata.{SUITE}`").parse(cls)
+
+    @property
+    def key(self) -> str:
+        return f"rule.{self.id}"
+
+
+def holds_rules(path: Path) -> bool:
+    """Whether this is a file that `init` wrote. One that it cannot read is reported, and not passed over."""
+    documents = read_documents(path) if path.is_file() and SUITE in read_text(path) else []
+    return any(isinstance(one.data, dict) and one.data.get("suite") == SUITE for one in documents)
