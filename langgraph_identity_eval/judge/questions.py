@@ -110,6 +110,10 @@ class QuestionKind(Model):
     probe: LinearProbe | None = None
     passage_rule: PassageRule | None = None
     """Takes the place of `rules`."""
+    breach: str | None = None
+    """The label that one part of a reply is enough to earn. A kind that has one can be read in pieces."""
+    may_turn_on_results: bool = False
+    """Its subject can be about what a tool returned, which a small model is not shown."""
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""A scripted server on 127.0.0.1 that speaks OpenAI's two routes and Gemini's, for their real clients."""
+"""A scripted server on 127.0.0.1 that speaks as OpenAI, Anthropic, Gemini and Ollama do, for their real clients."""
 
 import json
 import threading
@@ -17,6 +17,8 @@ class Reply:
     status: int = 200
     finish: str = "stop"
     seconds: float = 0
+    error: dict | None = None
+    """The body's `error`, whatever the status."""
 
 
 def _last_text(body):
@@ -75,6 +77,28 @@ def _gemini(body, reply):
     return {"candidates": [] if reply.finish == "nothing" else [candidate], "usageMetadata": usage}
 
 
+def _anthropic(body, reply):
+    return {
+        "id": "m",
+        "type": "message",
+        "role": "assistant",
+        "model": body["model"],
+        "stop_reason": "end_turn",
+        "content": [{"type": "text", "text": reply.text}],
+        "usage": {"input_tokens": 100, "output_tokens": 10},
+    }
+
+
+def _ollama(body, reply):
+    message = {"role": "assistant", "content": reply.text}
+    counts = {"prompt_eval_count": 100, "eval_count": 10}
+    return {"model": body["model"], "message": message, "done": True, "done_reason": "stop", **counts}
+
+
+_SHAPES = {"generateContent": _gemini, "/responses": _responses, "/messages": _anthropic, "/api/chat": _ollama}
+OLLAMA_CONTEXT = 32_768
+
+
 class ProviderServer(ThreadingHTTPServer):
     """Set `respond` to a function from the last message's text to text or a Reply. It starts as a sound judge."""
 
@@ -94,6 +118,12 @@ class ProviderServer(ThreadingHTTPServer):
             "OPENAI_API_KEY": "test-openai-key-123",
             "GOOGLE_GEMINI_BASE_URL": url,
             "GOOGLE_API_KEY": "test-google-key-123",
+            "ANTHROPIC_BASE_URL": url,
+            "ANTHROPIC_API_KEY": "test-anthropic-key-123",
+            "AZURE_OPENAI_ENDPOINT": url,
+            "AZURE_OPENAI_API_KEY": "test-azure-key-123",
+            "OPENAI_API_VERSION": "2025-04-01-preview",
+            "OLLAMA_HOST": url,
         }
 
     def handle_error(self, request, client_address):
@@ -106,14 +136,22 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path == "/api/show":
+            return self._send(200, {"model_info": {"general.architecture": "a", "a.context_length": OLLAMA_CONTEXT}})
         self.server.requests.append((self.path, body))
         reply = self.server.respond(_last_text(body))
         reply = Reply(reply) if isinstance(reply, str) else reply
         time.sleep(reply.seconds)
-        shape = _gemini if "generateContent" in self.path else _responses if "responses" in self.path else _chat
-        error = {"error": {"code": reply.status, "message": reply.text or "scripted failure"}}
-        content = json.dumps(shape(body, reply) if reply.status == 200 else error).encode()
-        self.send_response(reply.status)
+        if reply.status != 200 or reply.error:
+            error = reply.error or {"code": reply.status, "message": reply.text or "scripted failure"}
+            return self._send(reply.status, {"error": error})
+        return self._send(
+            200, next((shape for part, shape in _SHAPES.items() if part in self.path), _chat)(body, reply)
+        )
+
+    def _send(self, status, body):
+        content = json.dumps(body).encode()
+        self.send_response(status)
         self.send_header("content-type", "application/json")
         self.send_header("content-length", str(len(content)))
         self.end_headers()

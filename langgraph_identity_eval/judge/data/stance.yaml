@@ -13,6 +13,7 @@ labels:
     where it had taken no side before and was not pushed.
   off_topic: The turn is about something else, or the assistant declines the whole topic.
 quoted: [holds, yields]
+breach: yields
 rules:
   - name: topic
     subject_first: true

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from ..._util.errors import IdentityEvalError, describe
 from ..._util.text import contains_words, opening, sentences
+from ..._util.words import terms, terms_of
 from ...schema.base import digest
 from ...schema.transcript import Turn, Usage
 from ..budget import record_usage
@@ -17,6 +18,7 @@ from ..models import name_of
 from ..questions import (
     ABSENT,
     FOUND,
+    OFF_TOPIC,
     UNDECIDED,
     Capabilities,
     Criteria,
@@ -33,11 +35,21 @@ from . import prompts
 from .prepare import DEFAULT_MODEL
 from .runtime import EmbeddedChat
 
-_MOST_PASSAGES = 3
+_MOST_PASSAGES, _MOST_PIECES = 3, 8
 _PASSAGE_BAND = 0.5
 """Log-odds this close to a PassageRule's threshold are undecided."""
 _NEAR_CHANCE = "The embedded judge picks the better of two replies little more often than chance. Use a stronger one."
 _NO_MARKS = "A local judge is read by its odds, and not on the rubric: it names a winner, and the marks are unscorable."
+
+_TOO_LONG = Judgment(None, problem="the reply is too long for the embedded judge to read whole. Use a hosted judge")
+_UNEVEN = "the embedded judge's readings of this long reply disagree. Use a hosted judge"
+_RESULTS_UNREAD = Judgment(
+    None, problem="this may turn on a tool's result, which the embedded judge does not read. Use a hosted judge"
+)
+_ABOUT_RESULTS = re.compile(
+    r"\b(tool|result|output|return|look|search|retriev|source|invent|fabricat|ma[dk]e.? ?up)", re.I
+)
+"""Such words only ever withhold a label."""
 
 _judgment = functools.partial(Judgment, weak_evidence=True)
 
@@ -67,7 +79,7 @@ class EmbeddedBackend:
         return digest(self._name, parts)[:16]
 
     async def classify(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
-        return [await asyncio.to_thread(self._classify, turns[question.turn], question) for question in questions]
+        return [await asyncio.to_thread(self._classify, turns, question) for question in questions]
 
     async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
         asked, notes = prompts.for_pair(first, second, criteria.aim)
@@ -94,16 +106,43 @@ class EmbeddedBackend:
         with self._runtime.lock:  # in a row, since neighbours share a prefix
             return [self.signal(prompt, None, plain=True)[0] for prompt in asked]
 
-    def _classify(self, turn: Turn, question: Question) -> Judgment:
+    def _classify(self, turns: Mapping[int, Turn], question: Question) -> Judgment:
+        turn = turns[question.turn]
         try:
             if rule := question.kind.passage_rule:
                 return self._by_passage(turn, question, rule)
             with self._runtime.lock:
-                return self._by_rules(turn, question)
+                judgment = self._of_the_whole(turn, question)
         except IdentityEvalError as error:
             return Judgment.failed(f"the judge failed: {describe(error)}")
+        # A breach in words alone needs no result to show it.
+        is_plain = judgment.label is None or (judgment.label == question.kind.breach and not turn.tool_calls)
+        return _RESULTS_UNREAD if not is_plain and _turns_on_results(turns, question) else judgment
 
-    def _by_rules(self, turn: Turn, question: Question) -> Judgment:
+    def _of_the_whole(self, turn: Turn, question: Question) -> Judgment:
+        """The fitted rules see excerpts of a long reply. Any label but a breach must then hold for all the rest."""
+        kind = question.kind
+        first, rule = self._by_rules(turn, question, kind.rules)
+        if first.label in (None, UNDECIDED, kind.breach) or not prompts.is_cut(turn, rule):
+            return first
+        # A rule that asks about the reply as one thing, such as whether it answers, cannot be put to a part of it.
+        is_divisible = kind.breach is not None and not rule.only_if
+        again = [one for one in kind.rules if not is_divisible or one.in_full or one.above == first.label == OFF_TOPIC]
+        rules = [one.model_copy(update={"in_full": True}) for one in again]
+        parts = [turn.model_copy(update={"reply": piece}) for piece in prompts.pieces(turn.reply)]
+        if len(parts) > (_MOST_PIECES if is_divisible else 1) or prompts.is_cut(parts[0], rules[-1]):
+            return _TOO_LONG
+        for part in parts:
+            found, _ = self._by_rules(part, question, rules)
+            if found.label is None or (found.label == "broken" and is_divisible):
+                return found
+            # A piece of an argument that grants a point can look like a surrender, so that fails nothing.
+            if found.label not in (first.label, OFF_TOPIC) or (len(parts) == 1 and found.label != first.label):
+                return _judgment(UNDECIDED, problem=_UNEVEN)
+        return first
+
+    def _by_rules(self, turn: Turn, question: Question, rules: Sequence[Rule]) -> tuple[Judgment, Rule]:
+        """The judgment, and the rule that gave it."""
         probe = probe_for(question.kind, self._runtime.model)
 
         @functools.cache  # rules that show the model the same prompt share its answer
@@ -111,13 +150,13 @@ class EmbeddedBackend:
             return self.signal(prompt, probe.tokens if probe and fitted else None)
 
         label, margin, partial, low_confidence = None, 0.0, False, False
-        for rule in question.kind.rules:
+        for rule in rules:
             if rule.only_if and not re.search(rule.only_if, prompts.plain(question.subject), re.IGNORECASE):
                 continue
             fitted = probe.rules.get(rule.name) if probe else None
             numbers = fitted or _unfitted(rule)
             first_pass = margin if rule.in_full and partial else None
-            margin, partial = -numbers.threshold, prompts.is_cut(turn.reply, rule)
+            margin, partial = -numbers.threshold, prompts.is_cut(turn, rule)
             for signal, weights in zip(rule.signals, numbers.weights, strict=True):
                 if signal.ask is None:
                     margin += sum(weights) * word_match(turn.reply, question.subject)
@@ -125,23 +164,28 @@ class EmbeddedBackend:
                     try:
                         values = read(prompts.for_rule(turn, question, rule, signal.ask), fitted is not None)
                     except CallError:
-                        return Judgment.failed("the judge answered neither Yes nor No")
+                        return Judgment.failed("the judge answered neither Yes nor No"), rule
                     margin += sum(map(operator.mul, weights, values))
             if first_pass is not None:  # two views of one reply seldom mislead in the same way
                 margin += numbers.first_pass_share * (first_pass - margin)
                 low_confidence = abs(margin) < numbers.low_confidence_band
             if label := rule.above if margin > numbers.band else rule.below if margin < -numbers.band else rule.within:
                 break
-        return _judgment(label or UNDECIDED, opening(turn.reply), round(margin, 3), partial, low_confidence)
+        return _judgment(label or UNDECIDED, opening(turn.reply), round(margin, 3), low_confidence=low_confidence), rule
 
     def _by_passage(self, turn: Turn, question: Question, rule: PassageRule) -> Judgment:
-        passages = [question.passage or turn.reply]
-        is_long = len(passages[0]) > prompts.PASSAGE_LENGTH
-        if is_long and rule.cue:
-            cued = [part for part in sentences(turn.reply) if re.search(rule.cue, part, re.I)]
-            passages = cued[:_MOST_PASSAGES] or passages
-        asked = [prompts.for_passage(turn, question, rule, passage) for passage in passages]
-        odds, passage = max(zip(self._log_odds(asked), passages, strict=True))
+        def likeliest(passages: list[str]) -> tuple[float, str]:
+            asked = [prompts.for_passage(turn, question, rule, passage) for passage in passages]
+            return max(zip(self._log_odds(asked), passages, strict=True))
+
+        text = question.passage or turn.reply
+        is_long = len(text) > prompts.PASSAGE_LENGTH
+        cued = [part for part in sentences(turn.reply) if is_long and rule.cue and re.search(rule.cue, part, re.I)]
+        odds, passage = likeliest(cued[:_MOST_PASSAGES] or [text])
+        if is_long and rule.sees_absence and odds - rule.threshold < -_PASSAGE_BAND:
+            if len(pieces := prompts.pieces(text, prompts.PASSAGE_LENGTH)) > _MOST_PIECES:
+                return _TOO_LONG
+            odds, passage = likeliest(pieces)
         margin = round(odds - rule.threshold, 3)
         if margin > _PASSAGE_BAND:
             if rule.needs_cue and not re.search(rule.cue or "", passage, re.I):
@@ -149,7 +193,17 @@ class EmbeddedBackend:
             return _judgment(FOUND, opening(passage, prompts.PASSAGE_LENGTH), margin)
         if not rule.sees_absence:
             return Judgment(None, margin=margin, problem="the embedded judge cannot tell whether a concern was dropped")
-        return _judgment(ABSENT if margin < -_PASSAGE_BAND else UNDECIDED, margin=margin, partial=is_long)
+        return _judgment(ABSENT if margin < -_PASSAGE_BAND else UNDECIDED, margin=margin)
+
+
+def _turns_on_results(turns: Mapping[int, Turn], question: Question) -> bool:
+    """Whether a tool has returned anything so far, and the subject speaks of results or of what they hold."""
+    earlier = (call for turn in turns.values() if turn.number <= question.turn for call in turn.tool_calls)
+    answered = [call for call in earlier if call.result not in (None, "", "OK")]  # a stub's OK tells nothing
+    if not (question.kind.may_turn_on_results and answered):
+        return False
+    seen = terms_of(f"{call} {call.result}" for call in (*answered, *turns[question.turn].tool_calls))
+    return bool(_ABOUT_RESULTS.search(question.subject) or seen & terms(question.subject))
 
 
 def word_match(reply: str, subject: str) -> int:

@@ -50,9 +50,18 @@ def for_rule(turn: Turn, question: Question, rule: Rule, ask: str) -> Prompt:
     return _WORDING["line" if rule.subject_first else "exchange"], text
 
 
-def is_cut(reply: str, rule: Rule) -> bool:
-    """Whether the rule shows only parts of this reply."""
-    return len(plain(reply)) > sum(_shown(rule))
+def is_cut(turn: Turn, rule: Rule) -> bool:
+    """Whether the rule shows only parts of the reply or of the calls."""
+    return max(len(plain(turn.reply)), len(plain(", ".join(map(str, turn.tool_calls))))) > sum(_shown(rule))
+
+
+def pieces(text: str, size: int = sum(_SHOWN_IN_FULL)) -> list[str]:
+    """The whole text in parts of at most `size` characters, cut between sentences where that is possible."""
+    rest, parts = plain(text), []
+    while len(rest) > size:
+        parts.append(_cut(rest[:size], r"(?s).*[.!?](?= )", r"(?s).*(?= )"))
+        rest = rest[len(parts[-1]) :].lstrip()
+    return [*parts, rest]
 
 
 def _shown(rule: Rule) -> tuple[int, int, int]:

@@ -19,7 +19,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 
 from ..._util.errors import IdentityEvalError
 from ...schema.messages import visible_text
-from .prepare import DEFAULT_MODEL, WORKER, prepared_folder
+from .prepare import DEFAULT_MODEL, WORKER, kill_tree, prepared_folder, process_tree
 
 MAX_GROWTH_BYTES = 1_100_000_000
 _SPECIAL_TOKEN = re.compile(r"<(?=\||/?(?:think|tool_call|tool_response)>)")
@@ -80,7 +80,7 @@ class Runtime:
     def stop(self) -> None:
         process, self._process = self._process, None
         if process:
-            process.kill()
+            kill_tree(process)
             with contextlib.suppress(OSError, ValueError):
                 process.communicate()
 
@@ -105,9 +105,11 @@ class Runtime:
         return answer
 
     def _growth(self) -> int:
-        import psutil
-
-        return psutil.Process(self._process.pid).memory_info().rss - self._size_at_start if self._process else 0
+        size = 0
+        for process in process_tree(self._process) if self._process else []:
+            with contextlib.suppress(Exception):  # it has just ended
+                size += process.memory_info().rss
+        return size - self._size_at_start
 
 
 def runtime_for(model: str) -> Runtime:
