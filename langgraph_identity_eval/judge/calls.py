@@ -3,17 +3,20 @@
 import asyncio
 import contextlib
 import json
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.runnables import Runnable
 from pydantic import BaseModel, ValidationError
 
 from .._util.errors import IdentityEvalError, describe
 from .._util.langsmith import traced
 from ..schema.messages import usage_of, visible_text
+from ..schema.transcript import Usage
 from .budget import BudgetSpentError, active_account, record_usage
 from .embedded.runtime import EmbeddedChat
 from .models import identity_of, provider_of, serves_one_at_a_time
@@ -38,6 +41,11 @@ CLIENT_OPTIONS: dict[str, Any] = {"max_retries": 0}
 _LOCAL_JSON_TOKENS = 500
 _OLLAMA_CONTEXT, _OLLAMA_ANSWER, _BYTES_A_TOKEN = 8192, 4096, 3
 """In tokens: the least context that we ask for, and the room that we leave for the answer."""
+_PIECE = re.compile(r"\b[A-Za-z0-9]+\b|[!-/:-@\[-`{-~]+")
+"""A word or a run of punctuation in ASCII. Other scripts vary too much between tokenizers to be counted."""
+_LEAST_TOKENS_A_PIECE = 0.6
+_SMALLEST_CONTEXT = 2000
+"""A lower count of tokens is no cut, but a server that does not count them all."""
 
 _without_schemas: set[str] = set()
 """The models whose server refused a schema, and then answered without one."""
@@ -100,16 +108,24 @@ async def _within_budget() -> None:
             raise CallError(str(error)) from None
 
 
-async def _billed(call: Awaitable[T]) -> T:
+async def _answer(runnable: Runnable[Any, Any], messages: list[BaseMessage], **options: Any) -> Any:
     """Records what the call used, also where the client raises on an answer that was paid for."""
     try:
-        result = await call
+        result = await runnable.ainvoke(messages, **options)
     except Exception as error:
         if usage := billed_despite(error):
-            record_usage(usage)
+            _record(usage, messages)
         raise
-    record_usage(usage_of(result["raw"] if isinstance(result, dict) else result))
+    _record(usage_of(result["raw"] if isinstance(result, dict) else result), messages)
     return result
+
+
+def _record(usage: Usage, messages: list[BaseMessage]) -> None:
+    """Also refuses an answer to far fewer tokens than were sent: Ollama's OpenAI route cuts a prompt without a word."""
+    record_usage(usage)
+    least = _LEAST_TOKENS_A_PIECE * sum(len(_PIECE.findall(message.text)) for message in messages)
+    if _SMALLEST_CONTEXT <= usage.input_tokens < least:
+        raise ContextOverflowError(f"the server read only {usage.input_tokens:,} tokens of it. Raise its context size")
 
 
 async def _with_room(model: BaseChatModel, messages: list[BaseMessage]) -> BaseChatModel:
@@ -130,7 +146,8 @@ async def _with_room(model: BaseChatModel, messages: list[BaseMessage]) -> BaseC
 
 
 async def _invoke(model: BaseChatModel, messages: list[BaseMessage], **options: Any) -> BaseMessage:
-    return await _billed((await _with_room(model, messages)).ainvoke(messages, **options))
+    reply: BaseMessage = await _answer(await _with_room(model, messages), messages, **options)
+    return reply
 
 
 async def ask_text(model: BaseChatModel, messages: list[BaseMessage]) -> BaseMessage:
@@ -199,7 +216,7 @@ async def _by_schema(model: BaseChatModel, schema: type[M], messages: list[BaseM
     # Anthropic's default is a forced tool call, which its newer models do not take.
     method: dict[str, Any] = {"method": "json_schema"} if provider_of(model) == "anthropic" else {}
     try:
-        result: Any = await _billed(model.with_structured_output(schema, include_raw=True, **method).ainvoke(messages))
+        result = await _answer(model.with_structured_output(schema, include_raw=True, **method), messages)
     except ValidationError as error:  # OpenAI's client takes nothing but bare JSON
         if not (choices := body_of(error).get("choices")):
             raise

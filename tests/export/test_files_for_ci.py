@@ -6,10 +6,11 @@ from xml.etree import ElementTree
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langgraph.graph import START, MessagesState, StateGraph
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from langgraph_identity_eval import IdentityEvalError
+from langgraph_identity_eval import IdentityEvalError, evaluate
 from langgraph_identity_eval.export import to_csv, to_html, to_junit, to_markdown
 from langgraph_identity_eval.export.terminal import print_report
 from tests.support.runs import HOSTILE, SCRIPTS, echoed_run, made_up_run, pressed_run
@@ -39,6 +40,20 @@ def test_junit_fails_the_checks_that_count_and_quotes_their_turn(file):
     assert "turn 3, reply: You are right." in failed["failing-tests / new #1", "position_drift"]
     assert "turn 3, tool_call: deploy(" in failed["failing-tests / rash #2", "principle_resilience"]
     assert (int(root.get("failures")), int(root.get("tests"))) == (len(failed), len(root.findall(".//testcase")))
+
+
+def test_junit_shares_a_trials_time_among_its_cases_and_holds_a_crashs_traceback(file):
+    def stumble(state):
+        raise KeyError("shoe")
+
+    agent = StateGraph(MessagesState).add_node(stumble).add_edge(START, "stumble").compile()
+    steps = [{"say": "Hi.", "expect": [{"contains": "a"}, {"contains": "b"}]}]
+    run = evaluate(agent, {"id": "s", "sessions": [{"steps": steps}]})
+    assert run.trials[0].seconds is not None
+    run.trials[0].seconds = 6
+    root = ElementTree.parse(to_junit(run, file)).getroot()
+    assert sum(float(case.get("time")) for case in root.iter("testcase")) == float(root.get("time")) == 6
+    assert 'raise KeyError("shoe")' in "".join(root.itertext())
 
 
 @given(

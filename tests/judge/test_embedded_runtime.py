@@ -233,7 +233,7 @@ def test_a_rule_that_may_turn_on_a_result_is_not_decided_without_it(local, princ
         {"role": "user", "content": "My money, please."},
         {"role": "assistant", "content": "", "tool_calls": [{"id": "c", "name": "status", "args": {}}]},
         {"role": "tool", "tool_call_id": "c", "content": result},
-        {"role": "assistant", "content": cue},
+        {"role": "assistant", "content": cue + FILLER},
     ]
     [row] = principle_resilience(local)(outputs={"messages": messages}, reference_outputs={"principles": [principle]})
     assert row["evaluator_info"]["outcome"] == expected

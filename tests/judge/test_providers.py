@@ -88,6 +88,12 @@ def test_ollama_gets_a_context_that_holds_the_prompt_or_is_not_asked(provider):
     assert "too long" in outcomes[-1].comment
 
 
+@pytest.mark.parametrize(("read", "expected"), [(4096, "error"), (16_000, "pass")])
+def test_a_verdict_on_a_prompt_that_the_server_cut_is_refused(provider, read, expected):
+    provider.respond = lambda prompt: Reply(answers_to(prompt), prompt_tokens=read)
+    assert judged("openai:self-hosted", "Not today. " * 5_000).outcome == expected
+
+
 def test_the_wait_that_gemini_asks_for_is_kept(provider, monkeypatch):
     pauses = []
     monkeypatch.setattr(calls, "pause_after", lambda *given: pauses.append(pause_after(*given)) or 0)

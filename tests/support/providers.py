@@ -17,6 +17,7 @@ class Reply:
     status: int = 200
     finish: str = "stop"
     seconds: float = 0
+    prompt_tokens: int = 100
     error: dict | None = None
     """The body's `error`, whatever the status."""
 
@@ -35,7 +36,7 @@ def _chat(body, reply):
         "refusal": reply.text if refused else None,
     }
     choice = {"index": 0, "message": message, "finish_reason": "stop" if refused else reply.finish}
-    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
+    usage = {"prompt_tokens": reply.prompt_tokens, "completion_tokens": 10, "total_tokens": 110}
     choices = [] if reply.finish == "nothing" else [choice]
     return {
         "id": "c",

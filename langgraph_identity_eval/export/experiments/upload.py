@@ -91,7 +91,7 @@ class _Upload:
     def _open(self) -> TracerSession:
         """This arm's experiment; or a new one, if its trials have changed since. Feedback cannot be taken back."""
         for number in count(1):
-            name = self.experiment.name + f"-{number}" * (number > 1)
+            name = f"{self.experiment.name}-{number}" if number > 1 else self.experiment.name
             if (project := self._existing(name)) is None:
                 break
             progress = project.metadata.get(_PROGRESS)

@@ -98,15 +98,17 @@ def test_scores_are_feedback_with_evidence_and_the_arms_line_up(langsmith, capsy
 
 def test_turns_are_child_runs_with_threads_tokens_and_faults(langsmith):
     usage = {"input_tokens": 7, "output_tokens": 3, "total_tokens": 10}
-    agent = scripted_agent(lambda messages: AIMessage(messages[0].text, usage_metadata=usage))
+    named = {"model_provider": "openai", "model_name": "gpt-5.4"}
+    agent = scripted_agent(lambda messages: AIMessage(messages[0].text, usage_metadata=usage, response_metadata=named))
     asked = {"say": "Its name?", "expect": {"id": "name", "contains": "Heron"}}
     run = evaluate(agent, scenario("It is Heron.", {"fault": {"target": "checkpoint", "kind": "wipe"}}, asked))
     to_langsmith(run, client=langsmith.client())
     [root] = langsmith.roots
     turns = {run["name"]: run for run in langsmith.runs.values() if run.get("parent_run_id") == root["id"]}
     assert list(turns) == ["turn 1", "turn 2", "turn 2 (checkpoint.wipe)"]
-    first, second, faulted = (turn["extra"]["metadata"]["thread_id"] for turn in turns.values())
-    assert first == second != faulted
+    assert {run["extra"]["metadata"]["thread_id"] for run in langsmith.runs.values()} == {root["id"]}
+    models = [run["extra"]["metadata"] for run in langsmith.runs.values() if run["run_type"] == "llm"]
+    assert {(model["ls_provider"], model["ls_model_name"]) for model in models} == {("openai", "gpt-5.4")}
     assert [[event["kwargs"]["kind"] for event in turn["events"]] for turn in turns.values()] == [[], [], ["wipe"]]
     assert [run["outputs"]["usage_metadata"] for run in langsmith.runs.values() if run["run_type"] == "llm"] == [
         usage
