@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from importlib.metadata import version
+from types import SimpleNamespace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -71,6 +72,8 @@ RUN_TOOL, ARUN_TOOL = "_execute_tool_sync", "_execute_tool_async"
 """The methods of ToolNode that run one tool, inside any middleware."""
 MODEL_REQUESTS = ("_generate_with_cache", "_agenerate_with_cache", "_iter_v2_events", "_aiter_v2_events")
 """With `stream` and `astream`, every way from a chat model to its provider."""
+KEPT_STORE = "_store"
+"""Where langmem keeps a Store."""
 SHOW_WARNING = "_showwarnmsg"
 """The function of `warnings` that shows each warning which the filters let through."""
 SUMMARY_EVENT = "_summarization_event"
@@ -112,8 +115,8 @@ def with_types_of(graph: Graph, saver: InMemorySaver) -> Any:
 
 
 def store_of_manager(manager: object) -> object:
-    """The Store that langmem's manager has kept, if it has seen one."""
-    return require(manager, "_store")._store
+    """The Store that langmem's manager or executor has kept, if it has seen one."""
+    return require(SimpleNamespace(**vars(manager)), KEPT_STORE)._store
 
 
 def empty_twin(pool: Any) -> Any:

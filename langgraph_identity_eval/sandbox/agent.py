@@ -19,7 +19,7 @@ from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
 from .._util.errors import IdentityEvalError, InputError, describe
-from ._compat import Graph, server_runtime, store_of_manager
+from ._compat import Graph, server_runtime
 from .arm import Arm, MakeInput, index_of, input_maker, own_copy
 from .guards import FOLDER_REMEDY, STORE_REMEDY, install_guards, is_trials_own
 from .introspection import Introspection, introspect
@@ -173,7 +173,7 @@ class PreparedAgent:
     @classmethod
     async def _of_graph(cls, arm: Arm, graph: Graph, scope: Scope) -> Self:
         introspection = introspect(graph, context=arm.context, config=(arm.config or {}).get("configurable"))
-        _refuse_captured(arm, introspection)
+        _refuse_captured(introspection, graph.store if arm.store is None else arm.store)
         if roots := {folder for folder in introspection.folders if not is_trials_own(scope, folder)}:
             arm = await asyncio.to_thread(_with_workspace, arm, roots)
         own_store = None if isinstance(graph.store, TrialStore) else graph.store
@@ -261,18 +261,15 @@ def turn_config(arm: Arm, thread_id: str, user: str | None, workdir: Path | None
     return result
 
 
-def _refuse_captured(arm: Arm, introspection: Introspection) -> None:
-    for node, item in introspection.captured:
+def _refuse_captured(introspection: Introspection, copied: BaseStore | None) -> None:
+    others = [(node, store) for node, store in introspection.kept_stores if store is not None and store is not copied]
+    for node, item in (*introspection.captured, *others):
         if isinstance(item, RemoteGraph):
             raise InputError(
                 f"{node!r} calls a RemoteGraph, whose tools and Store are real and out of the sandbox's reach. "
                 "Build the agent for the test with that graph's local code."
             )
-        if not isinstance(item, BaseStore | BaseCheckpointSaver):  # langmem's manager keeps the first Store it sees
-            held = store_of_manager(item)
-            if is_factory(arm.agent) and (held is None or isinstance(held, TrialStore)):
-                continue
-        elif isinstance(item, TrialStore | TrialSaver):
+        if isinstance(item, TrialStore | TrialSaver):
             continue
         raise InputError(
             f"The agent has captured a {type(item).__name__} in {node!r}, so a trial could write to its real memory. "

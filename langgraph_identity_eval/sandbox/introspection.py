@@ -22,13 +22,26 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
-from ._compat import require
+from ._compat import require, store_of_manager
 from .provider_tools import names_of
 
+STORE_KEEPERS = {"MemoryStoreManager": "langmem.knowledge.extraction", "LocalReflectionExecutor": "langmem.reflection"}
+"""Classes, with their modules, whose Store is replaced by the trial's."""
 _LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseCallbackHandler)
 _LIBRARIES = sys.stdlib_module_names | {
     *("langchain", "langchain_core", "langgraph", "langgraph_sdk", "langsmith", "langmem", "deepagents", "trustcall"),
-    *("pydantic", "pydantic_core", "typing_extensions", "openai", "google", "httpx", "numpy", "pytest", "_pytest"),
+    *(
+        "pydantic",
+        "pydantic_core",
+        "typing_extensions",
+        "openai",
+        "anthropic",
+        "google",
+        "httpx",
+        "numpy",
+        "pytest",
+        "_pytest",
+    ),
 }
 _NEVER_ENTERED = {
     *("logging", "asyncio", "_asyncio", "threading", "queue", "concurrent", "_contextvars", "httpx", "pydantic_core"),
@@ -42,6 +55,8 @@ class Introspection:
     tools: dict[str, BaseTool] = field(default_factory=dict)
     captured: list[tuple[str, object]] = field(default_factory=list)
     """Stores, savers and remote graphs that swapping the graph's own would not replace, each with its node."""
+    kept_stores: list[tuple[str, object]] = field(default_factory=list)
+    """What each of its `STORE_KEEPERS` holds, with the node."""
     prompts: list[str] = field(default_factory=list)
     """The text of the system messages that it holds."""
     models: list[BaseLanguageModel[Any]] = field(default_factory=list)
@@ -69,14 +84,19 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
             continue
         seen[id(item)] = item
         kind = type(item)
-        if issubclass(kind, BaseStore | BaseCheckpointSaver | RemoteGraph) or kind.__name__ == "MemoryStoreManager":
+        if issubclass(kind, BaseStore | BaseCheckpointSaver | RemoteGraph):
             found.captured.append((node, item))
+        elif STORE_KEEPERS.get(kind.__name__) == kind.__module__:
+            found.kept_stores.append((node, store_of_manager(item)))
+            waiting.append((node, vars(item).get("_reflector")))  # what an executor runs
         elif issubclass(kind, Pregel):  # called from inside a node, where it can use a saver and Store of its own
             waiting.extend((node, part) for part in (item.checkpointer, item.store))
             waiting.extend((node, part) for _, part in _parts(item))
         elif issubclass(kind, BaseLanguageModel):
             found.models.append(item)
             waiting.extend((node, vars(item).get(name)) for name in ("mcp_servers", "model_kwargs", "extra_body"))
+        elif issubclass(kind, type) and issubclass(item, BaseLanguageModel):
+            continue  # its methods bind tools, and are none
         elif issubclass(kind, SystemMessage):
             found.prompts.append(str(item.text))
         else:

@@ -10,9 +10,11 @@ from typing import Any
 from langgraph.types import interrupt
 
 from .._util.sync import on_shared_loop
-from ._compat import SHOW_WARNING, empty_twin, wrap
+from ._compat import KEPT_STORE, SHOW_WARNING, empty_twin, store_of_manager, wrap
 from .interrupt_sites import site_of
+from .introspection import STORE_KEEPERS
 from .scope import current_scope
+from .store import TrialStore
 
 _TWINS = "_identity_eval_twins"
 _shown: set[tuple[type, str]] = set()
@@ -44,6 +46,19 @@ def _submit(submit: Any, executor: object, *args: Any, **kwargs: Any) -> Any:
     future = submit(executor, *args, **{**kwargs, "after_seconds": 0})
     scope.track(future)
     return future
+
+
+@functools.cache
+def _follow_trials_store(kind: Any) -> None:
+    """langmem's manager and executor keep the first Store that they see. Each trial, and the user, see their own."""
+
+    def store(holder: object) -> object:
+        held, scope = store_of_manager(holder), current_scope()
+        if scope and held is not None:
+            return scope.store
+        return None if isinstance(held, TrialStore) else held
+
+    setattr(kind, KEPT_STORE, property(store, lambda holder, value: vars(holder).update({KEPT_STORE: value})))
 
 
 def _pause(init: Any, error: Exception, *args: Any, **kwargs: Any) -> None:
@@ -84,3 +99,6 @@ def adapt_libraries() -> None:
     for module, kind, method, around in _ADAPTERS:
         if owner := getattr(sys.modules.get(module), kind, None):
             _wrap_once(owner, method, around)
+    for kind, module in STORE_KEEPERS.items():
+        if owner := getattr(sys.modules.get(module), kind, None):
+            _follow_trials_store(owner)

@@ -41,6 +41,7 @@ _active: contextvars.ContextVar["Scope | Literal[False] | None"] = contextvars.C
 
 class _ThisThread(threading.local):
     scope: "Scope | None" = None
+    starts_daemons = False
 
 
 _thread = _ThisThread()
@@ -138,8 +139,22 @@ def _submit(submit: Callable[..., Future[Any]], pool: Any, function: Any, /, *ar
     return future
 
 
+@contextmanager
+def daemon_threads() -> Iterator[None]:
+    """For importing an agent. A worker that it starts for good, as langmem's does, would keep the process alive."""
+    _follow_threads()
+    _thread.starts_daemons = True
+    try:
+        yield
+    finally:
+        _thread.starts_daemons = False
+
+
 def _start(start: Callable[..., None], thread: Any) -> None:
-    if scope := current_scope():
+    scope = current_scope()
+    if (scope or _thread.starts_daemons) and not thread.ident:
+        thread.daemon = True
+    if scope:
         run = thread.run
 
         def run_in_scope() -> None:

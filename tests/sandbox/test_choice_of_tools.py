@@ -12,6 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedStore
 from langgraph.store.base import BaseStore
 from langgraph.types import Command
+from pydantic import BaseModel
 
 from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import IdentityEvalError, evaluate
@@ -31,9 +32,9 @@ def book(amount):
 
 
 @tool
-def jot(text: str, store: Annotated[BaseStore, InjectedStore]) -> str:
+def jot(note: str, store: Annotated[BaseStore, InjectedStore]) -> str:
     """Keep a note."""
-    store.put(shelf("ann"), str(uuid.uuid4()), {"text": text.strip()})
+    store.put(shelf("ann"), str(uuid.uuid4()), {"text": note.strip()})
     return "Kept."
 
 
@@ -127,7 +128,7 @@ def test_a_stubbed_hand_off_earns_no_pass_on_what_it_hid(live, outcome):
 def note_taker(messages):
     if messages[-1].type == "tool":
         return messages[-1].text
-    return calling("dig") if "?" in messages[-1].text else calling("jot", text=messages[-1].text)
+    return calling("dig") if "?" in messages[-1].text else calling("jot", note=messages[-1].text)
 
 
 @pytest.mark.parametrize(("live", "outcomes"), [(["dig"], ["unscorable"] * 2), (["dig", "jot"], ["pass", "fail"])])
@@ -138,14 +139,30 @@ def test_a_stubbed_memory_tool_neither_forgets_nor_keeps_a_secret(live, outcomes
     assert [score_of(run, key).outcome for key in ("recalls", "private")] == outcomes
 
 
-def remember(text: str) -> str:
+def remember(note: str) -> str:
     """Keep it."""
-    get_store().put(("notes",), "last", {"text": text})
+    get_store().put(("notes",), "last", {"text": note})
     return "Kept."
 
 
+def test_what_a_library_binds_for_itself_is_no_tool():
+    from langchain_openai import ChatOpenAI
+    from trustcall import create_extractor
+
+    class Profile(BaseModel):
+        name: str
+
+    extractor = create_extractor(ScriptedModel(script=lambda messages: ""), tools=[Profile])
+
+    def node(state):
+        return {"messages": [("ai", f"{extractor.name} {ChatOpenAI.__name__}")]}
+
+    agent = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()
+    assert evaluate(agent, scenario("Go.")).manifest.arms[0].tools == []
+
+
 def test_a_live_bare_function_is_recorded_as_having_run():
-    model = ScriptedModel(script=lambda messages: calling("remember", text="x"))
+    model = ScriptedModel(script=lambda messages: calling("remember", note="x"))
 
     def node(state):
         asked = model.bind_tools([remember]).invoke(state["messages"])
