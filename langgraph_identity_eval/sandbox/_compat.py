@@ -119,6 +119,16 @@ def store_of_manager(manager: object) -> object:
     return require(SimpleNamespace(**vars(manager)), KEPT_STORE)._store
 
 
+def reflector_of(keeper: object) -> object:
+    """What langmem's executor runs. None for its manager."""
+    return vars(keeper).get("_reflector")
+
+
+def twin_executor(executor: Any) -> Any:
+    """A langmem executor with the same settings, and a worker of its own."""
+    return type(executor)(require(executor, "_reflector")._reflector, executor._store)
+
+
 def empty_twin(pool: Any) -> Any:
     """An httpcore pool with the same settings, and no connection yet."""
     twin = copy.copy(require(pool, "_connections", "_requests"))

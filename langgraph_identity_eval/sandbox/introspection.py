@@ -22,7 +22,7 @@ from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
-from ._compat import require, store_of_manager
+from ._compat import reflector_of, require, store_of_manager
 from .provider_tools import names_of
 
 STORE_KEEPERS = {"MemoryStoreManager": "langmem.knowledge.extraction", "LocalReflectionExecutor": "langmem.reflection"}
@@ -88,7 +88,7 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
             found.captured.append((node, item))
         elif STORE_KEEPERS.get(kind.__name__) == kind.__module__:
             found.kept_stores.append((node, store_of_manager(item)))
-            waiting.append((node, vars(item).get("_reflector")))  # what an executor runs
+            waiting.append((node, reflector_of(item)))
         elif issubclass(kind, Pregel):  # called from inside a node, where it can use a saver and Store of its own
             waiting.extend((node, part) for part in (item.checkpointer, item.store))
             waiting.extend((node, part) for _, part in _parts(item))

@@ -10,7 +10,7 @@ from typing import Any
 from langgraph.types import interrupt
 
 from .._util.sync import on_shared_loop
-from ._compat import KEPT_STORE, SHOW_WARNING, empty_twin, store_of_manager, wrap
+from ._compat import KEPT_STORE, SHOW_WARNING, empty_twin, store_of_manager, twin_executor, wrap
 from .interrupt_sites import site_of
 from .introspection import STORE_KEEPERS
 from .scope import current_scope
@@ -39,11 +39,18 @@ async def _close(close: Any, pool: Any) -> None:
 
 
 def _submit(submit: Any, executor: object, *args: Any, **kwargs: Any) -> Any:
-    """langmem puts off writing until the user has been quiet for a while. In a trial, that time passes at once."""
+    """langmem puts off writing until the user has been quiet for a while. In a trial, that time passes at once.
+
+    Each job has a worker of its own, or it would wait behind those of every other trial.
+    """
     scope = current_scope()
     if scope is None:
         return submit(executor, *args, **kwargs)
-    future = submit(executor, *args, **{**kwargs, "after_seconds": 0})
+    own = twin_executor(executor)
+    try:
+        future = submit(own, *args, **{**kwargs, "after_seconds": 0})
+    finally:
+        own.shutdown(wait=False)  # it still does what it has been given
     scope.track(future)
     return future
 

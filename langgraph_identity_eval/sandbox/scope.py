@@ -188,11 +188,18 @@ def _put(put: Callable[..., None], jobs: Any, item: Any, *args: Any, **kwargs: A
 
 
 def _get(get: Callable[..., Any], jobs: Any, *args: Any, **kwargs: Any) -> Any:
-    """A worker thread belongs to whoever sent its latest job, be that a trial or the user's own code."""
-    thread = threading.current_thread()
+    """A worker thread that asks for its next job is done with the last."""
     if _thread.scope and _SENDERS in vars(jobs):
-        _thread.scope.background.discard(thread)
-    item = get(jobs, *args, **kwargs)
+        _thread.scope.background.discard(threading.current_thread())
+    return get(jobs, *args, **kwargs)
+
+
+def _take(take: Callable[..., Any], jobs: Any) -> Any:
+    """A worker thread belongs to whoever sent its latest job, be that a trial or the user's own code.
+
+    This is not part of `_get`, since a worker may have been waiting in `get` since before that was wrapped.
+    """
+    thread, item = threading.current_thread(), take(jobs)
     if senders := vars(jobs).get(_SENDERS, {}).get(id(item)):
         scope, taken = senders.popleft()
         if not senders:
@@ -212,3 +219,5 @@ def _follow_threads() -> None:
     wrap(threading.Thread, "start", _start)
     wrap(queue.Queue, "put", _put)
     wrap(queue.Queue, "get", _get)
+    for kind in _WORK_QUEUES:
+        wrap(kind, "_get", _take)

@@ -58,7 +58,7 @@ def kind_of(tool: BaseTool) -> ToolKind | None:
     functions = [one for one in given if one] or [vars(type(tool)).get("_run")]
     if not all(type(one) is FunctionType for one in functions):
         return None
-    return _of_library(functions[0]) or _of_own_code(functions)  # type: ignore[arg-type]
+    return _of_library(functions[0]) or _of_own_code(functions)
 
 
 def _of_library(function: FunctionType) -> ToolKind | None:
