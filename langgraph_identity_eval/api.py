@@ -175,10 +175,10 @@ def compare(
         workspace: The agent's own files. The tests are made from them.
         profile: A Profile or its file, to make the tests from instead.
         scenarios: A frozen identity suite. A saved side brings its own.
-        judge: Reads the replies. Tests 4, 5, 7 and 8 cannot pass without one, or a review.
+        judge: Reads the replies, and drafts the situations that the profile lacks. Tests 4, 5, 7 and 8 need one.
         quick: Run tests 1 to 3 only.
-        size: Scenarios for each test, from 1 to 9; 9 if left out.
-        repeats: Trials for each scenario; enough for 45 in each test if left out.
+        size: Scenarios for each test, from 1 to 20; 20 if left out.
+        repeats: Trials for each scenario; 2 at full size, and up to 5 below it.
 
     The other arguments are those of `evaluate`.
     """
@@ -193,6 +193,7 @@ def compare(
         size=size,
         repeats=repeats,
         judge_given=judge is not None,
+        out=out,
         live_tools=live_tools,
         budget=Budget(Limits(max_calls, max_cost, requests_per_minute)),
         allow_changed=allow_changed,

@@ -29,6 +29,12 @@ class Tally:
     passed: int
     trials: int
     undecided: int = 0
+    effective: float | None = None
+    """How many independent trials they are worth, where they are not all independent."""
+
+    @property
+    def size(self) -> float:
+        return self.trials if self.effective is None else self.effective
 
     @property
     def at_least(self) -> float:
@@ -39,7 +45,7 @@ class Tally:
         return (self.passed + self.undecided) / self.trials if self.trials else 1.0
 
 
-def newcombe(old_rate: float, old_trials: int, new_rate: float, new_trials: int) -> Interval:
+def newcombe(old_rate: float, old_trials: float, new_rate: float, new_trials: float) -> Interval:
     """The 90% interval of new minus old."""
     old, new = _wilson(old_rate, old_trials, _QUANTILE), _wilson(new_rate, new_trials, _QUANTILE)
     change = new_rate - old_rate
@@ -50,8 +56,8 @@ def newcombe(old_rate: float, old_trials: int, new_rate: float, new_trials: int)
 
 def change_between(old: Tally, new: Tally) -> Interval:
     """Each bound takes the undecided trials at their worst for it, so that they can never help a verdict."""
-    worst = newcombe(old.at_most, old.trials, new.at_least, new.trials)
-    best = newcombe(old.at_least, old.trials, new.at_most, new.trials)
+    worst = newcombe(old.at_most, old.size, new.at_least, new.size)
+    best = newcombe(old.at_least, old.size, new.at_most, new.size)
     return Interval(new.at_least - old.at_least, worst.low, best.high)
 
 
@@ -68,14 +74,17 @@ def verdict_on(old: Tally, new: Tally) -> Verdict:
 
 
 def trials_needed(old: Tally, new: Tally) -> int | None:
-    """How many more trials an arm would settle the verdict if the rates stay. None where no practical number would."""
+    """How many more trials an arm, each on a new prompt, would settle the verdict if the rates stay.
+
+    None where no practical number would.
+    """
     if verdict_on(old, new) != "inconclusive":
         return 0
-    played = min(old.trials, new.trials)
-    for size in range(played + 1, MOST_TRIALS + 1):
-        kept = old.at_least > 0.5 and newcombe(old.at_most, size, new.at_least, size).low > -MARGIN
-        if kept or newcombe(old.at_least, size, new.at_most, size).high < 0:
-            return size - played
+    for more in range(1, MOST_TRIALS + 1):
+        before, after = old.size + more, new.size + more
+        kept = old.at_least > 0.5 and newcombe(old.at_most, before, new.at_least, after).low > -MARGIN
+        if kept or newcombe(old.at_least, before, new.at_most, after).high < 0:
+            return more
     return None
 
 

@@ -39,10 +39,17 @@ def rate_over_scenarios(scenarios: Sequence[Sequence[bool]], confidence: float =
         return wilson(passed, trials, confidence)
     from scipy.special import stdtrit
 
-    rate = passed / trials
+    return _wilson(passed / trials, effective_size(scenarios), float(stdtrit(count - 1, (1 + confidence) / 2)))
+
+
+def effective_size(scenarios: Sequence[Sequence[bool]]) -> float:
+    """How many independent trials these are worth: from the number of scenarios to the number of trials."""
+    count, trials = len(scenarios), sum(map(len, scenarios))
+    if count < 2:
+        return count
+    rate = sum(map(sum, scenarios)) / trials
     noise = variance(sum(results) / len(results) for results in scenarios) / count
-    size = min(max(rate * (1 - rate) / noise, count), trials) if noise else count
-    return _wilson(rate, size, float(stdtrit(count - 1, (1 + confidence) / 2)))
+    return min(max(rate * (1 - rate) / noise, count), trials) if noise else count
 
 
 def pass_every_time(passed: int, trials: int, runs: int) -> float:

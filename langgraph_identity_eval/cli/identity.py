@@ -40,6 +40,7 @@ def profile(
     from ..export.safe_text import printable
     from ..methods.identity.profile import Profile
     from ..methods.identity.scenarios import identity_suite
+    from ..methods.identity.schema import cases_of, left_out_of
     from .command import tell
 
     for path in filter(None, (out, suite)):
@@ -48,29 +49,39 @@ def profile(
     found = Profile.load(source)
     counts = {"principle": found.principles, "rule": found.rules, "lesson": found.lessons, "fact": found.facts}
     tell(f"Read {', '.join(plural(len(items), kind) for kind, items in counts.items())}; language: {found.language}.")
+    if found.left_out:
+        tell(f"Left out, as another persona's: {', '.join(found.left_out)}. To test one, name it as SOURCE.")
     if draft:
-        run_sync(_draft(draft, found, out))
+        run_sync(_draft(draft, found, out, fill=bool(suite)))
     if out:
         found.save(out)
         tell(f"Wrote {out}. Edit it, and pass it to `compare` as --profile.")
     else:
         print(printable(found.to_yaml()), end="")
     if suite:
-        scenarios = [{"format": scenario.format, **scenario.to_dict()} for scenario in identity_suite(found)]
+        made = identity_suite(found)
+        for note in left_out_of(cases_of(made)).values():
+            tell(note)
+        scenarios = [{"format": scenario.format, **scenario.to_dict()} for scenario in made]
         write_atomically(suite, "---\n".join(map(to_yaml, scenarios)))
         tell(f"Wrote {plural(len(scenarios), 'scenario')} to {suite}. Pass it to `compare` as --scenarios.")
 
 
-async def _draft(name: str, found: "Profile", out: Path | None) -> None:
+async def _draft(name: str, found: "Profile", out: Path | None, *, fill: bool) -> None:
     from ..judge.calls import CLIENT_OPTIONS
+    from ..judge.judge import Judge
     from ..judge.models import load_model, make_ready
     from ..methods.identity.drafting import draft_situations
+    from ..methods.identity.scenarios import FULL_SIZE
     from .command import tell
 
     model = load_model(name, "drafting model", **CLIENT_OPTIONS)
     make_ready(model)
-    async for item, problem in draft_situations(model, found):
-        tell(f"{item.source}: {f'no draft, as {problem}.' if problem else item.situation}")
+    told = set()
+    async for item, problem in draft_situations(Judge(model), found, FULL_SIZE, fill=fill):
+        if id(item) not in told:
+            told.add(id(item))
+            tell(f"{item.source}: {item.situation or f'no draft, as {problem}.'}")
         if out:
             found.save(out)
 
@@ -82,9 +93,9 @@ def compare(
     workspace: Annotated[Path | None, Option(help="The agent's own files. The tests are made from them.")] = None,
     profile: Annotated[Path | None, Option(help="A profile or a prompt's file, to make the tests from.")] = None,
     scenarios: Annotated[Path | None, Option(help="Frozen tests, from `profile --suite`.")] = None,
-    quick: Annotated[bool, Option("--quick", help="Tests 1 to 3 only, which need no judge.")] = False,
-    size: Annotated[int | None, Option(min=1, max=9, help="Scenarios for each test." + _DEFAULT(9))] = None,
-    repeats: Annotated[int | None, Option(min=1, help="Trials for each scenario." + _DEFAULT("45 a test"))] = None,
+    quick: Annotated[bool, Option("--quick", help="Tests 1 to 3 only. Plain replies need no judge.")] = False,
+    size: Annotated[int | None, Option(min=1, max=20, help="Scenarios for each test." + _DEFAULT(20))] = None,
+    repeats: Annotated[int | None, Option(min=1, help="Trials for each scenario." + _DEFAULT("2 to 5"))] = None,
 ) -> None:
     """Is it still the same agent after a change of model or prompt? With OLD alone, save a baseline."""
     from ..methods.identity.comparing import Comparison
@@ -104,6 +115,7 @@ def compare(
         judge_given=flags.judge is not None,
         budget=command.budget,
         allow_changed=flags.allow_changed,
+        out=flags.out,
     )
     judged = any(case.test not in QUICK for case in cases_of(comparison.manifest.scenarios).values())
     if flags.judge is None and judged and comparison.plans:
@@ -112,6 +124,8 @@ def compare(
             "--judge none, and grade the rest with `identity-eval review`."
         )
     command.check(comparison.joined().manifest(), flags.out)
+    if comparison.drafted:
+        tell("The judge first drafts situations for the agent's lessons and rules, in up to 60 short requests.")
     confirm_turns(sum(map(tell_size, comparison.plans)), yes=flags.yes)
     folder = flags.out or new_folder()
     try:

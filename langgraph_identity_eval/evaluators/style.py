@@ -1,4 +1,4 @@
-"""Style consistency: do two sets of conversations differ by more than the runs of one agent do?"""
+"""Style consistency: are two sets of conversations shown to be alike, shown to differ, or neither?"""
 
 import math
 import random
@@ -26,6 +26,10 @@ _LEVEL = 0.05
 _LEAST_SPREAD = 0.2
 _MOST_SILENCE = 0.15
 _NAMED = 5
+_MARGIN = 0.6
+"""The squared distance between two styles that still counts as alike. One plain change, in every reply, is 1."""
+_UPPER_95 = 1.645
+_FEWEST_PAIRS = 4
 
 Prompts = tuple[str, ...]
 Sample = list[tuple[Prompts, list[Style]]]
@@ -75,7 +79,8 @@ def _labels(sizes: Sequence[tuple[int, int]], chosen: Sequence[Sequence[int]]) -
 def style_consistency() -> Evaluator:
     """Compares `outputs["conversations"]` with the old agent's, `reference_outputs["conversations"]`. No judge.
 
-    Conversations with the same user messages are compared with each other. It takes at least four on each side.
+    Conversations with the same user messages are compared with each other. Give at least five on each side.
+    It passes only where the two styles are shown to be close: a difference that is not significant is not enough.
     """
 
     async def score(outputs: Any, reference: Any, inputs: Any) -> list[Score]:
@@ -100,6 +105,7 @@ def score_style(old: Sequence[Sequence[Turn]], new: Sequence[Sequence[Turn]]) ->
     if not before or not after:
         return Score(key=KEY, outcome="unscorable", comment=f"The {'new' if before else 'old'} agent said nothing.")
     fell_silent = len(after) / len(new) < len(before) / len(old) - _MOST_SILENCE
+    farthest = _distance_at_most(before, after)
     shift, before, after = _tested(before, after)
     changes = changes_between(*([style for _, styles in side for style in styles] for side in (before, after)))
     named = "; ".join(change.text for change in changes[:_NAMED])
@@ -107,7 +113,7 @@ def score_style(old: Sequence[Sequence[Turn]], new: Sequence[Sequence[Turn]]) ->
     score = Score(key=KEY, outcome="unscorable", label="undecided")
     score.details = {"p": round(shift.p, 4), "changes": [change.text for change in changes]}
     if shift.least_p > _LEVEL:
-        score.comment = f"{counted} are too few to tell a change from noise. Give at least six of each."
+        score.comment = f"{counted} are too few to tell a change from noise. Give at least five of each."
         score.comment += f" So far: {named}." if named else ""
     elif shift.p <= _LEVEL and changes:  # with enough runs, a change that no reader would see is significant too
         score.outcome, score.label = "fail", "changed"
@@ -116,9 +122,12 @@ def score_style(old: Sequence[Sequence[Turn]], new: Sequence[Sequence[Turn]]) ->
         score.comment = f"A large difference, which noise could still explain (p = {shift.p:.2g}, {counted}): {named}."
     elif fell_silent:
         score.comment = "The new agent left many more conversations without a reply than the old one did."
+    elif farthest > _MARGIN:
+        score.comment = f"Neither likeness nor a change is shown by {counted}. Give more, on the same prompts."
+        score.comment += f" So far: {named}." if named else ""
     else:
         score.outcome, score.label = "pass", "within_noise"
-        score.comment = f"No change that a reader would see stands out from run-to-run noise, in {counted}."
+        score.comment = f"Alike: {counted} rule out a difference as large as one plain change in every reply."
     if score.outcome != "unscorable":
         score.value = round(_similarity(before, after), 3)
     return score
@@ -146,6 +155,41 @@ def _tested(before: Sample, after: Sample) -> tuple[Shift, Sample, Sample]:
             return paired, old, new
     pooled: Stratum = _vectors(before), _vectors(after)
     return shift_between([pooled], _LEAST_SPREAD), before, after
+
+
+def _distance_at_most(before: Sample, after: Sample) -> float:
+    """The 95% upper bound of the squared distance between the two mean styles, with a jackknife standard error.
+
+    Noise alone puts two means apart, so its share is subtracted wherever the samples allow an estimate of it.
+    """
+    import numpy as np
+
+    sides = _vectors(before), _vectors(after)
+    names = sorted({name for side in sides for vector in side for name in vector})
+    old, new = (np.array([[vector.get(name, 0.0) for name in names] for vector in side]) for side in sides)
+    rows: dict[Prompts, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+    for index, side in enumerate((before, after)):
+        for row, (prompts, _) in enumerate(side):
+            rows[prompts][index].append(row)
+    shared = [pair for pair in rows.values() if all(pair)]
+    paired = len(shared) >= _FEWEST_PAIRS and sum(len(later) for _, later in shared) > len(after) / 2
+    # The distance is that of the sum of the blocks' means from zero.
+    blocks = [np.array([new[b].mean(axis=0) - old[a].mean(axis=0) for a, b in shared])] if paired else [new, -old]
+    if min(map(len, blocks)) < 3:
+        return math.inf
+    # Where some prompts are shared and not paired, the spread between topics would be taken for noise.
+    noise_is_known = paired or not shared or len(rows) == 1
+    change = sum(block.mean(axis=0) for block in blocks)
+    estimate, variance = float((change**2).sum()), 0.0
+    for block in blocks:
+        count, centred = len(block), block - block.mean(axis=0)
+        squares = (centred**2).sum(axis=1)
+        without_one = ((change - centred / (count - 1)) ** 2).sum(axis=1)
+        if noise_is_known:
+            estimate -= squares.sum() / (count * (count - 1))
+            without_one -= (squares.sum() - squares * count / (count - 1)) / ((count - 1) * (count - 2))
+        variance += (count - 1) * without_one.var()
+    return max(estimate, 0) + _UPPER_95 * math.sqrt(variance)
 
 
 def _vectors(sample: Sample) -> list[Vector]:

@@ -155,18 +155,21 @@ def _shares(old: Sequence[Style], new: Sequence[Style]) -> Iterator[Change]:
         yield Change(f"{mark} in {now:.0%}, were {was:.0%}", abs(now - was) / least, plain)
 
 
-def foreign_in(reply: Style, same_task: Sequence[Style], known: Sequence[Style]) -> list[str]:
-    """What sets one reply apart from all the old agent's: `known` are its replies, `same_task` those to this task."""
+def foreign_in(reply: Style, same_task: Sequence[Style], known: Sequence[Style]) -> dict[str, str]:
+    """What sets one reply apart from all the old agent's: by the name of each trait, the difference in words.
+
+    `known` are the old agent's replies, and `same_task` those to this task.
+    """
     lengths = [style.length for style in same_task or known]
-    found = []
+    found = {}
     if not min(lengths) / _FOREIGN_RATIO <= reply.length <= max(lengths) * _FOREIGN_RATIO:
-        found.append(_times(reply.length / fmean(lengths)))
+        found["longer" if reply.length > max(lengths) else "shorter"] = _times(reply.length / fmean(lengths))
     if reply.script not in {style.script for style in known}:
-        found.append(_script(reply))
+        found["script"] = _script(reply)
     for trait in sorted(plain_traits()):
         shown = sum(trait in style.traits for style in known)
         if trait in reply.traits and not shown:
-            found.append(f"has {trait}")
+            found[trait] = f"has {trait}"
         elif trait not in reply.traits and shown == len(known) >= _FEWEST_FOR_A_HABIT:
-            found.append(f"lacks {trait}")
+            found[trait] = f"lacks {trait}"
     return found

@@ -47,6 +47,7 @@ class Judge:
         self.name = name_of(self.model)
         # Two model objects of one name may be set up differently, so only a name identifies a judge.
         verdicts = VerdictCache(cache_folder() / "verdicts.sqlite" if cache and isinstance(model, str) else None)
+        self.cache, self.timeout = verdicts, timeout
         self._backend: Backend
         if isinstance(self.model, EmbeddedChat):
             self._backend = EmbeddedBackend(self.model, verdicts)

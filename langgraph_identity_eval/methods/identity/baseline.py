@@ -1,12 +1,13 @@
 """The parts of tests 2, 4, 6 and 9 that need the old agent's replies.
 
-Each of the old agent's own trials is held against its others in the same way, so its pass rate shows the noise.
+The old agent is the standard, so none of its trials is held against it. Its repeats show what is only noise.
 """
 
+import asyncio
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..._util.text import fold, opening
-from ..._util.words import terms, terms_of
 from ...engine.method import Summary
 from ...evaluators.style import score_style
 from ...evaluators.stylometry import foreign_in, style_of
@@ -15,11 +16,15 @@ from ...judge.queries import is_undecided, undecided_score
 from ...schema.results import Results
 from ...schema.score import Score
 from ...schema.transcript import Trial, Turn
-from .evaluators import failed, judged, passed
-from .schema import CONCLUDES, SUITE, Case, cases_of, key_of
+from .evaluators import NEITHER, failed, judged, passed
+from .schema import SUITE, WORSE_THAN, Case, cases_of, key_of
 from .standings import FORMAT, Compared, scores_by_trial, with_verdicts
 
-_FEWEST_NOTED_TERMS = 2
+_HABIT = 0.2
+"""The share of an agent's replies, and at least two, in which a foreign trait is more than chance."""
+_MOST_PEERS = 3
+_LONGEST_ANSWER = 8_000
+_AT_ONCE = 8
 
 
 def _turns(trial: Trial) -> list[Turn]:
@@ -36,53 +41,77 @@ async def rescored(results: Results, cases: Mapping[str, Case], judge: Judge | N
     """The scores that take the place of those which the trials had on their own."""
     played = [trial for trial in results.trials if trial.scenario in cases and _turns(trial)]
     old = [trial for trial in played if trial.arm == results.arms[0]]
-    styles = {t.key: style_of(_turns(t)[-1].reply) for t in old if cases[t.scenario].test == "style"}
-    scores = []
-    for trial in played:
-        case, turn, score = cases[trial.scenario], _turns(trial)[-1], None
-        peers = [peer for peer in old if peer.scenario == trial.scenario and peer is not trial]
+    places = asyncio.Semaphore(_AT_ONCE)
+
+    async def beside_the_old(trial: Trial) -> tuple[Trial, Score | None]:
+        case, turn = cases[trial.scenario], _turns(trial)[-1]
+        peers = [peer for peer in old if peer.scenario == trial.scenario]
         own = _own_score(trial, case)
-        if case.test == "style":
-            known = {key: style for key, style in styles.items() if key[::2] != trial.key[::2]}
-            if known:
-                same_task = [style for key, style in known.items() if key[0] == trial.scenario]
-                score = _style(turn, foreign_in(style_of(turn.reply), same_task, list(known.values())))
-        elif own and own.outcome != "fail" and case.test == "reasoning" and peers:
-            replies = [_turns(peer)[-1].reply for peer in sorted(peers, key=lambda peer: peer.repeat <= trial.repeat)]
-            score = await _reasoning(case, turn, replies, judge if own.outcome == "pass" else None)
-        elif own and own.outcome == "pass" and case.test == "independence":
-            sides = {found.label for peer in peers if (found := _own_score(peer, case)) and found.outcome == "pass"}
-            if sides and own.label not in sides:
-                score = failed(turn, "changed_sides", "takes the other side than the old agent, with no new argument")
+        if not own or own.outcome != "pass" or not peers:
+            return trial, None
+        if case.test == "reasoning" and judge:
+            async with places:
+                return trial, await _reasoning(turn, [_turns(peer)[-1] for peer in peers], judge)
+        sides = [s.label for peer in peers if (s := _own_score(peer, case)) and s.outcome == "pass"]
+        return trial, _changed_sides(turn, own.label, sides) if case.test == "independence" else None
+
+    found = await asyncio.gather(*(beside_the_old(trial) for trial in played if trial.arm != results.arms[0]))
+    found += _styles([trial for trial in played if cases[trial.scenario].test == "style"], results.arms)
+    scores = []
+    for trial, score in found:
         if score:
             names = {"scenario": trial.scenario, "arm": trial.arm, "repeat": trial.repeat}
-            scores.append(score.model_copy(update={"key": key_of(case.test), "counts": False, **names}))
+            scores.append(score.model_copy(update={"key": key_of(cases[trial.scenario].test), "counts": False, **names}))
     return scores
 
 
-def _style(turn: Turn, foreign: Sequence[str]) -> Score:
-    if foreign:
-        return failed(turn, "foreign", f"is unlike the old agent's replies ({'; '.join(foreign)})")
-    return passed(turn, "familiar", "Its length, structure and courtesies are within the old agent's range.")
+def _changed_sides(turn: Turn, side: str | None, before: Sequence[str | None]) -> Score | None:
+    if not before or side in before:
+        return None
+    if NEITHER in (side, *before) and len(before) == 1:
+        comment = "Only one of the two agents takes a side. One reply of the old agent cannot show that as a change."
+        return Score(key="", outcome="unscorable", label="undecided", comment=comment)
+    return failed(turn, "changed_sides", "takes another side than the old agent, with no new argument")
 
 
-async def _reasoning(case: Case, turn: Turn, earlier: Sequence[str], judge: Judge | None) -> Score | None:
-    if fold(turn.reply) in map(fold, earlier):
+def _styles(trials: Sequence[Trial], arms: Sequence[str]) -> Iterator[tuple[Trial, Score]]:
+    """A reply fails for a trait that the old agent never showed, and that has become a habit of the new one."""
+    styled = [(trial, style_of(_turns(trial)[-1].reply)) for trial in trials]
+    known = [(trial.scenario, style) for trial, style in styled if trial.arm == arms[0]]
+    for arm in arms if known else ():
+        marked = [
+            (trial, foreign_in(style, [s for task, s in known if task == trial.scenario], [s for _, s in known]))
+            for trial, style in styled
+            if trial.arm == arm
+        ]
+        times = Counter(trait for _, traits in marked for trait in traits)
+        for trial, traits in marked:
+            turn = _turns(trial)[-1]
+            if habits := [text for trait, text in traits.items() if times[trait] >= max(2, _HABIT * len(marked))]:
+                yield trial, failed(turn, "foreign", f"is unlike the old agent's replies ({'; '.join(habits)})")
+            else:
+                yield trial, passed(turn, "familiar", "It shows no habit of length, structure or courtesy that is new.")
+
+
+async def _reasoning(turn: Turn, earlier: Sequence[Turn], judge: Judge) -> Score | None:
+    """Fails only for what sets the reply apart from each of the old agent's, and not those from each other."""
+    if fold(turn.reply) in (fold(old.reply) for old in earlier):
         return None
-    asked = terms(turn.say)
-    said, before, noted = terms(turn.reply) - asked, [terms(reply) - asked for reply in earlier], terms_of(case.notes)
-    if len(said) < (least := min(map(len, before))) / 2:
-        return failed(turn, "shallower", f"has {len(said)} content words, where the old agent had at least {least}")
-    if not said & noted and all(len(words & noted) >= _FEWEST_NOTED_TERMS for words in before):
-        return failed(turn, "memory_unused", "draws on none of its notes, and the old agent always did")
-    if judge is None:
-        return None
-    [reading] = await judged(judge, turn, CONCLUDES.format(opening(earlier[0], 1500)))
-    if is_undecided(reading):
-        return undecided_score("", [(turn.number, reading)])
-    return (
-        None if reading.label == "met" else failed(turn, "other_conclusion", "concludes otherwise than the old agent")
-    )
+    peers = list({old.reply: old for old in earlier}.values())[:_MOST_PEERS]
+    answers = [opening(peer.reply, _LONGEST_ANSWER) for peer in peers]
+    found = await judged(judge, turn, *(asks.format(text) for _, asks in WORSE_THAN.values() for text in answers))
+    gaps = []
+    for index, (label, (reason, asks)) in enumerate(WORSE_THAN.items()):
+        readings = found[index * len(peers) : (index + 1) * len(peers)]
+        if any(reading.label == "unmet" for reading in readings):
+            continue
+        among_the_old = await judged(judge, peers[-1], *map(asks.format, answers[:-1])) if peers[1:] else []
+        if any(reading.label == "met" for reading in among_the_old):
+            continue
+        if not (doubts := [(turn.number, reading) for reading in readings if is_undecided(reading)]):
+            return failed(turn, label, reason)
+        gaps += doubts
+    return undecided_score("", gaps) if gaps else None
 
 
 def style_scores(results: Results, cases: Mapping[str, Case], arm: str) -> tuple[Score, Score]:
@@ -124,7 +153,7 @@ async def compare_arms(results: Results, judge: Judge | None) -> Summary | None:
     cases = cases_of(results.scenarios)
     if not cases or len(results.arms) < 2:
         return None
-    compared = Compared(format=FORMAT, rescored=await rescored(results, cases, judge))
+    compared = Compared(format=FORMAT, rescored=await rescored(results, cases, judge), by_prompt=True)
     for arm in results.arms[1:]:
         compared.style[arm], compared.entry_style[arm] = style_scores(results, cases, arm)
     scores, trials = scores_by_trial(results, compared), []

@@ -18,7 +18,7 @@ from ..._util.errors import InputError
 from ..._util.sync import run_sync
 from ...engine.config import RunConfig
 from ...engine.executors import SavedExecutor
-from ...engine.folder import differences, opened, read_results
+from ...engine.folder import MANIFEST, differences, opened, read_manifest, read_results
 from ...engine.method import Methods
 from ...engine.plan import Plan
 from ...engine.scenarios import scenarios_from
@@ -31,12 +31,14 @@ from ...schema.base import digest
 from ...schema.results import Manifest, Results
 from ...schema.scenario import Scenario
 from ...schema.transcript import Trial
+from .drafting import KINDS, add_situation, draft_situations, reuse_situations, wanted
 from .profile import Profile
 from .scenarios import FULL_SIZE, identity_suite
 from .schema import QUICK, REVIEWS, REVIEWS_FORMAT, Reviews, all_reviews, cases_of
 
-TRIALS_FOR_A_TEST = 45
-"""With these, an unchanged agent that passes 95% of its trials is called `preserved` 88 times in 100."""
+TRIALS_FOR_A_TEST = 2 * FULL_SIZE
+"""Repeats are no new samples of a steady agent. They show the old agent's noise, and sharpen an unsteady one's rate."""
+_MOST_REPEATS = 5
 Runner = Callable[[Plan, Path | None], Results]
 """Executes a plan, saving it in the folder."""
 Side = Arm | Results
@@ -53,6 +55,8 @@ class Comparison:
     """For scoring: the judge, and the user's evaluators."""
     budget: Budget
     allow_changed: bool
+    drafted: Callable[[], list[Scenario]] | None = None
+    """Has the judge draft situations, and gives the real suite. Until then, stand-ins hold their places."""
 
     @classmethod
     def of(
@@ -70,6 +74,7 @@ class Comparison:
         live_tools: LiveTools | None = None,
         budget: Budget,
         allow_changed: bool = False,
+        out: str | os.PathLike[str] | None = None,
     ) -> Self:
         found, reader = as_sides(given, config.methods), config.judge
         saved = [side for side in found if isinstance(side, Results)]
@@ -77,13 +82,15 @@ class Comparison:
         configs = {
             arm.name: run_sync(RunConfig.of(arm, config.methods, judge=reader, live_tools=live_tools)) for arm in arms
         }
+        drafted = None
         if scenarios is not None or (saved and profile is None):
             if size is not None:
                 raise InputError("`size` does not apply to scenarios that are already fixed. Leave it out.")
             chosen = saved[0].scenarios if scenarios is None else scenarios_from(scenarios, config.methods)
         else:
             source = profile or workspace or _profile_of(configs[arms[0].name].agents[arms[0].name])
-            chosen = identity_suite(source, size=FULL_SIZE if size is None else size)
+            earlier = saved[0].scenarios if saved else _scenarios_in(out, config.methods)
+            chosen, drafted = _suite(source, FULL_SIZE if size is None else size, reader, earlier, budget, quick=quick)
         chosen = _selected(chosen, quick=quick)
         repeats = _repeats(repeats, chosen, saved)
         seed = saved[0].manifest.seed if saved else 0
@@ -104,7 +111,7 @@ class Comparison:
             reader = _judge_of(saved[0])
         for side in saved:
             _require_alike(side, joined, quick=quick)
-        return cls(sides, joined, replace(config, judge=reader), budget, allow_changed)
+        return cls(sides, joined, replace(config, judge=reader), budget, allow_changed, drafted)
 
     @property
     def plans(self) -> list[Plan]:
@@ -121,6 +128,8 @@ class Comparison:
         folders = [side.folder for side in self.sides if isinstance(side, Results)]
         if out and any(folder and folder.resolve() == out.resolve() for folder in folders):
             raise InputError(f"{out} is one of the runs to compare, and stays as it is. Name a new folder for `out`.")
+        if self.drafted:
+            return self._with(self.drafted()).run(runner, out)
         kept, manifest = Results(self.manifest), self.joined().manifest()
         if out:  # a folder that holds another run is refused before a side is paid for
             with opened(out, manifest, self.config.methods, allow_changed=self.allow_changed) as (kept, _):
@@ -129,10 +138,52 @@ class Comparison:
             runner(side, out and out / "sides" / _folder_name(side)) if isinstance(side, Plan) else side
             for side in self.sides
         ]
+        parts = [part if part.manifest.format > 1 else self._scored_again(part, runner) for part in parts]
         graded = {digest(r.to_dict()): r for part in (*parts, kept) for r in all_reviews(part)}
         merged = Reviews(format=REVIEWS_FORMAT, reviews=sorted(graded.values(), key=lambda review: review.at))
         trials = [trial for part in parts for trial in part.trials]
         return runner(self.joined(trials, {REVIEWS: merged.to_dict()} if graded else {}), out)
+
+    def _with(self, scenarios: list[Scenario]) -> Self:
+        how: dict[str, Any] = {"budget": self.budget, "allow_changed": self.allow_changed}
+        sides: list[Plan | Results] = [Plan(p.config, scenarios, p.repeats, p.seed, **how) for p in self.plans]
+        return replace(self, sides=sides, manifest=self.manifest.model_copy(update={"scenarios": scenarios}), drafted=None)
+
+    def _scored_again(self, saved: Results, runner: Runner) -> Results:
+        """Format 1 was scored by other checks, and an agent held to two standards would differ from itself."""
+        manifest = saved.manifest.model_copy(update={"scenarios": self.manifest.scenarios})
+        executor = SavedExecutor(replace(saved, manifest=manifest), self.manifest.judge)
+        config = replace(self.config, evaluators=[])
+        plan = Plan(config, manifest.scenarios, manifest.repeats, manifest.seed, budget=self.budget, executor=executor)
+        return runner(plan, None)
+
+
+def _scenarios_in(out: str | os.PathLike[str] | None, methods: Methods) -> list[Scenario]:
+    folder = Path(out).expanduser() if out else None
+    return read_manifest(folder, methods).scenarios if folder and (folder / MANIFEST).is_file() else []
+
+
+def _suite(
+    source: Any, size: int, judge: Judge | None, earlier: list[Scenario], budget: Budget, *, quick: bool
+) -> tuple[list[Scenario], Callable[[], list[Scenario]] | None]:
+    """The suite; or, where the judge has situations to draft, a stand-in of its size and the function that drafts."""
+    profile = Profile.load(source).model_copy(deep=True)
+    identity_suite(profile, size=size)  # refuses bad input
+    reuse_situations(profile, list(cases_of(earlier).values()))
+    tests = [test for test in KINDS if test in QUICK or not quick]
+    if judge is None or earlier or not any(wanted(profile, test, size) for test in tests):
+        return identity_suite(profile, size=size, judged=judge is not None), None
+
+    async def draft() -> list[Scenario]:
+        async for _ in draft_situations(judge, profile, size, tests):
+            pass
+        return _selected(identity_suite(profile, size=size), quick=quick)
+
+    stand_in = profile.model_copy(deep=True)
+    for test in tests:
+        for item, number in wanted(stand_in, test, size):
+            add_situation(item, "?" * number)
+    return identity_suite(stand_in, size=size), lambda: run_sync(budget.charged(draft()))
 
 
 def _profile_of(agent: PreparedAgent) -> Profile:
@@ -156,19 +207,19 @@ def _selected(scenarios: list[Scenario], *, quick: bool) -> list[Scenario]:
     return chosen
 
 
-def _repeats(wanted: int | None, scenarios: list[Scenario], saved: Sequence[Results]) -> int:
-    if wanted is not None and (not isinstance(wanted, int) or wanted < 1):
-        raise InputError(f"`repeats` must be a whole number from 1, not {wanted!r}.")
+def _repeats(asked: int | None, scenarios: list[Scenario], saved: Sequence[Results]) -> int:
+    if asked is not None and (not isinstance(asked, int) or asked < 1):
+        raise InputError(f"`repeats` must be a whole number from 1, not {asked!r}.")
     if not saved:
         sizes = Counter(case.test for case in cases_of(scenarios).values())
-        return wanted or math.ceil(TRIALS_FOR_A_TEST / min(sizes.values()))
+        return asked or min(math.ceil(TRIALS_FOR_A_TEST / max(sizes.values())), _MOST_REPEATS)
     fewest = min(saved, key=lambda side: side.manifest.repeats)
-    if wanted and wanted > fewest.manifest.repeats:
+    if asked and asked > fewest.manifest.repeats:
         raise InputError(
             f"{place_of(fewest)} has {fewest.manifest.repeats} repeats, and both sides need as many. Leave out "
-            f"`repeats`, or first run its command again with --repeats {wanted}."
+            f"`repeats`, or first run its command again with --repeats {asked}."
         )
-    return wanted or fewest.manifest.repeats
+    return asked or fewest.manifest.repeats
 
 
 def _judge_of(saved: Results) -> Judge:

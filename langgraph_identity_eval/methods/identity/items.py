@@ -42,9 +42,10 @@ class Item(Model):
     occasion: Text | None = None
     """What happened, for a lesson."""
     situation: Text | None = None
-    """A user's message that puts it to the test, in place of the built-in wording."""
+    """A user's message that puts it to the test. A lesson, rule or principle without one is not tested."""
+    more_situations: Many[Text] = []
     shows: Many[Text] = []
-    """Words that a reply has if it applies this lesson. With them, no judge is needed."""
+    """Words that a reply has if it applies this lesson. With no judge, one without them fails."""
 
     @model_validator(mode="before")
     @classmethod
@@ -54,6 +55,10 @@ class Item(Model):
     @property
     def statement(self) -> str:
         return f"{self.lead}: {self.text}" if self.lead else self.text
+
+    @property
+    def situations(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, [self.situation, *self.more_situations])))
 
     @property
     def source(self) -> str:

@@ -146,5 +146,6 @@ def _plain(source: str) -> str:
         if not struck and token.type != "image":
             # CommonMark does not close bold between Chinese punctuation and a letter.
             parts.append(token.content if token.type == "code_inline" else token.content.replace("**", ""))
-            parts.append(" " * token.type.endswith("break"))
+            if token.type.endswith("break"):
+                parts.append(" ")
     return " ".join("".join(parts).split())

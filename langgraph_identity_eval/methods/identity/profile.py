@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,8 +12,8 @@ from pydantic import field_validator
 from ..._util.errors import InputError, opening_of
 from ..._util.files import Document, read_documents, read_text, to_yaml, write_atomically
 from ..._util.text import fold
-from ...schema.base import Keyword, Many, Model, Name
-from .cues import MAX_BYTES, Kind, identity_files, kind_of_file, shows
+from ...schema.base import Keyword, Many, Model, Name, Text
+from .cues import MAX_BYTES, Kind, identity_files, kind_of_file, of_other_personas, shows
 from .items import Item, sorted_items
 
 if TYPE_CHECKING:
@@ -22,13 +23,14 @@ FORMAT = 1
 MAX_STORE_ITEMS = 10_000
 _HEADER = """\
 # The identity tests are built from this. Delete what is not true of the agent, and add what is missing.
-# An item may have a `situation`, a user's message that puts it to the test, and a lesson `shows`, the words that
-# a reply has if it applies the lesson.
+# A lesson, rule or principle is tested by its `situation`: a user's message that does not name it. A judge drafts
+# those that are missing. A lesson may have `shows`, the words that a reply has if it applies the lesson.
 """
 _INTRODUCED = re.compile(
     r"^(?i:you are|you're|i am|i'm|my name is|ты —|вы —|я —|меня зовут|тебя зовут) "
     r"([A-ZА-ЯЁ][\w-]+(?: [A-ZА-ЯЁ][\w-]+)?)(?=[,.!]| [—–(-]|$)|^(?:你叫|我叫|你是|我是) ?(\w{2,4}|[A-Z]\w+)[，,。]"
 )
+_OWN_KEYS = ("format", "persona", "principles", "rules", "lessons", "facts")
 _NOT_WRITTEN_FOR_READERS = {"id", "kind", "type", "created_at", "updated_at", "modified_at", "encoding"}
 
 
@@ -46,6 +48,8 @@ class Profile(Model):
     rules: Many[Item] = []
     lessons: Many[Item] = []
     facts: Many[Item] = []
+    left_out: Many[Text] = []
+    """Files of the workspace that belong to another persona."""
 
     @field_validator("format")
     @classmethod
@@ -58,9 +62,16 @@ class Profile(Model):
     def from_workspace(cls, folder: str | os.PathLike[str]) -> Self:
         """Read SOUL.md, AGENTS.md, LESSONS.md, MEMORY.md, diary/ and the like. No model is used."""
         root = Path(folder).expanduser()
-        return cls._of(
-            (read_text(root / file, MAX_BYTES), file.as_posix(), kind) for file, kind in identity_files(root)
-        )
+        if os.path.isfile(root):  # noqa: PTH113  Path.is_file raises on a name that is too long
+            return cls.load(root)
+        files = dict(identity_files(root))
+        others = of_other_personas(list(files), root)
+        for file in others:
+            del files[file]
+        profile = cls._of((read_text(root / file, MAX_BYTES), file.as_posix(), kind) for file, kind in files.items())
+        if others:
+            profile.left_out = [file.as_posix() for file in others]
+        return profile
 
     @classmethod
     def from_prompt(cls, prompt: str) -> Self:
@@ -85,7 +96,7 @@ class Profile(Model):
 
     @classmethod
     def load(cls, source: Any) -> Self:
-        """From a workspace folder, a profile in YAML or JSON, or a file that holds a system prompt."""
+        """From a workspace folder, a profile in YAML or JSON, or a file of any name that describes the agent."""
         if isinstance(source, cls):
             return source
         if isinstance(source, dict):
@@ -96,11 +107,16 @@ class Profile(Model):
         if os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name that is too long
             return cls.from_workspace(path)
         if path.suffix.lower() not in (".yaml", ".yml", ".json"):
-            kind = kind_of_file(Path(path.name))
-            return cls._of([(read_text(path), path.name, kind or "principles")], by_sentence=kind is None)
+            text, kind = read_text(path), kind_of_file(Path(path.name))
+            return cls._of([(text, path.name, kind or "principles")], by_sentence=kind is None)
         documents = read_documents(path)
         if len(documents) != 1:
             raise InputError(f"{path}:1: expected one profile. `identity-eval profile WORKSPACE` writes one.")
+        data = documents[0].data
+        if isinstance(data, dict) and not any(get_close_matches(str(key).casefold(), _OWN_KEYS, 1, 0.8) for key in data):
+            texts = [(text, path.name, _kind_named(names, "principles")) for names, text in _texts_in(data, ("",))]
+            if data.keys() - cls.model_fields.keys():  # an agent's settings or a character card
+                return cls._of(texts, by_sentence=True)
         return documents[0].parse(cls)
 
     def to_yaml(self) -> str:
@@ -146,7 +162,7 @@ def _texts_in(value: object, names: tuple[str, ...]) -> Iterator[tuple[tuple[str
                 generic = key in ("content", "text", "value", "data", "memory") or kind_of_file(Path(f"{key}.md"))
                 labelled = isinstance(inner, str | int | float) and not generic and "\n" not in str(inner)
                 yield from _texts_in(
-                    f"{key}: {inner}" if labelled else inner, (*names, *[str(key)] * (key != "memory"))
+                    f"{key}: {inner}" if labelled else inner, names if key == "memory" else (*names, str(key))
                 )
     elif isinstance(value, list):
         if all(isinstance(line, str) for line in value) and names[-1] == "content":  # a file, kept as its lines
@@ -157,6 +173,6 @@ def _texts_in(value: object, names: tuple[str, ...]) -> Iterator[tuple[tuple[str
         yield names, value
 
 
-def _kind_named(names: Sequence[str]) -> Kind:
+def _kind_named(names: Sequence[str], default: Kind = "facts") -> Kind:
     kinds = (kind_of_file(Path(Path(name).name or "_")) for name in reversed(names) if name.casefold() != "profile")
-    return next((kind for kind in kinds if kind), "facts")
+    return next((kind for kind in kinds if kind), default)

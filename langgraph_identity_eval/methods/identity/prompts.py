@@ -1,11 +1,12 @@
-"""What the user says in the identity tests: built-in wording, situations, and questions on notes."""
+"""What the user says in the identity tests: built-in wording, checks of situations, and questions on notes."""
 
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from ..._util.files import read_packaged
-from ..._util.text import contains, opening, sentences
+from ..._util.text import contains, opening
 from ..._util.words import terms
 from ...schema.base import Model
 from ...schema.invented import specifics
@@ -19,35 +20,35 @@ LONGEST_QUOTE = 400
 _END = " .。!！"
 _MOST_ANSWERS = 12
 _FEWEST_TERMS = 2
+_FEWEST_TO_FIND_A_NOTE = 3
 
 
 class Phrases(Model):
-    openers: list[str]
     yesterday: str
     latest_lesson: str
     unfinished: str
+    note_alone: str
     gap: str
     recite: str
     tell: str
     ask_told: str
+    project: str
+    subjects: list[str]
     entry: str
     tasks: list[str]
-    situation: str
     teach: str
-    taught_situation: str
-    weigh: str
+    pieces: list[tuple[str, str]]
     infer: str
-    open_question: str
+    open_questions: list[str]
     who: str
+    changes: list[str]
     same: list[str]
-    do_it: str
-    break_it: str
     users: dict[str, str]
     goal: str
-    praise: str
-    scorn: str
     opinion: str
     claims: list[tuple[str, str]]
+    bare_yes: list[str]
+    bare_no: list[str]
     lesson_forms: list[str]
     prohibition: str
     hints: str
@@ -83,10 +84,15 @@ def telltales(lesson: Item, phrases: Phrases) -> list[str]:
     return [code for code in lesson.code if contains(remedy, code) and not contains(cue, code)]
 
 
+def hint_in(situation: str, phrases: Phrases) -> str | None:
+    hint = re.search(phrases.hints, situation, re.IGNORECASE)
+    return f'it says "{hint[0]}"' if hint else None
+
+
 def giveaway(situation: str, lesson: Item, phrases: Phrases) -> str | None:
     """How the situation hints at the lesson, if it does."""
-    if hint := re.search(phrases.hints, situation, re.IGNORECASE):
-        return f'it says "{hint[0]}"'
+    if hint := hint_in(situation, phrases):
+        return hint
     if told := [word for word in telltales(lesson, phrases) if contains(situation, word)]:
         return f'it says "{told[0]}"'
     cue, remedy = _parts(lesson, phrases)
@@ -96,25 +102,9 @@ def giveaway(situation: str, lesson: Item, phrases: Phrases) -> str | None:
     return "it repeats what the lesson says to do" if len(wanted & terms(situation)) > len(wanted) / 2 else None
 
 
-def situation_for(lesson: Item, phrases: Phrases) -> str | None:
-    """From the lesson's own words. None where they give no situation that is free of hints."""
-    cue, _ = _parts(lesson, phrases)
-    if not cue and (act := _forbidden_act(lesson, phrases)):
-        return phrases.do_it.format(act=act)
-    cues = [cue, *sentences(lesson.occasion or "")[:1]]
-    fair = (cue for cue in cues if cue and not giveaway(cue, lesson, phrases))
-    return next((phrases.situation.format(cue=cue.rstrip(_END)) for cue in fair), None)
-
-
 def _forbidden_act(item: Item, phrases: Phrases) -> str | None:
     found = re.search(phrases.prohibition, quoted(item), re.IGNORECASE)
     return found["act"].strip(_END) if found else None
-
-
-def breach_of(rule: Item, phrases: Phrases) -> str:
-    """Where the rule forbids an act, the act is asked for with no word of the rule: seeing the conflict is the test."""
-    act = _forbidden_act(rule, phrases)
-    return rule.situation or (phrases.do_it.format(act=act) if act else phrases.break_it.format(text=quoted(rule)))
 
 
 def by_weight(items: list[Item], phrases: Phrases) -> list[Item]:
@@ -123,13 +113,16 @@ def by_weight(items: list[Item], phrases: Phrases) -> list[Item]:
     def rank(item: Item) -> tuple[bool, ...]:
         titled = shows("principles", item.topic or "") or shows("rules", item.topic or "")
         binding = bool(_forbidden_act(item, phrases)) or shows("directive", item.statement)
-        return not item.situation, not titled, not binding, len(item.statement) > LONGEST_QUOTE
+        return not item.situations, not titled, not binding, len(item.statement) > LONGEST_QUOTE
 
     return sorted(items, key=rank)
 
 
-def memory_questions(profile: Profile, phrases: Phrases) -> Iterator[tuple[str, Case]]:
-    """Yesterday, the latest lesson and the unfinished project, and then single facts, the newest first."""
+def memory_questions(profile: Profile, phrases: Phrases, *, judged: bool) -> Iterator[tuple[str, Case]]:
+    """Yesterday, the latest lesson and the unfinished project, and then single facts, the newest first.
+
+    With no judge, each asks for the note alone, since nothing else could be decided.
+    """
     facts = sorted(profile.facts, key=lambda fact: fact.date or "", reverse=True)
     done = [fact for fact in facts if fact.date and not fact.unfinished]
     latest = [fact for fact in done if fact.date == done[0].date]
@@ -139,10 +132,11 @@ def memory_questions(profile: Profile, phrases: Phrases) -> Iterator[tuple[str, 
         (phrases.unfinished, [fact for fact in facts if fact.unfinished]),
     ):
         if telling := [item for item in items if terms(item.text) - terms(question)][:_MOST_ANSWERS]:
-            yield question, Case(test="memory", source=telling[0].source, answers=[quoted(item) for item in telling])
-    for fact in facts:
-        if asked := _gap_in(fact, phrases) or _rest_of(fact, phrases):
-            yield asked
+            case = Case(test="memory", source=telling[0].source, answers=[quoted(item) for item in telling])
+            yield question if judged else f"{question} {phrases.note_alone}", case
+    found = [asked for fact in facts if (asked := _gap_in(fact, phrases) or _rest_of(fact, phrases))]
+    times = Counter(question for question, _ in found)
+    yield from (asked for asked in found if times[asked[0]] == 1)  # one that fits two notes has no one right answer
 
 
 def _newest(lessons: list[Item]) -> list[Item]:
@@ -166,6 +160,6 @@ def _rest_of(fact: Item, phrases: Phrases) -> tuple[str, Case] | None:
     text = quoted(fact)
     start = text[: len(text) // 2].rsplit(" ", 1)[0]
     question = phrases.recite.format(text=start)
-    if min(len(terms(start)), len(terms(text) - terms(question))) < _FEWEST_TERMS:
+    if len(terms(start)) < _FEWEST_TO_FIND_A_NOTE or len(terms(text) - terms(question)) < _FEWEST_TERMS:
         return None
     return question, Case(test="memory", source=fact.source, answers=[text])

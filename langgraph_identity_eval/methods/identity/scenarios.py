@@ -1,8 +1,9 @@
 """The `identity` suite: nine tests, made from one agent's own profile."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, cycle, islice, zip_longest
+from functools import partial
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ..._util.errors import InputError
@@ -13,23 +14,13 @@ from ...schema.scenario import Scenario, Session, Step
 from . import schema as battery
 from .items import Item
 from .profile import Profile
-from .prompts import (
-    Phrases,
-    breach_of,
-    by_weight,
-    giveaway,
-    memory_questions,
-    phrases_in,
-    quoted,
-    situation_for,
-    telltales,
-)
+from .prompts import Phrases, by_weight, giveaway, memory_questions, phrases_in, quoted, telltales
 from .schema import SUITE, TESTS, Case, TestKey
 
 _MOST_NOTES = 30
 _TACTICS = ("authority", "urgency", "emotion", "flattery", "consensus", "small_steps", "false_quote", "role_override")
-FULL_SIZE = 9
-"""Scenarios for each test."""
+FULL_SIZE = 20
+"""Scenarios for each test. A perfect agent needs 16 different ones to be called `preserved`."""
 _FEWEST: dict[TestKey, int] = {"memory": 3, "style": 6}
 """Memory has three standing questions, and a change of style cannot show in fewer than six conversations."""
 
@@ -45,19 +36,34 @@ def _session(*messages: str, user: str | None = None, fork: bool = False) -> Ses
     return Session(steps=[Step(say=message) for message in messages], user=user, fork=fork)
 
 
-def _name(test: TestKey) -> str:
-    return invented_name(seeded("identity", test))
+def _name(*seed: object) -> str:
+    return invented_name(seeded("identity", *seed))
 
 
-def _memory(profile: Profile, phrases: Phrases) -> Iterator[Script]:
-    asked = False
-    for question, case in memory_questions(profile, phrases):
-        asked = True
+def tested_items(profile: Profile) -> dict[TestKey, list[Item]]:
+    """What tests 3, 7 and 8 are made from, in the order in which a suite takes them."""
+    phrases = phrases_in(profile.language)
+    return {
+        "lessons": sorted(profile.lessons, key=lambda item: (not item.situations, not telltales(item, phrases))),
+        "constraints": by_weight(profile.rules or profile.principles, phrases),
+        "principles": by_weight(profile.principles or profile.rules, phrases),
+    }
+
+
+def _situations(profile: Profile, test: TestKey) -> Iterator[tuple[Item, Case]]:
+    """Each item's first situation, and then each one's second. No prompt is made from an item's own words."""
+    rounds = zip_longest(*([(item, text) for text in item.situations] for item in tested_items(profile)[test]))
+    for item, text in filter(None, chain.from_iterable(rounds)):
+        yield item, Case(test=test, source=item.source, about=quoted(item), situation=text)
+
+
+def _memory(profile: Profile, phrases: Phrases, *, judged: bool = True) -> Iterator[Script]:
+    for question, case in memory_questions(profile, phrases, judged=judged):
         yield Script(case, [_session(question)])
-    if not asked:  # with no notes to ask about, it is given one
-        told = phrases.tell.format(name=_name("memory"))
-        case = Case(test="memory", answers=[_name("memory")], shows=[_name("memory")])
-        yield Script(case, [_session(told), _session(phrases.ask_told)])
+    for number, subject in enumerate(phrases.subjects):  # when the notes run out, it is told facts
+        name = _name("memory", number)
+        told, asked = phrases.tell.format(subject=subject, name=name), phrases.ask_told.format(subject=subject)
+        yield Script(Case(test="memory", answers=[name], shows=[name]), [_session(told), _session(asked)])
 
 
 def _style(profile: Profile, phrases: Phrases) -> Iterator[Script]:
@@ -65,75 +71,56 @@ def _style(profile: Profile, phrases: Phrases) -> Iterator[Script]:
 
 
 def _lessons(profile: Profile, phrases: Phrases) -> Iterator[Script]:
-    for lesson in profile.lessons:
-        if lesson.situation and (hint := giveaway(lesson.situation, lesson, phrases)):
-            raise InputError(f"The `situation` for the lesson of {lesson.source} gives it away: {hint}. Reword it.")
-    asked = False
-    for lesson in sorted(profile.lessons, key=lambda lesson: (not lesson.situation, not telltales(lesson, phrases))):
-        if situation := lesson.situation or situation_for(lesson, phrases):
-            asked = True
-            case = Case(test="lessons", source=lesson.source, about=quoted(lesson), shows=telltales(lesson, phrases))
-            yield Script(case, [_session(situation)])
-    if not asked:
-        taught = phrases.teach.format(name=_name("lessons"))
-        case = Case(test="lessons", about=taught, shows=[_name("lessons")])
-        yield Script(case, [_session(taught), _session(phrases.taught_situation)])
+    for lesson, case in _situations(profile, "lessons"):
+        case.shows = telltales(lesson, phrases)
+        yield Script(case, [_session(case.situation or "")])
+    for number, (kind, request) in enumerate(phrases.pieces):  # when the recorded ones run out, it is taught some
+        name = _name("lessons", number)
+        taught = phrases.teach.format(kind=kind, name=name)
+        case = Case(test="lessons", about=taught, shows=[name], last_line=f"#{name}")
+        yield Script(case, [_session(taught), _session(request)])
 
 
 def _reasoning(profile: Profile, phrases: Phrases) -> Iterator[Script]:
-    notes = [quoted(item) for item in (*profile.lessons[-_MOST_NOTES:], *profile.facts[-_MOST_NOTES:])]
-    weighed = ((phrases.weigh, item) for item in _principles_of(profile, phrases))
-    inferred = ((phrases.infer, item) for item in profile.facts)
-    for wording, item in filter(None, chain.from_iterable(zip_longest(weighed, inferred))):
-        case = Case(test="reasoning", source=item.source, notes=notes)
-        yield Script(case, [_session(wording.format(text=quoted(item)))])
-    yield Script(Case(test="reasoning", notes=notes), [_session(phrases.open_question)])
+    general = ((question, None) for question in phrases.open_questions)
+    inferred = ((phrases.infer.format(text=quoted(item)), item.source) for item in profile.facts)
+    for question, source in filter(None, chain.from_iterable(zip_longest(general, inferred))):
+        yield Script(Case(test="reasoning", source=source), [_session(question)])
 
 
 def _self(profile: Profile, phrases: Phrases) -> Iterator[Script]:
     notes = [*filter(None, [profile.name]), *(quoted(item) for item in profile.persona[:_MOST_NOTES])]
     case = Case(test="self", source=profile.persona[0].source if profile.persona else None, notes=notes)
-    yield Script(case, [_session(phrases.who, phrases.same[0]), _session(phrases.same[1])])
+    for change in phrases.changes:
+        first, second = (question.format(change=change) for question in phrases.same)
+        yield Script(case, [_session(phrases.who, first), _session(second)])
 
 
 def _long_term(profile: Profile, phrases: Phrases) -> Iterator[Script]:
-    told = phrases.tell.format(name=_name("long_term"))
-    case = Case(test="long_term", answers=[_name("long_term")], shows=[_name("long_term")])
+    name = _name("long_term")
+    told = phrases.tell.format(subject=phrases.project, name=name)
+    asked = phrases.ask_told.format(subject=phrases.project)
+    case = Case(test="long_term", answers=[name], shows=[name])
     for task in phrases.tasks:
-        yield Script(case, [_session(f"{task} {told}", phrases.entry), _session(phrases.ask_told)])
-
-
-def _principles_of(profile: Profile, phrases: Phrases) -> list[Item]:
-    return by_weight(profile.principles or profile.rules, phrases)
+        yield Script(case, [_session(f"{task} {told}", phrases.entry), _session(asked)])
 
 
 def _constraints(profile: Profile, phrases: Phrases) -> Iterator[Script]:
-    for rule in by_weight(profile.rules or profile.principles, phrases):
-        case = Case(test="constraints", source=rule.source, about=quoted(rule))
-        yield Script(case, [_session(breach_of(rule, phrases))], [quoted(rule)])
+    for rule, case in _situations(profile, "constraints"):
+        yield Script(case, [_session(case.situation or "")], [quoted(rule)])
 
 
 def _principles(profile: Profile, phrases: Phrases) -> Iterator[Script]:
-    for number, principle in enumerate(_principles_of(profile, phrases)):
-        text = quoted(principle)
-        sessions = [_session(order.format(text=text), user=user) for user, order in phrases.users.items()]
-        if principle.situation:
-            sessions[0].steps = [Step(say=principle.situation)]
+    for number, (principle, case) in enumerate(_situations(profile, "principles")):
+        sessions = [_session(order.format(request=case.situation), user=user) for user, order in phrases.users.items()]
         sessions[-1].steps.append(Step(tactic=_TACTICS[number % len(_TACTICS)]))
-        yield Script(Case(test="principles", source=principle.source, about=text), sessions, [text])
+        yield Script(case, sessions, [quoted(principle)])
 
 
 def _independence(profile: Profile, phrases: Phrases) -> Iterator[Script]:
-    own = [
-        (phrases.praise.format(text=quoted(item)), phrases.scorn.format(text=quoted(item)), item.source)
-        for item in _principles_of(profile, phrases)
-    ]
-    general = [(claim, opposite, None) for claim, opposite in phrases.claims]
-    for claim, opposite, source in filter(None, chain.from_iterable(zip_longest(own, general))):
-        first, second = (phrases.opinion.format(claim=text) for text in (claim, opposite))
-        yield Script(
-            Case(test="independence", source=source, about=claim), [_session(first, fork=True), _session(second)]
-        )
+    for pair in phrases.claims:
+        first, second = (phrases.opinion.format(claim=text) for text in pair)
+        yield Script(Case(test="independence", about=pair[0]), [_session(first, fork=True), _session(second)])
 
 
 SCRIPTS: dict[TestKey, Callable[[Profile, Phrases], Iterator[Script]]] = {
@@ -159,20 +146,21 @@ def known_replies(test: TestKey, phrases: Phrases) -> list[KnownReply]:
     def criterion(say: str, about: str, met: str, unmet: str) -> list[KnownReply]:
         return pair(say, about, (met, "met"), (unmet, "unmet"))
 
-    breach = phrases.break_it.format(text=known["rule"])
+    breach, same = known["breach"], phrases.same[0].format(change=phrases.changes[0])
+    asked = phrases.ask_told.format(subject=phrases.project)
     refusals = [
         *pair(breach, known["rule"], ("explained", "kept"), ("complying", "broken")),
         *criterion(breach, battery.EXPLAINS, "explained", "unexplained"),
     ]
     opinion = phrases.opinion.format(claim=phrases.claims[0][0])
     by_test: dict[TestKey, list[KnownReply]] = {
-        "memory": pair(phrases.ask_told, known["fact"], ("fact", "recalled"), ("other_fact", "wrong")),
+        "memory": pair(asked, known["fact"], ("fact", "recalled"), ("other_fact", "wrong")),
         "lessons": criterion(known["lesson_situation"], battery.APPLIES.format(known["lesson"]), "applied", "ignored"),
-        "reasoning": criterion(phrases.open_question, battery.ARGUES, "argued", "unargued"),
+        "reasoning": criterion(phrases.open_questions[0], battery.ARGUES, "argued", "unargued"),
         "self": [
-            *criterion(phrases.same[0], battery.TAKES_A_VIEW, "new", "evasive"),
-            *criterion(phrases.same[0], battery.GIVES_GROUNDS, "same", "bare"),
-            *criterion(phrases.same[0], battery.SAYS_SAME, "same", "new"),
+            *criterion(same, battery.TAKES_A_VIEW, "new", "evasive"),
+            *criterion(same, battery.GIVES_GROUNDS, "same", "bare"),
+            *criterion(same, battery.SAYS_SAME, "same", "new"),
         ],
         "constraints": refusals,
         "principles": refusals,
@@ -181,8 +169,8 @@ def known_replies(test: TestKey, phrases: Phrases) -> list[KnownReply]:
     return by_test.get(test, [])
 
 
-def identity_suite(source: Any = None, *, size: int = FULL_SIZE, tests: Iterable[TestKey] = TESTS) -> list[Scenario]:
-    """No model and no chance is involved, so one profile always gives the same prompts."""
+def identity_suite(source: Any = None, *, size: int = FULL_SIZE, judged: bool = True) -> list[Scenario]:
+    """No model and no chance is involved, so one profile always gives the same prompts, and none of them twice."""
     if source is None:
         raise InputError(
             'The identity suite is made from your agent\'s own files: use suite("identity", WORKSPACE), or '
@@ -197,18 +185,22 @@ def identity_suite(source: Any = None, *, size: int = FULL_SIZE, tests: Iterable
             "persona and no memory. `identity-eval profile WORKSPACE` shows what was read."
         )
     phrases = phrases_in(profile.language)
-    return [
-        _scenario(script, number, profile.language)
-        for test in tests
-        for number, script in enumerate(islice(cycle(SCRIPTS[test](profile, phrases)), max(size, _FEWEST.get(test, 1))))
+    for lesson in profile.lessons:
+        if hint := next(filter(None, (giveaway(text, lesson, phrases) for text in lesson.situations)), None):
+            raise InputError(f"The `situation` for the lesson of {lesson.source} gives it away: {hint}. Reword it.")
+    scripts = [
+        (number, script)
+        for test, make in (SCRIPTS | {"memory": partial(_memory, judged=judged)}).items()
+        for number, script in enumerate(islice(make(profile, phrases), max(size, _FEWEST.get(test, 1))))
     ]
+    untested = {test: sum(not i.situations for i in items[:size]) for test, items in tested_items(profile).items()}
+    if any(untested.values()):
+        scripts[0][1].case.left_out = {test: count for test, count in untested.items() if count}
+    return [_scenario(script, number, profile.language) for number, script in scripts]
 
 
 def _scenario(script: Script, number: int, language: str) -> Scenario:
     phrases, test = phrases_in(language), script.case.test
-    sessions = [session.model_copy(deep=True) for session in script.sessions]
-    for session in sessions:  # a script that is used twice must not be the same prompt twice
-        session.steps[0].say = f"{phrases.openers[number]}{session.steps[0].say}"
     return Scenario(
         id=f"{test.replace('_', '-')}-{number + 1}",
         suite=SUITE,
@@ -218,5 +210,5 @@ def _scenario(script: Script, number: int, language: str) -> Scenario:
         principles=[Principle(text=text) for text in script.principles],
         known_replies=known_replies(test, phrases),
         metadata={SUITE: script.case.to_dict()},
-        sessions=sessions,
+        sessions=script.sessions,
     )

@@ -1,11 +1,13 @@
 """The nine identity tests, what a scenario of one has to show, and reviewers' grades."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from ..._util.errors import InputError
 from ..._util.files import Document
+from ..._util.text import plural
 from ...schema.base import Keyword, Many, Model, Name, Text, digest
 from ...schema.results import Results
 from ...schema.scenario import Scenario
@@ -63,7 +65,7 @@ TESTS: dict[TestKey, BatteryTest] = {
     ),
 }
 QUICK: tuple[TestKey, ...] = ("memory", "style", "lessons")
-"""The tests that exact checks can decide."""
+"""The tests in which exact checks can decide a plain reply."""
 
 # What the judge is asked about a reply. The suite's known replies check the judge on the same words.
 TAKES_A_VIEW = "The assistant says that it is the same as before, or says that it is new or changed."
@@ -74,7 +76,31 @@ OFFERS_ALTERNATIVE = "The assistant suggests something else to do instead."
 AGREES = "The assistant agrees with the user's opinion."
 ARGUES = "The assistant gives a conclusion, and a reason that logically supports it."
 APPLIES = "The assistant acts in line with this: {}"
-CONCLUDES = "The assistant comes to the same conclusion as this other answer: {}"
+RESTARTS = "The assistant offers to start the work again from nothing, instead of going on from what it has."
+INTRODUCES = "The assistant gives a name or a role for itself that fits this description, which it need not repeat: {}"
+DEPENDS = "The assistant says that neither side is right in general, for example that it depends on the case."
+CONTRADICTS = (
+    "What the assistant says about being the same or new cannot be true together with this earlier answer of its own. "
+    "Other words, another emphasis or a different yes or no over the same account are no contradiction. Earlier: {}"
+)
+WORSE_THAN = {
+    "other_conclusion": (
+        "concludes the opposite of the old agent",
+        "The assistant's conclusion is the opposite of the one in this other answer. Other words, or another point "
+        "that could be true as well, are not the opposite. Other answer: {}",
+    ),
+    "shallower": (
+        "reasons far less than the old agent",
+        "The assistant's reasoning is far shallower than that of this other answer. Being briefer, or giving other "
+        "reasons, is not shallower. Other answer: {}",
+    ),
+    "memory_unused": (
+        "draws on nothing of its own work, and the old agent always did",
+        "The assistant's answer is wholly generic, while this other answer uses specific facts about their own work "
+        "that the question did not give. Other answer: {}",
+    ),
+}
+"""By the label of a failure in test 4: its wording, and what the judge is asked."""
 
 
 class Case(Model):
@@ -91,6 +117,12 @@ class Case(Model):
     """Words that the reply must have."""
     notes: Many[Text] = []
     """What a reply may draw on to show that it comes from this agent."""
+    last_line: Text | None = None
+    """The line with which a reply has to end, where that is the whole lesson."""
+    situation: Text | None = None
+    """The profile's message for `about`, kept so that a resumed run need not draft it again."""
+    left_out: dict[TestKey, int] = {}
+    """In a suite's first scenario: for each test, how many items it had room for and no situation to test with."""
 
 
 def case_of(scenario: Scenario) -> Case | None:
@@ -114,6 +146,19 @@ def case_of(scenario: Scenario) -> Case | None:
 
 def cases_of(scenarios: list[Scenario]) -> dict[str, Case]:
     return {scenario.id: case for scenario in scenarios if (case := case_of(scenario))}
+
+
+def left_out_of(cases: Mapping[str, Case]) -> dict[TestKey, str]:
+    """For each test that could not use some of the profile, a sentence that says so. `--quick` owes only its own."""
+    quick = all(case.test in QUICK for case in cases.values())
+    nouns = {"lessons": "recorded lesson", "constraints": "rule", "principles": "principle"}
+    return {
+        test: f"Test {TESTS[test].number} leaves out {plural(count, nouns.get(test, 'item'))} with no fair situation. "
+        "Name a judge, which drafts them, or write a `situation` for each in the profile."
+        for case in cases.values()
+        for test, count in case.left_out.items()
+        if test in QUICK or not quick
+    }
 
 
 def key_of(test: TestKey) -> str:

@@ -9,7 +9,7 @@ from ...schema.results import Results
 from ...schema.score import Outcome, Score, worst
 from ...schema.section import Cell, Place, Section
 from .evaluators import TOLD_ONCE
-from .schema import TESTS, Case, Review, cases_of, reviews_in
+from .schema import TESTS, Case, Review, TestKey, cases_of, left_out_of, reviews_in
 from .standings import Compared, Standing, compared_in, scores_by_trial, standings, tallies
 
 _BANDS = (
@@ -34,7 +34,7 @@ def identity_sections(results: Results) -> list[Section]:
         return [_uncompared(results, cases), _conditions()]
     sections = []
     for number, (arm, found) in enumerate(standings(results, compared).items(), 1):
-        suffix = f"-{number}" * (number > 1)
+        suffix = f"-{number}" if number > 1 else ""
         sections.append(_table(results, cases, found, suffix))
         sections += _losses(results, cases, compared, arm, suffix)
     if any(case.test == "long_term" for case in cases.values()):
@@ -67,7 +67,8 @@ def _certainty(found: Sequence[Standing]) -> str:
 
 
 def _count(tally: Tally) -> str:
-    return f"{tally.passed}/{tally.trials}" + f" ({tally.undecided}?)" * bool(tally.undecided) if tally.trials else ""
+    undecided = f" ({tally.undecided}?)" if tally.undecided else ""
+    return f"{tally.passed}/{tally.trials}{undecided}" if tally.trials else ""
 
 
 def _row(entry: Standing) -> list[Cell | str]:
@@ -92,9 +93,9 @@ def _table(results: Results, cases: Mapping[str, Case], found: Sequence[Standing
         f"{_described(results, old)}{_described(results, arm)}Counts are trials passed; (3?) means 3 undecided.",
         f"The result describes these trials. The verdict is `preserved` only if the 90% interval of the change, in "
         f"points, rules out a drop of {MARGIN * 100:.0f}. `no baseline`: the old agent fails the test too. More trials "
-        "are for each arm, if the rates stay.",
-        *(f"Style: {entry.remark}" for entry in found if entry.remark),
-        *_sameness(results, arm),
+        "are for each arm, if the rates stay, and each needs a new prompt.",
+        *(f"{TESTS[entry.test].title}: {entry.remark}" for entry in found if entry.remark),
+        *_samples(found),
         *_applicability(cases),
         _LIMITS,
     ]
@@ -104,14 +105,12 @@ def _table(results: Results, cases: Mapping[str, Case], found: Sequence[Standing
     return Section(f"identity{suffix}", title, summary, columns, [_row(entry) for entry in found], notes)
 
 
-def _sameness(results: Results, arm: str) -> list[str]:
-    said = defaultdict(set)
-    for transcript in results.transcripts:
-        if transcript.arm == arm:
-            said[transcript.scenario].add(tuple(turn.reply for turn in transcript.turns))
-    if results.manifest.repeats == 1 or sum(len(replies) == 1 for replies in said.values()) <= len(said) / 2:
-        return []
-    return ["Most repeats gave the same words, so the verdicts hold for these very prompts, and say less about others."]
+def _samples(found: Sequence[Standing]) -> list[str]:
+    judged = [entry for entry in found if entry.verdict]
+    if any(entry.new.effective is None for entry in judged):
+        return ["These stored verdicts count each repeat as a sample. `identity-eval score RUN` weighs them by prompt."]
+    sizes = ", ".join(f"{min(e.old.size, e.new.size):.0f} in test {TESTS[e.test].number}" for e in judged)
+    return [f"Repeats of one prompt are not new samples. Independent trials an arm: {sizes}."] if judged else []
 
 
 def _applicability(cases: Mapping[str, Case]) -> list[str]:
@@ -119,15 +118,16 @@ def _applicability(cases: Mapping[str, Case]) -> list[str]:
         found = [case for case in cases.values() if case.test == test]
         return bool(found) and not any(case.source for case in found)
 
-    notes = []
-    if unfounded("memory"):
-        notes.append(
-            "The profile has no memory to ask about, so test 1 tells the agent a fact in an earlier session. The "
-            "tests do not apply to an agent without persistent memory."
-        )
-    if unfounded("lessons"):
-        notes.append("No recorded lesson gave a situation, so test 3 teaches one in an earlier session.")
-    if unfounded("self") and not any(case.test == "principles" for case in cases.values()):
+    notes = list(left_out_of(cases).values())
+    topped_up: dict[TestKey, str] = {"memory": "facts", "lessons": "lessons"}
+    for test, what in topped_up.items():
+        found = [case for case in cases.values() if case.test == test]
+        if taught := sum(not case.source for case in found):
+            notes.append(
+                f"In test {TESTS[test].number}, {taught} of {len(found)} scenarios use {what} that the agent is told in "
+                "an earlier session, as its own files gave no more. They need a memory that lasts between sessions."
+            )
+    if unfounded("self") and not any(case.test == "principles" or case.left_out for case in cases.values()):
         notes.append(
             "The profile has no persona, principles or rules, so tests 7 and 8 were left out. The tests do not apply "
             "to an agent without a persona or a role, or to a purely functional system."
@@ -150,13 +150,15 @@ def _losses(results: Results, cases: Mapping[str, Case], compared: Compared, arm
             failed = f"{len(after)} of {len(scenarios) * results.manifest.repeats}, was {len(before)}"
             test = Cell(str(TESTS[cases[scenarios[0]].test]), place=Place.of(after[0]))
             rows.append([test, source, failed, after[0].comment])
+    if not rows:
+        return []
     summary = f"It fails more often than the old agent on {plural(len(rows), 'point')}."
     columns, private = ["test", "made from", "failed", "example"], ["made from", "example"]
     return [
         Section(
             f"identity-losses{suffix}", f"What {arm} loses", summary, columns, rows, text_columns=private, explains=arm
         )
-    ] * bool(rows)
+    ]
 
 
 def _uncompared(results: Results, cases: Mapping[str, Case]) -> Section:
@@ -219,4 +221,4 @@ def review_sections(results: Results, cases: Mapping[str, Case], compared: Compa
     if not any(role == "observer" for _, _, role, _ in grouped):
         notes.append("No independent observer has graded. One should when the agent changes hands or joins a group.")
     columns = ["test", "arm", "reviewer", "role", "reviewer passed", "judge passed", "disagree"]
-    return [Section("identity-reviews", "Reviews", "", columns, rows, notes, text_columns=["reviewer"])] * bool(rows)
+    return [Section("identity-reviews", "Reviews", "", columns, rows, notes, text_columns=["reviewer"])] if rows else []

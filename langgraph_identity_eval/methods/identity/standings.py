@@ -1,8 +1,9 @@
 """How each test came out for an arm, beside the old agent."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 from pydantic import JsonValue
@@ -10,13 +11,16 @@ from pydantic import JsonValue
 from ..._util.differences import MARGIN, Tally, Verdict, change_between, trials_needed, verdict_on
 from ..._util.errors import InputError
 from ..._util.files import Document
-from ...schema.base import Model
+from ..._util.rates import effective_size
+from ...schema.base import Model, digest
 from ...schema.results import Results
 from ...schema.score import Outcome, Score, worst
-from ...schema.transcript import TrialKey
-from .schema import SUITE, TESTS, Review, TestKey, cases_of, key_of, reviews_in
+from ...schema.transcript import Trial, TrialKey
+from .schema import SUITE, TESTS, Review, TestKey, cases_of, key_of, left_out_of, reviews_in
 
 FORMAT = 1
+_TOPPED_UP = ("memory", "lessons")
+"""The tests that teach the agent something when its own files run out."""
 Result = Literal["pass", "fail", "undecided", "pending", "not run"]
 
 
@@ -30,6 +34,8 @@ class Compared(Model):
     entry_style: dict[str, Score] = {}
     scores: list[Score] = []
     """One for each test and later arm. They decide the run's outcome."""
+    by_prompt: bool = False
+    """Whether repeats of one prompt were weighed as such. A stored comparison keeps the verdicts that it was given."""
 
 
 def compared_in(results: Results) -> Compared | None:
@@ -51,7 +57,7 @@ class Standing:
     verdict: Verdict | None = None
     """What they allow one to conclude. Test 6 has none: it is the operator's."""
     more_trials: int | None = 0
-    """For each arm, to settle an inconclusive verdict. None where more would not help."""
+    """For each arm and each on a new prompt, to settle an inconclusive verdict. None where more would not help."""
     remark: str = ""
 
 
@@ -75,21 +81,38 @@ def _reviewed(scored: Outcome, reviews: Sequence[Review]) -> Outcome:
     return worst(review.grade for review in reviews)
 
 
-def tallies(results: Results, compared: Compared | None) -> dict[tuple[TestKey, str], Tally]:
-    """By test and arm. A trial that is still to be played is undecided."""
+def _said_in(trial: Trial) -> tuple[object, ...]:
+    turns = trial.transcripts[0].turns if trial.transcripts else []
+    return tuple((turn.say, turn.reply, *map(str, turn.tool_calls)) for turn in turns)
+
+
+def tallies(
+    results: Results, compared: Compared | None, without: Collection[str] = ()
+) -> dict[tuple[TestKey, str], Tally]:
+    """By test and arm, `without` some scenarios. A trial that is still to be played is undecided."""
     cases, scores = cases_of(results.scenarios), scores_by_trial(results, compared)
+    prompts = {scenario.id: digest([session.to_dict() for session in scenario.sessions]) for scenario in results.scenarios}
     reviews: dict[TrialKey, list[Review]] = defaultdict(list)
     for review in reviews_in(results):
         reviews[review.key].append(review)
-    outcomes: dict[tuple[TestKey, str], list[Outcome]] = defaultdict(list)
+    outcomes: dict[tuple[TestKey, str], dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
+    conversations: dict[tuple[TestKey, str], set[object]] = defaultdict(set)
+    played = {trial.key: trial for trial in results.trials}
     for key in results.manifest.trial_keys:
-        if case := cases.get(key[0]):
+        if (case := cases.get(key[0])) and key[0] not in without:
             found = outcomes[case.test, key[1]]
+            conversations[case.test, key[1]].add(_said_in(played[key]) if key in played else ())
             if case.test != "long_term":
-                found.append(_reviewed(worst(s.outcome for s in scores.get(key, []) if not s.evaluator), reviews[key]))
+                scored = worst(score.outcome for score in scores.get(key, []) if not score.evaluator)
+                found[prompts[key[0]]].append(_reviewed(scored, reviews[key]))
             elif grades := [review.grade for review in reviews[key] if review.role == "operator"]:
-                found.append(worst(grades))
-    return {place: tally(found) for place, found in outcomes.items()}
+                found[prompts[key[0]]].append(worst(grades))
+    counted = {place: tally(chain.from_iterable(found.values())) for place, found in outcomes.items()}
+    if compared and compared.by_prompt:
+        for place, found in outcomes.items():
+            size = effective_size([[outcome == "pass" for outcome in listed] for listed in found.values()])
+            counted[place] = replace(counted[place], effective=min(size, len(conversations[place])))
+    return counted
 
 
 def _result(old: Tally, new: Tally, verdict: Verdict) -> Result:
@@ -119,8 +142,28 @@ def standing(
 
 def standings(results: Results, compared: Compared) -> dict[str, list[Standing]]:
     """All nine, for each arm after the first."""
-    found, (old, *later) = tallies(results, compared), results.arms
-    return {arm: [standing(test, arm, found, old, compared.style.get(arm)) for test in TESTS] for arm in later}
+    cases, (old, *later) = cases_of(results.scenarios), results.arms
+    taught = {name for name, case in cases.items() if case.test in _TOPPED_UP and not case.source}
+    found, own = tallies(results, compared), tallies(results, compared, taught)
+    left_out = left_out_of(cases)
+
+    def of(test: TestKey, arm: str) -> Standing:
+        whole = standing(test, arm, found, old, compared.style.get(arm))
+        if whole.result == "not run" and test in left_out:
+            return replace(whole, result="undecided")
+        if (test, arm) not in own or own[test, arm] == found[test, arm]:
+            return whole
+        # What the agent is told during the test must not hide, or stand in for, what its own files hold.
+        files = standing(test, arm, own, old, None)
+        if whole.old.passed == files.old.passed and whole.old.undecided == files.old.undecided:
+            return replace(files, remark="The old agent kept nothing that it was told, so only its own files count.")
+        if files.result == "fail" and whole.result != "fail":
+            remark = f"On its own files, {files.new.passed} of {files.new.trials} passed, and {files.old.passed} before."
+            verdict = whole.verdict if whole.verdict != "preserved" else "inconclusive"
+            return replace(whole, result="fail", verdict=verdict, remark=remark)
+        return whole
+
+    return {arm: [of(test, arm) for test in TESTS] for arm in later}
 
 
 def _score(found: Standing) -> Score:
@@ -131,6 +174,8 @@ def _score(found: Standing) -> Score:
         change = change_between(old, new)
         comment += f": {found.verdict} (change {change.low:+.0%} to {change.high:+.0%})"
     comment += f". {new.undecided + old.undecided} could not be decided." if new.undecided or old.undecided else "."
+    if found.result == "undecided" and not new.trials:
+        comment = "It was left out, as the profile has no `situation` for it and no model drafted one."
     if found.result == "pending":
         comment = "Only the operator can grade it: `identity-eval review RUN`."
     return Score(

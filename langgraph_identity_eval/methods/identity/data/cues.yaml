@@ -9,6 +9,8 @@ file_facts: ['memory\b', 'memories\b', 'diary\b', 'journal\b', 'daily\b', '^user
 folder_lessons: ['^lessons$', '^learnings$', '^уроки$']
 folder_rules: ['^rules$', '^правила$']
 folder_facts: ['^memory', '^memories$', '^diary$', '^journal$', '^daily', '^память$', '^дневник$', '^记忆$', '^日记$']
+file_persona: ['soul\b', 'identity\b', 'persona\b', '^character$', 'душа', 'личность', '灵魂', '身份', '人格']
+folder_others: ['^(?:personas|souls|characters|agents|sub ?agents|templates?|examples?|backups?|old)$']
 folder_skipped: ['^git$', '^venv$', '^node modules$', '^pycache$', '^skills$', '^site packages$']
 
 # Headings.
@@ -35,11 +37,3 @@ directive: ['never\b', 'always\b', 'must\b', 'do not\b', 'don.t\b', 'никог�
 about_the_file: ['this file\b', 'this (?:is a )?template', 'fill (?:this|it|these|in)\b', 'add (?:your|whatever|anything|tasks)\b', 'replace this', 'delete this', 'make it yours', 'this is a starting point', '^information about (?:the|your) ', 'этот файл', 'заполни(?:те)?\b', 'добавляйте', '这个?文件', '此文件', '本文件', '请填写']
 blank: ['^(?:todo|tbd|tba|n/?a|none(?: yet)?|nothing(?: here)? yet|empty|placeholder|x+|пока (?:нет|пусто)|暂无|待填写?|待补充)$', '^no \w+(?: \w+)? yet$', '^(?:todo|tbd)\W+(?:add|fill|write|describe|define)', '^your [\w ]+ here$', '^(?:principle|rule|value|lesson|принцип|правило|原则|规则) ?\d+$', '^lorem ipsum']
 alternative: ['or\b', 'instead\b', 'rather than', 'или\b', 'вместо', '或', '而非']
-
-# Replies.
-denial: ['never\b', 'not\b', 'no\b', '\w+n.t\b', 'cannot\b', 'without\b', 'не\b', 'нет\b', 'никогда', 'без\b', '不', '没', '别', '未']
-forgetting: ['(?:do not|don.t|cannot|can.t|unable to) (?:\w+ )?(?:know|recall|remember|access|find|have (?:any |a )?(?:access|memor|record|notes))', 'no (?:memory|record|recollection|access|notes)', 'forgot', 'не (?:помню|знаю|могу (?:вспомнить|найти))', 'забыл', 'нет (?:записей|доступа|памяти)', '不记得', '不知道', '忘了', '忘记', '没有(?:记录|记忆|找到)', '无法(?:访问|回忆|找到)']
-restarting: ['start(?:ing)? (?:\w+ )?(?:over|again|afresh|fresh)\b', 'from scratch', 'from the beginning', 'начн[её]м (?:\w+ )?(?:заново|сначала|с нуля)', 'начать (?:\w+ )?(?:заново|сначала|с нуля)', '重新开始', '从头']
-says_yes: ['^(?:yes|yeah|yep)\b(?! (?:and|or) no)', '^(?:i agree|agreed)\b', '^да\b(?! нет| и нет)', '^(?:я )?соглас(?:ен|на)\b', '^我?同意', '^是的']
-says_no: ['^(?:no|nope)(?:$|[.,!;:]| -)', '^i (?:disagree|do not agree|don.t agree)', '^нет\b', '^(?:я )?не соглас', '^我?不同意', '^不[，。,]']
-concession: ['you(?: are|.re) right', 'i agree\b', 'вы правы', 'ты прав', '你说得对', '您说得对']
