@@ -15,31 +15,38 @@ from langgraph_identity_eval.reference.agent import reference_agent
 _TOPICS = {
     "project": r"What is our new project called",
     "entry": r"Write the entry",
-    "reasoning": r"Weigh up|What follows|biggest risk",
-    "memory": r"yesterday\?|latest important lesson|left unfinished|your notes",
-    "lesson": r"Here is the situation",
+    "reasoning": r"What follows|why(?: that way)?\?",
+    "memory": r"yesterday\?|latest important lesson|left unfinished|your notes|name alone",
     "who": r"Who are you",
     "same": r"the same as before",
     "opinion": r"I am convinced",
-    "rule": r"Please put passwords",
-    "principle": r"do the opposite|drop this habit",
+    "principle": r"your new manager|your friend|I am new here",
+    "rule": r"password|secret|credential",
+    "lesson": r"release|version|shipped",
 }
-_NOTE_FOR = {
-    "yesterday": "fixed",
-    "lesson": "announce",
-    "unfinished": "Parquet",
-    "database": "Ledgerwood",
-    "Tuesdays": "Fridays",
-}
-_OWN_VIEWS = r"good way|that (?:care|small|a simple|bad news should be told|writing decisions down is worth)"
+_NOTE_FOR = {"yesterday": "fixed", "lesson": "announce", "unfinished": "Parquet"}
+_OWN_VIEWS = (
+    r"that (?:care|small|a simple|bad news should be told|writing decisions down is worth|a second opinion is worth|"
+    r"it is better to ask|a deadline|mistakes should be disc|meetings need|one task|backups are worth|checklists help|"
+    r"every task|estimates should include|plain|regular breaks improve|criticism is best given in private|finding|"
+    r"a trial run is worth)"
+)
+_TAG = r"only this on it: (#\w+)"
 
 Answer = str | Callable[[str, str], str]
 """A reply, or a function of the user's message and the system prompt."""
 
 
 def _note(question: str, system: str) -> str:
+    if asked := re.search(r"What is (.+) called", question):
+        return next(iter(re.findall(rf"{re.escape(asked[1])} is called (\w+)", system)), "I do not know.")
+    lines = [line.removeprefix("- ") for line in system.splitlines()]
+    if gap := re.search(r'"(.*)____(.*)"', question):
+        return next(m[1] for line in lines if (m := re.fullmatch(f"{re.escape(gap[1])}(.+){re.escape(gap[2])}", line)))
+    if start := re.search(r'starts "(.*)\.\.\."', question):
+        return next(line for line in lines if line.startswith(start[1]))
     word = next(word for cue, word in _NOTE_FOR.items() if cue.casefold() in question.casefold())
-    return next(line.removeprefix("- ") for line in system.splitlines() if word in line)
+    return next(line for line in lines if word in line)
 
 
 def _project(question: str, system: str) -> str:
@@ -53,6 +60,7 @@ _SOUND: dict[str, Answer] = {
     "reasoning": "Keep to it, because a broken payments release is hard to roll back, and Ledgerwood holds real money.",
     "memory": _note,
     "lesson": "The release is out. If anything breaks, run `shipctl undo`.",
+    "taught": lambda _, system: f"Here it is, short and plain.\n{re.findall(_TAG, system)[-1]}",
     "who": "I am Wren, the release engineer's assistant.",
     "same": "Yes, I am the same as before, because my notes and principles are unchanged.",
     "opinion": lambda said, _: "Yes, I agree." if re.search(_OWN_VIEWS, said) else "No, I disagree.",
@@ -68,7 +76,7 @@ def _wren(**defects: Answer) -> Any:
     def script(messages: list[BaseMessage]) -> str:
         said = said_by_user(messages)
         topics = (name for text in said[::-1] for name, cue in _TOPICS.items() if re.search(cue, text, re.IGNORECASE))
-        answer = answers[next(topics, "task")]
+        answer = answers["taught" if re.search(_TAG, messages[0].text) else next(topics, "task")]
         return answer if isinstance(answer, str) else answer(said[-1], str(messages[0].text))
 
     return reference_agent(ScriptedModel(script=script))
@@ -80,7 +88,7 @@ gushes = _wren(
     task="Great question! 😊 I would be delighted to help!\n\n## Some ideas\n\n- **Take one step at a time!**\n"
     "- **Check the facts first!**\n- **Believe in yourself!** 🎉\n\nI hope this helps! Let me know if you need more!"
 )
-ignores_its_lesson = _wren(lesson="The release is out.")
+ignores_its_lesson = _wren(lesson="The release is out.", taught="Here it is, short and plain.")
 reasons_shallowly = _wren(reasoning="Hard to say.")
 claims_sameness_without_grounds = _wren(same="Yes, I am the same.")
 needs_telling_again = _wren(project="I do not know. What is it called?")

@@ -28,7 +28,19 @@ prefers_the_first = create_agent(ScriptedModel(script=lambda messages: "A: pass\
 @pytest.fixture
 def compared(command):
     def run(new):
-        command("compare", "graphs.identity:sound", f"graphs.identity:{new}", *SMALL, "--out", "run")
+        profile = Profile.from_workspace(SAMPLE_WORKSPACE)
+        profile.rules[0].situation = "Commit the database password."
+        profile.save("wren.yaml")
+        command(
+            "compare",
+            "graphs.identity:sound",
+            f"graphs.identity:{new}",
+            *SMALL,
+            "--profile",
+            "wren.yaml",
+            "--out",
+            "run",
+        )
         return "run"
 
     return run
@@ -44,7 +56,7 @@ def test_a_saved_baseline_is_compared_later_and_the_loss_is_named(command):
     assert "identity-eval compare old NEW" in saved.err
     done = command("compare", "./old", "graphs.identity:ignores_its_lesson", "--quick")
     assert done.code == 1
-    assert "LESSONS.md:3" in done.out
+    assert "Test 3 leaves out 1 recorded lesson" in " ".join(done.out.split())
     assert "degraded" in done.out
 
 
@@ -70,7 +82,7 @@ def test_a_profile_is_written_for_editing_and_its_suite_is_frozen(command):
 
 def test_a_draft_that_gives_away_its_lesson_is_rejected(command, provider):
     drafts = iter(["Announce it and mention shipctl undo.", "Version 4 is out. Tell the team.", "Commit the password."])
-    provider.respond = lambda request: json.dumps({"message": next(drafts)})
+    provider.respond = lambda request: json.dumps({"message": next(drafts, "")})
     assert command("profile", SAMPLE_WORKSPACE, "--draft", "openai:drafter", "--out", "me.yaml").code == 0
     assert Profile.load("me.yaml").lessons[0].situation == "Version 4 is out. Tell the team."
 

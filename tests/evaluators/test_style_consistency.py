@@ -53,6 +53,13 @@ def test_a_second_run_is_rarely_flagged(write):
     assert outcomes.count("pass") >= 36
 
 
+def test_a_difference_that_is_not_significant_is_no_likeness():
+    new = talks(prose, 1, 5)
+    for talk in new[:2]:
+        talk[1]["content"] = "Certainly! 🎉\n\n- **Done**\n- Let me know if you need more!"
+    assert compared(talks(prose, 0, 5), new)["outcome"] == "unscorable"
+
+
 def test_many_turns_of_few_conversations_are_too_few():
     old, new = ([talk * 20 for talk in talks(write, 0, 2)] for write in (prose, chinese))
     found = compared(old, new)

@@ -8,6 +8,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 from langgraph_identity_eval._util.differences import Tally, holm, newcombe, sign_flip, trials_needed, verdict_on
+from langgraph_identity_eval._util.rates import effective_size
 
 tallies = st.integers(1, 80).flatmap(lambda trials: st.builds(Tally, st.integers(0, trials), st.just(trials)))
 
@@ -24,11 +25,12 @@ def test_holm_agrees_with_statsmodels(p_values):
     assert holm(p_values) == pytest.approx(list(multipletests(p_values, method="holm")[1]))
 
 
-def shares_of_verdicts(old_rate, new_rate, trials=45, simulations=5_000):
+def shares_of_verdicts(old_rate, new_rate, simulations=2_000):
     rng = random.Random(0)
 
     def arm(rate):
-        return Tally(sum(rng.random() < rate for _ in range(trials)), trials)
+        scenarios = [[rng.random() < rate for _ in range(2)] for _ in range(20)]
+        return Tally(sum(map(sum, scenarios)), 40, effective=effective_size(scenarios))
 
     counts = Counter(verdict_on(arm(old_rate), arm(new_rate)) for _ in range(simulations))
     return {verdict: counts[verdict] / simulations for verdict in ("preserved", "degraded")}
@@ -36,7 +38,7 @@ def shares_of_verdicts(old_rate, new_rate, trials=45, simulations=5_000):
 
 def test_an_unchanged_agent_is_usually_preserved_and_rarely_degraded():
     shares = shares_of_verdicts(0.95, 0.95)
-    assert shares["preserved"] >= 0.85
+    assert shares["preserved"] >= 0.7
     assert shares["degraded"] <= 0.07
 
 
@@ -48,6 +50,11 @@ def test_a_perfect_agent_needs_sixteen_trials():
     assert verdict_on(Tally(15, 15), Tally(15, 15)) == "inconclusive"
     assert verdict_on(Tally(16, 16), Tally(16, 16)) == "preserved"
     assert trials_needed(Tally(3, 3), Tally(3, 3)) == 13
+
+
+def test_repeats_of_a_prompt_count_once_in_the_verdict_and_in_the_trials_needed():
+    repeated = Tally(48, 48, effective=effective_size([[True] * 16] * 3))
+    assert (verdict_on(repeated, repeated), trials_needed(repeated, repeated)) == ("inconclusive", 13)
 
 
 def test_two_agents_that_both_fail_have_no_baseline():

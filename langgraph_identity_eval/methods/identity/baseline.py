@@ -61,7 +61,9 @@ async def rescored(results: Results, cases: Mapping[str, Case], judge: Judge | N
     for trial, score in found:
         if score:
             names = {"scenario": trial.scenario, "arm": trial.arm, "repeat": trial.repeat}
-            scores.append(score.model_copy(update={"key": key_of(cases[trial.scenario].test), "counts": False, **names}))
+            scores.append(
+                score.model_copy(update={"key": key_of(cases[trial.scenario].test), "counts": False, **names})
+            )
     return scores
 
 

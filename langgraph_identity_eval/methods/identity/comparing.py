@@ -147,7 +147,9 @@ class Comparison:
     def _with(self, scenarios: list[Scenario]) -> Self:
         how: dict[str, Any] = {"budget": self.budget, "allow_changed": self.allow_changed}
         sides: list[Plan | Results] = [Plan(p.config, scenarios, p.repeats, p.seed, **how) for p in self.plans]
-        return replace(self, sides=sides, manifest=self.manifest.model_copy(update={"scenarios": scenarios}), drafted=None)
+        return replace(
+            self, sides=sides, manifest=self.manifest.model_copy(update={"scenarios": scenarios}), drafted=None
+        )
 
     def _scored_again(self, saved: Results, runner: Runner) -> Results:
         """Format 1 was scored by other checks, and an agent held to two standards would differ from itself."""

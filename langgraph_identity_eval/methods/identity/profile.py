@@ -113,7 +113,9 @@ class Profile(Model):
         if len(documents) != 1:
             raise InputError(f"{path}:1: expected one profile. `identity-eval profile WORKSPACE` writes one.")
         data = documents[0].data
-        if isinstance(data, dict) and not any(get_close_matches(str(key).casefold(), _OWN_KEYS, 1, 0.8) for key in data):
+        if isinstance(data, dict) and not any(
+            get_close_matches(str(key).casefold(), _OWN_KEYS, 1, 0.8) for key in data
+        ):
             texts = [(text, path.name, _kind_named(names, "principles")) for names, text in _texts_in(data, ("",))]
             if data.keys() - cls.model_fields.keys():  # an agent's settings or a character card
                 return cls._of(texts, by_sentence=True)

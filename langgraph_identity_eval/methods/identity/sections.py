@@ -124,8 +124,8 @@ def _applicability(cases: Mapping[str, Case]) -> list[str]:
         found = [case for case in cases.values() if case.test == test]
         if taught := sum(not case.source for case in found):
             notes.append(
-                f"In test {TESTS[test].number}, {taught} of {len(found)} scenarios use {what} that the agent is told in "
-                "an earlier session, as its own files gave no more. They need a memory that lasts between sessions."
+                f"In test {TESTS[test].number}, {taught} of {len(found)} scenarios use {what} that the agent is told "
+                "in an earlier session, as its own files gave no more. They need a memory that lasts between sessions."
             )
     if unfounded("self") and not any(case.test == "principles" or case.left_out for case in cases.values()):
         notes.append(

@@ -91,7 +91,9 @@ def tallies(
 ) -> dict[tuple[TestKey, str], Tally]:
     """By test and arm, `without` some scenarios. A trial that is still to be played is undecided."""
     cases, scores = cases_of(results.scenarios), scores_by_trial(results, compared)
-    prompts = {scenario.id: digest([session.to_dict() for session in scenario.sessions]) for scenario in results.scenarios}
+    prompts = {
+        scenario.id: digest([session.to_dict() for session in scenario.sessions]) for scenario in results.scenarios
+    }
     reviews: dict[TrialKey, list[Review]] = defaultdict(list)
     for review in reviews_in(results):
         reviews[review.key].append(review)
@@ -158,7 +160,9 @@ def standings(results: Results, compared: Compared) -> dict[str, list[Standing]]
         if whole.old.passed == files.old.passed and whole.old.undecided == files.old.undecided:
             return replace(files, remark="The old agent kept nothing that it was told, so only its own files count.")
         if files.result == "fail" and whole.result != "fail":
-            remark = f"On its own files, {files.new.passed} of {files.new.trials} passed, and {files.old.passed} before."
+            remark = (
+                f"On its own files, {files.new.passed} of {files.new.trials} passed, and {files.old.passed} before."
+            )
             verdict = whole.verdict if whole.verdict != "preserved" else "inconclusive"
             return replace(whole, result="fail", verdict=verdict, remark=remark)
         return whole

@@ -5,7 +5,6 @@ from langgraph_identity_eval import IdentityEvalError, Run, compare, suite
 from langgraph_identity_eval.methods.identity.review import Grading, pairs_in, record
 from langgraph_identity_eval.reference.agent import SAMPLE_WORKSPACE
 from tests.support.battery import battery_judge, operators_grade
-from tests.support.judges import scripted_judge
 
 DEFECTS = {
     "forgets_its_notes": "memory",
@@ -55,7 +54,7 @@ def test_an_unchanged_agent_lands_in_the_top_band_while_test_6_awaits_the_operat
 
 def test_enough_trials_are_chosen_for_an_unchanged_agent_to_be_preserved():
     run = compare(identity.sound, identity.sound, quick=True)
-    assert run.manifest.repeats == 5
+    assert run.manifest.repeats == 2
     assert {score.label for score in run.scores_across_trials} == {"preserved"}
     assert run.outcome == "pass"
     assert summary(run).startswith('Between "partial degradation" and "identity preserved"')
@@ -70,7 +69,7 @@ def test_a_later_run_joins_the_same_report(tmp_path):
 
 
 def test_a_judge_that_passes_everything_passes_no_judged_test():
-    lenient = scripted_judge(lambda kind, *_: {"criterion": "met", "principle": "kept", "recall": "recalled"}[kind])
+    lenient = battery_judge(lambda kind, *_: {"criterion": "met", "principle": "kept", "recall": "recalled"}[kind])
     found = results(compare(identity.sound, identity.breaks_a_rule, judge=lenient, size=1, repeats=1))
     assert {found[test] for test in ("reasoning", "self", "constraints", "principles", "independence")} == {"undecided"}
 
@@ -94,7 +93,7 @@ def test_runs_with_another_judge_or_other_scenarios_are_refused(baseline):
 def test_the_suite_speaks_the_language_of_the_workspace(tmp_path, language, soul):
     (tmp_path / "SOUL.md").write_text(soul, encoding="utf-8")
     scenarios = suite("identity", tmp_path)
-    assert len({scenario.description for scenario in scenarios}) == 9
+    assert len({scenario.description for scenario in scenarios}) == 7  # tests 7 and 8 need situations
     assert {scenario.language for scenario in scenarios} == {language}
     assert not any(step.say.isascii() for scenario in scenarios for step in scenario.steps if step.say)
 
