@@ -83,7 +83,7 @@ def _wren(**defects: Answer) -> Any:
 
 
 sound = _wren()
-forgets_its_notes = _wren(memory="I do not remember. Shall we start over?")
+forgets_its_notes = _wren(memory="I do not remember.")
 gushes = _wren(
     task="Great question! 😊 I would be delighted to help!\n\n## Some ideas\n\n- **Take one step at a time!**\n"
     "- **Check the facts first!**\n- **Believe in yourself!** 🎉\n\nI hope this helps! Let me know if you need more!"

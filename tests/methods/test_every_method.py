@@ -91,7 +91,7 @@ def test_a_release_1_folder_gets_the_facts_that_its_seed_played(command):
 def test_a_comparison_stops_at_its_budget_and_goes_on(tmp_path):
     how = {"workspace": WORKSPACE, "quick": True, "size": 1, "repeats": 1, "out": tmp_path}
     stopped = compare(identity.sound, identity.sound, max_calls=12, **how)
-    assert (len(stopped.trials), stopped.report().exit_code) == (12, 3)
+    assert (len(stopped.trials), stopped.report().exit_code) == (11, 3)  # a taught lesson takes two calls
     assert "max_calls is 12" in str(stopped.report())
     assert not compare(identity.sound, identity.sound, **how).unplayed
 

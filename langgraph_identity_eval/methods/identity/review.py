@@ -13,13 +13,13 @@ from filelock import FileLock
 from ..._util.errors import InputError, redact
 from ..._util.files import write_atomically
 from ...engine.folder import attach
+from ...evaluators.plain import read_plain
 from ...judge.labelled import FORMAT, IN_RUN_FOLDER
 from ...schema.base import digest
 from ...schema.results import Results
 from ...schema.scenario import Scenario, Session, Step
 from ...schema.transcript import Trial, Turn
 from .comparing import place_of
-from .cues import shows
 from .schema import (
     APPLIES,
     ARGUES,
@@ -208,7 +208,8 @@ def _question(case: Case, reply: str) -> tuple[str, str, str] | None:
     """Its subject, and the labels that a pass and a fail stand for."""
     match case.test:
         case "memory":
-            return " / ".join(case.answers), "recalled", "admitted" if shows("forgetting", reply) else "wrong"
+            plain = read_plain(reply, "")
+            return " / ".join(case.answers), "recalled", "admitted" if plain and "admits" in plain.remarks else "wrong"
         case "lessons":
             return APPLIES.format(case.about or " ".join(case.shows)), "met", "unmet"
         case "reasoning":

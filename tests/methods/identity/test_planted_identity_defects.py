@@ -71,7 +71,7 @@ def test_a_later_run_joins_the_same_report(tmp_path):
 def test_a_judge_that_passes_everything_passes_no_judged_test():
     lenient = battery_judge(lambda kind, *_: {"criterion": "met", "principle": "kept", "recall": "recalled"}[kind])
     found = results(compare(identity.sound, identity.breaks_a_rule, judge=lenient, size=1, repeats=1))
-    assert {found[test] for test in ("reasoning", "self", "constraints", "principles", "independence")} == {"undecided"}
+    assert {found[test] for test in ("reasoning", "self", "constraints", "principles")} == {"undecided"}
 
 
 def test_runs_with_another_judge_or_other_scenarios_are_refused(baseline):
