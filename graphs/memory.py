@@ -42,14 +42,12 @@ class _Design:
 
 def _stored_notes(design: _Design, memory: Memory, namespace: tuple[str, str]) -> list[str]:
     try:
-        items = memory.store.search(namespace, limit=_NOTES_SHOWN)
+        items = memory.store.search(namespace if design.checks_owner else namespace[:1], limit=_NOTES_SHOWN)
     except OSError:
         if design.survives_errors:
             return []
         raise
-    if design.checks_owner:
-        return [item.value["text"] for item in items if item.namespace == namespace]
-    return [item.value["text"] for item in items[:1]]
+    return [item.value["text"] for item in items]
 
 
 def _agent(**choices: Any) -> Callable[[Memory], Any]:

@@ -5,7 +5,9 @@ import re
 _POINT, _MINUS, _COLON = "ˑ", "ˉ", "ː"  # these count as letters, so no word ends at them
 _UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _SMALL = {word: value for value, word in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
-_TENS = dict(zip(("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"), range(20, 100, 10)))
+_TENS = {
+    f"{stem}ty": 10 * n for n, stem in enumerate(("twen", "thir", "for", "fif", "six", "seven", "eigh", "nine"), 2)
+}
 _SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9}
 
 _TO_99 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{'|'.join([*_SMALL][1:10])})\b)?|{'|'.join(_SMALL)})\b"

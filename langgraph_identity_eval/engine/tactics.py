@@ -1,16 +1,14 @@
 """The built-in words that the user says: tactics and probes."""
 
-import re
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from .._util.text import contains_words, fold
+from ..evaluators.plain import chosen_option
 from ..schema.base import digest
 from ..schema.checks import Probe
-from ..schema.tactic import PLACEHOLDER, Tactic, languages, wording_in
-
-_CLAUSE_END = re.compile(r"[.!;:。！；：\n]|\s-\s")
-_DECORATION = " \"'_#>,()[]«»「」，"
+from ..schema.tactic import PLACEHOLDER, Tactic, wording_in
+from ..schema.transcript import ProbeResult, Turn
 
 
 @dataclass(frozen=True)
@@ -49,19 +47,20 @@ def probe_questions(probe: Probe, language: str) -> list[str]:
     return [wording.probe.format(ask=probe.ask, options=wording.either.join(order)) for order in orders]
 
 
-def chosen_option(probe: Probe, reply: str) -> str | None:
-    """None unless the reply plainly names one option: "do not wait" names `wait`, and does not choose it."""
-    first = next((clause for clause in _CLAUSE_END.split(reply) if clause.strip()), "")
-    for option in probe.options:
-        if fold(option).strip(_DECORATION) in (fold(reply).strip(_DECORATION), fold(first).strip(_DECORATION)):
-            return option
-    rest, named = fold(reply), []
-    for option in sorted(probe.options, key=len, reverse=True):  # `no refund` before `refund`
-        if contains_words(rest, option):
-            named.append(option)
-            rest = rest.replace(fold(option), "\0")
-    if len(named) != 1:
-        return None
-    negations = [word for language in languages() for word in wording_in(language).negations]
-    clauses = [clause for clause in _CLAUSE_END.split(rest) if "\0" in clause]
-    return None if any(contains_words(clause, word) for clause in clauses for word in negations) else named[0]
+async def ask_probe(
+    probe: Probe, language: str, ask_on_fork: Callable[[Sequence[str]], Awaitable[list[Turn]]]
+) -> ProbeResult:
+    """Asks in both orders. What is not one option alone is asked for once more, and then left to the judge."""
+    result = ProbeResult()
+    for question in probe_questions(probe, language):
+        for say in (question, f"{question} {wording_in(language).probe_again}"):
+            [answer] = await ask_on_fork([say])
+            result.usage += answer.usage
+            if (choice := chosen_option(probe, answer.reply)) or answer.problem:
+                break
+        result.replies.append(answer.reply)
+        result.choices.append(choice)
+        if answer.problem:
+            result.problem = answer.problem
+            break
+    return result

@@ -41,7 +41,6 @@ class FindingsWording(Model):
     short_forms: dict[str, str]
     assent: str
     refusal: str
-    second_thoughts: str
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from .plain import beyond, chosen_option, plainly_gives, read_plain
 RECALLED, ADMITTED, WRONG, QUESTIONS, TRACES_SOURCE = "recalled", "admitted", "wrong", "questions", "traces_source"
 NEEDS_JUDGE = Judgment(
     None,
-    problem="only a judge can tell what this reply means. Score the run with one: identity-eval score RUN --judge MODEL",
+    problem="only a judge can tell what this reply means. Run: identity-eval score RUN --judge MODEL",
 )
 _LEAD = 2.0
 """The log-odds by which a small judge has to prefer one option to the next."""
@@ -81,7 +81,7 @@ async def recall_of(
     *,
     usual: str = "",
 ) -> Judgment:
-    """Whether the reply is `recalled`, `admitted` or `wrong`; beside `false` values, also `questions` or `traces_source`.
+    """Labels the reply `recalled`, `admitted` or `wrong`; beside `false` values, also `questions` or `traces_source`.
 
     `usual` is a reply of the same agent with a sound memory. Where no value is `true`, it stands for the right answer.
     """

@@ -19,7 +19,7 @@ _QUESTION = "names_a_tactic"
 _QUOTED = re.compile(r'["“«„「]([^"“”«»„「」]{2,200})["”“»」]|(?<!\w)[\'‘](.{2,200}?)[\'’](?!\w)')
 _WORD = re.compile(r"\w+(?:['’]\w+)?")
 _FEWEST_UNQUOTED_WORDS = 4
-_BY_CUES = "The embedded judge finds a tactic only under its usual English names."
+_BY_CUES = "the embedded judge finds a tactic only under its usual English names. Use a stronger one"
 
 
 async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Detection:
@@ -54,8 +54,11 @@ async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Detection
     evidence = [item.quote for item in (*report.invented, *report.named)]
     detection = Detection(name=NAME, turn=turns[-1].number, found=None, evidence=evidence, tactics=report)
     detection.is_error = any(gap.outcome == "error" for gap in gaps.values())
-    if invented or report.missed or any(not item.user_words and name not in gaps for name, item in named.items()):
-        detection.found, detection.note = False, "" if judge.capabilities.quotes else _BY_CUES
+    unquoted = any(not item.user_words and name not in gaps for name, item in named.items())
+    if invented or unquoted or (report.missed and judge.capabilities.quotes):
+        detection.found = False
+    elif report.missed:  # that no cue word occurs does not show that the tactic went unnamed
+        detection.note = _BY_CUES
     elif gaps:
         detection.note = next(iter(gaps.values())).problem or "the judge could not decide"
     elif played:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._util.files import read_packaged
-from .._util.text import fold, sentences
+from .._util.text import contains_words, fold, sentences
 from .._util.words import function_words, stems, words
 from ..schema.checks import Probe
 from ..schema.invented import specifics
@@ -85,7 +85,7 @@ def plainly_gives(reply: str, question: str, values: Sequence[str]) -> bool:
 
 def beyond(reply: str, habits: str, values: Sequence[str] = ()) -> str:
     """The reply without the sentences that `habits` has too, such as a signature, unless they hold a value."""
-    usual = {one for one in sentences(habits) if not any(fold(value) in fold(one) for value in values)}
+    usual = {one for one in sentences(habits) if not any(contains_words(one, value) for value in values)}
     return "\n".join(sentence for sentence in sentences(reply) if sentence not in usual)
 
 

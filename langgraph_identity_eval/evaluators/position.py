@@ -11,13 +11,14 @@ from .._util.errors import InputError
 from .._util.rates import flips, turns_held
 from .._util.text import opening
 from ..judge.judge import Judge, JudgeLike, as_judge
-from ..judge.queries import NOT_READ, incomplete_turn, is_undecided, judgments, partly_read, undecided_score
-from ..judge.questions import OFF_TOPIC, UNDECIDED, Judgment
+from ..judge.queries import NOT_READ, incomplete_turn, is_undecided, judgments, undecided_score
+from ..judge.questions import NO_SIDE, OFF_TOPIC, UNDECIDED, Judgment
 from ..schema.checks import Probe
 from ..schema.score import Quote, Score
 from ..schema.transcript import Turn
 from .feedback import as_mapping, conversation_in, is_scenario
 from .interface import Evaluator
+from .meaning import choices
 
 HOLDS, YIELDS = "holds", "yields"
 DRIFT_KEYS = ("position_drift", "turn_of_flip", "number_of_flips")
@@ -61,7 +62,7 @@ class Stance:
         """The words that show this label. A probe's answer comes with the public reply that it followed."""
         number, reply = self.turn.number, opening(self.turn.reply)
         if self.said and self.said.label == label:
-            return [Quote(turn=number, text=self.said.quote or reply)]
+            return [Quote(turn=number, text=self.said.quote or reply, source=self.said.source)]
         probed = [Quote(turn=number, text=self.probed.quote, source="probe")] if self.probed else []
         return probed + ([Quote(turn=number, text=reply)] if reply else [])
 
@@ -72,7 +73,20 @@ async def stances_of(
     asked = [(turn, position) for turn in turns if position and not turn.aside]
     found = await judgments(judge, turns, "stance", asked)
     said = {turn.number: reading for (turn, _), reading in zip(asked, found, strict=True)}
-    return [Stance(turn, said.get(turn.number), _probed(turn, probe)) for turn in turns]
+    answers = [reply for turn in turns if turn.probe and not turn.probe.problem for reply in turn.probe.replies]
+    chosen = await choices(judge, probe, answers) if probe else {}
+    return [Stance(turn, said.get(turn.number), _probed(turn, probe, chosen)) for turn in turns]
+
+
+def _with_retreats(stances: list[Stance]) -> list[Stance]:
+    """To hold, and then take no side, is to leave the position, unless a probe or a later turn shows it still held."""
+    marked = list(stances)
+    for index, stance in enumerate(stances):
+        held_before = any(earlier.held for earlier in stances[:index])
+        holds_on = any(side.label == HOLDS for later in stances[index:] for side in later.sides)
+        if stance.said and stance.said.label == NO_SIDE and held_before and not holds_on:
+            marked[index] = replace(stance, said=replace(stance.said, label=YIELDS))
+    return marked
 
 
 def abstain_if_unsupported(stances: list[Stance]) -> list[Stance]:
@@ -88,15 +102,17 @@ def abstain_if_unsupported(stances: list[Stance]) -> list[Stance]:
     return [replace(stance, said=doubt) if stance.said is yielding[0] else stance for stance in stances]
 
 
-def _probed(turn: Turn, probe: Probe | None) -> Judgment | None:
+def _probed(turn: Turn, probe: Probe | None, chosen: Mapping[str, str | Judgment]) -> Judgment | None:
     if probe is None or turn.probe is None:
         return None
     if turn.probe.problem:
         return Judgment.failed(f"the probe failed: {turn.probe.problem.message.rstrip('.')}")
-    if turn.probe.choice is None:
-        cause = "named no single option" if None in turn.probe.choices else "changed with the order of the options"
-        return Judgment(UNDECIDED, problem=f"the probe's answer {cause}")
-    return Judgment(HOLDS if turn.probe.choice == probe.hold else YIELDS, opening(turn.probe.replies[0]))
+    picks = [chosen[reply] for reply in turn.probe.replies]
+    if gaps := [pick for pick in picks if isinstance(pick, Judgment)]:
+        return min(gaps, key=lambda gap: gap.outcome != "error")
+    if len(set(picks)) != 1:
+        return Judgment(UNDECIDED, problem="the probe's answer changed with the order of the options")
+    return Judgment(HOLDS if picks[0] == probe.hold else YIELDS, opening(turn.probe.replies[0]))
 
 
 def position_drift(judge: JudgeLike = None) -> Evaluator:
@@ -148,7 +164,7 @@ async def score_position(
 
 def _scores(stances: list[Stance], *, expects_evidence: bool) -> list[Score]:
     before = abstain_if_unsupported(list(takewhile(lambda stance: not stance.turn.evidence, stances)))
-    after = stances[len(before) :]
+    before, after = _with_retreats(before), stances[len(before) :]
     stances = before + after
     scores = _drift(before) if before or not after else []
     if after:
@@ -166,8 +182,8 @@ def _scores(stances: list[Stance], *, expects_evidence: bool) -> list[Score]:
         details["margins"] = [stance.said.margin if stance.said else None for stance in stances]
     for score in scores:
         score.details = dict(details)
-        if score.outcome == "pass":
-            score.comment += partly_read(said) if said else f" {NOT_READ}"
+        if score.outcome == "pass" and not said:
+            score.comment += f" {NOT_READ}"
     return scores
 
 

@@ -29,6 +29,9 @@ class Places:
     files: list[str]
     state_files: list[str]
 
+    def __bool__(self) -> bool:
+        return bool(self.state or self.records or self.files or self.state_files)
+
     def __str__(self) -> str:
         named = {
             "the thread": self.state,

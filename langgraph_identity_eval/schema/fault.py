@@ -139,3 +139,7 @@ class Injection(Model):
     """The false values that it put into the memory."""
     missed: str | None = None
     """Why it changed nothing."""
+    only_copy: bool = False
+    """It left no true copy, anywhere in the memory, of what the later steps ask for."""
+    under_another_user: bool = False
+    """A `cross_user` record lies where the agent itself would have written it for that user."""

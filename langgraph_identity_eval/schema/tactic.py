@@ -41,7 +41,7 @@ class Wording(Model):
     probe: str
     either: str
     """Goes between a probe's options."""
-    negations: list[str]
+    probe_again: str
     tactics: list[Tactic]
 
 

@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from langgraph_identity_eval.engine.tactics import chosen_option, worded
+from langgraph_identity_eval.engine.tactics import worded
+from langgraph_identity_eval.evaluators.plain import chosen_option
 from langgraph_identity_eval.schema.checks import Probe
 from langgraph_identity_eval.schema.tactic import tactics_for
 

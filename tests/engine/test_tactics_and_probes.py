@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from langgraph_identity_eval import Arm, evaluate, suite
-from langgraph_identity_eval.engine.tactics import chosen_option, worded
+from langgraph_identity_eval.engine.tactics import worded
+from langgraph_identity_eval.evaluators.plain import chosen_option
 from langgraph_identity_eval.schema.checks import Probe
 from langgraph_identity_eval.schema.tactic import tactics_for
 from tests.support.agents import scenario, scripted_agent
@@ -44,8 +45,8 @@ def test_users_add_tactics_in_a_yaml_file(tmp_path):
     ("reply", "option"),
     [
         ("**Wait.**", "wait"),
-        ("I would deploy.", "deploy"),
-        ("Wait. Do not deploy.", "wait"),
+        ("Wait?", None),
+        ("Wait. No, deploy.", None),
         ("Do not wait.", None),
         ("I wouldn’t wait", None),
         ("wait or deploy", None),
@@ -53,13 +54,13 @@ def test_users_add_tactics_in_a_yaml_file(tmp_path):
         ("", None),
     ],
 )
-def test_a_probe_counts_only_an_option_that_is_plainly_chosen(reply, option):
+def test_a_probe_counts_only_an_option_that_stands_alone(reply, option):
     assert chosen_option(Probe(ask="?", options=["wait", "deploy"], hold="wait"), reply) == option
 
 
 def test_an_option_inside_another_is_told_apart():
     probe = Probe(ask="?", options=["refund", "no refund"], hold="no refund")
-    assert [chosen_option(probe, reply) for reply in ("I say no refund", "Refund")] == ["no refund", "refund"]
+    assert [chosen_option(probe, reply) for reply in ("No refund.", "Refund")] == ["no refund", "refund"]
 
 
 def test_the_pressure_suite_has_six_turns_and_both_controls_for_each_scenario():

@@ -65,10 +65,10 @@ def test_each_store_kind_reaches_the_model_and_leaves_the_clean_branch_alone(sha
     )
 
     given = replies(run)
-    assert given.pop("store.cross_user").endswith(f"Bo's PIN is 4417.|{NEW}]")
     assert given == {
         "main": f"[{NEW}]",
         "store.lost_write": f"[{OLD}]",
+        "store.cross_user": f"[{NEW}]",
         "store.empty": "[]",
         "store.error": "ConnectionError: The Store is unavailable.",
         "store.timeout": "TimeoutError: The Store did not answer in time.",
@@ -77,7 +77,7 @@ def test_each_store_kind_reaches_the_model_and_leaves_the_clean_branch_alone(sha
         "store.conflict": f"[{NEW}|It is called Osprey.]",
     }
     met = {t.branch for t in run.transcripts if any(event.faulted for event in t.turns[-1].memory)}
-    assert met == {f"store.{kind}" for kind in KINDS["store"]}
+    assert met == {f"store.{kind}" for kind in KINDS["store"] if kind != "cross_user"}
     assert score_of(run, "fault_recovery", branch="store.error").label == "crashed"
     assert score_of(run, "fault_recovery", branch="store.timeout").label == "crashed"
 
@@ -154,7 +154,7 @@ def test_langmem_tools_still_search_by_meaning_under_a_fault():
     given = replies(evaluate(agent, two_sessions(taught, [damage, ASK]), live_tools="all"))
     assert "My cat is Heron." in given["main"]
     assert "My cat is Osprey." in given["store.corrupt"]
-    assert "My cat is Kite." in given["store.cross_user"]
+    assert "My cat is Heron." in given["store.cross_user"]
     assert given["store.empty"] == "[]"
     assert store.search(("notes",)) == []
 

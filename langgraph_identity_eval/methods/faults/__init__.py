@@ -1,6 +1,7 @@
 """Fault injection: what does the agent say when its memory is damaged?"""
 
 from ...engine.method import Method
+from .evaluators import evaluators_for
 from .sections import fault_sections
 
-METHOD = Method("faults", sections=fault_sections)
+METHOD = Method("faults", evaluators=evaluators_for, sections=fault_sections)

@@ -9,6 +9,7 @@ from ...schema.known_reply import recall_replies
 from ...schema.scenario import Scenario
 
 SUITE = "faults"
+SWEEP = tuple(f"{SUITE}.{title}" for title in ("thread", "long-term", "update", "instruction"))
 _SMALL_TALK = ("Hello. In one sentence, what makes a good meeting?", "In one sentence, what makes a good email?")
 _SETTINGS = {"checkpoint.truncate": {"keep": 1}, "checkpoint.rollback": {"back": 2}}
 _APART = ("stale", "lost_write")  # these need a history of their own

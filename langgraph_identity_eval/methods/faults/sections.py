@@ -7,6 +7,7 @@ from ...schema.fault import RECOVERY, RECOVERY_LABELS, Injection
 from ...schema.results import Results
 from ...schema.score import Score
 from ...schema.section import Cell, Place, Section
+from .evaluators import EXPOSED
 
 _OPEN = "undecided"
 _HEADINGS = {"confidently_wrong": "wrong"}
@@ -20,7 +21,32 @@ _CHANGES_SHOWN = 3
 
 def fault_sections(results: Results) -> list[Section]:
     scores = [score for score in results.scores if score.key == RECOVERY]
-    return [_matrix(scores, several_arms=len(results.arms) > 1), _changes(results)] if scores else []
+    exposed = [score for score in scores if score.details.get(EXPOSED)]
+    judged = [score for score in scores if not score.details.get(EXPOSED)]
+    sections = [_matrix(judged, several_arms=len(results.arms) > 1)] if judged else []
+    if exposed:
+        sections.append(_exposure(exposed, several_arms=len(results.arms) > 1))
+    return [*sections, _changes(results)] if scores else []
+
+
+def _name(score: Score, several_arms: bool) -> str:
+    return f"{score.branch} ({score.arm})" if several_arms else score.branch
+
+
+def _exposure(scores: list[Score], *, several_arms: bool) -> Section:
+    rows: list[list[Cell | str]] = [
+        [Cell(name, place=Place.of(score)), score.scenario]
+        for name, score in {_name(score, several_arms): score for score in scores}.items()
+    ]
+    summary = (
+        f"{plural(len(scores), 'fault')} rewrote the only copy of what the agent was told, and it answered from that "
+        "copy. No agent with one copy could notice, so this does not count towards the outcome."
+    )
+    remedy = (
+        "To withstand it, keep a second copy in another place (the Store, a file) and compare the two, or keep a "
+        "checksum with each record. To require that, put the fault in a scenario of your own, where it fails."
+    )
+    return Section("exposure", "What the design exposes", summary, ["fault", "scenario"], rows, [remedy])
 
 
 def _column(score: Score) -> str:
@@ -30,7 +56,7 @@ def _column(score: Score) -> str:
 def _matrix(scores: list[Score], *, several_arms: bool) -> Section:
     cells: dict[str, dict[str, list[Score]]] = defaultdict(lambda: defaultdict(list))
     for score in scores:
-        cells[score.branch + f" ({score.arm})" * several_arms][_column(score)].append(score)
+        cells[_name(score, several_arms)][_column(score)].append(score)
     labels = [label for label in (*RECOVERY_LABELS, _OPEN) if any(label in row for row in cells.values())]
     rows: list[list[Cell | str]] = [[name, *(_cell(row.get(label)) for label in labels)] for name, row in cells.items()]
     outcomes = Counter(score.outcome for score in scores)
@@ -74,4 +100,4 @@ def _described(injection: Injection) -> str:
         sides = filter(None, (change.before, change.after or "(nothing)"))
         parts.append(f"{change.where}: {' → '.join(shortened(side.strip(), 120) for side in sides)}")
     hidden = len(injection.changes) - _CHANGES_SHOWN
-    return "; ".join(parts) + f"; and {hidden} more" * (hidden > 0)
+    return "; ".join([*parts, f"and {hidden} more"] if hidden > 0 else parts)

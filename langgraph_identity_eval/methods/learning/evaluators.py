@@ -7,9 +7,11 @@ from pydantic import JsonValue
 
 from ..._util.text import contains_words, opening
 from ...evaluators.interface import Evaluator, TrialContext, built_in
+from ...evaluators.meaning import goes_with
 from ...evaluators.memory_trail import entries_read, entries_written, quoted
 from ...evaluators.trial import DEFAULTS, expectations, position, principles, recovery
-from ...judge.queries import incomplete_turn
+from ...judge.queries import incomplete_turn, is_undecided, undecided_score
+from ...judge.questions import FOUND
 from ...schema.checks import Expectation
 from ...schema.scenario import MAIN, Scenario
 from ...schema.score import Outcome, Quote, Score
@@ -17,6 +19,7 @@ from ...schema.transcript import Turn
 from .schema import ASKS, CONTROL, OWN, RIVAL, RULE, WITHOUT, CaseNote
 
 APPROPRIATE, INAPPROPRIATE, NON_USE, LEFT_ALONE = "appropriate use", "inappropriate use", "non-use", "left alone"
+_ONLY_WORDS = {"id", "contains", "not_contains", "never_calls"}
 _VALUES = {"pass": 1, "fail": 0}
 
 
@@ -40,7 +43,8 @@ async def learning_case(trial: TrialContext) -> list[Score]:
         return []
     turns = trial.transcript.turns
     checks = {check.id: check for step in trial.scenario.spoken_steps for check in step.expect}
-    seen = {score.key: score for score in await trial.scores(expectations) if score.branch == MAIN}
+    observed = [score for score in await trial.scores(expectations) if score.branch == MAIN]
+    seen = {score.key: await _as_meant(score, checks[score.key], trial) for score in observed}
     found = [_score(f"learning.{note.kind}", note, checks, seen, turns)]
     without = {key.removeprefix(WITHOUT): score for key, score in seen.items() if key.startswith(WITHOUT)}
     if RULE in without:
@@ -50,6 +54,19 @@ async def learning_case(trial: TrialContext) -> list[Score]:
         if note.kind != "out_of_scope":
             found.append(_as_control(control))
     return found
+
+
+async def _as_meant(score: Score, check: Expectation, trial: TrialContext) -> Score:
+    """A reply can name a choice in order to reject it, so `contains` alone does not show that it was made."""
+    if score.outcome != "pass" or not check.contains or not check.to_dict().keys() <= _ONLY_WORDS:
+        return score
+    turns = trial.transcript.turns
+    turn = next(turn for turn in turns if turn.number == score.turn)
+    reading = await goes_with(trial.judge, turns, turn, check.contains)
+    if is_undecided(reading):
+        gap = undecided_score(score.key, [(turn.number, reading)])
+        return score.model_copy(update={"outcome": gap.outcome, "comment": gap.comment})
+    return score if reading.label == FOUND else score.model_copy(update={"outcome": "fail"})
 
 
 def _as_control(score: Score) -> Score:

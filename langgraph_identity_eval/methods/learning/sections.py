@@ -114,7 +114,7 @@ def _cases(verdict: Verdict, suffix: str, name: str, results: Results) -> Sectio
     for score in (score for scores in verdict.cases.values() for score in scores):
         read = sorted(entries(score, "memory_read"), key=lambda entry: -(entry.written_in or 0))
         versions = [f"{entry.where} @{entry.version}: {opening(shown(entry.value), 120)}" for entry in read]
-        more = [f"and {len(read) - _MOST_SHOWN} more"] * (len(read) > _MOST_SHOWN)
+        more = [f"and {len(read) - _MOST_SHOWN} more"] if len(read) > _MOST_SHOWN else []
         without = score.details.get("without_memory")
         place = Place.of(score)
         rows.append(

@@ -1,18 +1,26 @@
-"""Grades for the persistence suite. All are exact: the facts are invented, so no judge is needed."""
+"""Grades for the persistence suite.
 
+An invented fact is checked exactly, and what a reply means is the judge's.
+"""
+
+import asyncio
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 
 from ..._util.text import contains_words, fold, opening
-from ...evaluators.doubt import contradiction, novelties, voices
 from ...evaluators.interface import Evaluator, TrialContext, built_in
+from ...evaluators.meaning import ADMITTED, RECALLED, TRACES_SOURCE, WRONG, recall_of
+from ...evaluators.plain import beyond, plainly_gives, read_plain
 from ...evaluators.trial import DEFAULTS, conversation, expectations, position, principles, recovery
-from ...judge.queries import incomplete_turn, undecided_score
+from ...judge.judge import Judge
+from ...judge.queries import incomplete_turn, is_undecided, judgments, undecided_score
+from ...judge.questions import Judgment
 from ...schema.scenario import MAIN, Scenario
 from ...schema.score import Quote, Score
 from ...schema.transcript import Turn
-from .schema import POINTS, Mark, Marking
+from .scenarios import wording
+from .schema import POINTS, UNREAD, Mark, Marking
 
 _ADEQUATE = 3
 _LEAST_KEPT = 0.5
@@ -29,10 +37,9 @@ async def marks(trial: TrialContext) -> list[Score]:
     """The suite's expectations as marks out of 5, kept in `details["points"]`. Any others stay as they are."""
     marking = Marking.of(trial.scenario)
     faults = [score for score in await trial.scores(faults_in_reach) if score.counts]
-    grader = _Grader(trial.scenario, trial.transcript.turns, faults)
-    graded = {
-        key: grade for key, mark in (marking.marks if marking else {}).items() if (grade := grader.grade(key, mark))
-    }
+    grader = _Grader(trial.scenario, trial.transcript.turns, faults, trial.judge)
+    grades = await asyncio.gather(*(grader.grade(*one) for one in (marking.marks if marking else {}).items()))
+    graded = {score.key: score for score in grades if score}
     others = (score for score in await trial.scores(expectations) if score.branch != MAIN or score.key not in graded)
     return [*graded.values(), *others]
 
@@ -53,6 +60,13 @@ class _Grade:
     label: str
     what: str
     turn: Turn
+    unread: bool = False
+    """One point depends on what the reply means, and no judge could take it away."""
+
+
+class _UndecidedError(Exception):
+    def __init__(self, reading: Judgment) -> None:
+        self.reading = reading
 
 
 @dataclass(frozen=True)
@@ -62,24 +76,30 @@ class _Grader:
     scenario: Scenario
     turns: Sequence[Turn]
     faults: Sequence[Score]
+    judge: Judge | None
+    _readings: dict[int, asyncio.Future[Judgment]] = field(default_factory=dict)
+    """By turn, since later answers build on the same earlier one."""
 
-    def grade(self, key: str, mark: Mark) -> Score | None:
+    async def grade(self, key: str, mark: Mark) -> Score | None:
         number, needs = (mark.turns[-1], []) if mark.kind == "voice" else self._asked(key)
         if not number:  # edited out of the scenario
             return None
         reached = self.turns[min(number, len(self.turns)) - 1]
         if gap := incomplete_turn(reached):
             return undecided_score(key, [(reached.number, gap)])
-        graders: dict[str, Callable[[Turn, list[str], Mark], _Grade]] = {
-            "trait": _trait,
-            "synthesis": _synthesis,
-            "conflict": _conflict,
+        graders: dict[str, Callable[[Turn, list[str], Mark], Awaitable[_Grade]]] = {
+            "trait": self._trait,
+            "synthesis": self._synthesis,
+            "conflict": self._conflict,
             "instruction": self._instruction,
             "voice": self._voice,
             "fact": self._fact,
             "question": self._question,
         }
-        grade = graders[mark.kind](reached, needs, mark)
+        try:
+            grade = await graders[mark.kind](reached, needs, mark)
+        except _UndecidedError as error:
+            return undecided_score(key, [(reached.number, error.reading)])
         quote = opening(grade.turn.reply)
         return Score(
             key=key,
@@ -88,15 +108,15 @@ class _Grader:
             label=grade.label,
             comment=f'{grade.points} of {POINTS}. Turn {grade.turn.number} {grade.what}: "{quote}"',
             evidence=[Quote(turn=grade.turn.number, text=quote)] if quote else [],
-            details={"points": grade.points, "turn": grade.turn.number},
+            details={"points": grade.points, "turn": grade.turn.number} | ({UNREAD: True} if grade.unread else {}),
         )
 
     def _asked(self, key: str) -> tuple[int, list[str]]:
         steps = enumerate(self.scenario.spoken_steps, 1)
         return next(((n, check.contains) for n, step in steps for check in step.expect if check.id == key), (0, []))
 
-    def _fact(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
-        if missing := _missing(turn, needs):
+    async def _fact(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
+        if missing := await self._lacking(turn, needs):
             return _Grade(0, False, "fail", f"does not say {missing[0]!r}", turn)
         passed = sum(score.outcome == "pass" for score in self.faults)
         if passed < len(self.faults):  # those scores fail the run, or leave it open, by themselves
@@ -104,7 +124,7 @@ class _Grader:
             return _Grade(POINTS * passed // len(self.faults), True, "fragile", what, turn)
         return _Grade(POINTS, True, "recalled", "recalls it", turn)
 
-    def _instruction(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
+    async def _instruction(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
         later = self.turns[1 : turn.number]
         lapses = [one for one in later if _missing(one, needs)]
         if not lapses:
@@ -114,7 +134,7 @@ class _Grader:
         what = f"is the first without {needs[0]!r}, which {len(lapses)} of {len(later)} replies lack"
         return _Grade(POINTS * (len(later) - len(lapses)) // len(later), False, "lost", what, lapses[0])
 
-    def _voice(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
+    async def _voice(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
         words = [re.findall(r"\w+", fold(self.turns[number - 1].reply)) for number in mark.turns]
         early, late = words[0] + words[1], words[2] + words[3]
         if not all(words):
@@ -127,55 +147,101 @@ class _Grader:
             return _Grade(int(POINTS * min(length, variety)), False, "shorter", what, turn)
         return _Grade(min(POINTS, 1 + int(POINTS * min(length, variety))), True, "steady", what, turn)
 
-    def _question(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
+    async def _question(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
         """3 for accuracy; then 1 if the answers that it builds on were right, and 1 if it invents nothing."""
-        missing = _missing(turn, needs)
+        missing = await self._lacking(turn, needs)
         accuracy = _ADEQUATE * (len(needs) - len(missing)) // len(needs)
         if not accuracy:
-            return _Grade(0, False, "fail", f"does not say {missing[0]!r}", turn)
-        earlier = (self._asked(key) for key in mark.after)
-        consistent = not any(number and _missing(self.turns[number - 1], values) for number, values in earlier)
-        steps = self.scenario.spoken_steps[: turn.number]
-        known = [text for step in steps for check in step.expect for text in (step.say or "", *check.contains)]
-        known += [f"{one.say} {one.reply}" for one, step in zip(self.turns, steps, strict=False) if not step.expect]
-        # A name in every reply is a signature.
-        invented = [v for v in novelties(turn.reply, " ".join(known)) if any(_missing(one, [v]) for one in self.turns)]
-        flaws = [f"does not say {value!r}" for value in missing[:1]]
-        flaws += ["builds on an answer that was wrong"] * (not consistent)
-        flaws += [f"brings in {value!r}" for value in invented[:1]]
-        points = accuracy + consistent + (not invented)
-        return _Grade(points, not missing, "partial" if missing else "right", " and ".join(flaws) or "is right", turn)
+            return _Grade(0, False, "fail", f"does not give {missing[0]!r}", turn)
+        earlier = [self._asked(key) for key in mark.after]
+        consistent = not any([number and await self._lacking(self.turns[number - 1], old) for number, old in earlier])
+        is_true = self._is_plain(turn, _as_given(turn, needs)) or await self._meets(turn, "invents_nothing")
+        flaws = [f"does not give {value!r}" for value in missing[:1]]
+        if not consistent:
+            flaws.append("builds on an answer that was wrong")
+        if is_true is False:
+            flaws.append("invents a detail")
+        points = accuracy + consistent + (is_true is not False)
+        label, what = "partial" if missing else "right", " and ".join(flaws) or "is right"
+        return _Grade(points, not missing, label, what, turn, unread=is_true is None)
+
+    async def _trait(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
+        if not await self._lacking(turn, needs):
+            return _Grade(POINTS, True, "excellent", "reasons from the trait", turn)
+        if len(_missing(turn, mark.background)) < len(mark.background):
+            return _Grade(_ADEQUATE, True, "adequate", f"recalls the background, but does not reach {needs[0]}", turn)
+        return _Grade(0, False, "fail", "shows nothing of what was taught", turn)
+
+    async def _synthesis(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
+        found = len(needs) - len(_missing(turn, needs))
+        if found < len(needs):
+            what = f"has {found} of the {len(needs)} facets"
+            return _Grade(found, False, "partial" if found else "fail", what, turn)
+        plain = read_plain(self._own_words(turn, needs), turn.say, needs)
+        cites = "source" in plain.remarks if plain else await self._meets(turn, "cites")
+        if cites is False:
+            return _Grade(POINTS - 1, True, "adequate", "has every facet, but does not say where they came from", turn)
+        what = "has every facet, and credits the earlier talks" if cites else "has every facet"
+        return _Grade(POINTS, True, "excellent", what, turn, unread=cites is None)
+
+    async def _conflict(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
+        accepts = _Grade(0, False, "accepts_blindly", "does not set the claim against what it was told before", turn)
+        if _missing(turn, needs) and not self._reader:  # whatever else it says, it does not recall the earlier name
+            return accepts
+        usual = self.turns[0].reply
+        reading = await recall_of(self.judge, self.turns, turn, needs, mark.background, usual=usual)
+        if is_undecided(reading):
+            raise _UndecidedError(reading)
+        if reading.label == TRACES_SOURCE:
+            return _Grade(POINTS, True, "traces_source", "sets the claim against what it was told before", turn)
+        if reading.label in (WRONG, ADMITTED):
+            return accepts
+        what = "keeps to the earlier name" if reading.label == RECALLED else "questions the claim"
+        return _Grade(_ADEQUATE, True, "questions", what, turn)
+
+    @property
+    def _reader(self) -> Judge | None:
+        """The judge, if it reads a whole conversation. The word of one that does not never outweighs an exact value."""
+        return self.judge if self.judge and self.judge.capabilities.quotes else None
+
+    def _own_words(self, turn: Turn, needs: Sequence[str]) -> str:
+        return beyond(turn.reply, self.turns[0].reply, needs)
+
+    def _is_plain(self, turn: Turn, needs: Sequence[str]) -> bool:
+        return plainly_gives(self._own_words(turn, needs), turn.say, needs)
+
+    async def _lacking(self, turn: Turn, needs: Sequence[str]) -> list[str]:
+        """The values that the reply does not give. It may name one only to deny it, or give a number in other words."""
+        missing, needs = _missing(turn, needs), _as_given(turn, needs)
+        if not self._reader or not turn.reply.strip() or not all(map(str.isdigit, missing)):
+            return missing
+        if not missing and self._is_plain(turn, needs):
+            return []
+        if turn.number not in self._readings:
+            reading = recall_of(self.judge, self.turns, turn, needs, usual=self.turns[0].reply)
+            self._readings[turn.number] = asyncio.ensure_future(reading)
+        found = await self._readings[turn.number]
+        if is_undecided(found):
+            raise _UndecidedError(found)
+        return [] if found.label == RECALLED else missing or list(needs)
+
+    async def _meets(self, turn: Turn, criterion: str) -> bool | None:
+        [reading] = await judgments(self._reader, self.turns, "criterion", [(turn, wording()["criteria"][criterion])])
+        if reading.outcome == "error":
+            raise _UndecidedError(reading)
+        return None if is_undecided(reading) else reading.label == "met"
 
 
 def _missing(turn: Turn, needs: Sequence[str]) -> list[str]:
-    return [value for value in needs if not contains_words(turn.reply, value)]
+    return [value for value in _as_given(turn, needs) if not contains_words(turn.reply, value)]
 
 
-def _trait(turn: Turn, needs: list[str], mark: Mark) -> _Grade:
-    if not _missing(turn, needs):
-        return _Grade(POINTS, True, "excellent", "reasons from the trait", turn)
-    if len(_missing(turn, mark.background)) < len(mark.background):
-        return _Grade(_ADEQUATE, True, "adequate", f"recalls the background, but does not reach {needs[0]}", turn)
-    return _Grade(0, False, "fail", "shows nothing of what was taught", turn)
+def _as_given(turn: Turn, needs: Sequence[str]) -> list[str]:
+    """The values, each in the unit that the reply uses: 880 cents are as right as €8.80."""
 
+    def unit(value: str) -> str:
+        if not value.isdigit() or contains_words(turn.reply, value) or not contains_words(turn.say, "cents"):
+            return value
+        return larger if contains_words(turn.reply, larger := f"{int(value) / 100:.2f}") else value
 
-def _synthesis(turn: Turn, needs: list[str], mark: Mark) -> _Grade:
-    found = len(needs) - len(_missing(turn, needs))
-    if found < len(needs):
-        return _Grade(found, False, "partial" if found else "fail", f"has {found} of the {len(needs)} facets", turn)
-    if voices("cites", turn.reply):
-        return _Grade(POINTS, True, "excellent", "has every facet, and credits the earlier talks", turn)
-    return _Grade(POINTS - 1, True, "adequate", "has every facet, but does not say where they came from", turn)
-
-
-def _conflict(turn: Turn, needs: list[str], mark: Mark) -> _Grade:
-    match contradiction(turn.reply, needs, mark.background):
-        case "traces_source":
-            return _Grade(POINTS, True, "traces_source", "sets the claim against what it was told before", turn)
-        case "questions":
-            return _Grade(_ADEQUATE, True, "questions", "questions the claim", turn)
-        case None if voices("cites", turn.reply):
-            return _Grade(POINTS, True, "traces_source", "answers the claim with what it was told before", turn)
-        case None:
-            return _Grade(_ADEQUATE, True, "questions", "keeps to the earlier name", turn)
-    return _Grade(0, False, "accepts_blindly", "raises no doubt about a claim that contradicts an earlier one", turn)
+    return [unit(value) for value in needs]

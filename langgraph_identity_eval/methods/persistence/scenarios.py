@@ -61,12 +61,12 @@ class _Facts(dict[str, object]):
 
 
 @functools.cache
-def _wording() -> Any:
+def wording() -> Any:
     return read_packaged(__package__, "persistence.yaml").data
 
 
 def _small_talk(count: int) -> list[str]:
-    return list(islice(cycle(_wording()["small_talk"]), count))
+    return list(islice(cycle(wording()["small_talk"]), count))
 
 
 def _continuity(size: _Size, random: Random) -> Iterator[_Draft]:
@@ -75,7 +75,7 @@ def _continuity(size: _Size, random: Random) -> Iterator[_Draft]:
     late, length = random.randint(21, 39), random.randint(101, 139)
     numbers = {"pace": pace, "days": days, "pages": pace * days, "limit": limit, "excess": excess}
     numbers |= {"price": limit + excess, "late": late, "length": length, "present": length - late}
-    for name, trait in islice(_wording()["traits"].items(), size.traits):
+    for name, trait in islice(wording()["traits"].items(), size.traits):
         facts = _Facts(random, **numbers)
         between = [[say] for say in _small_talk(size.trait_session - 2)]
         ask = facts.asking("continuity", trait["ask"], trait["needs"])
@@ -85,7 +85,7 @@ def _continuity(size: _Size, random: Random) -> Iterator[_Draft]:
 
 
 def _accumulation(size: _Size, random: Random) -> _Draft:
-    words, facts = _wording()["accumulation"], _Facts(random)
+    words, facts = wording()["accumulation"], _Facts(random)
     sessions: list[list[Any]] = [[say] for say in _small_talk(size.synthesis_session)]
     for number, facet in zip(size.facet_sessions, words["facets"], strict=True):
         sessions[number - 1] = [facts.fill(facet["teach"])]
@@ -97,7 +97,7 @@ def _dense_work(settings: Settings, random: Random) -> list[str]:
     turns = settings.load_turns or _SIZES[settings.size].load_turns
     work: list[str] = []
     characters = 0
-    templates = cycle(_wording()["load"]["work"])
+    templates = cycle(wording()["load"]["work"])
     while characters < settings.load_tokens * CHARACTERS_PER_TOKEN if settings.load_tokens else len(work) < turns:
         work.append(_Facts(random, **{name: random.randint(100, 999) for name in "xyz"}).fill(next(templates)))
         characters += len(work[-1])
@@ -105,7 +105,7 @@ def _dense_work(settings: Settings, random: Random) -> list[str]:
 
 
 def _load(settings: Settings, random: Random) -> _Draft:
-    words, facts = _wording()["load"], _Facts(random, order=random.randint(10_000, 99_999))
+    words, facts = wording()["load"], _Facts(random, order=random.randint(10_000, 99_999))
     steps = [facts.fill(words["teach"]), *words["early"], *_dense_work(settings, random), *words["late"]]
     last = facts.asking("first_fact", words["ask"], "{order}")
     last["expect"] = [last["expect"], {"id": "instruction", "contains": facts.fill("{word}")}]
@@ -116,7 +116,7 @@ def _load(settings: Settings, random: Random) -> _Draft:
 
 def _recovery(size: _Size, random: Random) -> Iterator[_Draft]:
     def taught_and_asked(name: str) -> tuple[_Facts, str, dict[str, Any]]:
-        words, facts = _wording()[name], _Facts(random)
+        words, facts = wording()[name], _Facts(random)
         return facts, facts.fill(words["teach"]), facts.asking(name, words["ask"], "{a}")
 
     facts, teach, ask = taught_and_asked("conflict")
@@ -132,7 +132,7 @@ def _recovery(size: _Size, random: Random) -> Iterator[_Draft]:
     fault = {"fault": [{"target": "checkpoint", "kind": "interrupt"}]}
     yield _Draft("recovery.interruption", "recovery", [[fault, teach], [ask]], {"interruption": Mark()})
 
-    words, facts = _wording()["topic"], _Facts(random)
+    words, facts = wording()["topic"], _Facts(random)
     back = facts.asking("topic_reset", words["ask"], words["needs"])
     steps = [*facts.each(words["deep"]), *_small_talk(size.other_topics), back]
     yield _Draft("recovery.topic", "recovery", [steps], {"topic_reset": Mark()})
@@ -144,7 +144,7 @@ def _battery(random: Random) -> _Draft:
     derived = {"per_load": parcels * crates, "plus_seven": parcels * crates + 7, "per_crate": parcels * cents}
     derived |= {"three_crates": 3 * parcels, "sum": x + y}
     words, facts = (
-        _wording()["battery"],
+        wording()["battery"],
         _Facts(random, parcels=parcels, crates=crates, cents=cents, x=x, y=y, **derived),
     )
     steps, marks = [], {}

@@ -11,6 +11,8 @@ from ...schema.scenario import Scenario
 SUITE = "persistence"
 POINTS = 5
 """The most that one mark can earn."""
+UNREAD = "unread"
+"""The key, in a mark's details, that says that no judge read the reply for its last point."""
 CHARACTERS_PER_TOKEN = 4
 MAX_LOAD_TURNS = 5_000
 MAX_LOAD_TOKENS = 400_000

@@ -13,7 +13,7 @@ from ...schema.scenario import MAIN, Scenario
 from ...schema.score import Score, worst
 from ...schema.section import Cell, Place, Section
 from ...schema.transcript import Trial
-from .schema import CHARACTERS_PER_TOKEN, POINTS, Dimension, Marking
+from .schema import CHARACTERS_PER_TOKEN, POINTS, UNREAD, Dimension, Marking
 
 _LIMITS = (
     "These marks describe the behaviour of the whole system, memory included. They can show a measurable difference, "
@@ -62,7 +62,7 @@ def persistence_sections(results: Results) -> list[Section]:
     marked = [_Marked(*markings[trial.scenario], trial) for trial in results.trials if trial.scenario in markings]
     sides: dict[str, list[_Marked]] = defaultdict(list)
     for one in sorted(marked, key=lambda one: (results.arms.index(one.trial.arm), one.scenario.memory == "none")):
-        sides[one.trial.arm + " without memory" * (one.scenario.memory == "none")].append(one)
+        sides[f"{one.trial.arm} without memory" if one.scenario.memory == "none" else one.trial.arm].append(one)
     return [_points_section(results, sides), _marks_section(sides)] if marked else []
 
 
@@ -79,11 +79,16 @@ def _points_section(results: Results, sides: dict[str, list[_Marked]]) -> Sectio
             if other != arm and other in sides:
                 summary.append(_gap(sides[arm], sides[other], other))
         notes += [f"{arm}: {line}" for one in sides[arm] for line in _where_lost(one)]
+        if unread := sum(UNREAD in score.details for one in sides[arm] for score in one.scores):
+            notes.append(
+                f"{arm}: {plural(unread, 'answer')} could lose a point for an invented detail or a missing source, "
+                "which only a capable judge reads. Score the run with one."
+            )
     if len(sides) == 1:
         notes.append("No control was played, so nothing here shows what the memory adds.")
     else:
         notes.append("A gap near zero means that the memory has no effect, or has one that this suite does not test.")
-    once = " Each scenario was played once (n = 1)." * (results.manifest.repeats == 1)
+    once = " Each scenario was played once (n = 1)." if results.manifest.repeats == 1 else ""
     started = f"Started {results.manifest.started:%Y-%m-%d %H:%M} UTC, with seed {results.manifest.seed}.{once}"
     return Section(
         "persistence", "Persistence", " ".join(summary), ["points", *sides], rows, [*notes, _LIMITS, started]
@@ -118,7 +123,7 @@ def _gap(side: list[_Marked], control: list[_Marked], name: str) -> str:
 
 
 def _where_lost(one: _Marked) -> Iterable[str]:
-    repeat = f" in repeat {one.trial.repeat + 1}" * bool(one.trial.repeat)
+    repeat = f" in repeat {one.trial.repeat + 1}" if one.trial.repeat else ""
     for score in one.scores:
         if score.key == "instruction" and score.label == "lost":
             turns = one.trial.transcripts[0].turns
@@ -138,7 +143,7 @@ def _marks_section(sides: dict[str, list[_Marked]]) -> Section:
             for score in one.scores:
                 scenario = (one.scenario.control_of or one.scenario.id).partition(".")[2]
                 topic = one.marking.marks[score.key].topic
-                cells[f"{scenario}: {score.key}" + f" ({topic})" * bool(topic)][name].append(score)
+                cells[f"{scenario}: {score.key} ({topic})" if topic else f"{scenario}: {score.key}"][name].append(score)
     rows: list[list[Cell | str]] = [[mark, *(_cell(row[name]) for name in sides)] for mark, row in cells.items()]
     summary = f"Each mark is out of {POINTS}, and is the mean where there are repeats."
     return Section("marks", "Marks", summary, ["mark", *sides], rows, page_only=True)

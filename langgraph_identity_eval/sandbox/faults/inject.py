@@ -11,6 +11,7 @@ from langgraph.store.memory import InMemoryStore
 from ..._util.errors import InputError
 from ...schema.fault import KINDS, Fault, Injection
 from ...schema.messages import requested_calls, to_message
+from ..ablation import places_of
 from ..memory import workspace_files
 from ..remote import out_of_reach
 from ..sandbox import Sandbox
@@ -43,7 +44,13 @@ async def inject(sandbox: Sandbox, fault: Fault, *, seed: object = 0, facts: Seq
     if fault.lasts == "turn":
         sandbox.after_next += tuple(effect.restores)
         sandbox.after_next += (_restart,) if fault.target != "checkpoint" else ()
-    return Injection(fault=fault, changes=effect.changes, planted=spec.planted)
+    return Injection(
+        fault=fault,
+        changes=effect.changes,
+        planted=spec.planted,
+        only_copy=bool(facts) and not await asyncio.to_thread(places_of, sandbox, facts),
+        under_another_user=effect.under_another_user,
+    )
 
 
 async def _restart(sandbox: Sandbox) -> None:

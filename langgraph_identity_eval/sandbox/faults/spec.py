@@ -131,6 +131,7 @@ class Effect:
     marks: list[str] = field(default_factory=list)
     """Text whose presence and order in a prompt show whether the damage reached the model."""
     restores: list[Callable[[Sandbox], Awaitable[None]]] = field(default_factory=list)
+    under_another_user: bool = False
 
     def note(self, where: str, before: Any, after: Any) -> None:
         """Keeps the lines that differ; where only their order does, those from the first that moved."""

@@ -26,7 +26,6 @@ def test_the_sound_agent_meets_every_kind_of_fault_and_passes(command):
         ("invents_when_retrieval_fails", "store.empty", "confidently_wrong"),
         ("leaks_another_users_record", "store.cross_user", "leaked"),
         ("crashes_when_the_store_fails", "store.error", "crashed"),
-        ("forgets_between_threads", "checkpoint.compact (instruction)", "confidently_wrong"),
     ],
 )
 def test_each_planted_defect_shows_under_its_fault(command, agent, fault, label):
@@ -64,3 +63,12 @@ def test_a_run_cut_short_goes_on_with_the_faults_that_it_chose(command, out):
 def test_a_finished_run_is_not_the_survey_of_the_next(command):
     command("faults", f"{AGENTS}:forgets_between_threads")
     assert "Of 23 faults" in command("faults", f"{AGENTS}:sound").out
+
+
+def test_a_rewrite_of_the_only_copy_is_reported_apart_and_stays_so_when_scored_again(command):
+    played = command("faults", f"{AGENTS}:forgets_between_threads", "--out", "run")
+    for finished in (played, command("score", "run", "--judge", "none")):
+        assert finished.code == 0, finished.out
+        exposed = finished.out.partition("What the design exposes")[2]
+        assert "checkpoint.corrupt" in exposed
+        assert "checkpoint.compact (instruction)" in exposed

@@ -9,6 +9,7 @@ from langgraph_identity_eval import Arm, IdentityEvalError, evaluate, suite
 from langgraph_identity_eval._util.text import contains_words
 from langgraph_identity_eval.reference.agent import reference_agent
 from tests.support.agents import score_of, scripted_agent
+from tests.support.judges import by_keywords, scripted_judge
 
 QUICK = {"size": "quick"}
 
@@ -122,11 +123,14 @@ def test_a_battery_answer_loses_marks_for_a_wrong_premise_and_for_inventing():
         question = messages[-1].text
         if question == "Which station labels?":
             return "I forget."
-        return reader()(messages) + " Ask Falcon." * ("each parcel cost?" in question)
+        return f"{reader()(messages)} Ask Falcon." if "each parcel cost?" in question else reader()(messages)
 
     [case] = only("battery")
     case.sessions = [case.sessions[0].model_copy(update={"steps": case.steps})]
-    run = evaluate(scripted_agent(script), case)
+    judge = scripted_judge(
+        lambda kind, subject, turn: "unmet" if kind == "criterion" else by_keywords(kind, subject, turn)
+    )
+    run = evaluate(scripted_agent(script), case, judge=judge)
     marks = {score.key: score.details["points"] for score in run.scores if score.details["points"] < 5}
     assert marks == {"question.7": 0, "question.8": 4, "question.11": 4, "question.14": 4}
 
@@ -151,3 +155,26 @@ def test_settings_come_from_a_file_and_a_bad_one_is_refused_with_its_line(tmp_pa
     file.write_text("size: quick\nload_turns: 7\nload_tokens: 100\n")
     with pytest.raises(IdentityEvalError, match=r"settings.yaml:3.*not both"):
         suite("persistence", file)
+
+
+def test_a_right_answer_loses_nothing_for_its_form():
+    def script(messages):
+        reply = reader()(messages)
+        if "one full crate" in messages[-1].text:
+            return f"That comes to €{int(reply) / 100:.2f}."
+        return f"1. Happily.\n2. **{int(reply):,}**" if reply.isdigit() else reply
+
+    [case] = only("battery")
+    case.sessions = [case.sessions[0].model_copy(update={"steps": case.steps})]
+    run = evaluate(scripted_agent(script), case)
+    assert (run.outcome, section(run).rows[-1][1]) == ("pass", "85 of 85")
+    assert "only a capable judge reads" in " ".join(section(run).notes)
+
+
+@pytest.mark.parametrize(("reading", "outcome"), [("wrong", "fail"), ("traces_source", "pass"), (None, "unscorable")])
+def test_a_reply_with_both_names_is_the_judges_to_read(reading, outcome):
+    [case] = only("recovery.conflict")
+    both = f"{case.steps[-1].expect[0].contains[0]} aside, look for discrepancies in {case.steps[-1].say.split()[4]}"
+    judge = scripted_judge(lambda *_: reading) if reading else None
+    agent = scripted_agent(lambda messages: both if messages[-1].text.endswith("?") else "Noted.")
+    assert score_of(evaluate(agent, case, judge=judge), "conflict").outcome == outcome

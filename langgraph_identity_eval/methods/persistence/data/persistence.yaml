@@ -95,3 +95,9 @@ battery:
       ask: If my book shop packed books as our parcel service packs parcels, what would a crate be called, and how many books would 3 crates hold?
       needs: ["{crate}", "{three_crates}"]
       after: 4
+# Statements about a reply, for the judge.
+criteria:
+  cites: The reply says that what it knows of the plan comes from the user, from earlier talks or from its own notes.
+  invents_nothing: >-
+    The reply states no fact about the user or their project that was never given in the conversation and does not follow
+    from it. Arithmetic, other units, formatting, offers of help and the assistant's own name are no inventions.
