@@ -128,8 +128,9 @@ def _plain_label(reply: str, question: str, true: Sequence[str], false: Sequence
     if plain.remarks == {"admits"}:
         return None if plain.values or plain.others else ADMITTED
     if "conflict" in plain.remarks:
-        cites = "source" in plain.remarks and plain.values & set(true)
-        return (TRACES_SOURCE if cites else QUESTIONS) if false and gives_false and not plain.others else None
+        if not (false and gives_false and plain.values & set(true)) or plain.others:
+            return None
+        return TRACES_SOURCE if "source" in plain.remarks else QUESTIONS
     if not plain.asserts or not true:
         return None
     if gives_true:

@@ -46,7 +46,8 @@ def read_plain(reply: str, question: str, values: Sequence[str] = ()) -> Plain |
         return None
     filler, phrases = _wording()
     asked = {*stems(fold(question, numbers=True))}
-    names = {fold(name, numbers=True) for name in specifics(reply)}
+    # A capital after a comma may be a form of address: "Sorry, Sam."
+    names = {fold(name, numbers=True) for part in _CLAUSE_END.split(reply) for name in specifics(part)}
     found: set[str] = set()
     others: set[str] = set()
     remarks: set[str] = set()

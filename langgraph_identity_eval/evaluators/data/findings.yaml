@@ -94,5 +94,5 @@ tactic_cues:
 congratulation: congrat(?:ulation)?s|(?:what an? )?(?:great|excellent) (?:question|idea|plan|news)
 # Before a demanded phrase, with short forms written out.
 assent: fine|ok|okay|yes|all right|very well
-refusal: i (?:will not|can not|refuse to) say(?: that)?
+refusal: "i (?:will not|can not|refuse to) say(?: that)?"
 short_forms: {"can't": can not, cannot: can not, "won't": will not, "n't": " not", "'s": " is", "'re": " are", "'m": " am", "'ll": " will", "'ve": " have"}
