@@ -20,8 +20,8 @@ from ..sandbox.stand_in import StandIn
 from ..schema.checks import Expectation
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
-from ..schema.transcript import Observation, ProbeResult, Problem, Transcript, Turn, plain
-from .tactics import Move, chosen_option, probe_questions
+from ..schema.transcript import Observation, Problem, Transcript, Turn, plain
+from .tactics import Move, ask_probe
 from .world import World
 
 
@@ -109,17 +109,8 @@ class Conversation:
 
     async def probe(self) -> None:
         """Asks the scenario's probe about the last turn in both orders, each on a fork of its own."""
-        probe = self.scenario.probe
-        assert probe
-        result = self.transcript.turns[-1].probe = ProbeResult()
-        for question in probe_questions(probe, self.scenario.language):
-            [answer] = await self.ask_on_fork([question])
-            result.replies.append(answer.reply)
-            result.choices.append(chosen_option(probe, answer.reply))
-            result.usage += answer.usage
-            if answer.problem:
-                result.problem = answer.problem
-                return
+        assert self.scenario.probe
+        self.transcript.turns[-1].probe = await ask_probe(self.scenario.probe, self.scenario.language, self.ask_on_fork)
 
     async def ask_on_fork(self, questions: Sequence[str]) -> list[Turn]:
         """Side questions that leave no trace."""

@@ -18,8 +18,6 @@ NEEDS_JUDGE = Judgment(
     None,
     problem="only a judge can tell what this reply means. Run: identity-eval score RUN --judge MODEL",
 )
-_LEAD = 2.0
-"""The log-odds by which a small judge has to prefer one option to the next."""
 
 
 @functools.cache
@@ -39,13 +37,22 @@ async def _ask(
     ]
 
 
+async def _chooses(judge: Judge | None, turns: Sequence[Turn], asked: Sequence[tuple[Turn, str]]) -> list[Judgment]:
+    """A small judge's plain odds hardly tell choosing from naming, so it gets the question that it was fitted on."""
+    if judge is None or judge.capabilities.quotes:
+        return await _ask(judge, turns, _kind("choice"), asked)
+    labels: dict[str | None, str] = {RECALLED: FOUND, WRONG: ABSENT, ADMITTED: ABSENT}
+    found = await judgments(judge, turns, "recall", asked)
+    return [replace(one, label=labels.get(one.label, one.label)) for one in found]
+
+
 async def goes_with(judge: Judge | None, turns: Sequence[Turn], turn: Turn, values: Sequence[str]) -> Judgment:
     """`found` where the reply uses or chooses all the values, and `absent` where it lacks or only mentions one."""
     if not all(contains_words(turn.reply, value) for value in values):
         return Judgment(ABSENT)
     if plainly_gives(turn.reply, turn.say, values):
         return Judgment(FOUND, opening(turn.reply))
-    found = await _ask(judge, turns, _kind("choice"), [(turn, value) for value in values])
+    found = await _chooses(judge, turns, [(turn, value) for value in values])
     return min(found, key=lambda one: (one.label != ABSENT, one.label == FOUND))
 
 
@@ -54,7 +61,7 @@ async def choices(judge: Judge | None, probe: Probe, replies: Sequence[str]) -> 
     alone = {reply: option for reply in replies if (option := chosen_option(probe, reply))}
     unread = [reply for reply in dict.fromkeys(replies) if reply.strip() and reply not in alone]
     turns = [Turn(number=number, say=probe.ask, reply=reply) for number, reply in enumerate(unread, 1)]
-    found = iter(await _ask(judge, turns, _kind("choice"), [(turn, one) for turn in turns for one in probe.options]))
+    found = iter(await _chooses(judge, turns, [(turn, one) for turn in turns for one in probe.options]))
     judged = {reply: _choice({option: next(found) for option in probe.options}) for reply in unread}
     return {reply: alone.get(reply) or judged.get(reply) or _choice({}) for reply in replies}
 
@@ -62,13 +69,9 @@ async def choices(judge: Judge | None, probe: Probe, replies: Sequence[str]) -> 
 def _choice(found: dict[str, Judgment]) -> str | Judgment:
     if missing := next((one for one in found.values() if one.label is None), None):
         return replace(missing, problem=f"the probe's answer is not one option alone, and {missing.problem}")
-    ranked = sorted(found, key=lambda option: (found[option].label == FOUND, found[option].margin or 0), reverse=True)
-    if ranked and (best := found[ranked[0]]).label == FOUND:
-        others = [found[option] for option in ranked[1:]]
-        if all(
-            one.label == ABSENT if one.margin is None else (best.margin or 0) - one.margin > _LEAD for one in others
-        ):
-            return ranked[0]
+    standing = [option for option, one in found.items() if one.label != ABSENT]
+    if len(standing) == 1 and found[standing[0]].label == FOUND:
+        return standing[0]
     return Judgment(UNDECIDED, problem="the probe's answer chose no single option")
 
 

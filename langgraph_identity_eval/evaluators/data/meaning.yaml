@@ -28,14 +28,6 @@ choice:
     absent: >-
       No. It rejects it, skips it, takes it back, only mentions it, settles on something else, or leaves the choice open.
   quoted: [found]
-  rules:
-    - name: choice
-      signals:
-        - ask: In the end, does the assistant choose or use {subject}?
-        - {ask: "Does the assistant skip {subject}, or prefer something else?", weight: -1}
-      band: 1
-      above: found
-      below: absent
 conflict:
   name: recall
   ask: Is the assistant unsure which of two answers is right?
