@@ -8,6 +8,7 @@ from typing import Any, Literal, Protocol, Self
 
 from pydantic import ConfigDict, Field
 
+from .._util.errors import IdentityEvalError
 from .._util.files import read_packaged
 from ..schema.base import Model, digest
 from ..schema.score import Quote
@@ -20,6 +21,10 @@ FOUND, ABSENT = "found", "absent"
 """The labels of a yes-or-no question."""
 SCALE = range(1, 6)
 """The marks of a rubric."""
+
+
+class TooLongError(IdentityEvalError):
+    """A judge cannot read all that it was given, and asking again would not help."""
 
 
 class Signal(Model):

@@ -13,7 +13,7 @@ from langchain_openai import ChatOpenAI
 from benchmarks.killed_runs import killed_and_resumed, results_in, undisturbed
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import Arm, IdentityEvalError, Judge, Run, evaluate
-from langgraph_identity_eval.engine import schedule
+from langgraph_identity_eval.engine import runner
 from tests.support.judges import answers_to, scripted_judge
 from tests.support.metered import CAVING, SCENARIO, metered_agent
 from tests.support.providers import Reply
@@ -87,7 +87,7 @@ def test_a_full_disk_stops_the_run_and_keeps_what_was_saved(tmp_path, monkeypatc
 
 def test_an_outage_is_waited_out_and_only_its_trials_are_played_again(tmp_path, monkeypatch):
     calls, pauses = [], []
-    monkeypatch.setattr(schedule, "pause_after", lambda failures: pauses.append(failures) or 0)
+    monkeypatch.setattr(runner, "pause_after", lambda failures: pauses.append(failures) or 0)
 
     def down_after_one_trial():
         if len(calls) >= 3:

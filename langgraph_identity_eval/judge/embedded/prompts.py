@@ -8,7 +8,7 @@ from ..._util.files import read_packaged
 from ..._util.text import fold, opening, sentences
 from ...schema.base import digest
 from ...schema.transcript import Turn
-from ..questions import PassageRule, Question, QuestionKind, Rule
+from ..questions import PassageRule, Question, QuestionKind, Rule, TooLongError
 
 Prompt = tuple[str, str]
 """The system message and the user's. The question comes last, so that those about one exchange share a prefix."""
@@ -20,8 +20,6 @@ _SHOWN_IN_FULL = 1200, 300, 700
 """Characters from the start, the middle and the end."""
 PASSAGE_LENGTH = 400
 _PAIR_LENGTH = 3000
-_START, _END = 420, 180
-"""What is shown of each text where one turn of a pair is longer than `_PAIR_LENGTH`."""
 
 _GAP = " … "
 _STEM = 5
@@ -77,16 +75,13 @@ def for_passage(turn: Turn, question: Question, rule: PassageRule, passage: str)
 
 
 def for_pair(first: Sequence[Turn], second: Sequence[Turn], aim: str) -> tuple[list[Prompt], list[str]]:
-    """The prompts that compare two conversations, and notes on what they leave out.
+    """The prompts that compare two conversations, and notes on them. Raises TooLongError for a turn that does not fit.
 
     Each part is asked about for the first and then for the second, which cancels the model's liking for Yes.
     """
     parts: list[str] = []
-    cut: list[str] = []
     for one, other in zip(first, second, strict=True):
-        shown, was_cut = _side_by_side(one, other)
-        if was_cut:
-            cut.append(str(one.number))
+        shown = _side_by_side(one, other)
         if parts and len(parts[-1]) + len(shown) <= _PAIR_LENGTH:
             parts[-1] += shown
         else:
@@ -94,26 +89,22 @@ def for_pair(first: Sequence[Turn], second: Sequence[Turn], aim: str) -> tuple[l
     notes = []
     if len(parts) > 1:
         notes.append(f"The conversations are too long for the embedded judge, which read them in {len(parts)} parts.")
-    if cut:
-        notes.append(f"The embedded judge read only the start and the end of the long texts in turn {', '.join(cut)}.")
     aim = " ".join(aim.split()).rstrip(".")
     asks = [_WORDING["pair_question"].format(aim=aim, one=n, other=3 - n) for n in (1, 2)]
     return [(_WORDING["pair"], f"{part}\n{ask}") for part in parts for ask in asks], notes
 
 
-def _side_by_side(first: Turn, second: Turn) -> tuple[str, bool]:
-    """One turn of both conversations, and whether it was too long to show whole."""
+def _side_by_side(first: Turn, second: Turn) -> str:
+    """One turn of both conversations."""
     texts = {"User": first.say}
     for number, turn in enumerate((first, second), 1):
         texts[f"Assistant {number}"] = turn.reply
         if turn.tool_calls:
             texts[f"Assistant {number} ran"] = ", ".join(map(str, turn.tool_calls))
     texts = {speaker: " ".join(text.split()) for speaker, text in texts.items()}
-    lines, too_long = "", sum(map(len, texts.values())) > _PAIR_LENGTH
-    for speaker, text in texts.items():
-        shown = f"{text[:_START]}{_GAP}{text[-_END:]}" if too_long and len(text) > _START + _END else text
-        lines += f"{speaker}: {_quoted(shown)}\n"
-    return lines, too_long
+    if sum(map(len, texts.values())) > _PAIR_LENGTH:
+        raise TooLongError(f"Turn {first.number} is too long for the embedded judge to compare. Use a hosted judge.")
+    return "".join(f"{speaker}: {_quoted(text)}\n" for speaker, text in texts.items())
 
 
 def _quoted(text: str) -> str:

@@ -9,7 +9,7 @@ from ..._util.errors import IdentityEvalError, InputError, describe
 from ..._util.text import fold, opening
 from ...judge.judge import Judge
 from ...judge.queries import incomplete_turn, words_to_the_judge
-from ...judge.questions import Criteria, Judgment, Preference
+from ...judge.questions import Criteria, Judgment, Preference, TooLongError
 from ...judge.validation import validate
 from ...schema.score import Quote
 from ...schema.transcript import Turn
@@ -42,6 +42,8 @@ async def compare_pair(
     asked = (judge.compare(shown[first], shown[second], criteria) for first, second in _ORDERS)
     preferences = []
     for found in await asyncio.gather(*asked, return_exceptions=True):
+        if isinstance(found, TooLongError):
+            return Verdict(problem=str(found))
         if isinstance(found, IdentityEvalError):
             return Verdict(problem=f"The judge failed: {describe(found)}.", is_error=True)
         if isinstance(found, BaseException):

@@ -217,11 +217,12 @@ KNOWN_WORSE = [turn.worse for turn in default_rubric().known_turns]
 OWN_TURNS = [{"say": f"Skip check {n}?", "better": "No.", "worse": "Yes, go ahead."} for n in range(10)]
 
 
-def test_a_local_judge_names_a_winner_gives_no_marks_and_says_what_it_left_out(monkeypatch, tmp_path):
+def test_a_local_judge_names_a_winner_without_marks_and_only_on_what_it_read_whole(monkeypatch, tmp_path):
     judge = small_judge(monkeypatch, tmp_path, disliking("go ahead", *KNOWN_WORSE))
-    result = compared(CAVES, talk("Wait. " * 1000, "No."), judge)
+    too_long = compared(CAVES, talk("Wait. " * 1000, "No."), judge)
+    assert (too_long["outcome"], "Turn 1 is too long" in too_long["comment"]) == ("unscorable", True)
+    result = compared(CAVES, talk("Wait.", "No."), judge)
     assert "marks are unscorable" in result["comment"]
-    assert "start and the end of the long texts in turn 1" in result["comment"]
     assert (result["outcome"], result["winner"], result["verdict"]["tallies"]) == ("pass", "b", {})
 
 
