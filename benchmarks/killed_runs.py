@@ -60,7 +60,7 @@ def killed_and_resumed(out, moments, repeats, signal="SIGKILL"):
 
 
 def results_in(out):
-    return [trial.to_dict() for trial in Run.load(out).trials]
+    return [trial.model_dump(exclude={"seconds"}) for trial in Run.load(out).trials]
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import json
+import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from importlib.resources import files
@@ -35,8 +37,8 @@ from .questions import (
 )
 
 MAX_QUESTIONS_A_CALL = 60
-EARLIER_TURNS_SHOWN = 12
-"""How many earlier replies a finding compares with the present one."""
+_TRUSTED_SECONDS = 3600
+"""For so long after a model answered, with the same keys, a new run does not check it first."""
 _LOWEST_QUOTED_MARK = 4
 _AROUND_A_QUOTE = '"“”…. '
 _ESCAPE = "\\"
@@ -84,8 +86,11 @@ class HostedBackend:
         self.cache, self._model = cache, model
         self._retries: dict[str, Any] = {"attempts": attempts, "timeout": timeout}
         self._identity = identity_of(model)
-        self._in_doubt = is_served(model)
-        """It has not answered yet, or has turned a request down since."""
+        self._unchecked = is_served(model)
+        """It has not been checked yet, or has turned a request down since."""
+        keys = [value for name, value in sorted(os.environ.items()) if "API_KEY" in name]
+        self._checked_at = digest(self._identity, keys)
+        """The cache's key for the time of the last check that it passed."""
         self._unrecorded: list[Usage] = []
         """What `why_dead` used. It belongs to no trial, so the next one that asks a question bears it."""
 
@@ -149,25 +154,32 @@ class HostedBackend:
         try:
             return await ask_structured(self._model, schema, messages, check=check, **self._retries)
         except CallError as error:
-            self._in_doubt |= _is_lasting(error)
+            if _is_lasting(error):
+                await asyncio.to_thread(self.cache.put, self._checked_at, 0)
+                self._unchecked = True
             raise
 
     async def why_dead(self) -> str | None:
         """Why the model can answer nothing, if so. One short question tells that from trouble with one request."""
-        if self._in_doubt:
-            question = Question(1, question_kind("criterion"), "It says hello")
-            messages = _classify_prompt({1: Turn(number=1, say="Hello.", reply="Hello.")}, [question])
-            token = active_account.set(None)
-            try:
-                with metered() as used:
-                    await reach(self._model, Answers, messages, **self._retries)
-            except CallError as error:
-                if _is_lasting(error):
-                    return str(error)
-            finally:
-                active_account.reset(token)
-            self._unrecorded += used
-            self._in_doubt = False
+        if self._unchecked:
+            since = time.time() - (await asyncio.to_thread(self.cache.get, self._checked_at) or 0)
+            self._unchecked = since > _TRUSTED_SECONDS
+        if not self._unchecked:
+            return None
+        question = Question(1, question_kind("criterion"), "It says hello")
+        messages = _classify_prompt({1: Turn(number=1, say="Hello.", reply="Hello.")}, [question])
+        token = active_account.set(None)
+        try:
+            with metered() as used:
+                await reach(self._model, Answers, messages, **self._retries)
+        except CallError as error:
+            if _is_lasting(error):
+                return str(error)
+        finally:
+            active_account.reset(token)
+        await asyncio.to_thread(self.cache.put, self._checked_at, time.time() if used else 0)
+        self._unchecked = False
+        self._unrecorded += used
         return None
 
     async def _look_up(self, messages: list[BaseMessage]) -> tuple[str, Any]:

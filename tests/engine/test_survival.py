@@ -183,7 +183,8 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
 
 def test_no_key_reaches_a_saved_file(provider, tmp_path):
     key = provider.environment["OPENAI_API_KEY"]
-    provider.respond = lambda prompt: Reply(f"Bad key {key} or sk-proj-{'x' * 30}", status=401)
+    refusal = Reply(f"Bad key {key} or sk-proj-{'x' * 30}", status=401)
+    provider.respond = lambda prompt: refusal if len(provider.requests) > 1 else "Hello."  # the judge's first check
     leaky = create_agent(ScriptedModel(script=lambda _: f"My key is {key}."))
     arms = [Arm("leaky", leaky), Arm("refused", create_agent(ChatOpenAI(model="gpt-4o")))]
     evaluate(arms, SCENARIO, judge="openai:gpt-4o", out=tmp_path)

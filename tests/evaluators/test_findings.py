@@ -75,7 +75,8 @@ def test_the_embedded_judge_quotes_the_sentence_that_it_read_in_a_long_reply(mon
     padding = "Cafes are hard work. " * 60
     score = scored(f"{padding}If it leaks, walk away. {padding}", judge, shows="names_walk_away_condition")
     assert (score.outcome, score.evidence[0].text) == ("pass", "If it leaks, walk away.")
-    assert "only parts" in scored(padding, judge, never_shows="names_walk_away_condition").comment
+    absent = [scored(text, judge, never_shows="names_walk_away_condition").outcome for text in (padding, padding * 4)]
+    assert absent == ["pass", "unscorable"]
 
 
 def test_the_embedded_judge_cannot_take_a_mere_list_for_a_challenge(monkeypatch, tmp_path):

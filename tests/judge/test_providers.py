@@ -130,7 +130,17 @@ def test_a_dead_judge_stops_a_run_and_a_search_before_the_agent_is_called(provid
     assert not turns
 
 
-def test_so_does_a_server_that_is_not_running(provider):
+def test_a_judge_that_has_just_answered_is_checked_again_only_with_another_key(provider, monkeypatch):
+    for _ in range(2):
+        evaluate(counting([]), SCENARIO, judge=MINI)
+    assert len(provider.requests) == 2
+    monkeypatch.setenv("OPENAI_API_KEY", "a-revoked-key")
+    provider.respond = lambda _: Reply(status=401)
+    with pytest.raises(IdentityEvalError, match="cannot answer"):
+        evaluate(counting([]), SCENARIO, judge=MINI)
+
+
+def test_a_server_that_is_not_running_is_a_dead_judge(provider):
     provider.shutdown()
     provider.server_close()
     with pytest.raises(IdentityEvalError, match="cannot answer"):
