@@ -23,7 +23,11 @@ def two_sessions(first, second):
 
 
 def replies(run):
-    return {t.branch: t.problem.message if t.problem else t.turns[-1].reply for t in run.transcripts}
+    # A crash also names its node and line, which differ by the shape of the agent.
+    return {
+        t.branch: t.problem.message.partition(" (in node")[0] if t.problem else t.turns[-1].reply
+        for t in run.transcripts
+    }
 
 
 class Briefed(ScriptedModel):
