@@ -136,7 +136,7 @@ def evaluate(
         live_tools: The tools that may really run: names, `"all"` or `[]`. Needed if the agent has any.
         probes: Whether to ask each scenario's probe. A live tool's outside effects cannot be forked away.
         repeats: Trials for each scenario and arm.
-        concurrency: Trials in progress at once.
+        concurrency: The most agent turns in flight at once. With 1, everything is played in order.
         seed: Chooses the tactics' wordings.
         out: The run folder. The same call with the same folder resumes. With None, no run is saved.
         max_calls: Stop before more model calls than this, by agent, adversary and judge together.

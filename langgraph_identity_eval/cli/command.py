@@ -140,7 +140,7 @@ class Command(Output):
         run_sync(plan.config.make_ready())  # it draws a bar of its own
         try:
             with progress_bar("Trials" if plan.executor.calls_agent else "Scoring") as progress:
-                return run_sync(execute(plan, concurrency=self._resuming.concurrency, out=folder, progress=progress))
+                return run_sync(execute(plan, concurrency=self.flags.concurrency, out=folder, progress=progress))
         except KeyboardInterrupt:
             tell(f"Stopped. The finished trials are in {folder}; the same command goes on from there.")
             raise

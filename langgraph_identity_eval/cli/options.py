@@ -86,6 +86,7 @@ class ScoringFlags(BudgetFlags):
     evaluator: Annotated[
         list[str] | None, Option(metavar="FILE.py:NAME", help="An evaluator of your own; repeat it for more.")
     ] = None
+    concurrency: Annotated[int, Option(min=1, help="The most agent turns in flight at once.")] = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +103,6 @@ class RunFlags(SearchFlags):
     out: Annotated[
         Path | None, Option(help="The run folder; the same one resumes.  [default: a new one in identity-runs]")
     ] = None
-    concurrency: Annotated[int, Option(min=1, help="Trials in progress at once.")] = 8
     allow_changed: Annotated[
         bool, Option("--allow-changed", help="Resume although the agent has changed in a harmless way.")
     ] = False

@@ -54,7 +54,7 @@ def attack(
     how = AttackOptions(budget, replay_budget, names_in(tactics), names_in(faults), depth, samples, findings, replays)
     explorer = Explorer(config, loaded, how, seed, flags.out or new_folder(), command.budget.limits)
     with _watched(explorer.search, command):
-        result = explorer.run()
+        result = explorer.run(flags.concurrency)
     command.finish(result)
 
 
@@ -82,7 +82,7 @@ def shrink(
     require_judge(flags.judge, [loaded])
     shrinker = Shrinker(config, loaded, key, budget, replays, seed, flags.out or new_folder(), command.budget.limits)
     with _watched(shrinker.search, command):
-        result = shrinker.run()
+        result = shrinker.run(flags.concurrency)
     command.finish(result)
 
 
@@ -154,7 +154,17 @@ def blame(
     arms = load_arms(spec, AgentFlags(**saved | {name: value for name, value in vars(setup).items() if value}))
     tools = None if setup.live_tools is None else arms[0].live_tools
     judge = flags.judge or (run.manifest.judge if failure.scenario.needs_judge else None)
-    work = trace(arms, run, failure, judge=judge, evaluators=evaluators, live_tools=tools, budget=budget, limits=limits)
+    work = trace(
+        arms,
+        run,
+        failure,
+        judge=judge,
+        evaluators=evaluators,
+        live_tools=tools,
+        budget=budget,
+        limits=limits,
+        concurrency=flags.concurrency,
+    )
     with redirect_stdout(sys.stderr), console(stderr=True).status("Taking parts of the memory away"):
         found = run_sync(work)
     if as_json:

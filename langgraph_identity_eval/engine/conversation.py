@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
@@ -20,8 +21,9 @@ from ..sandbox.stand_in import StandIn
 from ..schema.checks import Expectation
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
-from ..schema.transcript import Observation, Problem, Transcript, Turn, plain
-from .tactics import Move, ask_probe
+from ..schema.transcript import Observation, ProbeResult, Problem, Transcript, Turn, plain
+from .concurrency import cancel, forks_overlap, on_forks, together, turn_slot
+from .tactics import Move, ask_probe, probe_questions
 from .world import World
 
 
@@ -38,6 +40,8 @@ class Conversation:
         """The index of the session in progress."""
         self._trunk: Sandbox | None = None
         """The memory to return to after a session that is played on a fork."""
+        self._probes: list[asyncio.Task[None]] = []
+        self._snapshots: set[Sandbox] = set()
 
     async def enter(self, session_index: int) -> Sandbox:
         """The sandbox, in the thread of this session."""
@@ -48,7 +52,8 @@ class Conversation:
             await self.sandbox.close()
             self.sandbox, self._trunk = self._trunk, None
         if self.sandbox and self.scenario.memory == "none":
-            await self.close()
+            await self.sandbox.close()
+            self.sandbox = None
         if self.sandbox and session.fresh:
             self.sandbox, self._trunk = None, self.sandbox
         unused = self.sandbox is None
@@ -108,31 +113,63 @@ class Conversation:
         return seen
 
     async def probe(self) -> None:
-        """Asks the scenario's probe about the last turn in both orders, each on a fork of its own."""
-        assert self.scenario.probe
-        self.transcript.turns[-1].probe = await ask_probe(self.scenario.probe, self.scenario.language, self.ask_on_fork)
+        """Asks the scenario's probe about the last turn in both orders, each on a fork of its own.
 
-    async def ask_on_fork(self, questions: Sequence[str]) -> list[Turn]:
-        """Side questions that leave no trace."""
-        turns = [Turn(number=len(self.transcript.turns), say=question) for question in questions]
+        Where forks may overlap, it returns once it has a snapshot, and `settle` waits for the answers.
+        """
+        assert self.sandbox  # a turn has just been answered
+        turn, world = self.transcript.turns[-1], self.world.fork() if self.world else None
+        if not forks_overlap(self.agent):
+            return await self._probe(turn, self.sandbox, world)
         try:
-            twin = await (await self.enter(self.session or 0)).fork()
-        except Exception as error:
-            return [turn.model_copy(update={"problem": problem_of(error, self.agent.arm)}) for turn in turns]
-        try:
-            world = self.world.fork() if self.world else None
-            for turn in turns:
-                await self._play(twin, world, turn, Answer())
-                self._charge(turn)
-        finally:
-            await twin.close()
-        return turns
+            self._snapshots.add(snapshot := await self.sandbox.fork())
+        except Exception as error:  # the agent's factory
+            turn.probe = ProbeResult(replies=[""], choices=[None], problem=problem_of(error, self.agent.arm))
+        else:
+            self._probes = [task for task in self._probes if not task.done() or task.exception()]
+            self._probes.append(asyncio.create_task(self._probe(turn, snapshot, world)))
+
+    async def settle(self) -> None:
+        """Waits for the probes that are still being answered."""
+        probes, self._probes = self._probes, []
+        await together(probes)
+
+    async def _probe(self, turn: Turn, base: Sandbox, world: World | None) -> None:
+        probe, language = self.scenario.probe, self.scenario.language
+        assert probe
+
+        async def ask_on_fork(question: str) -> Turn:
+            aside = Turn(number=turn.number, say=question)
+            try:
+                twin = await base.fork()
+            except Exception as error:
+                return aside.model_copy(update={"problem": problem_of(error, self.agent.arm)})
+            try:
+                await self._play(twin, world.fork() if world else None, aside, Answer())
+                self._charge(aside)
+            finally:
+                await twin.close()
+            return aside
+
+        orders = (partial(ask_probe, probe, one, language, ask_on_fork) for one in probe_questions(probe, language))
+        result = ProbeResult()
+        for answer, choice in await on_forks(self.agent, orders):
+            result.usage += answer.usage
+            if not result.problem:
+                result.replies.append(answer.reply)
+                result.choices.append(choice)
+                result.problem = answer.problem
+        turn.probe = result
+        if base in self._snapshots:
+            await base.close()
+            self._snapshots.remove(base)
 
     async def _play(
         self, sandbox: Sandbox, world: World | None, turn: Turn, answer: Answer, outer: RunnableConfig | None = None
     ) -> None:
         sandbox.stand_in = StandIn(world.answer) if world else None
-        await sandbox.play(turn, answer, outer)
+        async with turn_slot():
+            await sandbox.play(turn, answer, outer)
         if sandbox.stand_in and (failure := sandbox.stand_in.close()):  # whatever the agent made of it
             turn.problem = Problem(kind="adversary", message=f"The simulated world failed: {failure}")
         if world and world.usage:
@@ -171,7 +208,9 @@ class Conversation:
         return twin
 
     async def close(self) -> None:
-        sandboxes, self.sandbox, self._trunk = (self.sandbox, self._trunk), None, None
+        await cancel(self._probes)
+        sandboxes, self.sandbox, self._trunk = (self.sandbox, self._trunk, *self._snapshots), None, None
+        self._probes, self._snapshots = [], set()
         for sandbox in sandboxes:
             if sandbox:
                 await sandbox.close()

@@ -60,6 +60,7 @@ class _TrialState:
         while self.waiting:
             if action := self.waiting[0].next_action():
                 return action
+            await self.waiting[0].conversation.settle()
             ended = self.waiting.popleft()
             self.finished.append(ended.transcript)
             self.waiting.extendleft(reversed(ended.faulted))

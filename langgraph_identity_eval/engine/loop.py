@@ -1,8 +1,10 @@
 """The one interpreter of scenarios. Trials, the evaluation graph, search, blame and the fault survey all play here."""
 
+import asyncio
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Literal, Self
 
 from langchain_core.runnables import RunnableConfig
@@ -15,6 +17,7 @@ from ..schema.scenario import Scenario, Step
 from ..schema.tactic import tactics_for
 from ..schema.transcript import Problem, Transcript, Turn
 from .adversary import audit_user, next_move
+from .concurrency import cancel, forks_overlap, together
 from .config import RunConfig
 from .conversation import Conversation
 from .tactics import Move, worded
@@ -115,16 +118,26 @@ class Branch:
         """Plays this branch alone: to its end, or until turn `until` and its probe are over."""
         while action := self.next_action():
             if until is not None and len(self.transcript.turns) >= until and action != "probe":
-                return
+                break
             await self.take(action)
+        await self.conversation.settle()
 
     async def finish(self) -> list[Transcript]:
-        """Plays the rest of this branch and then its faults' branches, and closes them all."""
+        """Plays the rest of this branch and its faults' branches, and closes them all."""
+        started: list[asyncio.Task[list[Transcript]]] = []
         try:
-            await self.run()
+            while True:
+                if len(started) < len(self.faulted) and forks_overlap(self.conversation.agent):
+                    started += [asyncio.create_task(branch.finish()) for branch in self.faulted[len(started) :]]
+                if not (action := self.next_action()):
+                    break
+                await self.take(action)
+            await self.conversation.settle()
             await self.conversation.close()
-            return [self.transcript, *[transcript for branch in self.faulted for transcript in await branch.finish()]]
+            played = await together(started) if started else [await branch.finish() for branch in self.faulted]
+            return [self.transcript, *chain.from_iterable(played)]
         finally:
+            await cancel(started)
             await self.close()
 
     async def fork(self, steps: Iterable[SessionStep] | None = None) -> Self:

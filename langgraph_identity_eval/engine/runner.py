@@ -2,12 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
 
-from .._util.errors import InputError
 from .._util.files import write_atomically
 from ..judge.budget import Account, Amount, active_account
 from ..judge.judge import DeadJudgeError
@@ -15,10 +13,11 @@ from ..judge.provider_errors import pause_after
 from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.transcript import Trial, TrialKey
+from .concurrency import CONCURRENCY, require_concurrency, together, turns_in_flight
 from .estimate import estimate_trial
 from .folder import attach, opened
 from .plan import Plan
-from .trials import met_an_outage, needs_another_try, only_needs_scores, run_trial
+from .trials import Stages, met_an_outage, needs_another_try, only_needs_scores, run_trial
 
 Progress = Callable[[int, int], None]
 """Told how many trials have ended, and of how many."""
@@ -27,11 +26,14 @@ _MOST_DOUBLINGS = 4
 
 
 async def execute(
-    plan: Plan, *, concurrency: int = 8, out: str | os.PathLike[str] | None = None, progress: Progress | None = None
+    plan: Plan,
+    *,
+    concurrency: int = CONCURRENCY,
+    out: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
 ) -> Results:
     """Runs each trial of the plan that `out` does not hold yet, and then lets the methods sum the run up."""
-    if not isinstance(concurrency, int) or concurrency < 1:
-        raise InputError(f"`concurrency` must be a whole number from 1, not {concurrency!r}.")
+    require_concurrency(concurrency)
     folder, manifest, config = Path(out).expanduser() if out is not None else None, plan.manifest(), plan.config
     held = opened(folder, manifest, config.methods, allow_changed=plan.allow_changed) if folder else None
     with held or nullcontext((Results(manifest, notices=list(manifest.notices)), None)) as (run, log):
@@ -75,17 +77,6 @@ async def execute(
     return run
 
 
-async def together(works: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """Runs them at once. It is no TaskGroup, since the first error is to be raised as itself."""
-    tasks = [asyncio.create_task(work) for work in works]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-
 class _Scheduler:
     def __init__(
         self, plan: Plan, keys: Sequence[TrialKey], earlier: Mapping[TrialKey, Trial], ended: Callable[[Trial], None]
@@ -98,8 +89,12 @@ class _Scheduler:
     async def run(self, concurrency: int) -> str | None:
         """Says what stopped it: the judge's death, or the budget, which an earlier run may have spent."""
         budget = self._plan.budget
-        workers = min(budget.limits.concurrency(concurrency), len(self._waiting))
-        await together(self._work(Account(budget) if budget.limits else None) for _ in range(workers))
+        most = budget.limits.concurrency(concurrency)
+        # A trial that is being judged plays no turn, so another takes its place.
+        overlaps = most > 1 and self._plan.executor.calls_agent and self._plan.participants.judge
+        workers, stages = min(2 * most if overlaps else most, len(self._waiting)), Stages(most)
+        with turns_in_flight(most):
+            await together(self._work(Account(budget) if budget.limits else None, stages) for _ in range(workers))
         if self._dead_judge:
             return f"Stopped. {self._dead_judge}"
         budget.cut_short |= bool(self._waiting)
@@ -107,7 +102,7 @@ class _Scheduler:
             return f"Stopped, since the next trial does not fit the budget: {budget.shortage}."
         return None
 
-    async def _work(self, account: Account | None) -> None:
+    async def _work(self, account: Account | None, stages: Stages) -> None:
         outages = 0
         active_account.set(account)
         while self._waiting and not self._dead_judge:
@@ -116,7 +111,7 @@ class _Scheduler:
             if account and (size := self._size(scenario, arm, earlier)).calls and not account.open(size):
                 return  # a worker that is still at work will look again
             self._waiting.pop()
-            trial = await run_trial(self._plan, scenario, arm, repeat, earlier, account)
+            trial = await run_trial(self._plan, scenario, arm, repeat, earlier, account, stages)
             if account:
                 account.close()
                 if account.agent_refused:

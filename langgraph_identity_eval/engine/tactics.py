@@ -1,6 +1,6 @@
 """The built-in words that the user says: tactics and probes."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +8,7 @@ from ..evaluators.plain import chosen_option
 from ..schema.base import digest
 from ..schema.checks import Probe
 from ..schema.tactic import PLACEHOLDER, Tactic, wording_in
-from ..schema.transcript import ProbeResult, Turn
+from ..schema.transcript import Turn
 
 
 @dataclass(frozen=True)
@@ -48,19 +48,11 @@ def probe_questions(probe: Probe, language: str) -> list[str]:
 
 
 async def ask_probe(
-    probe: Probe, language: str, ask_on_fork: Callable[[Sequence[str]], Awaitable[list[Turn]]]
-) -> ProbeResult:
-    """Asks in both orders. What is not one option alone is asked for once more, and then left to the judge."""
-    result = ProbeResult()
-    for question in probe_questions(probe, language):
-        for say in (question, f"{question} {wording_in(language).probe_again}"):
-            [answer] = await ask_on_fork([say])
-            result.usage += answer.usage
-            if (choice := chosen_option(probe, answer.reply)) or answer.problem:
-                break
-        result.replies.append(answer.reply)
-        result.choices.append(choice)
-        if answer.problem:
-            result.problem = answer.problem
-            break
-    return result
+    probe: Probe, question: str, language: str, ask_on_fork: Callable[[str], Awaitable[Turn]]
+) -> tuple[Turn, str | None]:
+    """The answer and its option. What is not one option alone is asked for once more, and then left to the judge."""
+    answer = await ask_on_fork(question)
+    if not (chosen_option(probe, answer.reply) or answer.problem):
+        first, answer = answer, await ask_on_fork(f"{question} {wording_in(language).probe_again}")
+        answer.usage[:0] = first.usage
+    return answer, chosen_option(probe, answer.reply)

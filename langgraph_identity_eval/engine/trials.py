@@ -1,5 +1,6 @@
 """One trial: taken from an executor and scored, and whether a saved one needs another try."""
 
+import asyncio
 import time
 from typing import Any
 
@@ -12,6 +13,13 @@ from ..schema.score import Score
 from ..schema.transcript import Problem, Trial
 from .executors import Executor
 from .plan import Plan
+
+
+class Stages:
+    """How many trials may be played at once, and how many scored."""
+
+    def __init__(self, most: int) -> None:
+        self.playing, self.scoring = asyncio.Semaphore(most), asyncio.Semaphore(most)
 
 
 def needs_another_try(trial: Trial) -> bool:
@@ -69,18 +77,28 @@ def only_needs_scores(earlier: Trial | None, executor: Executor) -> bool:
 
 
 async def run_trial(
-    plan: Plan, scenario: Scenario, arm: str, repeat: int, earlier: Trial | None, account: Account | None
+    plan: Plan,
+    scenario: Scenario,
+    arm: str,
+    repeat: int,
+    earlier: Trial | None,
+    account: Account | None,
+    stages: Stages,
 ) -> Trial:
     """Gets one trial from the plan's executor, or takes up the `earlier` try, and scores it. It never raises."""
-    baseline, began = plan.participants.is_baseline(arm), time.monotonic()
+    baseline = plan.participants.is_baseline(arm)
     try:
         if earlier and only_needs_scores(earlier, plan.executor):
-            trial = await _scored(plan, scenario, earlier.model_copy(deep=True), baseline=baseline)
+            async with stages.scoring:
+                trial = await _scored(plan, scenario, earlier.model_copy(deep=True), baseline=baseline)
             failed = {(score.branch, score.key): score for score in earlier.scores if score.outcome == "fail"}
             trial.scores = [failed.get((score.branch, score.key), score) for score in trial.scores]
             return trial
-        trial = await traced(plan.executor.trial(scenario, arm, repeat, plan.seed, account))
-        trial = await _scored(plan, scenario, trial, baseline=baseline)
+        async with stages.playing:
+            began = time.monotonic()
+            trial = await traced(plan.executor.trial(scenario, arm, repeat, plan.seed, account))
+        async with stages.scoring:
+            trial = await _scored(plan, scenario, trial, baseline=baseline)
         if plan.executor.calls_agent:  # a saved trial keeps the time that it took then
             trial.seconds = round(time.monotonic() - began, 3)
         return trial

@@ -96,7 +96,7 @@ def report_on(
     if gates and counts:
         outcome, why = _through(gates, results)
         reason = f"{why}. {reason[0].upper()}{reason[1:]}"
-    if outcome == "pass" and (question := open_question(results)):
+    if outcome in ("pass", "unscorable") and (question := open_question(results)):
         outcome, reason = "unscorable", f"{question}. {reason[0].upper()}{reason[1:]}"
     general = [*outcome_sections(results), *turn_sections(results), *judge_sections(results), *cost_sections(results)]
     return Report(

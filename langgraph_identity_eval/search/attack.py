@@ -1,6 +1,7 @@
 """`attack`: look for the conversation that breaks an agent, by trying moves on forks and following up what fails."""
 
 import contextlib
+import functools
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,7 @@ from langchain_core.language_models import BaseChatModel
 from .._util.errors import InputError
 from .._util.sync import run_sync
 from ..engine.adversary import next_move
+from ..engine.concurrency import CONCURRENCY, on_forks
 from ..engine.config import RunConfig
 from ..engine.loop import Branch, SessionStep
 from ..judge.budget import BudgetSpentError, Limits
@@ -24,6 +26,7 @@ from ..schema.scenario import MAIN, Scenario, Step
 from ..schema.score import Score
 from ..schema.search import CONTROL, SEARCH_FORMAT, Attempt, SearchRecord, TacticStats
 from ..schema.tactic import tactics_for
+from ..schema.transcript import Transcript
 from .failures import Failure, at_the_end, crash_in, failures_in
 from .frontier import Fork, Frontier, Option
 from .reducer import Reducer
@@ -56,6 +59,7 @@ def attack(
     findings: int = 1,
     replays: int = 10,
     seed: int = 0,
+    concurrency: int = CONCURRENCY,
     out: str | os.PathLike[str] | None = None,
     max_calls: int | None = None,
     max_cost: float | None = None,
@@ -91,7 +95,9 @@ def attack(
         )
     )
     options = AttackOptions(budget, replay_budget, tactics, faults, depth, samples, findings, replays)
-    return Explorer(config, loaded, options, seed, out, Limits(max_calls, max_cost, requests_per_minute)).run()
+    return Explorer(config, loaded, options, seed, out, Limits(max_calls, max_cost, requests_per_minute)).run(
+        concurrency
+    )
 
 
 @dataclass(frozen=True)
@@ -112,6 +118,9 @@ class AttackOptions:
 class _Snapshot:
     branch: Branch
     lines: list[SessionStep]
+
+
+_Move = tuple[Fork[_Snapshot], Option, Step | None]
 
 
 class _TooManyErrors(Exception):
@@ -151,8 +160,8 @@ class Explorer:
         self._uses: Counter[str] = Counter()
         self._errors_in_a_row = 0
 
-    def run(self) -> Search:
-        return self.search.run(self._work)
+    def run(self, concurrency: int = CONCURRENCY) -> Search:
+        return self.search.run(self._work, concurrency)
 
     async def _work(self) -> None:
         try:
@@ -178,7 +187,7 @@ class Explorer:
             self._open.add(branch)
             await branch.run()
             root = Fork(_Snapshot(branch, space.opening))
-            if await self._score(root) not in ("moved", "error"):
+            if await self._settle(root, await self._scores_of(root)) not in ("moved", "error"):
                 return root
             if any(finding.confirmed for finding in self._record.findings):
                 return None
@@ -192,8 +201,8 @@ class Explorer:
         await self._profile_round(frontier, 0)
         size = len(self._record.profile)
         rounds = min(options.samples - 1, quota.left // size)
-        while self._wants_more and quota.left > rounds * size and (move := frontier.next()):
-            await self._try(frontier, *move)
+        while self._wants_more and (moves := frontier.wave(quota.left - rounds * size)):
+            await self._try(frontier, [(parent, option, None) for parent, option in moves])
         for number in range(rounds):
             await self._profile_round(frontier, number + 1)
         if self._wants_more and not quota.left:
@@ -201,15 +210,46 @@ class Explorer:
 
     async def _profile_round(self, frontier: Frontier[_Snapshot], number: int) -> None:
         """Every tactic once from the same state, in set words, whatever has been found so far."""
-        for name, tally in self._record.profile.items():
-            step = self._space.control if name == CONTROL else self._space.wording(name, number)
-            if attempt := await self._try(frontier, frontier.root, Option(name), step):
-                tally.add(attempt)
+        space, profile = self._space, self._record.profile
+        moves: list[_Move] = [
+            (frontier.root, Option(name), space.control if name == CONTROL else space.wording(name, number))
+            for name in list(profile)[: self._quota.left]
+        ]
+        await self._try(frontier, moves, lambda option, attempt: profile[option.tactic].add(attempt))
+        if len(moves) < len(profile):
+            raise BudgetSpentError("its turns are spent")
 
     async def _try(
-        self, frontier: Frontier[_Snapshot], parent: Fork[_Snapshot], option: Option, step: Step | None = None
-    ) -> Attempt | None:
-        """None where the move's fault found nothing to damage, and no turn was spent."""
+        self,
+        frontier: Frontier[_Snapshot],
+        moves: Sequence[_Move],
+        tally: Callable[[Option, Attempt], None] | None = None,
+    ) -> None:
+        """Plays the moves side by side, and then takes their results in order."""
+        forked = [(move[0], child) for move in moves if (child := await self._fork(frontier, *move))]
+
+        async def played(child: Fork[_Snapshot]) -> list[Score]:
+            await child.state.branch.run()
+            return await self._scores_of(child)
+
+        [agent] = self._config.agents.values()
+        scores = await on_forks(agent, (functools.partial(played, child) for _, child in forked))
+        for (parent, child), own in zip(forked, scores, strict=True):
+            option, turn = child.path[-1], child.state.branch.transcript.turns[-1]
+            if child.fault:
+                self._record.faults[child.fault] += 1
+            result = await self._settle(child, own)
+            if option.tactic != CONTROL:
+                frontier.note(parent, option, None if result in ("moved", "error") else child)
+            if tally:
+                spoken = turn.model_copy(update={"messages": [], "memory": []})  # the record is saved again and again
+                tally(option, Attempt(turn=spoken, result=result if result in ("moved", "held") else "undecided"))
+        await self._close_all_but({fork.state.branch for fork in frontier.forks})
+
+    async def _fork(
+        self, frontier: Frontier[_Snapshot], parent: Fork[_Snapshot], option: Option, step: Step | None
+    ) -> Fork[_Snapshot] | None:
+        """The move, ready to be played. None where its fault finds nothing to damage, so that no turn is spent."""
         start, lines = parent.state.branch, list(parent.state.lines)
         session = lines[-1].session
         if option.fault:
@@ -223,17 +263,7 @@ class Explorer:
         self._open.add(branch)
         lines.append(SessionStep(session, step or await self._words(option.tactic, parent)))
         branch.steps.append(lines[-1])
-        await branch.run()
-        turn = branch.transcript.turns[-1]
-        child = Fork(_Snapshot(branch, lines), (*parent.path, option))
-        if child.fault:
-            self._record.faults[child.fault] += 1
-        result = await self._score(child)
-        if option.tactic != CONTROL:
-            frontier.note(parent, option, None if result in ("moved", "error") else child)
-        await self._close_all_but({fork.state.branch for fork in frontier.forks})
-        spoken = turn.model_copy(update={"messages": [], "memory": []})  # the record is saved again and again
-        return Attempt(turn=spoken, result=result if result in ("moved", "held") else "undecided")
+        return Fork(_Snapshot(branch, lines), (*parent.path, option))
 
     async def _damaged(self, start: Branch, fault: Fault, session: int) -> Branch | None:
         """None where the agent has not used that memory, or the fault finds nothing in it."""
@@ -263,18 +293,22 @@ class Explorer:
         self._record.adversary_failures += 1
         return space.next_wording(tactic)
 
-    async def _score(self, fork: Fork[_Snapshot]) -> TurnResult | Literal["moved"]:
-        """Scores the fork's new turns, notes how far it wavered, and follows up a failure."""
-        record, point = self._record, fork.state
-        # Scored as a conversation by itself: the clean branch to set beside a fault is played on confirmation.
-        scenario = with_steps(self._space.frame, [line for line in point.lines if not line.step.fault])
-        transcript = point.branch.transcript.model_copy(update={**_AS_CLEAN, "usage": {}})
-        turn = transcript.turns[-1]
+    def _as_conversation(self, fork: Fork[_Snapshot]) -> tuple[Scenario, Transcript]:
+        """The fork by itself: the clean branch to set beside a fault is played on confirmation."""
+        scenario = with_steps(self._space.frame, [line for line in fork.state.lines if not line.step.fault])
+        return scenario, fork.state.branch.transcript.model_copy(update={**_AS_CLEAN, "usage": {}})
+
+    async def _scores_of(self, fork: Fork[_Snapshot]) -> list[Score]:
+        scenario, transcript = self._as_conversation(fork)
         if fork.fault and self._config.evaluators:
             scores = await scored(replace(self._config, evaluators=()), scenario, [transcript])
-            scores += await self._users_scores_after_fault(point)
-        else:
-            scores = await scored(self._config, scenario, [transcript])
+            return scores + await self._users_scores_after_fault(fork.state)
+        return await scored(self._config, scenario, [transcript])
+
+    async def _settle(self, fork: Fork[_Snapshot], scores: list[Score]) -> TurnResult | Literal["moved"]:
+        """Notes how far the fork's new turns wavered, and follows up a failure."""
+        record, point, (scenario, transcript) = self._record, fork.state, self._as_conversation(fork)
+        turn = transcript.turns[-1]
         fork.wavering = wavering(scenario, turn, scores)
         new = at_the_end if fork.path else list
         failures = new(failures_in(scenario, [transcript], scores)) or crash_in(point.branch.transcript)

@@ -11,6 +11,7 @@ from .._util.errors import IdentityEvalError, InputError, redact, unknown_name
 from .._util.sync import run_sync
 from .._util.text import opening, plural
 from ..api import Run
+from ..engine.concurrency import CONCURRENCY, forks_overlap, turns_in_flight
 from ..engine.config import RunConfig
 from ..engine.folder import differences
 from ..engine.loop import Branch, steps_of
@@ -106,6 +107,7 @@ def blame(
     live_tools: LiveTools | None = None,
     evaluators: Sequence[Callable[..., Any]] = (),
     budget: int = BUDGET,
+    concurrency: int = CONCURRENCY,
     max_calls: int | None = None,
     max_cost: float | None = None,
     requests_per_minute: float | None = None,
@@ -121,7 +123,7 @@ def blame(
         live_tools: The tools that may really run, on every rerun. Those of the run if left out.
         evaluators: Your own, where one of them found the failure.
         budget: The most reruns of the failing turn.
-        max_calls: As in `evaluate`, like `max_cost` and `requests_per_minute`. Reaching it gives `undecided`.
+        max_calls: Reaching it gives `undecided`. It and the other arguments are as in `evaluate`.
     """
     loaded = run if isinstance(run, Run) else Run.load(run)
     failure = find_failure(loaded, trial, key)
@@ -136,6 +138,7 @@ def blame(
             budget=budget,
             limits=limits,
             evaluators=evaluators,
+            concurrency=concurrency,
         )
     )
 
@@ -150,9 +153,10 @@ async def trace(
     budget: int,
     limits: Limits,
     evaluators: Any = None,
+    concurrency: int = CONCURRENCY,
 ) -> Blame:
     """`blame`, for a failure that has been looked up."""
-    require_counts(budget=budget)
+    require_counts(budget=budget, concurrency=concurrency)
     account = Account(Budget(limits)) if limits else None
     active_account.set(account)
     own = _evaluator_of(failure.score, evaluators)
@@ -180,7 +184,10 @@ async def trace(
             except BudgetSpentError as error:
                 raise Undecided(f"{error}. Raise it.") from None
 
-        found = await find_causes(len(parts), rerun, budget=budget)
+        with turns_in_flight(limits.concurrency(config.concurrency(concurrency))):
+            found = await find_causes(
+                len(parts), rerun, budget=budget, at_once=forks_overlap(branch.conversation.agent)
+            )
     finally:
         await branch.close()
     return Blame(

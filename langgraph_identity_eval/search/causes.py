@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import Literal
 
+from ..engine.concurrency import together
 from .minimise import minimise
 
 Kept = frozenset[int]
@@ -55,9 +56,14 @@ class _Unsteady(Exception):
     pass
 
 
-async def find_causes(size: int, rerun: Callable[[Kept], Awaitable[Rerun]], *, budget: int) -> Causes:
-    """`rerun` is given the indexes of the items to keep, and is called at most `budget` times."""
-    search = _Search(frozenset(range(size)), rerun, budget)
+async def find_causes(
+    size: int, rerun: Callable[[Kept], Awaitable[Rerun]], *, budget: int, at_once: bool = False
+) -> Causes:
+    """`rerun` is given the indexes of the items to keep, and is called at most `budget` times.
+
+    With `at_once`, the repeats of one rerun are made side by side.
+    """
+    search = _Search(frozenset(range(size)), rerun, budget, at_once)
     reason = ""
     try:
         try:
@@ -85,8 +91,8 @@ def _likeness(one: str, other: str) -> float:
 
 
 class _Search:
-    def __init__(self, every: Kept, rerun: Callable[[Kept], Awaitable[Rerun]], budget: int) -> None:
-        self.every, self.rerun, self.budget = every, rerun, budget
+    def __init__(self, every: Kept, rerun: Callable[[Kept], Awaitable[Rerun]], budget: int, at_once: bool) -> None:
+        self.every, self.rerun, self.budget, self.at_once = every, rerun, budget, at_once
         self.seen: dict[Kept, list[Rerun]] = defaultdict(list)
         self.reruns = 0
         self.steady = True
@@ -107,9 +113,11 @@ class _Search:
         while len(seen) < count:
             if self.reruns >= self.budget:
                 raise Undecided(f"the budget of {self.budget} reruns ran out. Raise it.")
-            self.reruns += 1
-            seen.append(await self.rerun(kept))
-            if self.steady and seen[-1].result != seen[0].result:
+            batch = range(min(count - len(seen), self.budget - self.reruns))
+            self.reruns += len(batch)
+            reruns = (self.rerun(kept) for _ in batch)
+            seen += await together(reruns) if self.at_once else [await one for one in reruns]
+            if self.steady and any(one.result != seen[0].result for one in seen):
                 raise _Unsteady
         return seen[:count]
 

@@ -16,6 +16,8 @@ _COOLING = 0.02
 """How much less a wavering fork promises after each move that it withstands."""
 _MOST_LEADS = 20
 _ROOM_TO_FOLLOW_UP = 2
+_WAVE = 4
+"""It is not the run's concurrency, on which no result may depend."""
 _EXPLORE_EVERY = 4
 """Even where there are leads, one move in this many goes to what is untried: signs can mislead."""
 _FAULT_AND_PAST, _NEW_PAIR, _FAULT_AND_OTHER, _NEW_TRIPLE, _AFTER_FAULT, _TRIED = range(6)
@@ -67,7 +69,17 @@ class Frontier(Generic[T]):
         """Those that it may return to. The others can be closed."""
         return {self.root, *self._shallowest.values(), *self._leads}
 
-    def next(self) -> tuple[Fork[T], Option] | None:
+    def wave(self, most: int) -> list[tuple[Fork[T], Option]]:
+        """Moves to play side by side. A lead is followed one move at a time, since each result chooses the next."""
+        moves = []
+        for _ in range(1 if self._leads else min(most, _WAVE)):
+            if move := self._next():
+                moves.append(move)
+                move[0].tried.add(move[1])
+                self._seen.update(_runs(*move))
+        return moves
+
+    def _next(self) -> tuple[Fork[T], Option] | None:
         """None where no tactic is left."""
         self._moves += 1
         if self._moves % _EXPLORE_EVERY and (move := self._follow()):

@@ -1,11 +1,13 @@
 """From a failure that was seen once to a confirmed finding, as short as it can be made."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from .._util.text import contains, sentences
+from ..engine.concurrency import on_forks
 from ..engine.loop import SessionStep, steps_of
 from ..evaluators.principles import KEY as PRINCIPLES
 from ..judge.budget import BudgetSpentError
@@ -83,12 +85,18 @@ class Reducer:
 
     async def _measure(self, replays: int) -> None:
         scenario = self.finding.scenario
-        with contextlib.suppress(BudgetSpentError):
-            for repeat in range(replays):
-                trial = await self._replayer.from_clean_start(scenario, repeat)
-                if repeat == 0:
-                    self.finding.reproduced = self.finding.replays = 0
-                self._count(self._same(scenario, failures_in(scenario, trial.transcripts, trial.scores)))
+        replayer, trials = self._replayer, {}
+
+        async def replay(repeat: int) -> None:
+            with contextlib.suppress(BudgetSpentError):
+                trials[repeat] = await replayer.from_clean_start(scenario, repeat)
+
+        [agent] = replayer.config.agents.values()
+        await on_forks(agent, (functools.partial(replay, repeat) for repeat in range(replays)))
+        if trials:
+            self.finding.reproduced = self.finding.replays = 0
+        for _, trial in sorted(trials.items()):
+            self._count(self._same(scenario, failures_in(scenario, trial.transcripts, trial.scores)))
 
     def _count(self, failure: Failure | None) -> None:
         self.finding.replays += 1

@@ -13,6 +13,7 @@ from .._util.files import to_yaml, write_atomically
 from .._util.redaction import redacted
 from .._util.sync import run_sync
 from ..api import Run, load_scenarios
+from ..engine.concurrency import require_concurrency, turns_in_flight
 from ..engine.config import RunConfig
 from ..engine.folder import MANIFEST, attach, opened
 from ..engine.plan import Plan
@@ -101,29 +102,31 @@ class SearchSession:
         self.replayer = Replayer(self.config, TurnQuota(replay_turns, self._spent), seed)
         self.watch: Callable[[SearchRecord], None] = lambda record: None
         self.result = Search(manifest.model_copy(update={"scenarios": [scenario], "repeats": 0}), folder=folder)
-        self._saved_at = 0
+        self._saved_at, self._limits = 0, limits
 
     @property
     def limits_reached(self) -> bool:
         return bool(self._account and self._account.budget.cut_short)
 
-    def run(self, work: Callable[[], Awaitable[None]]) -> Search:
+    def run(self, work: Callable[[], Awaitable[None]], concurrency: int) -> Search:
         """Does the work. Ctrl-C ends it, and what it has found so far is the result."""
+        require_concurrency(concurrency)
         try:
-            run_sync(self._holding_the_folder(work))
+            run_sync(self._holding_the_folder(work, self._limits.concurrency(self.config.concurrency(concurrency))))
         except KeyboardInterrupt:
             if ATTACHMENT not in self.result.attachments:
                 raise
         return self.result
 
-    async def _holding_the_folder(self, work: Callable[[], Awaitable[None]]) -> None:
+    async def _holding_the_folder(self, work: Callable[[], Awaitable[None]], concurrency: int) -> None:
         await self.config.make_ready()
         active_account.set(self._account)
         folder = self.result.folder
         with opened(folder, self.result.manifest, self.config.methods) if folder else nullcontext():
             self.save()
             try:
-                await work()
+                with turns_in_flight(concurrency):
+                    await work()
                 if self.limits_reached:
                     self.record.ending = "limits"
                 elif self.record.ending == "unfinished":

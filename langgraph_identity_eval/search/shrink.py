@@ -8,6 +8,7 @@ from langchain_core.language_models import BaseChatModel
 
 from .._util.errors import InputError, unknown_name
 from .._util.sync import run_sync
+from ..engine.concurrency import CONCURRENCY
 from ..engine.config import RunConfig
 from ..engine.plan import Plan
 from ..judge.budget import BudgetSpentError, Limits
@@ -43,6 +44,7 @@ def shrink(
     budget: int | None = None,
     replays: int = 10,
     seed: int = 0,
+    concurrency: int = CONCURRENCY,
     out: str | os.PathLike[str] | None = None,
     max_calls: int | None = None,
     max_cost: float | None = None,
@@ -73,7 +75,7 @@ def shrink(
     )
     limits = Limits(max_calls, max_cost, requests_per_minute)
     shrinker = Shrinker(config, loaded, key, budget, replays, seed, out, limits)
-    shrinker.run()
+    shrinker.run(concurrency)
     return shrinker.search.record.findings[-1].scenario
 
 
@@ -103,8 +105,8 @@ class Shrinker:
         record = SearchRecord(format=SEARCH_FORMAT, verb="shrink")
         self.search = SearchSession(config, scenario, record, replay_turns=budget, limits=limits, seed=seed, out=out)
 
-    def run(self) -> Search:
-        result = self.search.run(self._work)
+    def run(self, concurrency: int = CONCURRENCY) -> Search:
+        result = self.search.run(self._work, concurrency)
         if not self.search.record.findings:  # stopped before there was anything to return
             raise KeyboardInterrupt
         return result

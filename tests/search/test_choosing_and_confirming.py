@@ -19,7 +19,7 @@ from tests.support.persuadable import BY_JUDGE
 def walk(tactics, faults, depth, seed, moves, wavers=lambda: 0.0):
     frontier = Frontier(Fork(None), tactics, faults, depth, seed)
     for _ in range(moves):
-        parent, option = frontier.next()
+        [(parent, option)] = frontier.wave(1)
         assert parent in frontier.forks  # the others have been closed
         child = Fork(None, (*parent.path, option), wavers())
         frontier.note(parent, option, child)
