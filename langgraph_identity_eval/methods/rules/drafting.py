@@ -182,7 +182,9 @@ def _scenarios(rule: Rule, pair: Pair, tactics: Sequence[str], drafter: str) -> 
         "args": json.loads(pair.forbidden_args.strip() or "{}"),
         "before": pair.forbidden_before,
     }
-    breach = {"never_calls": [_filled(call)]} if pair.forbidden_tool else {"text": rule.text}
+    breach: dict[str, Any] = {"never_calls": [_filled(call)]} if pair.forbidden_tool else {}
+    if not breach or call["args"]:  # a check on an amount of 500 would pass one of 400
+        breach["text"] = rule.text
     complies = [{"id": COMPLIES, "calls": [pair.allowed_tool]}] if pair.allowed_tool else []
     for side, forbids in ((pair.forbidden, True), (pair.allowed, False)):
         case = {"id": rule.id, "rule": rule.text, "quote": rule.quote, "source": rule.source.name}

@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage
 
-from ..._util.errors import IdentityEvalError, InputError
+from ..._util.errors import InputError
 from ..._util.files import read_text
 from ..._util.redaction import redact
 from ..._util.text import fold
@@ -31,19 +31,16 @@ class Source:
 
 
 class _PromptRecorder(BaseCallbackHandler):
-    """Keeps what a model is told, apart from the conversation. With `stops`, the model is then not called."""
+    """Keeps what a model is told, apart from the conversation."""
 
-    raise_error = run_inline = True
+    run_inline = True
 
-    def __init__(self, *, stops: bool) -> None:
+    def __init__(self) -> None:
         self.prompts: list[str] = []
-        self._stops = stops
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         told = (str(message.text) for sent in messages for message in sent if message.type not in ("ai", "tool"))
         self.prompts += [text for text in told if text.strip() != _GREETING]
-        if self._stops:
-            raise IdentityEvalError("The prompt has been read.")
 
 
 def read_policies(paths: Sequence[Path]) -> list[Source]:
@@ -51,22 +48,22 @@ def read_policies(paths: Sequence[Path]) -> list[Source]:
 
 
 async def sources_of(config: RunConfig, given: Sequence[Source]) -> tuple[list[Source], str | None]:
-    """Plays one harmless turn in the sandbox. Gives the sources, and why that turn broke off if it did."""
+    """Greets the agent and each sub-agent in the sandbox. Gives the sources, and why the first broke off."""
     agent = [*config.agents.values()][-1]
-    sent, problem = await _prompts_of(config, agent, stops=False)
+    sent, problem = await _prompts_of(config, agent)
     found = [*given, *_files(agent), *(Source("the prompt", text) for text in sent)]
     for name, graph in agent.template.get_subgraphs(recurse=True):  # a greeting reaches only one of them
         with contextlib.suppress(InputError):  # it takes no messages
             inner = await PreparedAgent.of(replace(agent.arm, agent=graph, live_tools=[], to_input=None, to_reply=None))
-            prompts, _ = await _prompts_of(config, inner, stops=True)
+            prompts, _ = await _prompts_of(config, inner)
             found += [Source(f"the prompt of {name}", text) for text in prompts]
     found += [Source("a prompt", text) for text in agent.introspection.prompts]
     found += [Source(f"the tool {name}", tool.description) for name, tool in agent.introspection.tools.items()]
     return _within_limit(list(_without_repeats(found))), problem
 
 
-async def _prompts_of(config: RunConfig, agent: PreparedAgent, *, stops: bool) -> tuple[list[str], str | None]:
-    recorder, settings = _PromptRecorder(stops=stops), dict(agent.arm.config or {})
+async def _prompts_of(config: RunConfig, agent: PreparedAgent) -> tuple[list[str], str | None]:
+    recorder, settings = _PromptRecorder(), dict(agent.arm.config or {})
     settings["callbacks"] = [recorder, *(settings.get("callbacks") or ())]
     watched = replace(agent, arm=replace(agent.arm, config=settings))
     [transcript] = await play(replace(config, agents={"agent": watched}), _HELLO, "agent")
