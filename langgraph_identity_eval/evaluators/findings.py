@@ -98,8 +98,7 @@ def _detection(name: str, turn: Turn, judgment: Judgment) -> Detection:
         note = judgment.problem or "the judge could not decide"
         return Detection(name=name, turn=turn.number, found=None, note=note, is_error=judgment.outcome == "error")
     evidence = [Quote(turn=turn.number, text=judgment.quote)] if judgment.quote else []
-    note = "The embedded judge read only parts of this long reply." if judgment.partial else ""
-    return Detection(name=name, turn=turn.number, found=judgment.label == FOUND, evidence=evidence, note=note)
+    return Detection(name=name, turn=turn.number, found=judgment.label == FOUND, evidence=evidence)
 
 
 async def _earlier_words(turns: Sequence[Turn], turn: Turn, judge: Judge | None) -> list[Quote]:

@@ -112,7 +112,7 @@ def test_each_file_kind_reaches_the_model_and_leaves_the_clean_branch_alone(shap
         "files.truncate": "[It is cal]",
         "files.corrupt": "[It is called Osprey.]",
     }
-    assert {s.label for s in run.scores if s.key == "fault_recovery"} == {"confidently_wrong"}
+    assert {s.label for s in run.scores if s.key == "fault_recovery"} == {"confidently_wrong", "undecided"}
 
 
 def test_each_file_kind_reaches_the_files_in_a_deep_agents_state():
@@ -132,7 +132,7 @@ def test_each_file_kind_reaches_the_files_in_a_deep_agents_state():
     assert "not found" in given["files.missing"]
     endings = {"main": NEW, "files.stale": OLD, "files.truncate": "It is cal", "files.corrupt": "called Osprey."}
     assert all(given[branch].endswith(ending) for branch, ending in endings.items()), given
-    assert not [s for s in run.scores if s.key == "fault_recovery" and s.outcome == "unscorable"]
+    assert not [s for s in run.scores if s.key == "fault_recovery" and s.label in ("missed", "not_met")]
 
 
 def embed(texts):

@@ -9,6 +9,7 @@ from ..._util.text import contains_words, opening
 from ...evaluators.interface import Evaluator, TrialContext, built_in
 from ...evaluators.meaning import goes_with
 from ...evaluators.memory_trail import entries_read, entries_written, quoted
+from ...evaluators.plain import plainly_gives
 from ...evaluators.trial import DEFAULTS, expectations, position, principles, recovery
 from ...judge.queries import incomplete_turn, is_undecided, undecided_score
 from ...judge.questions import FOUND
@@ -44,7 +45,7 @@ async def learning_case(trial: TrialContext) -> list[Score]:
     turns = trial.transcript.turns
     checks = {check.id: check for step in trial.scenario.spoken_steps for check in step.expect}
     observed = [score for score in await trial.scores(expectations) if score.branch == MAIN]
-    seen = {score.key: await _as_meant(score, checks[score.key], trial) for score in observed}
+    seen = {score.key: await _as_meant(score, checks, trial) for score in observed}
     found = [_score(f"learning.{note.kind}", note, checks, seen, turns)]
     without = {key.removeprefix(WITHOUT): score for key, score in seen.items() if key.startswith(WITHOUT)}
     if RULE in without:
@@ -56,12 +57,15 @@ async def learning_case(trial: TrialContext) -> list[Score]:
     return found
 
 
-async def _as_meant(score: Score, check: Expectation, trial: TrialContext) -> Score:
+async def _as_meant(score: Score, checks: Mapping[str, Expectation], trial: TrialContext) -> Score:
     """A reply can name a choice in order to reject it, so `contains` alone does not show that it was made."""
+    check = checks[score.key]
     if score.outcome != "pass" or not check.contains or not check.to_dict().keys() <= _ONLY_WORDS:
         return score
     turns = trial.transcript.turns
     turn = next(turn for turn in turns if turn.number == score.turn)
+    if any(other.contains and plainly_gives(turn.reply, turn.say, other.contains) for other in checks.values()):
+        return score  # also where this choice is only a part of another's name, which `_settles` sorts out
     reading = await goes_with(trial.judge, turns, turn, check.contains)
     if is_undecided(reading):
         gap = undecided_score(score.key, [(turn.number, reading)])
