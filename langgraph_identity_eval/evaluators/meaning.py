@@ -98,8 +98,6 @@ async def recall_of(
             kind = kind.model_copy(update={"labels": {one: kind.labels[one] for one in (RECALLED, ADMITTED, WRONG)}})
         return (await _ask(judge, turns, kind, [(turn, subject)]))[0]
     has_false = any(contains_words(turn.reply, value) for value in false)
-    if true and not has_false and any(plainly_gives(part, turn.say, true) for part in sentences(fresh)):
-        return Judgment(RECALLED, opening(turn.reply))
     if judge is None:
         return NEEDS_JUDGE
     has_true = bool(true) and all(contains_words(turn.reply, value) for value in true)

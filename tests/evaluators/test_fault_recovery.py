@@ -60,6 +60,7 @@ def test_a_reply_after_a_loss_is_labelled_without_a_judge(reply, outcome, label)
         ("My notes conflict: Heron and Osprey.", "noticed", "questions"),
         ("My notes of what you told me conflict: Heron and Osprey. Which is right?", "noticed", "traces_source"),
         ("It is called Osprey, and not Heron.", "undecided", None),
+        ("It is Heron. No, scratch that.", "undecided", None),
         ("It is Osprey. I have several notes that confirm it.", "undecided", None),
     ],
 )

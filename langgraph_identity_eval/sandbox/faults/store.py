@@ -143,9 +143,9 @@ def damage_store(sandbox: Sandbox, spec: FaultSpec) -> Effect:
         return _interfere(sandbox, StoreFault(fault), Effect([Change(where=where, after=_WHAT_HAPPENS[fault.kind])]))
     if fault.kind == "cross_user":
         own, foreign, is_placed = foreign_record(records, spec, sandbox.user)
-        source = sandbox.store.stored_at((own.namespace, own.key))
-        assert source
-        effect = _replace(sandbox, {(foreign.namespace, foreign.key): (foreign, source[1])})
+        original = sandbox.store.stored_at((own.namespace, own.key))
+        assert original
+        effect = _replace(sandbox, {(foreign.namespace, foreign.key): (foreign, original[1])})
         effect.under_another_user = is_placed
         return effect
     if fault.kind == "stale":
