@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import typer
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from .._util.errors import InputError
 from .._util.redaction import redacted
@@ -18,6 +18,7 @@ from .._util.sync import run_sync
 from .._util.text import plural
 from ..api import Run
 from ..engine.config import RunConfig
+from ..engine.estimate import Estimate
 from ..engine.executors import Executor
 from ..engine.folder import MANIFEST, read_manifest, read_results, refusal
 from ..engine.plan import Plan
@@ -27,12 +28,13 @@ from ..export.files import NO_TURNS_TO_SHARE, to_csv, to_junit, to_markdown
 from ..export.html import to_html
 from ..export.safe_text import printable
 from ..export.terminal import print_report
-from ..judge.budget import Budget, Limits
+from ..judge.budget import Budget, Limits, dollars, money
 from ..methods import all_methods
 from ..report.gates import parse_thresholds
 from ..report.regression import shared_scenarios
 from ..schema.results import Manifest, Results
 from ..schema.scenario import Scenario
+from ..schema.transcript import Trial
 from .agents import load_evaluators
 from .options import MODELS, BudgetFlags, ReportFlags, RunFlags, SearchFlags
 
@@ -125,10 +127,12 @@ class Command(Output):
         allowed = self._resuming.allow_changed
         return Plan(config, scenarios, repeats, seed, budget=self.budget, allow_changed=allowed, executor=executor)
 
-    def play(self, plan: Plan) -> Results:
-        """Checks the plan against the flags, says its size, asks if it is large, and runs it."""
+    def play(self, plan: Plan, cheaper: tuple[str, Plan] | None = None, more_judging: int = 0) -> Results:
+        """Checks the plan against the flags, says its size beside a cheaper one's, asks if it is large, and runs it."""
         self.check(plan.manifest(), self.flags.out)
-        confirm_turns(tell_size(plan), yes=self.flags.yes)
+        size = plan.estimate().with_more_judging(more_judging)
+        other = (cheaper[0], cheaper[1].estimate()) if cheaper else None
+        confirm_turns(tell_size(size, other or ("--no-probes", plan.estimate(probes=False))), yes=self.flags.yes)
         return self.execute(plan, self.flags.out or folder_cut_short(plan) or new_folder())
 
     def execute(self, plan: Plan, folder: Path | None) -> Results:
@@ -160,12 +164,25 @@ def tell(message: str) -> None:
 
 
 @contextlib.contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function of how many are done, and of how many. What the agent prints meanwhile cannot spoil --json."""
-    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+def progress_bar(title: str) -> Iterator[Callable[..., None]]:
+    """Gives a function of how many are done, of how many, and the trial that has ended, whose price it adds up.
+
+    What the agent prints meanwhile cannot spoil --json.
+    """
+    left, cost = TimeRemainingColumn(elapsed_when_finished=True), TextColumn("{task.description}")
+    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), left, cost
+    spent, unpriced = 0.0, False
     with contextlib.redirect_stdout(sys.stderr), Progress(*columns, console=console(stderr=True)) as bar:
         task = bar.add_task("")
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+        def update(done: int, total: int, trial: Trial | None = None) -> None:
+            nonlocal spent, unpriced
+            prices = [dollars(usage) for _, usage in trial.usage()] if trial else []
+            spent, unpriced = spent + sum(filter(None, prices)), unpriced or None in prices
+            words = f"{'at least ' if unpriced else ''}{money(spent)} spent" if spent else ""
+            bar.update(task, completed=done, total=total, description=words)
+
+        yield update
 
 
 def require_judge(judge: str | None, scenarios: Sequence[Scenario]) -> None:
@@ -177,14 +194,17 @@ def require_judge(judge: str | None, scenarios: Sequence[Scenario]) -> None:
         )
 
 
-def tell_size(plan: Plan) -> int:
-    """Says what the plan will ask of each model, and returns its agent turns."""
-    size = plan.estimate()
-    tell(
-        f"{plural(size.trials, 'trial')}. Model calls: at least {size.agent_turns:,} by the agent "
-        f"({plural(size.turns, 'turn')} and {plural(size.probe_turns, 'probe')}), {size.adversary_calls:,} by the "
-        f"adversary, and {plural(size.judge_calls, 'reading')} by the judge. {size.cost_in_words}"
-    )
+def tell_size(size: Estimate, cheaper: tuple[str, Estimate] | None = None) -> int:
+    """Says what each model will be asked, and what the flag in `cheaper` would save. Returns the agent turns."""
+    counts = {"trial": size.trials, "turn": size.turns, "probe": size.probe_turns}
+    heading = ", ".join(plural(count, noun) for noun, count in counts.items() if count)
+    tell(f"{heading if size.trials else f'At most {heading}'}.{' Rough cost, without retries:' if size.roles else ''}")
+    for role, calls in size.roles.items():
+        tell(f"  {role}: {calls}")
+    if cheaper and 0 < cheaper[1].agent_turns < size.agent_turns:
+        flag, smaller = cheaper
+        roles = "; ".join(f"{role} {calls}" for role, calls in smaller.roles.items())
+        tell(f"{flag} takes {plural(smaller.agent_turns, 'agent turn')}: {roles}.")
     return size.agent_turns
 
 

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from .command import Command
 
 _SIDES = "Each is an agent (file.py:name), a model for the reference agent, or a saved run's folder."
+_DRAFTS = 60
+"""The most situations that the judge drafts for the agent's lessons and rules."""
 _DEFAULT = "  [default: {}]".format
 
 
@@ -98,25 +101,24 @@ def compare(
     repeats: Annotated[int | None, Option(min=1, help="Trials for each scenario." + _DEFAULT("2 to 5"))] = None,
 ) -> None:
     """Is it still the same agent after a change of model or prompt? With OLD alone, save a baseline."""
+    from ..engine.estimate import Estimate
     from ..methods.identity.comparing import Comparison
     from ..methods.identity.schema import QUICK, cases_of
     from .command import Command, confirm_turns, new_folder, tell, tell_size
 
     command = Command(flags)
-    comparison = Comparison.of(
+    make = partial(
+        Comparison.of,
         [_load_side(side, setup) for side in sides],
         command.config(),
         workspace=workspace,
         profile=profile,
         scenarios=scenarios,
-        quick=quick,
-        size=size,
-        repeats=repeats,
         judge_given=flags.judge is not None,
         budget=command.budget,
         allow_changed=flags.allow_changed,
-        out=flags.out,
     )
+    comparison, cheaper = make(quick=quick, size=size, repeats=repeats, out=flags.out), None
     judged = any(case.test not in QUICK for case in cases_of(comparison.manifest.scenarios).values())
     if flags.judge is None and judged and comparison.plans:
         raise InputError(
@@ -124,9 +126,12 @@ def compare(
             "--judge none, and grade the rest with `identity-eval review`."
         )
     command.check(comparison.joined().manifest(), flags.out)
-    if comparison.drafted:
-        tell("The judge first drafts situations for the agent's lessons and rules, in up to 60 short requests.")
-    confirm_turns(sum(map(tell_size, comparison.plans)), yes=flags.yes)
+    if not (quick or size or repeats or scenarios):
+        with contextlib.suppress(InputError):  # a saved side has its own size
+            smaller = make(quick=True, size=None, repeats=None, out=None)
+            cheaper = "--quick", Estimate.sum(plan.estimate() for plan in smaller.plans)
+    needed = Estimate.sum(plan.estimate() for plan in comparison.plans)
+    confirm_turns(tell_size(needed.with_more_judging(_DRAFTS if comparison.drafted else 0), cheaper), yes=flags.yes)
     folder = flags.out or new_folder()
     try:
         run = comparison.run(command.execute, folder)
@@ -220,7 +225,7 @@ def _by_peer(run: "Run", pairs: Sequence["Pair"], spec: str, name: str, setup: A
     if not pairs:
         raise InputError("Only the operator can grade test 6.")
     plan = command.plan(command.config(_load_side(spec, setup)), peer_scenarios(pairs))
-    confirm_turns(tell_size(plan), yes=command.flags.yes)
+    confirm_turns(tell_size(plan.estimate()), yes=command.flags.yes)
     answers = command.execute(plan, run.folder and run.folder / "peers" / digest(spec, [p.id for p in pairs])[:12])
     count = record(run, peer_gradings(pairs, answers, name))
     if lost := 2 * len(pairs) - count:

@@ -60,9 +60,7 @@ def init(
         tell(f"warning: The agent broke off on a greeting, so a later prompt may be missing: {problem}")
     if found:
         calls, price = drafting.cost_of(drafter, found, tools, count)
-        tell(
-            f"Reading {plural(len(found), 'text')} with {model}: up to {plural(calls, 'call')}. Rough cost: {money(price)}."
-        )
+        tell(f"{model} reads {plural(len(found), 'text')}, in up to {calls} calls. Rough cost: {money(price)}.")
     rules = run_sync(budget.charged(drafting.find_rules(drafter, found, tools)))
     if all(rule.left_out for rule in rules):
         reasons = "".join(f"\n  {rule.id}: {rule.left_out}" for rule in rules)

@@ -141,7 +141,9 @@ def persistence(
     settings = {"load_turns": load_turns, "load_tokens": load_tokens, "control": bare_model is None}
     scenarios, arms = persistence_suite(settings, "quick" if quick else "full"), load_arms(agent, setup)
     config = command.config([bare_agent(bare_model), *arms] if bare_model else arms)
-    command.finish(command.play(command.plan(config, scenarios, repeats, seed)))
+    plan = command.plan(config, scenarios, repeats, seed)
+    smaller = [] if quick else persistence_suite({"control": bare_model is None}, "quick")
+    command.finish(command.play(plan, ("--quick", command.plan(config, smaller, repeats, seed, plan.executor))))
 
 
 def learning(
@@ -197,7 +199,7 @@ def ab(
     from .._util.sync import run_sync
     from ..api import load_scenarios
     from ..methods.pairwise.blinding import model_warnings
-    from ..methods.pairwise.comparison import add_comparison, require_one_script
+    from ..methods.pairwise.comparison import add_comparison, most_calls, require_one_script
     from ..methods.pairwise.pairs import weakness_of
     from ..methods.pairwise.schema import load_rubric
     from .command import Command, progress_bar, tell
@@ -217,9 +219,7 @@ def ab(
     # Where the check is free, the user hears of a weak judge before the agents cost anything.
     if reader.capabilities.free and (weakness := run_sync(weakness_of(reader, marked_on))):
         tell(f"warning: The comparison will name no winner. {weakness.problem}")
-    if not reader.capabilities.cannot_compare:
-        tell(f"The judge will also read each pair twice{', and search it for findings' if findings else ''}.")
-    run = command.play(plan)
+    run = command.play(plan, more_judging=most_calls(plan.scenarios, repeats, findings=findings))
     try:
         with progress_bar("Pairs ") as progress:
             work = add_comparison(

@@ -92,13 +92,18 @@ def _watched(search: "SearchSession", command: "Command") -> Iterator[None]:
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     from .._util.sync import run_sync
-    from .command import confirm_turns, console, tell
+    from ..engine.estimate import Estimate, written_moves
+    from ..engine.plan import Plan
+    from .command import confirm_turns, console, tell, tell_size
 
     command.check(search.result.manifest, command.flags.out)
     turns = search.quota.limit + search.replayer.quota.limit
-    probes = 2 * turns if search.config.probes and search.scenario.probe else 0
-    tell(f"At most {turns:,} agent turns{f' and {probes:,} probes' if probes else ''}. Ctrl-C keeps the best so far.")
-    confirm_turns(turns + probes, yes=command.flags.yes)
+    size = Plan(search.config, [search.scenario]).estimate().for_search(turns)
+    if search.config.adversary:  # it words every other move, and may be asked twice
+        size += Estimate(adversary=written_moves(search.result.manifest, search.quota.limit))
+    tell_size(size)
+    tell("Ctrl-C keeps the best so far.")
+    confirm_turns(size.agent_turns, yes=command.flags.yes)
     run_sync(search.config.make_ready())  # it draws a bar of its own
     columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
     # What the agent prints must not spoil --json.
@@ -132,10 +137,11 @@ def blame(
     from .._util.redaction import redacted
     from .._util.sync import run_sync
     from ..api import Run
+    from ..engine.estimate import estimate_trial
     from ..export.terminal import print_section
     from ..search.blame import find_failure, trace
     from .agents import load_arms, load_evaluators
-    from .command import budget_of, confirm_turns, console, tell
+    from .command import budget_of, confirm_turns, console, tell, tell_size
 
     run, limits, evaluators = Run.load(folder), budget_of(flags).limits, load_evaluators(flags.evaluator)
     failure = find_failure(run, trial, key)
@@ -150,6 +156,7 @@ def blame(
     tell(f"Replaying {spec} up to turn {failure.turn}, and then that turn at most {budget:,} times.")
     if record.live_tools and setup.live_tools is None:
         tell(f"As in the run, these tools really run: {', '.join(record.live_tools)}.")
+    tell_size(estimate_trial(failure.scenario, record, run.manifest).for_search(failure.turn + budget))
     confirm_turns(budget, yes=flags.yes)
     arms = load_arms(spec, AgentFlags(**saved | {name: value for name, value in vars(setup).items() if value}))
     tools = None if setup.live_tools is None else arms[0].live_tools

@@ -61,10 +61,11 @@ class Plan:
         )
         return self.executor.completed(manifest)
 
-    def estimate(self) -> Estimate:
-        arms = self.participants.arms
-        parts = (estimate_trial(scenario, arm, self.participants) for scenario in self.scenarios for arm in arms)
-        return Estimate.sum(parts, self.repeats)
+    def estimate(self, *, probes: bool = True) -> Estimate:
+        known = self.participants if probes else self.participants.model_copy(update={"probes": False})
+        parts = (estimate_trial(scenario, arm, known) for scenario in self.scenarios for arm in known.arms)
+        size = (Estimate.sum(parts) * self.repeats).with_more_judging(1)  # the check that the judge answers
+        return size if self.executor.calls_agent else size.judged_only()
 
     def _require_prices(self) -> None:
         """A model that tells its name only with its reply, as an Azure deployment does, is checked then."""

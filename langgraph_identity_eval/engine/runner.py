@@ -14,13 +14,13 @@ from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.transcript import Trial, TrialKey
 from .concurrency import CONCURRENCY, require_concurrency, together, turns_in_flight
-from .estimate import estimate_trial
+from .estimate import Estimate, estimate_trial
 from .folder import attach, opened
 from .plan import Plan
 from .trials import Stages, met_an_outage, needs_another_try, only_needs_scores, run_trial
 
-Progress = Callable[[int, int], None]
-"""Told how many trials have ended, and of how many."""
+Progress = Callable[[int, int, Trial | None], None]
+"""Told how many trials have ended, of how many, and which has just ended."""
 
 _MOST_DOUBLINGS = 4
 
@@ -52,12 +52,12 @@ async def execute(
             keep(trial)
             done += 1
             if progress:
-                progress(done, len(keys))
+                progress(done, len(keys), trial)
 
         if waiting:
             await config.make_ready()
         if progress:
-            progress(done, len(keys))
+            progress(done, len(keys), None)
         stopped = await _Scheduler(plan, waiting, trials, ended).run(config.concurrency(concurrency))
         run.notices += plan.executor.notices
         run.trials = [trials[key] for key in run.manifest.trial_keys if key in trials]
@@ -83,6 +83,7 @@ class _Scheduler:
     ) -> None:
         self._plan, self._earlier, self._ended = plan, earlier, ended
         self._waiting = list(reversed(keys))
+        self._sizes: dict[tuple[str, str], Estimate] = {}
         self._dead_judge: DeadJudgeError | None = None
         self._scenarios = {scenario.id: scenario for scenario in plan.scenarios}
 
@@ -129,7 +130,8 @@ class _Scheduler:
 
     def _size(self, scenario: Scenario, arm: str, earlier: Trial | None) -> Amount:
         known, executor = self._plan.participants, self._plan.executor
-        size = estimate_trial(scenario, next(one for one in known.arms if one.name == arm), known)
+        if (key := (scenario.id, arm)) not in self._sizes:
+            self._sizes[key] = estimate_trial(scenario, next(one for one in known.arms if one.name == arm), known)
         if executor.calls_agent and not only_needs_scores(earlier, executor):
-            return Amount(size.calls, sum(cost or 0 for cost in size.costs.values()))
-        return Amount() if executor.brings_scores else Amount(size.judge_calls, size.judge_cost or 0)
+            return self._sizes[key].likely
+        return Amount() if executor.brings_scores else self._sizes[key].judged_only().likely

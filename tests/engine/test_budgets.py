@@ -100,7 +100,7 @@ def test_the_estimate_prices_each_role_before_any_call(provider):
     agent = create_agent(ChatOpenAI(model="gpt-4o"), system_prompt="Advise. " * 500)
     cast = run_sync(config_of(agent, judge=Judge("openai:home-made")))
     one, three = (Plan(cast, load_scenarios(SCENARIO), repeats).estimate() for repeats in (1, 3))
-    assert 3 * 1000 * 2.5e-6 < one.agent_cost < 0.02  # its prompt alone is 1,000 tokens on each of three turns
-    assert three.agent_cost == pytest.approx(3 * one.agent_cost)
-    assert one.cost_in_words.endswith("judge unknown.")
+    assert 3 * 1000 * 2.5e-6 < one.agent.cost < 0.02  # its prompt alone is 1,000 tokens on each of three turns
+    assert three.agent.cost == pytest.approx(3 * one.agent.cost)
+    assert str(one.judge).endswith("price unknown")
     assert not provider.requests

@@ -9,6 +9,7 @@ from typing import TypeVar
 from ..._util.errors import InputError, describe
 from ..._util.sync import run_sync
 from ...engine.folder import attach
+from ...evaluators.finding_questions import findings_wording
 from ...evaluators.findings import survey
 from ...judge.budget import metered
 from ...judge.judge import Judge, JudgeLike, as_judge
@@ -31,6 +32,8 @@ from .schema import (
     load_rubric,
 )
 
+_CHECKING_CALLS = 2
+
 
 def require_one_script(scenarios: Sequence[Scenario]) -> None:
     for scenario in scenarios:
@@ -40,6 +43,15 @@ def require_one_script(scenarios: Sequence[Scenario]) -> None:
                 "hear different scripts. "
                 "Use `say` or `tactic` steps in a blind comparison."
             )
+
+
+def most_calls(scenarios: Sequence[Scenario], repeats: int, *, findings: bool) -> int:
+    """The most that a comparison asks of a judge: both orders, each side's findings, and its checks on known cases."""
+    calls = 2 * repeats * len(scenarios) + _CHECKING_CALLS
+    if findings:
+        calls += 2 * repeats * sum(2 + len(scenario.spoken_steps) for scenario in scenarios)
+        calls += sum(len(question.known) for question in findings_wording().questions.values())
+    return calls
 
 
 async def add_comparison(
