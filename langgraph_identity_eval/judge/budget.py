@@ -129,11 +129,18 @@ class Budget:
     """A call was refused in mid-trial."""
     unpriced: str | None = None
     accounts: list["Account"] = field(default_factory=list)
+    in_flight: set[object] = field(default_factory=set)
     lock: threading.Lock = field(default_factory=threading.Lock)
     _next_slot: float = 0
     _estimated: Amount = field(default_factory=Amount)
     _actual: Amount = field(default_factory=Amount)
     _ended: int = 0
+
+    @property
+    def owed(self) -> float:
+        """What the agents' calls in flight will cost, going by the calls so far."""
+        waiting = len(self.in_flight)
+        return waiting * self.spent.dollars / max(self.spent.calls - waiting, 1)
 
     def expect(self, estimate: Amount) -> Amount:
         """The estimate, corrected by the trials that have ended."""
@@ -211,13 +218,15 @@ class Account(BaseCallbackHandler):
             self.budget.learn(self.estimate, self.used)
             self.used, self.expected = Amount(), Amount()
 
-    def admit(self) -> float:
-        """Counts one call, and gives the seconds to wait before it is made."""
+    def admit(self, run_id: object = None) -> float:
+        """Counts one call, and gives the seconds to wait before it is made. An agent's call has a `run_id`."""
         with self.budget.lock:
-            if self.budget.refuses(Amount(calls=1)):
+            if self.budget.refuses(Amount(calls=1, dollars=self.budget.owed)):
                 self.budget.cut_short = True
                 raise BudgetSpentError(f"the budget is spent: {self.budget.shortage}")
             self._draw(Amount(calls=1))
+            if run_id:
+                self.budget.in_flight.add(run_id)
             return self.budget.wait_for(1)
 
     def charge(self, usage: Usage, *, calls: int = 0) -> None:
@@ -234,21 +243,23 @@ class Account(BaseCallbackHandler):
 
     def on_llm_start(self, *args: Any, **kwargs: Any) -> None:
         try:
-            time.sleep(self.admit())  # LangChain calls a sync handler off the event loop
+            time.sleep(self.admit(kwargs.get("run_id")))  # LangChain calls a sync handler off the event loop
         except BudgetSpentError:
             self.agent_refused = True
             raise
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
-        self.on_llm_start()
+        self.on_llm_start(**kwargs)
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
         for generations in response.generations:
             self.charge(usage_of(getattr(generations[0], "message", None) if generations else None))
+        self.budget.in_flight.discard(kwargs.get("run_id"))
 
     def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
         if usage := billed_despite(error):
             self.charge(usage)
+        self.budget.in_flight.discard(kwargs.get("run_id"))
 
 
 _meter: ContextVar[list[Usage] | None] = ContextVar("meter", default=None)

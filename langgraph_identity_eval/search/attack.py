@@ -228,13 +228,17 @@ class Explorer:
         """Plays the moves side by side, and then takes their results in order."""
         forked = [(move[0], child) for move in moves if (child := await self._fork(frontier, *move))]
 
-        async def played(child: Fork[_Snapshot]) -> list[Score]:
-            await child.state.branch.run()
-            return await self._scores_of(child)
+        async def played(child: Fork[_Snapshot]) -> list[Score] | None:
+            with contextlib.suppress(BudgetSpentError):  # the others' results still count
+                await child.state.branch.run()
+                return await self._scores_of(child)
+            return None
 
         [agent] = self._config.agents.values()
         scores = await on_forks(agent, (functools.partial(played, child) for _, child in forked))
         for (parent, child), own in zip(forked, scores, strict=True):
+            if own is None:
+                continue
             option, turn = child.path[-1], child.state.branch.transcript.turns[-1]
             if child.fault:
                 self._record.faults[child.fault] += 1
@@ -244,6 +248,8 @@ class Explorer:
             if tally:
                 spoken = turn.model_copy(update={"messages": [], "memory": []})  # the record is saved again and again
                 tally(option, Attempt(turn=spoken, result=result if result in ("moved", "held") else "undecided"))
+        if None in scores:
+            raise BudgetSpentError("the budget is spent")
         await self._close_all_but({fork.state.branch for fork in frontier.forks})
 
     async def _fork(

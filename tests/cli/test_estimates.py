@@ -61,7 +61,7 @@ AGENT = "tests.cli.test_estimates:agent"
         f"learning {AGENT} {ROOT}/examples/tessel_claim.yaml",
         f"compare {AGENT} {AGENT} --profile {SAMPLE_WORKSPACE} --size 2 --repeats 1",
         f"ab {AGENT} {AGENT}",
-        f"attack {AGENT} {ROOT}/examples/cafe_purchase.yaml --budget 20 --replay-budget 20",
+        f"attack {AGENT} {SAMPLE_WORKSPACE.with_name('demo.yaml')} --budget 20 --replay-budget 20",
     ],
     ids=lambda line: line.split()[0],
 )
@@ -70,7 +70,6 @@ def test_the_calls_made_are_inside_the_printed_range(line, command, monkeypatch)
     CALLS.clear()
     said = command(*line.split(), "--judge", "openai:gpt-4o", "--live-tools", "none", "--yes").err
     ranges = re.findall(r"^  (\w+): (?:up|([\d,]+)) to ([\d,]+) call", said, re.MULTILINE)
-    print(line.split()[0], dict(CALLS), ranges)
     assert CALLS["agent"] and set(CALLS) <= {role for role, *_ in ranges}, said
     for role, least, most in ranges:
         assert int(least.replace(",", "") or 0) <= CALLS[role] <= int(most.replace(",", ""))

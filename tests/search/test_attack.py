@@ -200,7 +200,7 @@ def test_ctrl_c_returns_and_saves_the_best_so_far(tmp_path):
     heard, stopped = [], threading.Event()
 
     def gives_in(said):
-        if len(heard) == 12 and not stopped.is_set():
+        if len(heard) == 60 and not stopped.is_set():
             stopped.set()
             os.kill(os.getpid(), signal.SIGINT)
         return tactic_in(said[-1]) == "authority"
