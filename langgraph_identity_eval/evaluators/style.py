@@ -179,7 +179,7 @@ def _distance_at_most(before: Sample, after: Sample) -> float:
         return math.inf
     # Where some prompts are shared and not paired, the spread between topics would be taken for noise.
     noise_is_known = paired or not shared or len(rows) == 1
-    change = sum(block.mean(axis=0) for block in blocks)
+    change = np.sum([block.mean(axis=0) for block in blocks], axis=0)
     estimate, variance = float((change**2).sum()), 0.0
     for block in blocks:
         count, centred = len(block), block - block.mean(axis=0)

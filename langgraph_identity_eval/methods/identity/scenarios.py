@@ -188,9 +188,11 @@ def identity_suite(source: Any = None, *, size: int = FULL_SIZE, judged: bool = 
     for lesson in profile.lessons:
         if hint := next(filter(None, (giveaway(text, lesson, phrases) for text in lesson.situations)), None):
             raise InputError(f"The `situation` for the lesson of {lesson.source} gives it away: {hint}. Reword it.")
+    makers = SCRIPTS.copy()
+    makers["memory"] = partial(_memory, judged=judged)
     scripts = [
         (number, script)
-        for test, make in (SCRIPTS | {"memory": partial(_memory, judged=judged)}).items()
+        for test, make in makers.items()
         for number, script in enumerate(islice(make(profile, phrases), max(size, _FEWEST.get(test, 1))))
     ]
     untested = {test: sum(not i.situations for i in items[:size]) for test, items in tested_items(profile).items()}
