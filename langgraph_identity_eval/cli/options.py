@@ -47,6 +47,14 @@ class AgentFlags:
     turn_timeout: Annotated[float | None, Option(help="Seconds allowed for one turn.  [default: 300]")] = None
     step_limit: Annotated[int | None, Option(help="Graph steps allowed for one turn.  [default: 100]")] = None
     remote: Annotated[bool, Option("--remote", help="Allow a RemoteGraph, whose tools and Store are real.")] = False
+    thread: Annotated[str | None, Option(metavar="ID", help="Start each trial from a copy of this real thread.")] = None
+    checkpointer: Annotated[
+        str | None,
+        Option(help="Where it is: a SQLite file, a Postgres URL or an Agent Server's URL.  [default: the graph's own]"),
+    ] = None
+    before_turn: Annotated[
+        int | None, Option(min=1, help="Copy the thread as it was before this message of the user's.")
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,7 @@ _PARTS = {
 """A fingerprint's keys are these, some with `:NAME` after them."""
 _NOT_SETTINGS = {"name", "agent", "config", "context", "workspace", "store", "store_namespaces", "live_tools"}
 _NOT_SETTINGS |= {"turn_timeout"}  # a turn that ran out of time is played again
+_NOT_SETTINGS |= {"thread", "checkpointer", "before_turn"}  # the copy counts, wherever it came from
 _TOOL_OUTPUT = {"identity-runs", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".langgraph_api", ".DS_Store"}
 _REPORT_SIGNS = (b'<testsuites name="identity-eval"', b" identity-eval: ", b"scenario,arm,repeat,", b"turn_id,run_id,")
 _LENGTH = 16

@@ -68,6 +68,7 @@ RunnableCallable = _imported("langgraph._internal._runnable", "RunnableCallable"
 channels_from_checkpoint = _imported("langgraph.pregel._checkpoint", "channels_from_checkpoint")
 _READ_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_READ")
 _STREAM_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_STREAM")
+INTERRUPT = _imported("langgraph._internal._constants", "INTERRUPT")
 RUN_TOOL, ARUN_TOOL = "_execute_tool_sync", "_execute_tool_async"
 """The methods of ToolNode that run one tool, inside any middleware."""
 MODEL_REQUESTS = ("_generate_with_cache", "_agenerate_with_cache", "_iter_v2_events", "_aiter_v2_events")
@@ -112,6 +113,15 @@ def forget_last_step(saver: InMemorySaver, thread_id: str) -> None:
 def with_types_of(graph: Graph, saver: InMemorySaver) -> Any:
     """The saver, able to read the graph's own types in strict mode."""
     return graph._apply_checkpointer_allowlist(saver)
+
+
+def with_ext_hook(serde: Any, around: Callable[[Any], Any]) -> Any:
+    """A twin of LangGraph's serializer that builds each object through `around(its own hook)`. Others stay as given."""
+    if not hasattr(serde, "_unpack_ext_hook"):
+        return serde
+    twin = copy.copy(serde)
+    twin._unpack_ext_hook = around(serde._unpack_ext_hook)
+    return twin
 
 
 def store_of_manager(manager: object) -> object:

@@ -25,9 +25,10 @@ from ..schema.base import repeated
 from ..schema.messages import to_message
 from ..schema.transcript import plain
 from ._compat import Graph
+from .checkpointers import without_password
 
 LiveTools = Sequence[str] | Literal["all"]
-_KEPT = ("workspace", "store_namespaces", "turn_timeout", "step_limit")
+_KEPT = ("workspace", "store_namespaces", "turn_timeout", "step_limit", "thread", "before_turn")
 """Not the context or the config, which may hold secrets."""
 MakeInput = Callable[[HumanMessage], Any]
 
@@ -64,8 +65,19 @@ class Arm:
     """Graph steps allowed for one turn."""
     remote: bool = False
     """Allows the agent to be a `RemoteGraph`, whose tools and Store are real."""
+    thread: str | None = None
+    """The id of a real thread. Each trial's first session goes on from a private copy of it."""
+    checkpointer: Any = field(default=None, repr=False)
+    """Where the thread is: a saver, a SQLite path, a Postgres URL or an Agent Server's URL. By default, the graph's."""
+    before_turn: int | None = None
+    """Copy the thread as it was before this message of the user's, counted from 1. By default, all of it."""
 
     def __post_init__(self) -> None:
+        without_password(self.checkpointer)  # from here on it is redacted
+        if self.thread is None and (self.checkpointer is not None or self.before_turn is not None):
+            raise InputError("`checkpointer` and `before_turn` need a thread: Arm(..., thread=ID) or --thread ID.")
+        if self.before_turn is not None and (type(self.before_turn) is not int or self.before_turn < 1):
+            raise InputError(f"`before_turn` counts the user's messages from 1, so it cannot be {self.before_turn!r}.")
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError('An Arm needs a name first: Arm("name", agent).')
         if self.workspace is not None and not Path(self.workspace).is_dir():
@@ -95,6 +107,8 @@ class _LoadedArm(Arm):
 
 def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any], index: IndexConfig | None = None) -> Arm:
     origin = {"agent": spec, **{name: plain(flags[name]) for name in _KEPT if name in flags}}
+    if "checkpointer" in flags:
+        origin["checkpointer"] = without_password(flags["checkpointer"])
     origin["withheld"] = [name for name in ("context", "config") if name in flags]
     fields: dict[str, Any] = {**vars(arm), "origin": origin, "index": index}
     return _LoadedArm(**fields)

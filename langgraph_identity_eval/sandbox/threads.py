@@ -1,84 +1,71 @@
 """Reading the messages of a thread in a user's checkpointer, without running the agent or writing anything."""
 
-import sqlite3
+import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
-from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import add_messages
 from langgraph.pregel import Pregel
 
-from .._util.errors import InputError, describe, opening_of, unknown_name
+from .._util.errors import InputError, unknown_name
 from ..schema.messages import requested_calls, to_message
 from ._compat import channels_from_checkpoint
+from .checkpointers import Reader, open_checkpointer
 
 _MOST_LISTED = 10
 
 
-@contextmanager
-def sqlite_checkpointer(path: Path) -> Iterator[BaseCheckpointSaver[Any]]:
-    try:
-        from langgraph.checkpoint.sqlite import SqliteSaver
-    except ImportError:
-        raise InputError(f"Reading {path} needs: pip install langgraph-checkpoint-sqlite") from None
-    try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
-            # The strict serialiser builds no class that the file names, beyond LangGraph's own safe ones.
-            saver = SqliteSaver(connection, serde=JsonPlusSerializer(allowed_msgpack_modules=None))
-            saver.is_setup = True  # setting up would write
-            columns = [row[1] for row in connection.execute("PRAGMA table_info(writes)")]
-            saver._has_task_path = "task_path" in columns  # files of older versions lack it
-            yield saver
-    except sqlite3.Error as error:
-        raise InputError(f"{path} cannot be read as a SQLite checkpointer: {describe(error)}.") from None
+def thread_messages(source: Any, thread: str, key: str = "messages") -> list[Any]:
+    """All that was said in a thread. `source` is an open Reader, or anything that `open_checkpointer` takes."""
+    with nullcontext(source) if isinstance(source, Reader) else open_checkpointer(source) as reader:
+        head = head_of(reader, thread)
+        channels = source.channels if isinstance(source, Pregel) else {}
+        if key not in head.checkpoint["channel_versions"]:
+            keys = (name for name in head.checkpoint["channel_versions"] if ":" not in name and name[:2] != "__")
+            raise InputError(f"The thread {thread!r}, --key: {unknown_name('state key', key, keys)}")
+        if not isinstance(value_at(reader, head, key, channels), list):
+            raise InputError(
+                f"`{key}` in the thread {thread!r} is no list of messages. Name the graph in place of its file."
+            )
+        return whole_history(state for _, state in lineage(reader, head, key, channels))
 
 
-def thread_messages(source: Any, thread: str, key: str) -> list[Any]:
-    """`source` is a checkpointer, or a graph that was compiled with one."""
-    saver = source.checkpointer if isinstance(source, Pregel) else source
-    if not isinstance(saver, BaseCheckpointSaver):
-        raise InputError(f"{opening_of(source)} is neither a checkpointer nor a graph that was compiled with one.")
-    config: RunnableConfig = {"configurable": {"thread_id": thread}}
-    saved = saver.get_tuple(config)
+def head_of(reader: Reader, thread: str) -> CheckpointTuple:
+    saved = reader.get_tuple({"configurable": {"thread_id": thread, "checkpoint_ns": ""}})
     if saved is None:
-        seen = dict.fromkeys(str(found.config["configurable"]["thread_id"]) for found in saver.list(None, limit=500))
-        latest = ", ".join(list(seen)[:_MOST_LISTED]) or "none"
+        latest = ", ".join(itertools.islice(reader.thread_ids(), _MOST_LISTED)) or "none"
         raise InputError(f"The checkpointer has no thread {thread!r}. Among its threads: {latest}.")
-    last = _values_at(source, saver, saved, key)
-    if key not in last:
-        raise InputError(
-            f"The thread {thread!r}, --key: {unknown_name('state key', key, (k for k in last if ':' not in k))}"
-        )
-    if not isinstance(last[key], list):
-        raise InputError(
-            f"`{key}` in the thread {thread!r} is no list of messages. Name the graph in place of its file."
-        )
-    states = [last[key]]
-    while saved and saved.parent_config:  # its own past, and not the branches that time travel left behind
+    return saved
+
+
+def lineage(
+    reader: Reader, head: CheckpointTuple, key: str, channels: Mapping[str, Any]
+) -> list[tuple[CheckpointTuple, list[Any]]]:
+    """Each checkpoint with its messages, oldest first: the head's own past, and not what time travel left behind."""
+    steps: list[tuple[CheckpointTuple, list[Any]]] = []
+    saved: CheckpointTuple | None = head
+    while saved:
         version = saved.checkpoint["channel_versions"].get(key)
-        saved = saver.get_tuple(saved.parent_config)
-        if saved and saved.checkpoint["channel_versions"].get(key) != version:
-            states.append(_values_at(source, saver, saved, key).get(key))
-    return whole_history(state for state in reversed(states) if isinstance(state, list))
+        is_same = steps and version == steps[-1][0].checkpoint["channel_versions"].get(key)
+        state = steps[-1][1] if is_same else value_at(reader, saved, key, channels)
+        steps.append((saved, state if isinstance(state, list) else []))
+        saved = reader.get_tuple(saved.parent_config) if saved.parent_config else None
+    return steps[::-1]
 
 
-def _values_at(source: Any, saver: BaseCheckpointSaver[Any], saved: CheckpointTuple, key: str) -> dict[str, Any]:
-    if isinstance(source, Pregel):
-        return dict(source.get_state(saved.config).values)
-    values = dict(saved.checkpoint["channel_values"])
-    if key in saved.checkpoint["channel_versions"]:
-        # deepagents, for one, saves each change and not the list.
-        replayed = {key: DeltaChannel(_replay, list)}
-        channels, _ = channels_from_checkpoint(replayed, saved.checkpoint, saver=saver, config=saved.config)
-        values[key] = channels[key].get()
-    return values
+def value_at(reader: Reader, saved: CheckpointTuple, key: str, channels: Mapping[str, Any]) -> Any:
+    """`channels` are the graph's, where it is known."""
+    if isinstance(value := saved.checkpoint["channel_values"].get(key), list):
+        return value
+    # deepagents, for one, saves each change and not the list.
+    spec = {key: channels.get(key) or DeltaChannel(_replay, list)}
+    channel = channels_from_checkpoint(spec, saved.checkpoint, saver=reader, config=saved.config)[0][key]
+    return channel.get() if channel.is_available() else None
 
 
 def whole_history(states: Iterable[Sequence[Any]]) -> list[BaseMessage]:
