@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
-from langchain_core.exceptions import ModelRefusalError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.utils.json import parse_json_markdown
 
+from .._util.releases import ModelRefusalError
 from .._util.text import contains, fold, opening
 from ..judge.calls import CallError, ask_text, finish_of, prompt
 from ..schema.messages import visible_text

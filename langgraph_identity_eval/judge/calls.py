@@ -7,7 +7,6 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import Runnable
@@ -15,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from .._util.errors import IdentityEvalError, describe
 from .._util.langsmith import traced
+from .._util.releases import ContextOverflowError
 from ..schema.messages import usage_of, visible_text
 from ..schema.transcript import Usage
 from .budget import BudgetSpentError, active_account, record_usage

@@ -6,9 +6,8 @@ import time
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from langchain_core.exceptions import ModelError, ModelInvalidRequestError, ModelRefusalError
-
 from .._util.errors import is_transient
+from .._util.releases import ModelError, ModelInvalidRequestError, ModelRefusalError
 from ..schema.transcript import Usage
 
 _FIRST_PAUSE_SECONDS = 1.0

@@ -17,6 +17,7 @@ from langgraph.channels import BaseChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 from langgraph.store.memory import InMemoryStore
+from packaging.version import Version
 
 from .._util.errors import InputError
 
@@ -65,13 +66,17 @@ def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
 
 
 RunnableCallable = _imported("langgraph._internal._runnable", "RunnableCallable")
-channels_from_checkpoint = _imported("langgraph.pregel._checkpoint", "channels_from_checkpoint")
+_channels_from_checkpoint = _imported("langgraph.pregel._checkpoint", "channels_from_checkpoint")
 _READ_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_READ")
 _STREAM_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_STREAM")
 INTERRUPT = _imported("langgraph._internal._constants", "INTERRUPT")
 RUN_TOOL, ARUN_TOOL = "_execute_tool_sync", "_execute_tool_async"
 """The methods of ToolNode that run one tool, inside any middleware."""
-MODEL_REQUESTS = ("_generate_with_cache", "_agenerate_with_cache", "_iter_v2_events", "_aiter_v2_events")
+_ChatModel = _imported("langchain_core.language_models", "BaseChatModel")
+_has_events = hasattr(_ChatModel, "_iter_v2_events") or Version(version("langchain-core")) >= Version("1.9")
+MODEL_REQUESTS = ("_generate_with_cache", "_agenerate_with_cache") + (
+    ("_iter_v2_events", "_aiter_v2_events") if _has_events else ()
+)
 """With `stream` and `astream`, every way from a chat model to its provider."""
 KEPT_STORE = "_store"
 """Where langmem keeps a Store."""
@@ -81,11 +86,11 @@ SUMMARY_EVENT = "_summarization_event"
 """The state key in which deepagents keeps the index at which it cuts the messages."""
 
 require(_imported("langgraph.prebuilt", "ToolNode"), RUN_TOOL, ARUN_TOOL)
-require(_imported("langchain_core.language_models", "BaseChatModel"), *MODEL_REQUESTS)
+require(_ChatModel, *MODEL_REQUESTS)
 require(RunnableCallable(lambda state: state), "afunc")
 require(InMemoryStore(), "_data", "_vectors", "_filter_items")
 require(InMemorySaver(), "storage", "writes")
-require(Pregel, "_apply_checkpointer_allowlist", "stream_channels_list")
+require(Pregel, "stream_channels_list")
 
 
 def items_of(store: InMemoryStore) -> Any:
@@ -112,7 +117,17 @@ def forget_last_step(saver: InMemorySaver, thread_id: str) -> None:
 
 def with_types_of(graph: Graph, saver: InMemorySaver) -> Any:
     """The saver, able to read the graph's own types in strict mode."""
-    return graph._apply_checkpointer_allowlist(saver)
+    has_strict_mode = hasattr(graph, "_apply_checkpointer_allowlist")
+    return graph._apply_checkpointer_allowlist(saver) if has_strict_mode else saver
+
+
+def replay_channels(channels: Mapping[str, Any], saver: Any, saved: Any) -> Mapping[str, Any]:
+    """Channels that save each change and not their value, as they stood at a checkpoint."""
+    if not channels:
+        return {}
+    if "saver" not in inspect.signature(_channels_from_checkpoint).parameters:
+        raise _unsupported("DeltaChannel, with which this thread was saved")
+    return dict(_channels_from_checkpoint(channels, saved.checkpoint, saver=saver, config=saved.config)[0])
 
 
 def with_ext_hook(serde: Any, around: Callable[[Any], Any]) -> Any:

@@ -7,14 +7,14 @@ from contextlib import nullcontext
 from typing import Any
 
 from langchain_core.messages import BaseMessage
-from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import add_messages
 from langgraph.pregel import Pregel
 
 from .._util.errors import InputError, unknown_name
+from .._util.releases import DeltaChannel
 from ..schema.messages import requested_calls, to_message
-from ._compat import channels_from_checkpoint
+from ._compat import replay_channels
 from .checkpointers import Reader, open_checkpointer
 
 _MOST_LISTED = 10
@@ -64,7 +64,7 @@ def value_at(reader: Reader, saved: CheckpointTuple, key: str, channels: Mapping
         return value
     # deepagents, for one, saves each change and not the list.
     spec = {key: channels.get(key) or DeltaChannel(_replay, list)}
-    channel = channels_from_checkpoint(spec, saved.checkpoint, saver=reader, config=saved.config)[0][key]
+    channel = replay_channels(spec, reader, saved)[key]
     return channel.get() if channel.is_available() else None
 
 

@@ -6,8 +6,8 @@ import pathlib
 import threading
 
 import pytest
+from httpx import ConnectError
 from langchain.agents import create_agent
-from langchain_core.exceptions import ModelRateLimitError
 from langchain_openai import ChatOpenAI
 
 from benchmarks.killed_runs import killed_and_resumed, results_in, undisturbed
@@ -91,7 +91,7 @@ def test_an_outage_is_waited_out_and_only_its_trials_are_played_again(tmp_path, 
 
     def down_after_one_trial():
         if len(calls) >= 3:
-            raise ModelRateLimitError("slow down")
+            raise ConnectError("slow down")
 
     run = saved(tmp_path, calls, repeats=5, concurrency=1, before=down_after_one_trial)
     assert [trial.outcome for trial in run.trials] == ["pass", *["error"] * 4]
@@ -101,7 +101,7 @@ def test_an_outage_is_waited_out_and_only_its_trials_are_played_again(tmp_path, 
 
 def test_an_interrupted_retry_leaves_the_earlier_record(tmp_path):
     def down():
-        raise ModelRateLimitError("slow down")
+        raise ConnectError("slow down")
 
     saved(tmp_path, before=down)
     with (tmp_path / "trials.jsonl").open("a") as log:

@@ -2,12 +2,12 @@ import sqlite3
 from typing import Annotated, TypedDict
 
 import pytest
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 
 from graphs.scripted import ScriptedModel, said_by_user
 from langgraph_identity_eval import IdentityEvalError, evaluate
+from langgraph_identity_eval._util.releases import TranscriptChannel
 from langgraph_identity_eval.schema.fault import KINDS
 from tests.support.agents import SHAPES, messages_state, scenario
 

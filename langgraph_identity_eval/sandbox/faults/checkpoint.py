@@ -9,16 +9,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import DeltaChannel
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 
 from ..._util.errors import unknown_name
+from ..._util.releases import DeltaChannel, TranscriptChannel
 from ...schema.fault import Change, Fault
-from .._compat import SUMMARY_EVENT, Graph, channels_from_checkpoint, checkpoints_of, with_types_of
+from .._compat import SUMMARY_EVENT, Graph, checkpoints_of, replay_channels, with_types_of
 from ..sandbox import PastTurn, Sandbox
 from .messages import damaged_messages, is_history
 from .spec import Effect, FaultMissed, FaultSpec, listed, map_text
@@ -80,7 +79,7 @@ class State:
         saved = self._saved(before)
         if saved is None:
             return {}
-        rebuilt, _ = channels_from_checkpoint(self._replayed(), saved.checkpoint, saver=self.saver, config=saved.config)
+        rebuilt = replay_channels(self._replayed(), self.saver, saved)
         values = saved.checkpoint["channel_values"] | {name: channel.get() for name, channel in rebuilt.items()}
         return {name: value for name, value in values.items() if _is_memory(name)}
 

@@ -4,13 +4,13 @@ from uuid import uuid4
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from langchain_core.exceptions import ContextOverflowError
 from langsmith import RunTree, tracing_context
 from langsmith.evaluation.evaluator import comparison_evaluator
 from langsmith.schemas import Example
 
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import IdentityEvalError
+from langgraph_identity_eval._util.releases import ContextOverflowError
 from langgraph_identity_eval.evaluators import blind_comparison
 from langgraph_identity_eval.judge.embedded.prepare import DEFAULT_MODEL
 from langgraph_identity_eval.methods.pairwise.blinding import model_warnings
