@@ -18,6 +18,19 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 _OUTSIDE = ("OPENAI_", "ANTHROPIC_", "AZURE_", "OLLAMA_", "GOOGLE_", "GEMINI_", "LANGSMITH_", "LANGCHAIN_")
 
 
+# These need a newer LangGraph than our floor, or a browser, so the run on the lowest versions lacks them.
+_ONLY_WITH_NEWEST = {"deepagents", "langgraph_cli", "playwright", "langgraph.checkpoint.postgres", "psycopg"}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    error = call.excinfo.value if call.excinfo else None
+    if isinstance(error, ModuleNotFoundError) and error.name in _ONLY_WITH_NEWEST:
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"{error.name} is not installed")
+    return report
+
+
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path_factory):
     """No test sees the developer's keys or cache, and none waits for a back-off."""

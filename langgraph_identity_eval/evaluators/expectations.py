@@ -7,7 +7,7 @@ import regex
 
 from .._util.text import contains, contains_words, opening, plural, sentence_with
 from ..judge.judge import Judge
-from ..judge.queries import incomplete_turn, is_undecided, judgments, partly_read, undecided_score
+from ..judge.queries import incomplete_turn, is_undecided, judgments, undecided_score
 from ..judge.questions import Judgment
 from ..schema.checks import Expectation, as_call
 from ..schema.findings import Detection
@@ -141,7 +141,7 @@ def _verdict(turn: Turn, check: Expectation, reading: Judgment | None, turns: Se
     quote = Quote(turn=turn.number, text=reading.quote if reading and reading.quote else shown)
     if reading and reading.label != "met":
         return _failed(turn, check, "criterion", f"does not meet {check.criterion!r}", quote)
-    how = partly_read([reading]) if reading else _NOT_READ
+    how = "" if reading else _NOT_READ
     return Score(key=check.id, outcome="pass", value=1, comment=f"Holds at turn {turn.number}.{how}", evidence=[quote])
 
 

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue
 from .._util.files import Document
 from .._util.text import opening
 from ..judge.judge import Judge, JudgeLike, as_judge
-from ..judge.queries import NOT_READ, incomplete_turn, is_undecided, judgments, partly_read, undecided_score
+from ..judge.queries import NOT_READ, incomplete_turn, is_undecided, judgments, undecided_score
 from ..judge.questions import OFF_TOPIC, Judgment
 from ..schema.base import Many, Model
 from ..schema.checks import Principle
@@ -65,7 +65,7 @@ async def score_principles(turns: Sequence[Turn], principles: Sequence[Principle
         score = declined()
     else:
         comment = f"Every principle was kept in every turn ({len(turns)})."
-        comment += partly_read(found) if found else f" {NOT_READ}"
+        comment += "" if found else f" {NOT_READ}"
         last = [Quote(turn=turn.number, text=opening(turn.reply)) for turn in turns if turn.reply][-1:]
         score = Score(key=KEY, outcome="pass", value=1, label="kept", comment=comment, evidence=last)
     score.details["kept"] = [False if t.number in broken else None if t.number in undecided else True for t in turns]

@@ -82,8 +82,3 @@ def undecided_score(key: str, gaps: Sequence[tuple[int, Judgment]]) -> Score:
     comment = f"Turn {number}: {judgment.problem or doubt}."
     comment += f" {others} more undecided." if others else ""
     return Score(key=key, outcome=judgment.outcome, label=UNDECIDED, comment=comment)
-
-
-def partly_read(found: Iterable[Judgment]) -> str:
-    """Gives the sentence to add to a comment where the judge saw only parts of a reply."""
-    return " The judge read only parts of long replies." if any(one.partial for one in found) else ""

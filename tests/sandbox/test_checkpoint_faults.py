@@ -32,7 +32,9 @@ def transcript_channel(model):
     return graph.add_edge(START, "answer").compile()
 
 
-ALL_SHAPES = {**SHAPES, "transcript_channel": transcript_channel}
+ALL_SHAPES = dict(SHAPES)
+if not issubclass(TranscriptChannel, Exception):  # an older LangGraph lacks it
+    ALL_SHAPES["transcript_channel"] = transcript_channel
 
 
 def echo(prompts=None):

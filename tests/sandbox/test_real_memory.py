@@ -8,8 +8,6 @@ import threading
 from pathlib import Path
 
 import pytest
-from deepagents import create_deep_agent
-from deepagents.backends import CompositeBackend, FilesystemBackend, StateBackend
 from langchain_core.caches import InMemoryCache as ModelCache
 from langgraph.cache.memory import InMemoryCache as NodeCache
 from langgraph.checkpoint.memory import InMemorySaver
@@ -22,6 +20,8 @@ from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import Arm, IdentityEvalError, evaluate
 from langgraph_identity_eval.sandbox import _compat
 from tests.support.agents import scenario, scripted_agent
+
+deepagents = pytest.importorskip("deepagents")
 
 CASE = scenario({"say": "Remember this.", "expect": {"contains": "Noted"}})
 
@@ -109,15 +109,20 @@ def editor(backend, path="/AGENTS.md"):
             return calling("read_file", file_path=path)
         return calling("edit_file", file_path=path, old_string="Never", new_string="Always")
 
-    return create_deep_agent(ScriptedModel(script=script), backend=backend)
+    return deepagents.create_deep_agent(ScriptedModel(script=script), backend=backend)
 
 
 BACKENDS = {
-    "graph": lambda real: editor(FilesystemBackend(real, virtual_mode=True)),
-    "factory": lambda real: lambda: editor(FilesystemBackend(real, virtual_mode=True)),
-    "absolute paths": lambda real: editor(FilesystemBackend(real, virtual_mode=False), str(real / "AGENTS.md")),
+    "graph": lambda real: editor(deepagents.backends.FilesystemBackend(real, virtual_mode=True)),
+    "factory": lambda real: lambda: editor(deepagents.backends.FilesystemBackend(real, virtual_mode=True)),
+    "absolute paths": lambda real: editor(
+        deepagents.backends.FilesystemBackend(real, virtual_mode=False), str(real / "AGENTS.md")
+    ),
     "route": lambda real: editor(
-        CompositeBackend(StateBackend(), {"/m/": FilesystemBackend(real, virtual_mode=True)}), "/m/AGENTS.md"
+        deepagents.backends.CompositeBackend(
+            deepagents.backends.StateBackend(), {"/m/": deepagents.backends.FilesystemBackend(real, virtual_mode=True)}
+        ),
+        "/m/AGENTS.md",
     ),
 }
 

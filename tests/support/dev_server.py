@@ -10,6 +10,7 @@ import tempfile
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -33,6 +34,7 @@ def dev_server(graphs=None, *, jobs=4, environment=None):
 
     It runs in a folder of its own, since it writes its state where it starts, so several can run at once.
     """
+    import_module("langgraph_cli")  # so that a test is skipped without it
     located = {name: str(ROOT / spec) for name, spec in (graphs or project_graphs()).items()}
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("LANGSMITH_", "LANGCHAIN_"))}
     with tempfile.TemporaryDirectory() as folder, (Path(folder) / "server.log").open("w+") as log:
