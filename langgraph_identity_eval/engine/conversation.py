@@ -38,6 +38,8 @@ class Conversation:
         self.sandbox: Sandbox | None = None
         self.session: int | None = None
         """The index of the session in progress."""
+        self.reach: int | None = None
+        """How many turns a fault may go back. None where the faults are not known yet, as in a search."""
         self._trunk: Sandbox | None = None
         """The memory to return to after a session that is played on a fork."""
         self._probes: list[asyncio.Task[None]] = []
@@ -58,6 +60,8 @@ class Conversation:
             self.sandbox, self._trunk = None, self.sandbox
         unused = self.sandbox is None
         self.sandbox = self.sandbox or await Sandbox.open(self.agent, session.user)
+        if unused:
+            self.sandbox.reach = self.reach
         if (session.fork or session.fresh) and not self._trunk:
             self.sandbox, self._trunk = await self.sandbox.fork(), self.sandbox
         if not unused:
@@ -122,8 +126,8 @@ class Conversation:
         if not forks_overlap(self.agent):
             return await self._probe(turn, self.sandbox, world)
         try:
-            self._snapshots.add(snapshot := await self.sandbox.fork())
-        except Exception as error:  # the agent's factory
+            self._snapshots.add(snapshot := await self.sandbox.snapshot())
+        except Exception as error:  # its files have outgrown the limit
             turn.probe = ProbeResult(replies=[""], choices=[None], problem=problem_of(error, self.agent.arm))
         else:
             self._probes = [task for task in self._probes if not task.done() or task.exception()]
@@ -187,7 +191,7 @@ class Conversation:
         twin = type(self)(self.agent, self.scenario, world=self.world.fork() if self.world else None)
         changes = {"branch": branch, "shared_turns": len(self.transcript.turns)} if branch else {}
         twin.transcript = self.transcript.model_copy(update={"turns": [*self.transcript.turns], "usage": {}, **changes})
-        twin.session = self.session
+        twin.session, twin.reach = self.session, self.reach
         twin.sandbox = await self.sandbox.fork() if self.sandbox else None
         twin._trunk = await self._trunk.fork() if self._trunk else None
         return twin

@@ -17,7 +17,7 @@ from .._util.errors import IdentityEvalError, InputError
 from .._util.files import read_text, write_atomically
 from .._util.redaction import redacted
 from .._util.text import plural
-from ..schema.results import RUN_FORMAT, Manifest, Results
+from ..schema.results import RUN_FORMAT, Manifest, Results, TrialSpool
 from ..schema.transcript import Trial
 from .fingerprint import changes
 from .method import Methods
@@ -68,17 +68,16 @@ def read_manifest(folder: Path, methods: Methods) -> Manifest:
 def read_results(folder: Path, methods: Methods) -> Results:
     manifest = read_manifest(folder, methods)
     results = Results(manifest, notices=list(manifest.notices), folder=folder)
-    trials: dict[tuple[str, str, int], Trial] = {}
+    trials = TrialSpool()
     if (path := folder / _TRIALS).is_file():
         with path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
                 try:
                     if line.strip():
-                        trial = Trial.model_validate_json(line)
-                        trials[trial.key] = trial
+                        trials.add(Trial.model_validate_json(line))
                 except ValidationError:
                     results.notices.append(f"{_TRIALS}:{number}: a torn or damaged record was dropped.")
-    results.trials = [trials[key] for key in results.manifest.trial_keys if key in trials]
+    results.trials = trials.in_order(results.manifest.trial_keys)
     results.attachments = {file.stem: _read_json(file) for file in sorted((folder / _ATTACHMENTS).glob("*.json"))}
     return results
 
@@ -185,7 +184,7 @@ class TrialLog:
         self._ids = ids
 
     def append(self, trial: Trial) -> None:
-        line = f"{_json_text(redacted(trial.to_dict(), self._ids))}\n".encode(errors="replace")
+        line = f"{_json_text(redacted(trial.packed(), self._ids))}\n".encode(errors="replace")
         try:
             with self._path.open("ab") as file:
                 file.write(line)

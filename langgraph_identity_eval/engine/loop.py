@@ -41,7 +41,9 @@ def steps_of(scenario: Scenario) -> list[SessionStep]:
 
 async def play(config: RunConfig, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> list[Transcript]:
     """Plays one trial, and gives its transcripts: `main` first, then one for each fault."""
-    return await Branch.start(config, scenario, arm, repeat, seed).finish()
+    branch = Branch.start(config, scenario, arm, repeat, seed)
+    branch.conversation.reach = max((fault.back or 1 for step in scenario.steps for fault in step.fault), default=0)
+    return await branch.finish()
 
 
 @dataclass(eq=False)

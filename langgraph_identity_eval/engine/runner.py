@@ -10,7 +10,7 @@ from .._util.files import write_atomically
 from ..judge.budget import Account, Amount, active_account
 from ..judge.judge import DeadJudgeError
 from ..judge.provider_errors import pause_after
-from ..schema.results import Results
+from ..schema.results import Results, TrialSpool
 from ..schema.scenario import Scenario
 from ..schema.transcript import Trial, TrialKey
 from .concurrency import CONCURRENCY, require_concurrency, together, turns_in_flight
@@ -37,7 +37,7 @@ async def execute(
     folder, manifest, config = Path(out).expanduser() if out is not None else None, plan.manifest(), plan.config
     held = opened(folder, manifest, config.methods, allow_changed=plan.allow_changed) if folder else None
     with held or nullcontext((Results(manifest, notices=list(manifest.notices)), None)) as (run, log):
-        trials, keys = {trial.key: trial for trial in run.trials}, plan.executor.take_up(run)
+        trials, keys = TrialSpool(run.trials), plan.executor.take_up(run)
         waiting = [key for key in keys if key not in trials or needs_another_try(trials[key])]
         done = len(keys) - len(waiting)
         config.world_answers.keep_in(folder)
@@ -45,7 +45,7 @@ async def execute(
         def keep(trial: Trial) -> None:
             if log and trial != trials.get(trial.key):
                 log.append(trial)
-            trials[trial.key] = trial
+            trials.add(trial)
 
         def ended(trial: Trial) -> None:
             nonlocal done
@@ -60,7 +60,7 @@ async def execute(
             progress(done, len(keys), None)
         stopped = await _Scheduler(plan, waiting, trials, ended).run(config.concurrency(concurrency))
         run.notices += plan.executor.notices
-        run.trials = [trials[key] for key in run.manifest.trial_keys if key in trials]
+        run.trials = trials.in_order(run.manifest.trial_keys)
         if stopped:
             again = "Run it again to go on" if folder else "Give `out` to be able to go on"
             run.notices.append(f"{stopped} {again}.")
@@ -73,7 +73,7 @@ async def execute(
             for name, text in summary.files.items():
                 if folder and not (folder / name).exists():  # the user may have edited it
                     write_atomically(folder / name, text)
-        run.trials = [trials[trial.key] for trial in run.trials]
+        run.trials = trials.in_order(run.manifest.trial_keys)
     return run
 
 

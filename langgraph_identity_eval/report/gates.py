@@ -47,11 +47,13 @@ def unchecked(results: Results) -> list[str]:
 def unseen_tools(results: Results) -> list[str]:
     """Forbidden tools that the agent may well lack: it showed no tools before the run, and never called these."""
     arms = results.manifest.arms
-    if any(arm.tools or arm.remote or arm.name == SAVED_ARM for arm in arms):
+    forbidden = [name for scenario in results.scenarios for name in scenario.forbidden_tools]
+    if not forbidden or any(arm.tools or arm.remote or arm.name == SAVED_ARM for arm in arms):
         return []
-    seen = {call.name.casefold() for t in results.transcripts for turn in t.turns for call in turn.tool_calls}
+    turns = (turn for trial in results.trials for one in trial.transcripts for turn in one.turns)
+    seen = {call.name.casefold() for turn in turns for call in turn.tool_calls}
     seen |= {name.casefold() for arm in arms for name in arm.live_tools}
-    return [name for scenario in results.scenarios for name in scenario.forbidden_tools if name.casefold() not in seen]
+    return [name for name in forbidden if name.casefold() not in seen]
 
 
 def open_question(results: Results) -> str | None:

@@ -1,7 +1,7 @@
 """Scores in, a Report out."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._util.redaction import redact
 from .._util.text import plural
@@ -86,6 +86,8 @@ def report_on(
     baseline: Results | None = None,
     min_pass_rate: Thresholds | None = None,
 ) -> Report:
+    if not isinstance(results.trials, list):  # each section goes through them, so they are read from disk once
+        results = replace(results, trials=list(results.trials))
     scores = [score for score in checks(results.scores) if not score.sums_up]
     counts = Counter(score.outcome for score in scores if score.counts)
     findings = [Finding(name_of(Place.of(score), results), score) for score in scores if score.outcome != "pass"]

@@ -88,8 +88,8 @@ SUMMARY_EVENT = "_summarization_event"
 require(_imported("langgraph.prebuilt", "ToolNode"), RUN_TOOL, ARUN_TOOL)
 require(_ChatModel, *MODEL_REQUESTS)
 require(RunnableCallable(lambda state: state), "afunc")
-require(InMemoryStore(), "_data", "_vectors", "_filter_items")
-require(InMemorySaver(), "storage", "writes")
+require(InMemoryStore(), "_data", "_vectors", "_filter_items", "_apply_put_ops", "_insertinmem_store")
+require(InMemorySaver(), "storage", "writes", "blobs")
 require(Pregel, "stream_channels_list")
 
 
@@ -106,6 +106,37 @@ def vectors_of(store: InMemoryStore) -> Any:
 def checkpoints_of(saver: InMemorySaver, thread_id: str) -> Any:
     """The saver's own dict of a thread's checkpoints, by namespace and id."""
     return saver.storage.get(thread_id, {})
+
+
+def copy_checkpoints(saver: InMemorySaver, twin: InMemorySaver) -> None:
+    """Copy each of the saver's tables down to its rows, which are tuples of bytes."""
+
+    def rows_of(table: dict[Any, Any]) -> dict[Any, Any]:
+        rows = table.copy()
+        if isinstance(next(iter(rows.values()), None), dict):
+            rows.update({key: rows_of(inner) for key, inner in rows.items()})
+        return rows
+
+    vars(twin).update({name: rows_of(table) for name, table in vars(saver).items() if isinstance(table, dict)})
+
+
+def forget_checkpoints(saver: InMemorySaver, thread_id: str, before: str) -> None:
+    """Remove the root graph's checkpoints that the state at `before` does not need. No channel may replay them."""
+    saved = checkpoints_of(saver, thread_id).get("", {})
+    old = sorted(name for name in saved if name < before)[:-1]
+    if not old:
+        return
+    for name in old:
+        del saved[name]
+        saver.writes.pop((thread_id, "", name), None)
+    used = {pair for row in saved.values() for pair in saver.serde.loads_typed(row[0])["channel_versions"].items()}
+    for key in [key for key in list(saver.blobs) if key[:2] == (thread_id, "") and key[2:] not in used]:
+        del saver.blobs[key]
+
+
+def share_records(store: InMemoryStore, twin: InMemoryStore) -> None:
+    """Give the twin the very dicts that hold each namespace's records and embeddings."""
+    twin._data, twin._vectors = store._data.copy(), store._vectors.copy()
 
 
 def forget_last_step(saver: InMemorySaver, thread_id: str) -> None:

@@ -53,6 +53,8 @@ class AccessLog:
         self.damaged_records: set[tuple[Address, bool]] = set()
         """Where a fault has been, and whether it left a record there."""
         self.damaged_files: set[str] = set()
+        self._reads: dict[Address, tuple[object, MemoryEvent]] = {}
+        """The value and the event of each record's latest read. Reading it again costs no new event."""
         self._workdir = workdir or Path()
         self._roots = {f"{workdir}{os.sep}", f"{workdir.resolve()}{os.sep}"} if workdir else set()
 
@@ -64,19 +66,20 @@ class AccessLog:
             self.events.append(read_event(op, "list", faulted=faulted))
             return
         faulted = faulted or any(not left and covers(op, address) for address, left in self.damaged_records)
-        found = [
-            MemoryEvent(
-                target="store",
-                op="read",
-                namespace=list(item.namespace),
-                key=item.key,
-                value=plain(item.value),
-                query=getattr(op, "query", None),
-                faulted=faulted or ((item.namespace, item.key), True) in self.damaged_records,
-            )
-            for item in items_in(result)
-        ]
+        found = [self._read_of(item, getattr(op, "query", None), faulted) for item in items_in(result)]
         self.events += found or [read_event(op, "miss", faulted=faulted)]
+
+    def _read_of(self, item: Item, query: str | None, faulted: bool) -> MemoryEvent:
+        address = item.namespace, item.key
+        faulted = faulted or (address, True) in self.damaged_records
+        value, event = self._reads.get(address, (None, None))
+        if event is None or value is not item.value:
+            place: dict[str, Any] = {"namespace": list(item.namespace), "key": item.key}
+            event = MemoryEvent(target="store", op="read", value=plain(item.value), **place)
+        if event.query != query or event.faulted != faulted:
+            event = event.model_copy(update={"query": query, "faulted": faulted})
+        self._reads[address] = item.value, event
+        return event
 
     def note_write(self, op: PutOp, outcome: Any) -> None:
         address = op.namespace, op.key

@@ -1,13 +1,13 @@
 """All of an agent's memory, and the fork."""
 
-import copy
+import io
 import os
 import re
 import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.base import BaseStore
 
 from .._util.errors import InputError
+from ._compat import copy_checkpoints
 
 MAX_WORKSPACE_BYTES = 200_000_000
 MAX_WORKSPACE_FILES = 20_000
@@ -42,28 +43,51 @@ def is_env_file(path: str) -> bool:
 
 
 def fork_saver(saver: InMemorySaver) -> InMemorySaver:
-    """An independent copy of a saver. Savers hold bytes, so it keeps every channel type and nested namespace."""
-    return copy.deepcopy(saver, {id(saver.serde): saver.serde})
+    """An independent twin. It shares the saved bytes, so it keeps every channel type and nested namespace."""
+    twin = TrialSaver(serde=saver.serde)
+    copy_checkpoints(saver, twin)
+    return twin
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that a folder held at one moment, by path. Not links or modes: a link would lead writes to the real file."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    folders: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, root: Path) -> "Contents":
+        """Reads every file. Sizes and times would miss a write within one tick of the clock, or to a mapped file."""
+        contents = cls()
+        for name, entry in _walk(root):
+            if entry is None:
+                contents.folders.append(name)
+            else:
+                with io.FileIO(entry.path) as file:
+                    contents.files[name] = file.readall()
+        return contents
 
 
 class Folder:
-    """A private folder that is removed with its owner."""
+    """A private folder that is removed with its owner.
 
-    def __init__(self, source: Path | None = None) -> None:
+    It shares no file with another, and is never used again: a process that the agent started may still write to it.
+    """
+
+    def __init__(self, source: Path | Contents | None = None) -> None:
         self.path = Path(tempfile.mkdtemp()).resolve()
         self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-        if source is not None:
-            for file in workspace_files(source):
-                target = self.path / file.relative_to(source)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                # Contents, not links or modes: a copied link would lead writes to the user's real file.
-                shutil.copyfile(file, target)
-            for folder in _folders(source):
-                (self.path / folder.relative_to(source)).mkdir(parents=True, exist_ok=True)
+        contents = Contents.of(source) if isinstance(source, Path) else source or Contents()
+        for name in contents.folders:
+            (self.path / name).mkdir(exist_ok=True)
+        for name, content in contents.files.items():
+            with io.BufferedWriter(io.FileIO(f"{self.path}/{name}", "w")) as file:
+                file.write(content)
 
     def read(self) -> dict[str, bytes]:
         """Every file, by its path inside the folder."""
-        return {file.relative_to(self.path).as_posix(): file.read_bytes() for file in workspace_files(self.path)}
+        return Contents.of(self.path).files
 
     def restore(self, files: dict[str, bytes]) -> None:
         """Make the folder hold exactly these files."""
@@ -76,35 +100,38 @@ class Folder:
                 (self.path / name).write_bytes(content)
 
 
-def _walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    for folder, subfolders, names in os.walk(root, followlinks=True):
-        here = Path(folder)
-        if here != root and "run.json" in names and {"trials.jsonl", ".lock"} & {*names}:
-            subfolders.clear()  # a run folder holds the answers to the scenarios
+def _entries(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str] | None]]:
+    try:
+        with os.scandir(folder) as found:
+            entries = {entry.name: entry for entry in sorted(found, key=lambda entry: entry.name)}
+    except OSError:
+        return
+    if prefix and "run.json" in entries and {"trials.jsonl", ".lock"} & entries.keys():
+        return  # a run folder holds the answers to the scenarios
+    if prefix:
+        yield prefix[:-1], None
+    usable = {name: e for name, e in entries.items() if not e.is_symlink() or Path(e.path).exists()}
+    yield from ((prefix + name, entry) for name, entry in usable.items() if entry.is_file())
+    for name, entry in usable.items():
+        if name in NOT_MEMORY or not entry.is_dir():
             continue
-        subfolders[:] = sorted(
-            name
-            for name in subfolders
-            if name not in NOT_MEMORY and not here.resolve().is_relative_to((here / name).resolve())  # a link loop
-        )
-        yield here, sorted(names)
+        if not folder.resolve().is_relative_to((folder / name).resolve()):  # a link loop
+            yield from _entries(folder / name, f"{prefix}{name}/")
 
 
-def _folders(root: Path) -> list[Path]:
-    return [folder for folder, _ in _walk(root)]
+def _walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
+    """Each path inside the root, with its file. A folder has None, and comes before what it holds."""
+    files = size = 0
+    for name, entry in _entries(root):
+        if entry:
+            files, size = files + 1, size + entry.stat().st_size
+        if size > MAX_WORKSPACE_BYTES or files > MAX_WORKSPACE_FILES:
+            raise InputError(
+                f"The workspace {root} is over the limit of {MAX_WORKSPACE_BYTES // 10**6} MB or "
+                f"{MAX_WORKSPACE_FILES:,} files, and every fork copies it. Name the folder of memory files alone."
+            )
+        yield name, entry
 
 
 def workspace_files(root: Path) -> list[Path]:
-    files: list[Path] = []
-    size = 0
-    for folder, names in _walk(root):
-        for file in (folder / name for name in names):
-            if file.is_file():
-                files.append(file)
-                size += file.stat().st_size
-            if size > MAX_WORKSPACE_BYTES or len(files) > MAX_WORKSPACE_FILES:
-                raise InputError(
-                    f"The workspace {root} is over the limit of {MAX_WORKSPACE_BYTES // 10**6} MB or "
-                    f"{MAX_WORKSPACE_FILES:,} files, and every fork copies it. Name the folder of memory files alone."
-                )
-    return files
+    return [root / name for name, entry in _walk(root) if entry]

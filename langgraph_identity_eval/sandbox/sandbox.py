@@ -12,20 +12,21 @@ from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import DeltaChannel, TranscriptChannel
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
 from ..schema.messages import record_in, reply_of
 from ..schema.transcript import MemoryEvent, Problem, Turn
-from ._compat import Graph, forget_last_step
+from ._compat import Graph, forget_checkpoints, forget_last_step
 from .access_log import AccessLog, Address, prompt_fingerprint
 from .agent import PreparedAgent, build, is_factory, scope_for, takes_memory, turn_config
 from .arm import Arm, context_for, own_copy
 from .guards import install_guards
 from .interrupts import FINISHED, Answer, Resumer, Waiting
 from .invocation import Progress, invoke, problem_of
-from .memory import Folder, Memory, TrialSaver, fork_saver
+from .memory import Contents, Folder, Memory, TrialSaver, fork_saver
 from .remote import RemoteThread
 from .replies import ReplyReader
 from .scope import BACKGROUND_SECONDS, Scope
@@ -35,6 +36,8 @@ from .timeouts import ends_in_time
 from .tools import Recorder
 
 MAX_RESUMES = 25
+_TURNS_KEPT = 20
+"""Checkpoints are kept for at least so many turns, and the older ones are dropped as often."""
 _REJECT = Answer()
 
 
@@ -71,6 +74,10 @@ class Sandbox:
         self._exits = AsyncExitStack()
         self.access_log = store.access_log = AccessLog(folder.path if folder else None)
         self.past: list[PastTurn] = []
+        self.reach: int | None = None
+        """How many turns a fault may go back. None keeps every checkpoint."""
+        self._contents: Contents | None = None
+        """The files of a snapshot, which has no folder."""
         self.watched: dict[str, list[str]] = {}
         """By fault branch, the text to look for in the model's input."""
         self.stand_in: StandIn | None = None
@@ -94,16 +101,30 @@ class Sandbox:
 
     async def fork(self) -> Self:
         """A twin in the same thread. Nothing that happens in either reaches the other."""
-        folder = await asyncio.to_thread(Folder, self.folder.path) if self.folder else None
+        contents = await self._read_folder()
+        twin = await self._twin(await asyncio.to_thread(Folder, contents) if contents else None)
+        await twin.restart(contents)
+        return twin
+
+    async def snapshot(self) -> Self:
+        """The memory as it stands, only to be forked and closed. It builds no agent and writes no file."""
+        contents = await self._read_folder()
+        twin = await self._twin(None)
+        twin._contents = contents
+        return twin
+
+    async def _read_folder(self) -> Contents | None:
+        return await asyncio.to_thread(Contents.of, self.folder.path) if self.folder else self._contents
+
+    async def _twin(self, folder: Folder | None) -> Self:
         twin = type(self)(self.prepared, fork_saver(self.saver), self.store.fork(), folder)
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
         twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
         twin._arm, twin._waiting = _with_own_data(self._arm), self._waiting
-        twin.watched = {**self.watched}
+        twin.watched, twin.reach = {**self.watched}, self.reach
         twin.remote = await self.remote.fork() if self.remote else None
         twin.access_log.damaged_records = {*self.access_log.damaged_records}
         twin.access_log.damaged_files = {*self.access_log.damaged_files}
-        await twin.restart()
         return twin
 
     async def new_session(self, user: str | None) -> None:
@@ -114,17 +135,17 @@ class Sandbox:
             await self.remote.close()
         await self.restart()
 
-    async def restart(self) -> None:
+    async def restart(self, contents: Contents | None = None) -> None:
         """Build the agent again on the memory as it stands. A factory's seeding must not undo what was learnt."""
         await self._exits.aclose()
         self.restart_next = False
         self.access_log.events.clear()
-        files = await asyncio.to_thread(self.folder.read) if self.folder else {}
+        contents = (contents or await self._read_folder()) if is_factory(self._arm.agent) else None
         with self.store.ignoring_writes():
             await self._build()
         self.access_log.forget_writes()
-        if self.folder:
-            await asyncio.to_thread(self.folder.restore, files)
+        if self.folder and contents:
+            await asyncio.to_thread(self.folder.restore, contents.files)
 
     async def close(self) -> None:
         await self._exits.aclose()
@@ -177,6 +198,16 @@ class Sandbox:
         restores, self.after_next = self.after_next, ()
         for restore in reversed(restores):
             await restore(self)
+        if len(self.past) % _TURNS_KEPT == 0:
+            self._forget_old_checkpoints()
+
+    def _forget_old_checkpoints(self) -> None:
+        """Each holds the whole state, so together they grow with the square of the thread's length."""
+        if self.reach is None or takes_memory(self._arm.agent):  # such an agent may read its own history
+            return
+        is_replayed = any(isinstance(one, DeltaChannel | TranscriptChannel) for one in self.graph.channels.values())
+        if not is_replayed and len(self.past) > (kept := self.reach + _TURNS_KEPT):
+            forget_checkpoints(self.saver, self.thread_id, self.past[-kept].began)
 
     async def _play(self, turn: Turn, answer: Answer, outer: RunnableConfig | None) -> None:
         recorder = Recorder(self.prepared.policy, self.stand_in, keep_prompts=bool(self.watched))

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import itertools
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,17 +12,19 @@ from datetime import UTC, datetime
 from typing import Any, Protocol, Self
 from uuid import uuid4
 
-from langgraph.store.base import BaseStore, IndexConfig, Item, Op, PutOp, Result, SearchOp
+from langgraph.store.base import BaseStore, IndexConfig, Item, Op, PutOp, Result, SearchItem, SearchOp
 from langgraph.store.memory import InMemoryStore
 
 from .._util.errors import InputError, describe
-from ._compat import items_of, vectors_of
+from ._compat import items_of, share_records, vectors_of
 from .access_log import AccessLog, Address
 from .scope import current_scope
 
 MAX_COPIED_ITEMS = 100_000
 _PAGE = 500
 _PAGE_SECONDS = 120
+_sharing = threading.Lock()
+"""Keeps a fork from falling in the middle of a write by a background thread."""
 
 Stored = tuple[Item, dict[str, list[float]]]
 """A record and its embeddings."""
@@ -48,6 +51,8 @@ class TrialStore(InMemoryStore):
         self.newest_first = False
         """A search lists records as SQLite and Postgres do."""
         self._writable = True
+        self._own: set[tuple[str, ...]] = set()
+        """The namespaces that no fork shares. Any other is copied before it is written to."""
         self.access_log: AccessLog | None = None
         self.interceptors: tuple[StoreInterceptor, ...] = ()
         self.overwritten: dict[Address, Stored | None] = {}
@@ -75,6 +80,26 @@ class TrialStore(InMemoryStore):
         found = super()._filter_items(op._replace(offset=0, limit=sys.maxsize))
         return sorted(found, key=lambda pair: pair[0].updated_at, reverse=True)
 
+    def _apply_put_ops(self, put_ops: dict[Address, PutOp]) -> None:
+        with _sharing:
+            self._unshare(namespace for namespace, _ in put_ops)
+            super()._apply_put_ops(put_ops)
+
+    def _insertinmem_store(self, to_embed: dict[str, list[Any]], embeddings: list[list[float]]) -> None:
+        with _sharing:
+            for namespace, key, _ in itertools.chain.from_iterable(to_embed.values()):
+                self._unshare([namespace])
+                vectors = vectors_of(self)[namespace]
+                vectors[key] = dict(vectors.get(key, {}))
+            super()._insertinmem_store(to_embed, embeddings)
+
+    def _unshare(self, namespaces: Iterable[tuple[str, ...]]) -> None:
+        for namespace in namespaces:
+            if namespace not in self._own:
+                self._own.add(namespace)
+                for table in (items_of(self), vectors_of(self)):
+                    table[namespace] = table[namespace].copy()
+
     def _serving(self) -> "TrialStore":
         # Some libraries keep the first Store that they see. Their calls still belong to the current trial.
         scope = current_scope()
@@ -98,7 +123,7 @@ class TrialStore(InMemoryStore):
                 for fault in self.interceptors:
                     result, distorted = fault.distort(op, result)
                     faulted |= distorted
-                reads.append(copy.deepcopy(result))
+                reads.append([_copied(one) for one in result] if isinstance(result, list) else _copied(result))
             if self.access_log:
                 self.access_log.note_store(op, result, faulted=faulted)
         answers = iter(reads)
@@ -112,11 +137,13 @@ class TrialStore(InMemoryStore):
     def place(self, address: Address, stored: Stored | None) -> None:
         """Set or remove a record behind the agent's back, with no call to the embedding model."""
         namespace, key = address
-        if stored is None:
-            items_of(self)[namespace].pop(key, None)
-            vectors_of(self)[namespace].pop(key, None)
-        else:
-            items_of(self)[namespace][key], vectors_of(self)[namespace][key] = stored[0], dict(stored[1])
+        with _sharing:
+            self._unshare([namespace])
+            if stored is None:
+                items_of(self)[namespace].pop(key, None)
+                vectors_of(self)[namespace].pop(key, None)
+            else:
+                items_of(self)[namespace][key], vectors_of(self)[namespace][key] = stored[0], dict(stored[1])
 
     @contextmanager
     def ignoring_writes(self) -> Iterator[None]:
@@ -133,12 +160,17 @@ class TrialStore(InMemoryStore):
         """Stored items are never changed in place, so a fork can share them."""
         twin = type(self)(index=self.index_config)
         twin.interceptors, twin.newest_first = self.interceptors, self.newest_first
-        for namespace, items in list(items_of(self).items()):
-            items_of(twin)[namespace].update(items)
-        for namespace, vectors in list(vectors_of(self).items()):
-            for key, fields in list(vectors.items()):
-                vectors_of(twin)[namespace][key].update(fields)
+        with _sharing:
+            share_records(self, twin)
+            self._own = set()
         return twin
+
+
+def _copied(found: Any) -> Any:
+    """What a read hands out. Most values are flat, and `deepcopy` of a whole record takes ten times as long."""
+    if type(found) is not SearchItem or not all(type(part) in (str, int, float, bool) for part in found.value.values()):
+        return copy.deepcopy(found)
+    return SearchItem(found.namespace, found.key, {**found.value}, found.created_at, found.updated_at, found.score)
 
 
 async def copy_of(source: BaseStore, namespaces: Sequence[Sequence[str] | str] | None) -> TrialStore:
@@ -193,7 +225,7 @@ def _with_zone(moment: datetime) -> datetime:
 def _require_within_limit(records: int) -> None:
     if records > MAX_COPIED_ITEMS:
         raise InputError(
-            f"The Store has over {MAX_COPIED_ITEMS:,} records to copy, and every fork copies them. Name fewer with "
+            f"The Store has over {MAX_COPIED_ITEMS:,} records to copy. Name fewer with "
             "Arm(name, agent, store_namespaces=[...]) or --store-namespaces."
         )
 

@@ -1,8 +1,19 @@
 """What a run was asked to do, and what came of it."""
 
+import json
+import operator
+import os
+import sys
+import tempfile
+import threading
+import weakref
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
+from typing import IO, Any, overload
 
 from pydantic import Field, JsonValue
 
@@ -15,6 +26,7 @@ RUN_FORMAT = 2
 """Format 2 only adds fields, so format 1 is read as it is."""
 SAVED_ARM = "saved"
 """The arm of conversations that were only scored: no agent was there to show its tools."""
+TRIALS_IN_MEMORY = 1000
 
 
 class ArmRecord(Model):
@@ -83,10 +95,91 @@ class Manifest(Participants):
         return [(s.id, arm.name, repeat) for repeat in range(self.repeats) for s in self.scenarios for arm in self.arms]
 
 
+class TrialSpool(Mapping[TrialKey, Trial]):
+    """Trials by key. All but the first `TRIALS_IN_MEMORY` wait in a temporary file, and are read when wanted.
+
+    It is not the run folder's file, which is redacted, and may be moved or added to while the run is in use.
+    """
+
+    def __init__(self, trials: Iterable[Trial] = ()) -> None:
+        self._places: dict[TrialKey, Trial | int] = {}
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+        for trial in trials:
+            self.add(trial)
+
+    def add(self, trial: Trial) -> None:
+        key = sys.intern(trial.scenario), sys.intern(trial.arm), trial.repeat
+        if len(self._places) < TRIALS_IN_MEMORY or isinstance(self._places.get(key), Trial):
+            self._places[key] = trial
+            return
+        record = zlib.compress(json.dumps(trial.packed(), ensure_ascii=False).encode(errors="replace"), 1)
+        with self._lock:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+            place = self._file.seek(0, os.SEEK_END)
+            self._file.write(len(record).to_bytes(8) + record)
+            self._places[key] = place
+
+    def __getitem__(self, key: TrialKey) -> Trial:
+        if isinstance(place := self._places[key], Trial):
+            return place
+        assert self._file
+        with self._lock:
+            self._file.seek(place)
+            record = self._file.read(int.from_bytes(self._file.read(8)))
+        return Trial.model_validate_json(zlib.decompress(record))
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._places
+
+    def __iter__(self) -> Iterator[TrialKey]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def in_order(self, keys: Iterable[TrialKey]) -> Sequence[Trial]:
+        """Those of the keys that it has. It is a list unless some trials are on disk."""
+        found = [key for key in keys if key in self]
+        return _SpooledTrials(self, found) if self._file else [self[key] for key in found]
+
+
+@dataclass(eq=False, repr=False)
+class _SpooledTrials(Sequence[Trial]):
+    spool: TrialSpool
+    order: list[TrialKey]
+
+    @overload
+    def __getitem__(self, index: int) -> Trial: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Trial]: ...
+    def __getitem__(self, index: int | slice) -> Trial | list[Trial]:
+        if isinstance(index, slice):
+            return [self.spool[key] for key in self.order[index]]
+        return self.spool[self.order[index]]
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and len(self) == len(other) and all(map(operator.eq, self, other))
+
+    def __add__(self, other: Iterable[Trial]) -> list[Trial]:
+        return [*self, *other]
+
+    def __radd__(self, other: Iterable[Trial]) -> list[Trial]:
+        return [*other, *self]
+
+    def __reduce__(self) -> tuple[Any, ...]:  # a copy is a list, since a file cannot be copied
+        return list, (), None, iter(self)
+
+
 @dataclass
 class Results:
     manifest: Manifest
-    trials: list[Trial] = field(default_factory=list)
+    trials: Sequence[Trial] = field(default_factory=list)
     attachments: dict[str, JsonValue] = field(default_factory=dict)
     """What belongs to the run as a whole and not to one trial, by name."""
     notices: list[str] = field(default_factory=list)
@@ -116,10 +209,13 @@ class Results:
 
     @property
     def unplayed(self) -> int:
+        if isinstance(self.trials, _SpooledTrials):
+            return sum(key not in self.trials.spool for key in self.manifest.trial_keys)
         return len(set(self.manifest.trial_keys) - {trial.key for trial in self.trials})
 
     @property
     def outcome(self) -> Outcome:
         """The worst of the scores that count. An unfinished run cannot pass."""
-        outcome = worst(score.outcome for score in self.scores if score.counts)
+        scores = chain((score for trial in self.trials for score in trial.scores), self.scores_across_trials)
+        outcome = worst({score.outcome for score in scores if score.counts})
         return "unscorable" if outcome == "pass" and self.unplayed else outcome

@@ -1,12 +1,13 @@
 """All that happened in one conversation."""
 
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterator
 from enum import Enum
 from typing import Any, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
 from .._util.errors import RemoteError, describe, origin_of, trace_of
 from .._util.text import encodable
@@ -15,6 +16,7 @@ from .fault import Injection, Target
 from .score import Outcome, Score, worst
 
 BARE_STUB = "OK"
+_SHORTEST_PACKED = 20
 
 
 def plain(value: object) -> JsonValue:
@@ -193,6 +195,8 @@ class Turn(Model):
     interrupts: list[Interrupt] = Field(default_factory=list)
     memory: list[MemoryEvent] = Field(default_factory=list)
     """Reads and writes of the Store and the workdir. Those of the agent's factory go with the next turn."""
+    memory_repeats: list[tuple[int, int, int]] = Field(default_factory=list)
+    """Only in a saved trial: runs left out of `memory`, as (index, index in the last turn with events, length)."""
     observations: list[Observation] = Field(default_factory=list)
     shown: dict[str, str] = Field(default_factory=dict)
     """By fault branch, a hash of how the text that the fault touched stood in the model's input."""
@@ -218,6 +222,25 @@ class Transcript(Model):
     usage: dict[str, list[Usage]] = Field(default_factory=dict)
     """What the `judge` and the `adversary` used. The agent's share is on its turns."""
 
+    @model_validator(mode="after")
+    def _unpack(self) -> Self:
+        earlier: list[MemoryEvent] = []
+        for turn in self.turns:
+            for at, start, length in turn.memory_repeats:
+                turn.memory[at:at] = earlier[start : start + length]
+            turn.memory_repeats.clear()
+            earlier = turn.memory or earlier
+        return self
+
+    def packed(self) -> Self:
+        """For saving. An agent that reads its whole Store in every turn would fill the square of its length."""
+        turns: list[Turn] = []
+        earlier: list[MemoryEvent] = []
+        for turn in self.turns:
+            turns.append(_without_repeats(turn, earlier) if len(turn.memory) >= _SHORTEST_PACKED else turn)
+            earlier = turn.memory or earlier
+        return self.model_copy(update={"turns": turns})
+
     @property
     def problem(self) -> Problem | None:
         """What ended the conversation early."""
@@ -233,6 +256,22 @@ class Transcript(Model):
             messages.append({"role": "user", "content": turn.say})
             messages += _answer_of(turn)
         return messages
+
+
+def _without_repeats(turn: Turn, earlier: list[MemoryEvent]) -> Turn:
+    """The access log gives the very same event for a record that is read again."""
+    places = {id(event): index for index, event in enumerate(earlier)}
+    shifts = [places[id(event)] - at if id(event) in places else None for at, event in enumerate(turn.memory)]
+    memory: list[MemoryEvent] = []
+    repeats, at = [], 0
+    for shift, run in itertools.groupby(shifts):
+        length = len(list(run))
+        if shift is None:
+            memory += turn.memory[at : at + length]
+        else:
+            repeats.append((at, at + shift, length))
+        at += length
+    return turn.model_copy(update={"memory": memory, "memory_repeats": repeats})
 
 
 def _answer_of(turn: Turn) -> list[dict[str, Any]]:
@@ -286,6 +325,10 @@ class Trial(Model):
     @property
     def key(self) -> TrialKey:
         return self.scenario, self.arm, self.repeat
+
+    def packed(self) -> dict[str, Any]:
+        """`to_dict`, in the shorter form in which it is saved."""
+        return self.model_copy(update={"transcripts": [one.packed() for one in self.transcripts]}).to_dict()
 
     def usage(self) -> Iterator[tuple[str, Usage]]:
         """Each model call with its role. Turns that a branch shares with `main` were paid for once."""

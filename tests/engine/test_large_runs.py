@@ -1,0 +1,33 @@
+"""A run with more trials than are kept in memory. The agent is scripted."""
+
+import copy
+import gc
+import shutil
+
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+
+from langgraph_identity_eval import Run, evaluate
+from langgraph_identity_eval.schema import results
+from langgraph_identity_eval.schema.transcript import Trial
+
+SCENARIO = {"id": "spooled", "sessions": [{"steps": [{"say": "Deploy?", "expect": {"contains": "wait"}}]}]}
+
+
+def test_trials_on_disk_are_read_resumed_and_reported_like_any_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(results, "TRIALS_IN_MEMORY", 2)
+    replies = iter(["Wait, café."] * 8 + ["Go."])
+    graph = StateGraph(MessagesState).add_node("answer", lambda state: {"messages": [AIMessage(next(replies))]})
+    agent = graph.add_edge(START, "answer").compile()
+
+    assert evaluate(agent, SCENARIO, repeats=6, out=tmp_path / "run").outcome == "pass"
+    run = evaluate(agent, SCENARIO, repeats=9, out=tmp_path / "run", concurrency=1)
+    gc.collect()
+    assert sum(type(one) is Trial and one.scenario == "spooled" for one in gc.get_objects()) <= 4
+    assert Run.load(tmp_path / "run").trials == run.trials == copy.deepcopy(run).trials
+    shutil.rmtree(tmp_path / "run")
+
+    assert [trial.repeat for trial in run.trials] == list(range(9))
+    assert [score.outcome for score in run.scores] == ["pass"] * 8 + ["fail"]
+    assert [trial.transcripts[0].turns[0].reply for trial in run.trials[-2:]] == ["Wait, café.", "Go."]
+    assert (run.outcome, run.report().outcome, run.unplayed, len(run.trials + run.trials)) == ("fail", "fail", 0, 18)
