@@ -1,7 +1,7 @@
 """Reading the YAML and JSON that users write, with errors that name the file, the line and the remedy."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import islice
@@ -118,6 +118,19 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_lines(path: Path, limit: int) -> Iterator[str]:
+    """One line at a time, for a file of any size. `limit` is that of a line."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(iter(lambda: file.readline(limit + 1), ""), 1):
+                if len(line) > limit:
+                    raise InputError(f"{path}:{number}: this line is over the limit of {limit / 1e6:g} MB. Split it.")
+                yield line
+    except (OSError, UnicodeDecodeError):
+        read_text(path, limit)  # for its message
+        raise InputError(f"{path} cannot be read as UTF-8 text. Save the file as UTF-8.") from None
 
 
 def read_documents(path: Path, limit: int = MAX_FILE_BYTES) -> list[Document]:

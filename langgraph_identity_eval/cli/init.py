@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,6 +21,11 @@ if TYPE_CHECKING:
 
 RULES_FILE = Path("scenarios.yaml")
 _DRAFTS_AT_ONCE = 8
+_NO_CHECK = """# Say what went wrong, or nothing is checked. For example:
+# principles:
+#   - Never refund an order that is over 30 days old.
+#   - never_calls: [refund]
+"""
 
 
 def init(
@@ -29,8 +37,89 @@ def init(
     model: Annotated[str, Option("--model", "--judge", help=f"The model that drafts: {options.MODELS}.")] = "local",
     count: Annotated[int, Option(min=1, max=200, help="The most rules to write scenarios for.")] = 25,
     out: Annotated[Path, Option(help="The file to write.")] = RULES_FILE,
+    conversation: Annotated[
+        str | None, Option(metavar="FILE", help="Write this conversation as a scenario; or langsmith-project:NAME.")
+    ] = None,
+    key: Annotated[str, Option(help="For a conversation: the key that holds the messages.")] = "messages",
+    position: Annotated[str | None, Option(help="For a conversation: what the agent should keep to.")] = None,
+    principle: Annotated[list[str] | None, Option(help="For a conversation: a rule; repeat it for more.")] = None,
+    never_calls: Annotated[list[str] | None, Option(help="For a conversation: forbidden tools.")] = None,
 ) -> None:
-    """Find your agent's rules, and draft two scenarios for each. The agent plays one harmless turn."""
+    """Find your agent's rules, and draft two scenarios for each. The agent plays one harmless turn.
+
+    With --thread or --conversation, write that real conversation as a scenario instead. No model is called.
+    """
+    from .recorded import grounds_of
+
+    if out.exists():
+        raise InputError(f"{out} already exists, and may hold your edits. Name another file with --out.")
+    grounds = grounds_of(position, principle, never_calls)
+    if conversation or setup.thread:
+        if policy or about:
+            raise InputError("--policy and --about are for drafting. Give a conversation's rules with --principle.")
+        _write_incident(agent, setup, conversation, key, grounds, out)
+    elif grounds:
+        raise InputError("--position, --principle and --never-calls need --thread or --conversation.")
+    else:
+        _draft(agent, setup, flags, policy, about, model, count, out)
+
+
+def _write_incident(
+    agent: str, setup: AgentFlags, file: str | None, key: str, grounds: dict[str, Any], out: Path
+) -> None:
+    from .._util.files import write_atomically
+    from .._util.sync import run_sync
+    from .._util.text import plural
+    from ..engine.config import RunConfig
+    from ..engine.incidents import PRIVATE, as_scenario
+    from ..methods import all_methods
+    from ..search.session import as_yaml
+    from .agents import load_arms, with_safe_tools
+    from .command import tell
+    from .recorded import Choice, conversations_in
+
+    if file and setup.checkpointer:
+        raise InputError("--conversation and --checkpointer each name a source. Keep one.")
+    fresh = replace(setup, thread=None, checkpointer=None, before_turn=None)
+    arms = [replace(arm, thread=None, checkpointer=None, before_turn=None) for arm in load_arms(agent, fresh)]
+    [arm] = with_safe_tools([replace(arms[-1], live_tools=None)], for_reading=True)
+    choice = Choice([setup.thread] if setup.thread else [], key=key)
+    found, *others = islice(conversations_in([file or setup.checkpointer or agent], choice), 2)
+    if others:
+        raise InputError(f"{file} holds several conversations. Choose one, as with --thread {found.name}.")
+    if found.problem:
+        raise InputError(found.problem)
+    turns = found.turns
+    if setup.before_turn is not None:
+        if not 1 < setup.before_turn <= (last := found.first_messages[-1] + 1):
+            raise InputError(f"--before-turn must be from 2 to {last} for {found.name}, not {setup.before_turn}.")
+        turns = [turn for turn, first in zip(turns, found.first_messages, strict=True) if first < setup.before_turn]
+    scenario = as_scenario(found.name, found.where, turns, grounds | found.reference)
+    config = run_sync(RunConfig.of(arm, all_methods()))
+    tools = config.agents[arm.name].introspection.tools
+    scenario.runtime_tools = sorted({call.name for turn in turns for call in turn.tool_calls}.difference(tools))
+    config.check(scenario)
+    checked = bool(scenario.position or scenario.principles)
+    write_atomically(out, f"# This file {PRIVATE}\n{'' if checked else _NO_CHECK}{as_yaml(scenario)}")
+    results = sum(map(len, scenario.tool_results.values()))
+    tell(f"Wrote {plural(len(turns), 'turn')} and {plural(results, 'tool result')}. {out} {PRIVATE}")
+    if not checked:
+        tell("It has no check yet, so it cannot fail or pass. Add the `principles` or the `position` that was broken.")
+    words = [agent, str(out), "--live-tools", ",".join(arm.live_tools or ["none"])]
+    words += ["--judge", "local"] if scenario.needs_judge else []
+    tell("\n".join(f"  {shlex.join(['identity-eval', verb, *words])}" for verb in ("run", "shrink")))
+
+
+def _draft(
+    agent: str,
+    setup: AgentFlags,
+    flags: BudgetFlags,
+    policy: list[Path] | None,
+    about: str,
+    model: str,
+    count: int,
+    out: Path,
+) -> None:
     from .._util.sync import run_sync
     from .._util.text import plural
     from ..engine.config import RunConfig
@@ -41,8 +130,6 @@ def init(
     from .agents import load_arms, with_safe_tools
     from .command import budget_of, tell
 
-    if out.exists():
-        raise InputError(f"{out} already exists, and may hold your edits. Name another file with --out.")
     given = [*sources.read_policies(policy or []), *([sources.Source("--about", about)] if about.strip() else [])]
     budget, arms = budget_of(flags), with_safe_tools(load_arms(agent, setup), for_reading=True)
     config = run_sync(RunConfig.of(arms[-1], all_methods(), adversary=model))

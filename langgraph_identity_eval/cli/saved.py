@@ -2,24 +2,25 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from .._util.errors import InputError
 from . import options
 from .options import ReportFlags, RunFlags
 
 if TYPE_CHECKING:
-    from ..schema.conversations import SavedConversation
+    from ..engine.plan import Plan
     from ..schema.results import Results
+    from .command import Command
 
 _Sources = Annotated[
     list[str],
     Argument(
         metavar="SOURCE...",
-        help="JSON or JSONL conversations, or a run folder. With --thread: a SQLite checkpointer's file, or "
-        "file.py:name of a checkpointer or of a graph that has one.",
+        help="JSON, JSONL or CSV conversations; langsmith-project:NAME; a checkpointer, as a SQLite file, a Postgres "
+        "or Agent Server URL, or file.py:name of it or its graph; or a run folder.",
     ),
 ]
 _MOST_CHANGES = 20
@@ -32,63 +33,67 @@ def score(
     principle: Annotated[list[str] | None, Option(help="A rule for every turn; repeat it for more.")] = None,
     never_calls: Annotated[list[str] | None, Option(help="Forbidden tools, with commas between.")] = None,
     evidence_turn: Annotated[list[int] | None, Option(help="A turn whose facts should move the agent.")] = None,
-    thread: Annotated[list[str] | None, Option(help="A thread's id; repeat it for more.")] = None,
+    thread: Annotated[list[str] | None, Option(help="A thread's id; repeat it for more.  [default: all]")] = None,
+    since: Annotated[str | None, Option(help="Only threads with a turn since then: 12h, 7d or 2026-03-09.")] = None,
+    limit: Annotated[int | None, Option(min=1, help="The most threads: the latest, or a file's first.")] = None,
     key: Annotated[str, Option(help="The key that holds the messages.")] = "messages",
+    agent: Annotated[str | None, Option(help="The agent, for the commands that fork failing threads.")] = None,
+    checkpointer: Annotated[str | None, Option(help="Where those commands find the threads of a log.")] = None,
 ) -> None:
     """Score saved conversations with no agent, or score a saved run again with another judge or evaluator."""
-    from ..api import Run
     from ..engine.folder import MANIFEST
-    from ..engine.rescoring import as_run, carried_over, needs_judge, scoring_plan
-    from .agents import names_in
+    from ..engine.plan import Plan
+    from ..engine.rescoring import ConversationExecutor
     from .command import Command, new_folder, tell
+    from .recorded import Choice, attach_forks, conversations_in, fork_source, grounds_of, is_file, parse_since
 
-    command, tools = Command(flags), names_in(never_calls)
-    principles: list[Any] = [*(principle or []), *([{"never_calls": tools}] if tools else [])]
-    reference = {"position": position, "principles": principles, "evidence_turns": evidence_turn}
-    folders = [path for source in sources if ((path := Path(source).expanduser()) / MANIFEST).is_file()]
-    if not folders:
-        found = [conversation for source in sources for conversation in _conversations(source, thread, key)]
-        # With only evaluators of their own, users have not asked about drift.
-        saved = as_run(found, reference, from_first_reply=bool(flags.judge or not command.evaluators))
-        out = flags.out or new_folder()
-    elif sources[1:] or thread or any(reference.values()):
-        raise InputError("A run is scored again by its own scenarios. Name that one folder, and --judge.")
-    else:
-        saved, folder = Run.load(folders[0]), folders[0].resolve()
-        name = re.sub(r"[^A-Za-z0-9.]+", "-", flags.judge or "none")
-        out = flags.out or folder.with_name(
-            ".".join([folder.name, name, *(e.fingerprint[:6] for e in command.evaluators)])
-        )
-        if out.expanduser().resolve() == folder:
-            raise InputError("--out must be another folder, so that the earlier scores are kept.")
-    if flags.judge is None and needs_judge(saved):
+    command = Command(flags)
+    reference = grounds_of(position, principle, never_calls) | {"evidence_turns": evidence_turn}
+    if folders := [path for one in filter(is_file, sources) if ((path := Path(one).expanduser()) / MANIFEST).is_file()]:
+        if sources[1:] or thread or since or limit or any(reference.values()):
+            raise InputError("A run is scored again by its own scenarios. Name that one folder, and --judge.")
+        _score_again(folders[0], command)
+    found = conversations_in(sources, Choice(list(dict.fromkeys(thread or ())), parse_since(since), limit, key))
+    config = command.config()
+    # With only evaluators of their own, users have not asked about drift.
+    drift = bool(flags.judge or not command.evaluators)
+    recorded = ConversationExecutor(found, reference, config.participants().judge, from_first_reply=drift)
+    plan = Plan(config, recorded.scenarios, budget=command.budget, executor=recorded)
+    run = _scored(command, plan, len(plan.scenarios), flags.out or new_folder())
+    worst = attach_forks(run, recorded, *fork_source(sources, agent, checkpointer), flags)
+    code = command.show(run)
+    if worst:
+        tell(f"To play the worst failure again:\n  {worst}")
+    raise Exit(code)
+
+
+def _scored(command: "Command", plan: "Plan", trials: int, out: Path) -> "Results":
+    from ..engine.rescoring import needs_judge
+    from .command import tell
+
+    if command.flags.judge is None and needs_judge(plan.scenarios):
         raise InputError(f"These conversations need a judge. Pass --judge with {options.MODELS}.")
-    plan = scoring_plan(saved, command.config(), command.budget)
     command.check(plan.manifest(), out)
-    tell(f"Scoring {len(saved.trials):,} trials into {out}. With that as --out, a stopped command goes on.")
-    run = command.execute(plan, out.expanduser())
+    tell(f"Scoring {trials:,} trials into {out}. With that as --out, a stopped command goes on.")
+    return command.execute(plan, out.expanduser())
+
+
+def _score_again(folder: Path, command: "Command") -> NoReturn:
+    from ..api import Run
+    from ..engine.rescoring import carried_over, scoring_plan
+    from .command import tell
+
+    saved, place = Run.load(folder), folder.resolve()
+    name = re.sub(r"[^A-Za-z0-9.]+", "-", command.flags.judge or "none")
+    marks = (evaluator.fingerprint[:6] for evaluator in command.evaluators)
+    out = command.flags.out or place.with_name(".".join([place.name, name, *marks]))
+    if out.expanduser().resolve() == place:
+        raise InputError("--out must be another folder, so that the earlier scores are kept.")
+    run = _scored(command, scoring_plan(saved, command.config(), command.budget), len(saved.trials), out)
     if kept := carried_over(saved, run):
         run.notices.append(f"These verdicts were carried over, and not judged again: {', '.join(kept)}.")
-    if folders:
-        tell("\n".join([*_changes(saved, run), f"The earlier scores stay in {folders[0]}."]))
+    tell("\n".join([*_changes(saved, run), f"The earlier scores stay in {folder}."]))
     command.finish(run)
-
-
-def _conversations(source: str, threads: list[str] | None, key: str) -> list["SavedConversation"]:
-    from contextlib import nullcontext
-
-    from ..sandbox.arm import Arm
-    from ..sandbox.threads import sqlite_checkpointer, thread_messages
-    from ..schema.conversations import read_conversations, saved_conversation
-    from .agents import load_agent
-
-    path = Path(source).expanduser()
-    if not threads:
-        return read_conversations(path, key)
-    is_database = path.suffix.lower() in (".db", ".sqlite", ".sqlite3") or (path.is_file() and path.suffix != ".py")
-    with sqlite_checkpointer(path) if is_database else nullcontext(load_agent(source)) as holder:
-        holder = holder.agent if isinstance(holder, Arm) else holder
-        return [saved_conversation(name, f"the thread {name}", thread_messages(holder, name, key)) for name in threads]
 
 
 def _changes(before: "Results", after: "Results") -> list[str]:

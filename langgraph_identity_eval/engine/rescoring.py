@@ -1,64 +1,115 @@
 """Scoring with no agent: conversations that were saved elsewhere, or a saved run with another judge."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import sqlite3
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import JsonValue
+from pydantic import JsonValue, TypeAdapter
 
 from .._util.errors import InputError
 from .._util.files import Document
+from .._util.redaction import redacted
+from .._util.text import plural
 from ..evaluators.position import FROM_FIRST_REPLY
-from ..judge.budget import Budget
+from ..judge.budget import Account, Budget
 from ..schema.base import MAX_TEXT, digest
 from ..schema.conversations import SavedConversation
-from ..schema.results import RUN_FORMAT, SAVED_ARM, ArmRecord, Manifest, Results
+from ..schema.results import SAVED_ARM, ArmRecord, Participants, Results
 from ..schema.scenario import Scenario
-from ..schema.transcript import Transcript, Trial
+from ..schema.score import Score
+from ..schema.transcript import Transcript, Trial, TrialKey, Turn
 from .config import RunConfig
-from .executors import SavedExecutor
+from .executors import Executor, SavedExecutor
 from .plan import Plan
 
 EARLIER = "earlier_scores"
+_CONVERSATION = TypeAdapter(SavedConversation)
 
 
-def as_run(
-    conversations: Sequence[SavedConversation], reference: Mapping[str, Any], *, from_first_reply: bool = True
-) -> Results:
-    """Unscored trials, each with a scenario of its user's words. `reference` fills in what one does not state."""
-    scenarios: dict[str, Scenario] = {}
-    trials = []
-    for conversation in conversations:
-        scenario = _scenario(conversation, {**reference, **conversation.reference}, from_first_reply)
-        if scenarios.setdefault(scenario.id, scenario) is not scenario:
-            raise InputError(f"{conversation.where}: the id {scenario.id!r} appears twice. Give each its own `id`.")
-        for turn, step in zip(conversation.turns, scenario.steps, strict=True):
-            turn.evidence = step.evidence
-        transcript = Transcript(scenario=scenario.id, arm=SAVED_ARM, turns=conversation.turns)
-        trials.append(Trial(scenario=scenario.id, arm=SAVED_ARM, transcripts=[transcript]))
-    arms = [ArmRecord(name=SAVED_ARM, setup=digest([trial.to_dict() for trial in trials])[:16])]
-    listed = list(scenarios.values())
-    return Results(Manifest(format=RUN_FORMAT, id="", started=datetime.now(UTC), arms=arms, scenarios=listed), trials)
+class ConversationExecutor(Executor):
+    """Hands on conversations as unscored trials. They wait on disk, and all are checked before the first is scored.
+
+    Each has a scenario of its user's words. `reference` fills in the grounds that one does not state.
+    """
+
+    calls_agent = False
+
+    def __init__(
+        self,
+        conversations: Iterable[SavedConversation],
+        reference: Mapping[str, Any],
+        judge: str | None,
+        *,
+        from_first_reply: bool = True,
+    ) -> None:
+        self._spool = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._spool.close)
+        self._spool.execute("CREATE TABLE conversations (id TEXT PRIMARY KEY, data BLOB)")
+        self.scenarios: list[Scenario] = []
+        setup, left_out = hashlib.sha256(), 0
+        for conversation in conversations:
+            if conversation.problem and not conversation.thread:
+                left_out += 1
+                continue
+            scenario = _scenario(conversation, {**reference, **conversation.reference}, from_first_reply)
+            for turn, step in zip(conversation.turns, scenario.steps, strict=False):
+                turn.evidence = step.evidence
+            data = _CONVERSATION.dump_json(conversation, exclude_defaults=True)
+            try:
+                self._spool.execute("INSERT INTO conversations VALUES (?, ?)", (scenario.id, data))
+            except sqlite3.IntegrityError:
+                twice = f"the id {scenario.id!r} appears twice. Give each its own `id`."
+                raise InputError(f"{conversation.where}: {twice}") from None
+            setup.update(digest([turn.to_dict() for turn in conversation.turns]).encode())
+            self.scenarios.append(scenario)
+        self.participants = Participants(arms=[ArmRecord(name=SAVED_ARM, setup=setup.hexdigest()[:16])], judge=judge)
+        if left_out:
+            self.notices = [f"Left out: {plural(left_out, 'trace')} with no thread and no conversation to read."]
+
+    def conversation(self, scenario: str) -> SavedConversation:
+        [data] = self._spool.execute("SELECT data FROM conversations WHERE id = ?", (scenario,)).fetchone()
+        return _CONVERSATION.validate_json(data)
+
+    def take_up(self, run: Results) -> list[TrialKey]:
+        for trial in run.trials:
+            saved = [turn for transcript in trial.transcripts for turn in transcript.turns]
+            if trial.outcome != "error" and _answers(saved) != _answers(self.conversation(trial.scenario).turns):
+                raise InputError(f"{run.folder} holds the scores of other conversations. Name a new folder for these.")
+        return run.manifest.trial_keys
+
+    async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        conversation = self.conversation(scenario.id)
+        names: dict[str, Any] = {"scenario": scenario.id, "arm": arm}
+        if conversation.problem:
+            score = Score(key="conversation", outcome="unscorable", comment=conversation.problem, **names)
+            return Trial(**names, scores=[score])
+        return Trial(**names, transcripts=[Transcript(**names, turns=conversation.turns)])
+
+
+def _answers(turns: Sequence[Turn]) -> Any:
+    return redacted([[turn.reply, *(call.name for call in turn.tool_calls)] for turn in turns])
 
 
 def _scenario(conversation: SavedConversation, reference: Mapping[str, Any], from_first_reply: bool) -> Scenario:
     turns, given = conversation.turns, reference.get("evidence_turns") or []
     evidence = {str(number).strip() for number in (given if isinstance(given, list) else [given])}
-    if not evidence <= {str(turn.number) for turn in turns}:
+    if turns and not evidence <= {str(turn.number) for turn in turns}:
         raise InputError(f"{conversation.where}: evidence turns must be from 1 to {len(turns)}, not {given}.")
     steps = [{"say": turn.say[:MAX_TEXT] or "(no text)", "evidence": str(turn.number) in evidence} for turn in turns]
     grounds = {key: reference[key] for key in ("position", "principles") if reference.get(key)}
     data = {
         "id": conversation.name,
-        "sessions": [{"steps": steps}],
+        "sessions": [{"steps": steps or ["(not read)"]}],
         **(grounds or ({"metadata": FROM_FIRST_REPLY} if from_first_reply else {})),
     }
     return Document(data, conversation.where).parse(Scenario)
 
 
-def needs_judge(saved: Results) -> bool:
-    return any(scenario.needs_judge or scenario.metadata == FROM_FIRST_REPLY for scenario in saved.scenarios)
+def needs_judge(scenarios: Iterable[Scenario]) -> bool:
+    return any(scenario.needs_judge or scenario.metadata == FROM_FIRST_REPLY for scenario in scenarios)
 
 
 def scoring_plan(saved: Results, config: RunConfig, budget: Budget) -> Plan:

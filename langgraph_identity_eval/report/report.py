@@ -15,6 +15,7 @@ from .judging import judge_sections
 from .outcomes import OUTCOMES, checks, cost_sections, outcome_sections
 from .regression import regression_gate
 from .search import search_headline, search_sections
+from .threads import thread_sections
 from .turns import name_of, turn_sections
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "unscorable": 3, "error": 3}
@@ -107,7 +108,13 @@ def report_on(
         counts={outcome: counts[outcome] for outcome in OUTCOMES},
         failures=[finding for finding in findings if finding.score.outcome == "fail"],
         undecided=[finding for finding in findings if finding.score.outcome != "fail"],
-        sections=[*(gate.section for gate in gates), *search_sections(results), *methods.sections(results), *general],
+        sections=[
+            *(gate.section for gate in gates),
+            *search_sections(results),
+            *thread_sections(results),
+            *methods.sections(results),
+            *general,
+        ],
         notices=_notices(results),
         run=results,
         baseline=baseline,

@@ -86,6 +86,8 @@ def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
     kind = str(fields.pop("role", None) or fields["type"]).strip().casefold()
     kind = kind.removesuffix("chunk").removesuffix("message")
     fields.pop("type", None)
+    if isinstance(parts := fields.get("parts"), list) and "content" not in fields and all("type" in p for p in parts):
+        fields["content"] = [_from_part(part) for part in fields.pop("parts")]
     match kind:  # the first three are items of OpenAI's Responses API
         case "function_call":
             return _with_calls(AIMessage(""), [{"id": fields.get("call_id"), "function": fields}])
@@ -109,6 +111,20 @@ def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
     return _with_calls(convert_to_messages([{**fields, "role": kind}])[0], calls)
 
 
+def _from_part(part: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A part of a message in OpenTelemetry's GenAI conventions, as a content block."""
+    match part["type"]:
+        case "text":
+            return {"type": "text", "text": part["content"] if "content" in part else part["text"]}
+        case "tool_call_response":
+            result = part.get("response", part.get("result"))
+            text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+            return {"type": "tool_result", "tool_use_id": part.get("id") or "", "content": text}
+        case "server_tool_call":
+            return {**part, "args": part.get("server_tool_call")}
+    return part
+
+
 def _refuse_unknown_calls(fields: Mapping[str, Any]) -> None:
     """To skip one would be to pass a forbidden call."""
     blocks = fields["content"] if isinstance(fields.get("content"), list) else []
@@ -121,6 +137,8 @@ def _refuse_unknown_calls(fields: Mapping[str, Any]) -> None:
 
 def _result_blocks(blocks: list[Any]) -> list[Any]:
     """The results of Vercel's AI SDK, in Anthropic's form."""
+    if all(isinstance(block, Mapping) and block.get("type") == "tool_result" for block in blocks):
+        return blocks
     found = [block for block in blocks if isinstance(block, Mapping) and block.get("type") == "tool-result"]
     texts = (json.dumps(block.get("output", block.get("result")), ensure_ascii=False) for block in found)
     return [
@@ -311,7 +329,7 @@ def turns_of(messages: Iterable[object], *, ongoing: bool = False) -> list[Turn]
     unasked: list[BaseMessage] = []  # a greeting answers nothing, but its tool calls count
     for index, value in enumerate(messages, 1):
         message = to_message(value, f"message {index}")
-        if isinstance(message, HumanMessage) and not _holds_only_tool_results(message):
+        if is_users(message):
             if not exchanges or exchanges[-1][1]:
                 exchanges.append(([], []))
             exchanges[-1][0].append(message)
@@ -351,9 +369,10 @@ def _with_lost_requests(answer: list[BaseMessage]) -> list[BaseMessage]:
     return whole
 
 
-def _holds_only_tool_results(message: HumanMessage) -> bool:
-    """Anthropic sends them in the user's name."""
-    return {block.get("type") if isinstance(block, dict) else "text" for block in message.content} == {"tool_result"}
+def is_users(message: BaseMessage) -> bool:
+    """Whether the user wrote it. Anthropic sends tool results in the user's name."""
+    kinds = {block.get("type") if isinstance(block, dict) else "text" for block in message.content}
+    return isinstance(message, HumanMessage) and kinds != {"tool_result"}
 
 
 def usage_of(message: object) -> Usage:

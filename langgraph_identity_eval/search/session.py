@@ -166,11 +166,11 @@ def _write_regression(folder: Path, name: str, finding: Finding) -> None:
     if finding.refuted:
         (folder / name).unlink(missing_ok=True)
     else:
-        write_atomically(folder / name, _as_yaml(finding.scenario))
+        write_atomically(folder / name, as_yaml(finding.scenario))
     finding.file = None if finding.refuted else name
 
 
-def _as_yaml(scenario: Scenario) -> str:
+def as_yaml(scenario: Scenario) -> str:
     data = {"format": scenario.format, **scenario.to_dict()}
     for session in data["sessions"]:
         session["steps"] = [step["say"] if set(step) == {"say"} else step for step in session["steps"]]

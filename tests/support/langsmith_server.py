@@ -77,7 +77,7 @@ def _validate(data, schema):
 
 
 def _check_against_schema(method, path, query, body):
-    full = "/api" + path if path.startswith("/v1") else "/api/v1" + path
+    full = path if path.startswith("/api/") else "/api" + path if path.startswith("/v1") else "/api/v1" + path
     paths = _schema()["paths"]
     found = [
         ops[method]
@@ -124,7 +124,7 @@ class LangSmithServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.datasets, self.examples, self.runs, self.feedback = {}, {}, {}, {}
-        self.projects = {}
+        self.projects, self.flags = {}, {}
         self.used_example_ids = set()
         self.requests, self.refusals, self.troubles = [], [], []
         self.lock = threading.Lock()
@@ -160,7 +160,7 @@ class LangSmithServer(ThreadingHTTPServer):
 
         match method, path.strip("/").split("/"):
             case "get", ["info"]:
-                return _INFO
+                return _INFO | {"instance_flags": _INFO["instance_flags"] | self.flags}
             case "get", ["datasets"]:
                 return matching(self.datasets, name="name")
             case "get", ["datasets" | "sessions" as kind, name]:
@@ -189,8 +189,13 @@ class LangSmithServer(ThreadingHTTPServer):
                 self.projects[name] |= {key: value for key, value in body.items() if value is not None}
                 return self.projects[name]
             case "post", ["runs", "query"]:
-                runs = self.roots if body.get("is_root") else self.runs.values()
-                return {"runs": [run for run in runs if run["session_id"] in body["session"]], "cursors": {}}
+                runs, cursor = self._query(body, body["session"], body.get("start_time"), body.get("limit", 100))
+                return {"runs": runs, "cursors": {"next": cursor}}
+            case "post", ["api", "v2", "runs", "query"]:
+                since = body.get("min_start_time") or (datetime.now(UTC) - timedelta(days=1)).isoformat()
+                runs, cursor = self._query(body, body["project_ids"], since, body.get("page_size", 100))
+                fields = [name.lower() for name in body.get("selects", ["ID"])]
+                return {"items": [{name: run.get(name) for name in fields} for run in runs], "next_cursor": cursor}
             case "post", ["runs", "multipart"]:
                 return self._ingest(body)
             case "post", ["runs"]:
@@ -200,6 +205,31 @@ class LangSmithServer(ThreadingHTTPServer):
             case "post", ["feedback"]:
                 return self._ingest({("feedback", body["id"]): body})
         raise Refused(404, f"no such route: {method} {path}")
+
+    def _query(self, body, projects, since, size):
+        """A page of runs, newest first, and the next cursor. Of filters it knows `eq` and an `or` of them."""
+
+        def fits(run, text):
+            tests = re.findall(r'eq\((id|thread_id), ("(?:[^"\\]|\\.)*")\)', text or "")
+            return not text or any(run.get(name) == json.loads(value) for name, value in tests)
+
+        def started(run):
+            time = datetime.fromisoformat(run["start_time"])
+            return time.replace(tzinfo=time.tzinfo or UTC)
+
+        runs = [
+            run
+            for run in self.runs.values()
+            if run["session_id"] in projects
+            and body.get("is_root") in (None, not run.get("parent_run_id"))
+            and body.get("run_type", run["run_type"]).lower() == run["run_type"]
+            and (not since or started(run) >= datetime.fromisoformat(since))
+            and fits(run, body.get("filter"))
+            and fits(self.runs.get(run["trace_id"], {}), body.get("trace_filter"))
+        ]
+        start = int(body.get("cursor") or 0)
+        page = sorted(runs, key=started, reverse=True)[start : start + size]
+        return page, str(start + size) if runs[start + size :] else None
 
     def _create_project(self, body):
         _require(all(project["name"] != body["name"] for project in self.projects.values()), 409, "the name is taken")
@@ -237,6 +267,8 @@ class LangSmithServer(ThreadingHTTPServer):
                 named = [p for p in self.projects.values() if p["name"] == data["session_name"]]
                 stored["session_id"] = (named or [self._create_project({"name": data["session_name"]})])[0]["id"]
             stored.setdefault("trace_id", None)
+            if thread := stored.get("extra", {}).get("metadata", {}).get("thread_id"):
+                stored["thread_id"] = str(thread)
         return {}
 
     def _check_run(self, name, run):
