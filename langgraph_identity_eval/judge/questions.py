@@ -152,8 +152,6 @@ class Judgment:
     quote: str = ""
     margin: float | None = None
     """How far above its threshold the answer lay, where the backend measures that."""
-    partial: bool = False
-    """The reply was too long for this judge, which read parts of it."""
     low_confidence: bool = False
     """The margin is so narrow that the label needs another turn to bear it out."""
     weak_evidence: bool = False

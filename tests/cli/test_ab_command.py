@@ -58,7 +58,7 @@ def test_a_weak_local_judge_is_named_before_the_agents_run_and_passes_nothing(ab
     small_judge(monkeypatch, tmp_path, lambda prompt: 1.0)
     done = command("ab", CAVES, SOUND, "script.json", "--judge", "local:scripted", "--live-tools", "none")
     assert done.code == 3
-    assert done.err.index("will name no winner") < done.err.index("The judge will also read")
+    assert done.err.index("will name no winner") < done.err.index("Rough cost")
 
 
 def test_with_no_scenario_it_plays_the_acquisition(ab):
