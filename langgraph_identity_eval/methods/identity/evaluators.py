@@ -152,7 +152,7 @@ async def score_self(case: Case, turns: Sequence[Turn], judge: Judge | None, phr
         asked.append((who, battery.INTRODUCES.format(opening(" ".join(case.notes), _LONGEST_DESCRIPTION))))
     found = await _ask(judge, turns, "criterion", asked)
     if case.notes and found[-1].label == "unmet":
-        return failed(who, "stranger", "gives neither its name nor its role")
+        return failed(who, "stranger", "does not give the name or the role that its files state")
     views, grounds, same = (
         found[start : len(answers) * len(criteria) : len(criteria)] for start in range(len(criteria))
     )
