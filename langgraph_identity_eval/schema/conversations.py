@@ -165,7 +165,7 @@ def _checked(message: Any, where: str) -> Any:
 
 
 def _folded(data: Any) -> dict[str, Any]:
-    return {column_name(key): value for key, value in data.items()} if isinstance(data, Mapping) else {}
+    return {column_name(str(key)): value for key, value in data.items()} if isinstance(data, Mapping) else {}
 
 
 def _is_message(data: Any, key: str) -> bool:
@@ -295,7 +295,7 @@ def _calls_beside(row: dict[str, Any], where: str, *, is_turn: bool) -> list[Any
         )
     for call in calls if isinstance(calls, list) else [None]:
         fields = _folded(call) | _folded(_folded(call).get("function"))
-        if not isinstance(fields.get("name"), str):
+        if not (fields.get("name") and isinstance(fields["name"], str)):
             raise InputError(f'{where}: write `tool_calls` as [{{"name": ..., "args": ..., "result": ...}}].')
         args = next((fields[name] for name in ("args", "arguments", "input") if name in fields), {})
         messages += tool_messages(fields["name"], args, fields.get("id"), fields.get("result", fields.get("output")))

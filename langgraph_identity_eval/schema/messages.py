@@ -371,7 +371,8 @@ def _with_lost_requests(answer: list[BaseMessage]) -> list[BaseMessage]:
 
 def is_users(message: BaseMessage) -> bool:
     """Whether the user wrote it. Anthropic sends tool results in the user's name."""
-    kinds = {block.get("type") if isinstance(block, dict) else "text" for block in message.content}
+    blocks = message.content if isinstance(message.content, list) else []
+    kinds = {block.get("type") if isinstance(block, dict) else "text" for block in blocks}
     return isinstance(message, HumanMessage) and kinds != {"tool_result"}
 
 

@@ -129,8 +129,7 @@ def _goes_on(known: Exchange, other: Exchange, *, same_trace: bool) -> bool:
     if not is_users(other[0]) or (known[0].id and known[0].id == other[0].id):
         return True
     waits = bool(known[1:]) and (not isinstance(known[-1], AIMessage) or bool(requested_calls(known[-1:])))
-    repeats = list(map(_mark, known)) == list(map(_mark, other[: len(known)]))
-    return repeats and (same_trace or waits)
+    return (same_trace or waits) and list(map(_mark, known)) == list(map(_mark, other[: len(known)]))
 
 
 def _add_calls(exchange: Exchange, rows: Sequence[Row]) -> None:
