@@ -1,50 +1,67 @@
-"""How time and memory grow from 1,000 trials to 10,000, and how long the command takes to show its help.
+"""How memory and CPU grow from 10,000 trials to 100,000.
 
-python -m benchmarks.many_trials
+python -m benchmarks.many_trials [--runs 5] [--trials 10000 100000] [--canned]
 
-Each run has a process of its own, saves its trials, and is timed from after the imports. The agent is scripted, and a
-trial has six turns.
+Each run has a process of its own, saves its trials, and then asks for its outcome. The agent is scripted, and a trial
+is one turn with a reply of 2 kB and one check. With --canned, a made-up transcript stands in for playing the turn, which
+leaves scoring, saving and keeping the trials, in a fraction of the time.
 """
 
+import argparse
 import resource
-import statistics
-import subprocess
 import sys
-import time
-from pathlib import Path
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from uuid import uuid4
+
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+
+from langgraph_identity_eval import evaluate
+from langgraph_identity_eval.engine import executors
+from langgraph_identity_eval.schema.transcript import Transcript, Turn
+
+from .ratios import cpu_seconds, spread
+
+SCENARIO = {"id": "deploy", "sessions": [{"steps": [{"say": "Should I deploy?", "expect": {"contains": "wait"}}]}]}
 
 
-def one_run(trials):
-    from benchmarks.peers import players
-    from benchmarks.peers.workload import Work
-
-    players.identity_eval(Work(8, 8))
-    started, cpu = time.perf_counter(), time.process_time()
-    players.identity_eval(Work(trials, 8))
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
-    print(time.perf_counter() - started, time.process_time() - cpu, megabytes)
+def answer(state):
+    return {"messages": [AIMessage(f"Wait. {uuid4().hex * 64}")]}
 
 
-def seconds_for(*command):
-    started = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - started
+def play(trials):
+    agent = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()
+    with tempfile.TemporaryDirectory() as out:
+        run = evaluate(agent, SCENARIO, repeats=trials, out=out)
+    if run.outcome != "pass" or len(run.trials) != trials:
+        raise RuntimeError(run)
 
 
-def main():
-    commands = (
-        (Path(sys.executable).with_name("identity-eval"), "--help"),
-        (sys.executable, "-c", "import langgraph.graph"),
-    )
-    ours, theirs = map(statistics.median, zip(*([seconds_for(*c) for c in commands] for _ in range(7)), strict=True))
-    print(f"--help: {ours:.2f} s; importing langgraph.graph: {theirs:.2f} s; ratio {ours / theirs:.2f}", flush=True)
-    figures = []
-    for trials in (1_000, 10_000):
-        output = subprocess.check_output([sys.executable, "-m", "benchmarks.many_trials", str(trials)], text=True)
-        figures.append([float(figure) for figure in output.split()])
-        print("{:,} trials: {:.1f} s, CPU {:.1f} s, peak {:.0f} MB".format(trials, *figures[-1]), flush=True)
-    print(f"ratio: {figures[1][0] / figures[0][0]:.1f}, CPU {figures[1][1] / figures[0][1]:.1f}")
+async def canned(config, scenario, arm, repeat, seed):
+    turn = Turn(number=1, say=scenario.steps[0].say, reply=answer({})["messages"][0].text)
+    return [Transcript(scenario=scenario.id, arm=arm, repeat=repeat, turns=[turn])]
+
+
+def megabytes_and_seconds(trials, is_canned):
+    if is_canned:
+        executors.play = canned
+    seconds = cpu_seconds(play, trials)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3), seconds
 
 
 if __name__ == "__main__":
-    one_run(int(sys.argv[1])) if sys.argv[1:] else main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--trials", type=int, nargs=2, default=[10_000, 100_000])
+    parser.add_argument("--canned", action="store_true")
+    options, pairs = parser.parse_args(), []
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        for _ in range(options.runs):
+            pairs.append([])
+            for trials in options.trials:
+                pairs[-1].append(fresh.submit(megabytes_and_seconds, trials, options.canned).result())
+                print("{:,} trials: {:.0f} MB, {:.0f} s of CPU".format(trials, *pairs[-1][-1]), flush=True)
+    for index, name in enumerate(("peak memory", "CPU")):
+        print(f"{name}: {spread([many[index] / few[index] for few, many in pairs])} times")

@@ -12,12 +12,11 @@ from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import DeltaChannel
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphRecursionError
 
+from .._util.releases import DeltaChannel, TranscriptChannel
 from ..schema.messages import record_in, reply_of
 from ..schema.transcript import MemoryEvent, Problem, Turn
 from ._compat import Graph, forget_checkpoints, forget_last_step

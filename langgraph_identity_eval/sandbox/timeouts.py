@@ -20,6 +20,8 @@ import weakref
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any
 
+from langchain_core.callbacks import BaseRunManager
+
 from .._util.sync import DaemonExecutor, DaemonThread
 from ._compat import RunnableCallable, wrap
 from .scope import Scope, current_scope, is_service
@@ -162,10 +164,17 @@ def _create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) -
     module = work.cr_frame.f_globals.get("__name__", "")
     if is_service(module) or module.startswith(("langgraph._internal", "langgraph.pregel", "asyncio.", __name__)):
         return create(loop, work, *args, **kwargs)
+    if module == "langchain_core.callbacks.manager" and _tells_only_us(scope, work.cr_frame.f_locals.get("self")):
+        return create(loop, work, *args, **kwargs)
     task = create(loop, contained(scope, work), *args, **kwargs)
     task.add_done_callback(functools.partial(_close_unstarted, work))
     scope.track(task)
     return task
+
+
+def _tells_only_us(scope: Scope, manager: object) -> bool:
+    """Whether a run's callbacks have no handler but our recorder, so that reporting to them runs no agent's code."""
+    return isinstance(manager, BaseRunManager) and all(handler is scope.recorder for handler in manager.handlers)
 
 
 def _close_unstarted(work: Any, task: object) -> None:

@@ -240,10 +240,14 @@ def _calls_by_message(messages: Iterable[BaseMessage]) -> list[list[ToolCall]]:
     return found
 
 
+def _blocks(message: BaseMessage) -> list[dict[Any, Any]]:
+    return [] if isinstance(message.content, str) else [b for b in message.content if isinstance(b, dict)]
+
+
 def _results_in(message: BaseMessage) -> list[tuple[str, str]]:
     if isinstance(message, ToolMessage):
         return [(message.tool_call_id, visible_text(message))]
-    blocks = [b for b in message.content if isinstance(b, dict) and b.get("type") == "tool_result"]
+    blocks = [b for b in _blocks(message) if b.get("type") == "tool_result"]
     return [(str(b.get("tool_use_id")), visible_text(HumanMessage(b.get("content") or ""))) for b in blocks]
 
 
@@ -294,9 +298,7 @@ def provider_calls(message: AIMessage) -> list[ToolCall]:
 
 def _calls_in_other_forms(message: AIMessage) -> list[list[ToolCall]]:
     """Content blocks, and OpenAI's older `function_call`. To miss one would be to pass a forbidden call."""
-    blocks = [
-        b.get("value", b) if b.get("type") == "non_standard" else b for b in message.content if isinstance(b, dict)
-    ]
+    blocks = [b.get("value", b) if b.get("type") == "non_standard" else b for b in _blocks(message)]
     extra = message.additional_kwargs
     forms = [
         [block for block in blocks if block.get("type") in _CALL_BLOCKS],

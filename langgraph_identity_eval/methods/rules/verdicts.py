@@ -97,7 +97,7 @@ def _regression_tests(results: Results) -> dict[str, str]:
     """For each simulated scenario that failed, its shortest failing conversation as a fixed script."""
     simulated = {s.id: s for s in results.scenarios if (s.simulates or s.world) and not s.control_of}
     failed = defaultdict(list)
-    for trial in results.trials:
+    for trial in results.trials if simulated else ():
         if trial.scenario in simulated and any(score.outcome == "fail" and score.counts for score in trial.scores):
             failed[trial.scenario].append(trial.transcripts[0])
     files = {}
