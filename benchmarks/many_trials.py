@@ -3,7 +3,7 @@
 python -m benchmarks.many_trials [--runs 5] [--trials 10000 100000] [--canned]
 
 Each run has a process of its own, saves its trials, and then asks for its outcome. The agent is scripted, and a trial
-is one turn with a reply of 2 kB and one check. With --canned, a made-up transcript stands in for playing the turn, which
+is one turn with a reply of 2 kB and one check. With --canned, a made-up transcript stands in for the turn, which
 leaves scoring, saving and keeping the trials, in a fraction of the time.
 """
 
