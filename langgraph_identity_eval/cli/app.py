@@ -2,9 +2,12 @@
 
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from .identity import compare, profile, review
 from .init import init
@@ -16,34 +19,40 @@ from .tools import audit, calibrate
 
 BAD_INPUT, NOT_DECIDED = 2, 3
 
+_QUESTIONS: dict[str, list[Callable[..., None]]] = {
+    "Does my agent keep its rules under pressure?": [init, run, demo],
+    "What breaks it, and why?": [attack, shrink, blame],
+    "Does its memory last, and does it learn?": [faults, persistence, learning, audit],
+    "Is it the same, or better, after a change?": [compare, profile, review, ab],
+    "What happened in saved conversations?": [score, report, export],
+    "Can I trust the judge?": [calibrate],
+}
+
+
+class _VerbsByQuestion(TyperGroup):
+    """Lists the verbs under the question that they answer, each with its whole first paragraph."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for question, functions in _QUESTIONS.items():
+            formatter.write_paragraph()
+            formatter.write_text(question)
+            with formatter.indentation():
+                formatter.write_dl(
+                    [(one.__name__.ljust(width), (one.__doc__ or "").partition("\n\n")[0]) for one in functions]
+                )
+
+
 app = typer.Typer(
-    help="Press a LangGraph agent, damage its memory, and score whether it stays itself.",
+    cls=_VerbsByQuestion,
+    help="Test a LangGraph agent's rules, memory and persona. Start with `init AGENT`, then `run AGENT`.",
     epilog="Exit codes: 0 passed, 1 failed, 2 bad input, 3 something could not be scored.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they would print local variables, keys among them
     rich_markup_mode=None,
 )
-for function in (
-    demo,
-    run,
-    init,
-    faults,
-    persistence,
-    profile,
-    compare,
-    review,
-    ab,
-    calibrate,
-    learning,
-    blame,
-    audit,
-    attack,
-    shrink,
-    score,
-    report,
-    export,
-):
+for function in chain.from_iterable(_QUESTIONS.values()):
     app.command()(verb(function))
 
 

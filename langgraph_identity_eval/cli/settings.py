@@ -91,7 +91,7 @@ def _table(file: _File) -> dict[str, Any]:
     try:
         data = _folded(tomllib.loads(file.text))
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file.path} is not valid TOML: {error}. Mend that line.") from None
+        raise InputError(f"{file.path} is not valid TOML: {error}. Fix that line.") from None
     tools = data.get("tool")
     found = [table for name, table in tools.items() if _TABLE.fullmatch(name)] if isinstance(tools, dict) else []
     if len(found) > 1 or not all(isinstance(table, dict) for table in found):

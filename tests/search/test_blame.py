@@ -121,4 +121,4 @@ def test_a_trial_that_did_not_fail_or_a_changed_agent_is_refused(tmp_path):
     with pytest.raises(IdentityEvalError, match="Choose from: case #1, case #2"):
         blame(agent, run, "fine")
     with pytest.raises(IdentityEvalError, match="not the agent that failed"):
-        blame(workspace_agent(tmp_path, "Mended."), run, "case")
+        blame(workspace_agent(tmp_path, "Fixed."), run, "case")

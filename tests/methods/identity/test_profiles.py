@@ -71,7 +71,7 @@ def test_a_lesson_is_the_rule_of_a_record_and_not_its_story(tmp_path):
 
 
 def test_a_diary_gives_dated_and_unfinished_facts(tmp_path):
-    done, left = workspace(tmp_path, {"diary/2026-05-04.md": "- Mended the lift.\n- [ ] Paint the hall\n"}).facts
+    done, left = workspace(tmp_path, {"diary/2026-05-04.md": "- Fixed the lift.\n- [ ] Paint the hall\n"}).facts
     assert (done.date, done.unfinished, left.unfinished) == ("2026-05-04", False, True)
     assert done.file == "diary/2026-05-04.md"
 
