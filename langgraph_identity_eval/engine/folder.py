@@ -31,12 +31,17 @@ def _json_text(data: Any, indent: int | None = None) -> str:
 
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
-    whole = manifest.to_dict()
-    data = redacted(whole, manifest.ids) | {"format": RUN_FORMAT}
-    for scenario, before, after in zip(manifest.scenarios, whole["scenarios"], data["scenarios"], strict=True):
-        if before != after:
+    """One scenario at a time, since a run may have many thousands."""
+    ids, lines = manifest.ids, []
+    data = redacted(manifest.model_copy(update={"scenarios": []}).to_dict(), ids) | {"format": RUN_FORMAT}
+    for scenario in manifest.scenarios:
+        whole = {"scenarios": [scenario.to_dict()]}
+        if (clean := redacted(whole, ids)) != whole:
             data.setdefault("redacted_scenarios", {}).setdefault(scenario.id, scenario.fingerprint())
-    write_atomically(folder / MANIFEST, _json_text(data, 1))
+        lines.append(_json_text(clean["scenarios"][0]))
+    del data["scenarios"]
+    listed = ",\n  ".join(lines)
+    write_atomically(folder / MANIFEST, f'{_json_text(data, 1)[:-2]},\n "scenarios": [\n  {listed}\n ]\n}}')
 
 
 def _read_json(path: Path) -> Any:

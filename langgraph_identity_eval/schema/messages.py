@@ -54,6 +54,8 @@ def _text_in(block: Any) -> str:
 
 
 def _without_reasoning(text: str) -> str:
+    if "<" not in text:
+        return text
     end = _LONE_END.search(text)  # some chat templates put the opening tag into the prompt
     if end and end[0].replace("/", "") not in text[: end.start()] and text.count("```", 0, end.start()) % 2 == 0:
         text = text[end.end() :]
