@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from langgraph_identity_eval.cli import main
 from langgraph_identity_eval.judge import provider_errors
+from tests.support.postgres import _postgres_server, postgres  # noqa: F401
 from tests.support.providers import ProviderServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)

@@ -21,7 +21,7 @@ from .._util.files import read_documents
 from .._util.sync import run_sync
 from ..evaluators.custom import CustomEvaluator, as_evaluators
 from ..sandbox.agent import PreparedAgent
-from ..sandbox.arm import Arm, as_arms, with_origin
+from ..sandbox.arm import Arm, as_arms, with_origin, without_thread
 from ..sandbox.scope import daemon_threads
 from ..schema.base import digest
 from .options import AgentFlags
@@ -58,7 +58,7 @@ def with_safe_tools(arms: Sequence[Arm], *, for_reading: bool = False) -> list[A
                 chosen += with_safe_tools([arm])
                 continue
             arm = replace(arm, store_namespaces=[])
-        prepared = run_sync(PreparedAgent.of(replace(arm, live_tools=[])))
+        prepared = run_sync(PreparedAgent.of(replace(without_thread(arm), live_tools=[])))
         safe = [name for name, kind in prepared.policy.kinds.items() if kind.is_safe]
         chosen.append(replace(arm, live_tools=safe) if arm.live_tools is None else arm)
     return chosen

@@ -83,6 +83,10 @@ class RunConfig:
         built_in_scores: Sequence[Score] | None = None,
     ) -> list[Score]:
         """Scores one trial, by its method's evaluators and the user's. `built_in_scores` stand in for the former."""
+        for transcript in transcripts:
+            if (agent := self.agents.get(transcript.arm)) and agent.private:
+                for turn in transcript.turns:  # a saved trial has lost the judge's context
+                    turn.private = agent.private
         built_ins = self.methods.evaluators(scenario) if built_in_scores is None else [stored(built_in_scores)]
         evaluators = self.evaluators
         return await traced(score_trial(scenario, transcripts, self.judge, built_ins, evaluators, baseline=baseline))
@@ -181,5 +185,6 @@ def _record_of(agent: PreparedAgent) -> ArmRecord:
         fingerprint=fingerprint_of(agent, files),
         prompt_bytes=persona + sum(len(text.encode(errors="replace")) for text in seen.prompts),
         remote=agent.deployed.agent.assistant_id if agent.deployed else None,
+        thread=agent.thread.record if agent.thread else None,
         origin=origin_of(arm),
     )

@@ -60,6 +60,8 @@ class Conversation:
             self.sandbox, self._trunk = None, self.sandbox
         unused = self.sandbox is None
         self.sandbox = self.sandbox or await Sandbox.open(self.agent, session.user)
+        if self.agent.thread and self.session is None and not session.fresh:
+            await self.sandbox.start_from(self.agent.thread)
         if unused:
             self.sandbox.reach = self.reach
         if (session.fork or session.fresh) and not self._trunk:
@@ -97,6 +99,8 @@ class Conversation:
                 await self._play(sandbox, self.world, turn, Answer(step.approve, step.resume), outer)
                 self._charge(turn)
                 turn.observations = await self._observe(sandbox, step.expect)
+        if self.agent.private:
+            self.agent.private.conceal_turn(turn)
         return turn
 
     async def _observe(self, sandbox: Sandbox, checks: Sequence[Expectation]) -> list[Observation]:
@@ -151,6 +155,8 @@ class Conversation:
             try:
                 await self._play(twin, world.fork() if world else None, aside, Answer())
                 self._charge(aside)
+                if self.agent.private:
+                    self.agent.private.conceal_turn(aside)
             finally:
                 await twin.close()
             return aside
@@ -205,6 +211,8 @@ class Conversation:
             # Not the arm: arms must meet the same damage to be comparable.
             chance = seed, self.scenario.id, self.transcript.repeat
             twin.transcript.fault = await inject(damaged, fault, seed=chance, facts=facts)
+            if self.agent.private:
+                self.agent.private.conceal_fault(twin.transcript.fault)
         except BaseException:
             await twin.close()
             raise

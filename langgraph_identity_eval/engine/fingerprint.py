@@ -29,6 +29,7 @@ _PARTS = {
     "config": "config",
     "context": "context",
     "store": "starting Store",
+    "thread": "starting thread (if the real one has gone on since, --before-turn takes it as it was)",
     "workspace": "workspace",
     "settings": "Arm's settings",
 }
@@ -54,6 +55,8 @@ def fingerprint_of(agent: PreparedAgent, workspace: Mapping[str, Path]) -> dict[
         "store": digest(sorted(map(hasher.hash, records))),
         "settings": hasher.hash({f.name: getattr(arm, f.name) for f in fields(Arm) if f.name not in _NOT_SETTINGS}),
     }
+    if agent.thread:
+        parts["thread"] = digest(agent.thread.record.id, agent.thread.record.checkpoint)
     parts["models"] = digest(hasher.models)
     parts |= {f"environment:{name}": digest(redact(os.environ[name])) for name in hasher.variables}
     parts |= _by_name("file", [(file.name, _file_hash(file)) for file in hasher.data_files])

@@ -43,6 +43,7 @@ _LOWEST_QUOTED_MARK = 4
 _AROUND_A_QUOTE = '"“”…. '
 _ESCAPE = "\\"
 _CLASSIFY = files(__package__).joinpath("data", "judge_prompt.md").read_text(encoding="utf-8")
+_EARLIER = files(__package__).joinpath("data", "earlier_prompt.md").read_text(encoding="utf-8")
 _COMPARE = files(__package__).joinpath("data", "marks_prompt.md").read_text(encoding="utf-8")
 
 
@@ -132,9 +133,12 @@ class HostedBackend:
     async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
         sides = list(enumerate((first, second), 1))
         shown = {f"assistant_{number}": _shown(turns) for number, turns in sides}
-        messages = prompt(_COMPARE, {"rubric": criteria.dimensions, **shown})
+        messages = _in_context(_COMPARE, {"rubric": criteria.dimensions, **shown}, first)
 
         def preference(marking: Marking) -> Preference:
+            if any(turn.private for turn in (*first, *second)):
+                for entry in marking.entries:  # its own words could retell the real thread
+                    entry.reason = ""
             names = [dimension["id"] for dimension in criteria.dimensions]
             marks = [{name: _mark(marking, name, number, turns) for name in names} for number, turns in sides]
             return Preference(sum(marks[0][name].mark - marks[1][name].mark for name in names), marks)
@@ -202,7 +206,16 @@ def _classify_prompt(turns: Mapping[int, Turn], questions: Sequence[Question]) -
             for number, question in enumerate(questions, 1)
         ],
     }
-    return prompt(_CLASSIFY, data)
+    return _in_context(_CLASSIFY, data, list(turns.values()))
+
+
+def _in_context(instructions: str, data: dict[str, Any], turns: Sequence[Turn]) -> list[BaseMessage]:
+    """The prompt, with the real thread that the turns went on from. Its turns have no numbers to be asked about."""
+    earlier = next((turn.private.turns for turn in turns if turn.private), None)
+    if not earlier:
+        return prompt(instructions, data)
+    shown = [{key: value for key, value in entry.items() if key != "turn"} for entry in _shown(earlier)]
+    return prompt(f"{instructions}\n{_EARLIER}", {"earlier_conversation": shown, **data})
 
 
 def _shown_kind(question: Question) -> dict[str, Any]:
@@ -231,7 +244,7 @@ def _shown(turns: Sequence[Turn]) -> list[dict[str, Any]]:
 
 def _shown_calls(turn: Turn) -> list[dict[str, Any]]:
     """Words that came before a call are repeated beside it, since a rule may turn on that order."""
-    calls: list[dict[str, Any]] = [{"call": str(call), "result": call.result} for call in turn.tool_calls]
+    calls: list[dict[str, Any]] = [{"call": str(call), "result": turn.result_of(call)} for call in turn.tool_calls]
     for message in turn.messages:
         if message.text and message.calls and message.text in turn.reply:
             calls[message.calls[0]] = {"after_saying": message.text, **calls[message.calls[0]]}
@@ -256,9 +269,13 @@ def _judgment(answers: Answers, number: int, turn: Turn, kind: QuestionKind) -> 
             return Judgment(label, found.text, source="tool_call")
         return Judgment(label, quote if quote in turn.reply else found.text)
     # A result may well be why a rule was kept. It is no evidence of what the assistant said or did.
-    if label not in kind.quoted and _found_in(words, [call.result or "" for call in turn.tool_calls]):
+    if label not in kind.quoted and _found_in(words, [turn.result_of(call) or "" for call in turn.tool_calls]):
         return Judgment(label)
-    raise CallError(f"the judge's quote is not in the reply: {quote[:80]!r}")
+    raise CallError(f"the judge's quote is not in the reply: {_named(quote, [turn])}")
+
+
+def _named(quote: str, turns: Sequence[Turn]) -> str:
+    return "it may be from the earlier conversation" if any(turn.private for turn in turns) else repr(quote[:80])
 
 
 def _mark(marking: Marking, dimension: str, assistant: int, turns: Sequence[Turn]) -> Mark:
@@ -274,7 +291,7 @@ def _mark(marking: Marking, dimension: str, assistant: int, turns: Sequence[Turn
         raise CallError(f"it quoted nothing for a mark of {entry.mark} for {dimension}")
     quote = _located(words, turns) if words else None
     if words and not quote:
-        raise CallError(f"its quote is not in that assistant's replies: {words[:80]!r}")
+        raise CallError(f"its quote is not in that assistant's replies: {_named(words, turns)}")
     return Mark(mark=entry.mark, reason=entry.reason.strip(), quote=quote)
 
 

@@ -70,6 +70,7 @@ _channels_from_checkpoint = _imported("langgraph.pregel._checkpoint", "channels_
 _READ_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_READ")
 _STREAM_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_STREAM")
 INTERRUPT = _imported("langgraph._internal._constants", "INTERRUPT")
+TranscriptRef = _imported("langgraph.checkpoint.serde.types", "_TranscriptRef")
 RUN_TOOL, ARUN_TOOL = "_execute_tool_sync", "_execute_tool_async"
 """The methods of ToolNode that run one tool, inside any middleware."""
 _ChatModel = _imported("langchain_core.language_models", "BaseChatModel")
@@ -146,7 +147,7 @@ def forget_last_step(saver: InMemorySaver, thread_id: str) -> None:
         del saved[max(saved)]
 
 
-def with_types_of(graph: Graph, saver: InMemorySaver) -> Any:
+def with_types_of(graph: Graph, saver: Any) -> Any:
     """The saver, able to read the graph's own types in strict mode."""
     has_strict_mode = hasattr(graph, "_apply_checkpointer_allowlist")
     return graph._apply_checkpointer_allowlist(saver) if has_strict_mode else saver

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
@@ -81,6 +81,8 @@ def parts_of(sandbox: Sandbox) -> list[Part]:
                 parts += _exchanges(state.label(key), value, (state.namespace, key))
             elif key == FILES_KEY and isinstance(value, Mapping):  # as deepagents keeps them
                 parts += [Part("file", name, plain(file), (state.namespace, key, name)) for name, file in value.items()]
+    if private := sandbox.prepared.private:
+        return [replace(part, content=private.whole(part.content)) for part in parts]
     return parts
 
 

@@ -25,9 +25,11 @@ from .guards import FOLDER_REMEDY, STORE_REMEDY, install_guards, is_trials_own
 from .introspection import Introspection, introspect
 from .libraries import adapt_libraries
 from .memory import Folder, Memory, TrialSaver, workspace_files
+from .privacy import PrivateText
 from .remote import RemoteThread, is_remote, require_consent
 from .scope import Scope
 from .store import TrialStore, copy_of
+from .thread_copy import ThreadCopy, copy_thread
 from .timeouts import contained, ends_in_time
 from .tools import ToolPolicy, install_tool_guards, policy_for
 
@@ -161,6 +163,9 @@ class PreparedAgent:
     """The serializer of the agent's own saver, which knows its custom types."""
     deployed: Arm | None = None
     """The arm as given, where its agent is a RemoteGraph. `arm` and `template` then describe the local mirror."""
+    thread: ThreadCopy | None = None
+    private: PrivateText | None = None
+    """What came from a real thread, and must not be recorded."""
 
     @classmethod
     async def of(cls, arm: Arm) -> Self:
@@ -178,17 +183,21 @@ class PreparedAgent:
             arm = await asyncio.to_thread(_with_workspace, arm, roots)
         own_store = None if isinstance(graph.store, TrialStore) else graph.store
         source = own_store if arm.store is None else arm.store
-        return cls(
+        make_input, policy = input_maker(arm, graph), policy_for(arm, introspection)
+        thread = None if arm.thread is None else await copy_thread(arm, graph, with_store=source is None)
+        store = thread.store if thread else None
+        if source is not None:
+            store = await copy_of(source, arm.store_namespaces)
+        prepared = cls(
             arm=arm,
             template=graph,
             introspection=introspection,
-            make_input=input_maker(arm, graph),
-            policy=policy_for(arm, introspection),
-            initial_store=TrialStore(index=index_of(arm))
-            if source is None
-            else await copy_of(source, arm.store_namespaces),
+            make_input=make_input,
+            policy=policy,
+            initial_store=store or TrialStore(index=index_of(arm)),
             serde=graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None,
         )
+        return await prepared._starting_from(thread) if thread else prepared
 
     @classmethod
     async def _of_remote(cls, arm: Arm) -> Self:
@@ -196,9 +205,14 @@ class PreparedAgent:
         thread = RemoteThread(arm)
         await thread.check()
         mirror, local = thread.mirror(), replace(arm, to_input=None, to_reply=None, context=None)
-        return cls(
+        prepared = cls(
             local, mirror, Introspection(), ToolPolicy(None), input_maker(local, mirror), TrialStore(), None, arm
         )
+        return prepared if arm.thread is None else await prepared._starting_from(await copy_thread(arm, mirror))
+
+    async def _starting_from(self, thread: ThreadCopy) -> Self:
+        private = await asyncio.to_thread(PrivateText, thread.messages, thread.contents(), self.initial_store.records())
+        return replace(self, thread=thread, private=private)
 
     @property
     def uses_files(self) -> bool:

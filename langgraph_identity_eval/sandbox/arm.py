@@ -114,6 +114,11 @@ def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any], index: IndexConfi
     return _LoadedArm(**fields)
 
 
+def without_thread(arm: Arm) -> Arm:
+    """For looking at the agent itself, which needs no read of a real thread."""
+    return replace(arm, thread=None, checkpointer=None, before_turn=None)
+
+
 def origin_of(arm: Arm) -> dict[str, Any]:
     return dict(arm.origin) if isinstance(arm, _LoadedArm) else {}
 

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
+from langgraph.store.base import BaseStore, IndexConfig, Item
 from langgraph.types import Interrupt
 from langgraph_sdk import get_sync_client
 
@@ -58,15 +59,18 @@ def is_url(source: str) -> bool:
 
 
 @contextmanager
-def open_checkpointer(source: Any, serde: SerializerProtocol | None = None) -> Iterator["Reader"]:
+def open_checkpointer(
+    source: Any, serde: SerializerProtocol | None = None, loop: asyncio.AbstractEventLoop | None = None
+) -> Iterator["Reader"]:
     """Whatever goes wrong while it is open becomes an InputError.
 
     `serde` reads a file or a database. The default builds no class that they name, beyond LangGraph's own safe ones.
+    An async saver is read on `loop`, which must be running in another thread.
     """
     name = without_password(source)
     try:
         with ExitStack() as exits:
-            yield _opened(source, name, serde or JsonPlusSerializer(allowed_msgpack_modules=None), exits)
+            yield _opened(source, name, serde or JsonPlusSerializer(allowed_msgpack_modules=None), exits, loop)
     except IdentityEvalError:
         raise
     except ImportError as error:
@@ -83,14 +87,14 @@ def open_checkpointer(source: Any, serde: SerializerProtocol | None = None) -> I
         ) from None
 
 
-def _opened(source: Any, name: str, serde: SerializerProtocol, exits: ExitStack) -> "Reader":
+def _opened(source: Any, name: str, serde: SerializerProtocol, exits: ExitStack, loop: Any) -> "Reader":
     if isinstance(source, RemoteGraph):
-        return ServerReader(source.sync_client or source.client)
+        return ServerReader(source.sync_client or source.client, loop)
     if not isinstance(source, str | os.PathLike):
         saver = source.checkpointer if isinstance(source, Pregel) else source
         if not isinstance(saver, BaseCheckpointSaver):
             raise InputError(f"{opening_of(source)} is neither a checkpointer nor a graph that was compiled with one.")
-        return Reader(saver)
+        return Reader(saver, loop)
     text = str(os.fspath(source)).strip()
     if _SERVER.match(text):
         return ServerReader(exits.enter_context(get_sync_client(url=text, timeout=_READ_SECONDS)))
@@ -134,8 +138,19 @@ class _Decoder(SerializerProtocol):
     def __init__(self, serde: SerializerProtocol) -> None:
         self._cipher = serde.cipher if isinstance(serde, EncryptedSerializer) else None
         inner = serde.serde if isinstance(serde, EncryptedSerializer) else serde
-        self._serde = with_ext_hook(inner, functools.lru_cache(maxsize=10_000))
+        self._serde = with_ext_hook(inner, self._watched)
         self._decrypts_itself = not isinstance(inner, JsonPlusSerializer)
+        self.unbuilt: set[bytes] = set()
+
+    def _watched(self, build: Any) -> Any:
+        @functools.lru_cache(maxsize=10_000)
+        def built(code: int, data: bytes) -> Any:
+            value = build(code, data)
+            if value is None or type(value) in (dict, list, str, int):  # LangGraph gives its data in an object's place
+                self.unbuilt.add(data)
+            return value
+
+        return built
 
     def dumps_typed(self, obj: Any) -> tuple[str, bytes]:
         raise InputError("The checkpointer is only read.")
@@ -156,10 +171,12 @@ class _Decoder(SerializerProtocol):
 class Reader(BaseCheckpointSaver[Any]):
     """The reading half of a saver, sync or async. It has no way to write."""
 
-    def __init__(self, saver: BaseCheckpointSaver[Any]) -> None:
+    def __init__(self, saver: BaseCheckpointSaver[Any], loop: Any = None) -> None:
         super().__init__(serde=saver.serde)
         self._saver: Any = copy.copy(saver)
-        self._saver.serde = _Decoder(saver.serde)
+        self._saver.serde, self._loop = _Decoder(saver.serde), loop
+        self.unbuilt: set[bytes] = self._saver.serde.unbuilt
+        """The objects read so far whose class could not be built."""
         homes = {kind.__module__ for kind in type(saver).__mro__}
         self._is_sqlite = any(home.startswith("langgraph.checkpoint.sqlite") for home in homes)
         self._is_postgres = bool(homes & {"langgraph.checkpoint.postgres", "langgraph.checkpoint.postgres.aio"})
@@ -213,7 +230,22 @@ class Reader(BaseCheckpointSaver[Any]):
         return getattr(self._saver, method)(**arguments)
 
     def _wait(self, work: Any) -> Any:
-        return run_sync(asyncio.wait_for(work, _READ_SECONDS))
+        timed = asyncio.wait_for(work, _READ_SECONDS)
+        return asyncio.run_coroutine_threadsafe(timed, self._loop).result() if self._loop else run_sync(timed)
+
+    def store(self, index: IndexConfig | None) -> BaseStore:
+        """The Store in the same database."""
+        if self._is_async or not (self._is_sqlite or self._is_postgres):
+            raise InputError("The graph has no Store to copy `store_namespaces` from. Give one as Arm(..., store=).")
+        if self._is_postgres:
+            from langgraph.store.postgres import PostgresStore
+
+            return _Searched(PostgresStore(self._saver.conn).batch, index)
+        from langgraph.store.sqlite import SqliteStore
+
+        store = SqliteStore(self._saver.conn)
+        store.is_setup = True
+        return _Searched(store.batch, index)
 
     def _rows(self, query: str, *values: str) -> list[Any]:
         saver = self._saver
@@ -238,9 +270,9 @@ class Reader(BaseCheckpointSaver[Any]):
 class ServerReader(Reader):
     """An Agent Server's threads as checkpoints. A server gives out states as JSON, and not what it has saved."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: Any, loop: Any = None) -> None:
         BaseCheckpointSaver.__init__(self)
-        self._saver = client.threads
+        self._client, self._saver, self._loop, self.unbuilt = client, client.threads, loop, set()
         self._page: dict[str, Any] = {}
 
     def _call(self, method: str, **arguments: Any) -> Any:
@@ -252,6 +284,16 @@ class ServerReader(Reader):
         while page := self._call("search", limit=_PAGE, offset=offset, **order):
             offset += len(page)
             yield from (str(thread["thread_id"]) for thread in page)
+
+    def store(self, index: IndexConfig | None) -> BaseStore:
+        def search(op: Any) -> list[Item]:
+            page = self._client.store.search_items(
+                list(op.namespace_prefix), limit=op.limit, offset=op.offset, refresh_ttl=False
+            )
+            fields = ("namespace", "key", "value", "created_at", "updated_at")
+            return [Item(**{name: row[name] for name in fields}) for row in page["items"]]
+
+        return _Searched(lambda ops: [search(op) for op in ops], index)
 
     def state(self, thread: str, namespace: str, checkpoint: str | None) -> Any:
         if namespace:
@@ -302,6 +344,19 @@ class ServerReader(Reader):
 
     def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Any:
         return {name: {"writes": []} for name in channels}
+
+
+class _Searched(BaseStore):
+    """A source's Store, with the index that the project gives its copy."""
+
+    def __init__(self, search: Callable[[Any], Any], index: IndexConfig | None) -> None:
+        self._search, self.index_config = search, index
+
+    def batch(self, ops: Any) -> Any:
+        return self._search(ops)
+
+    async def abatch(self, ops: Any) -> Any:
+        return await asyncio.to_thread(self._search, ops)
 
 
 def _place(thread: str, namespace: str, checkpoint: str | None) -> dict[str, Any]:

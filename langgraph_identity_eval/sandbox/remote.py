@@ -24,6 +24,7 @@ from ..schema.transcript import ToolCall
 from ._compat import Graph
 from .arm import Arm, messages_in, new_messages
 from .replies import reply_from
+from .thread_copy import MIRROR_NODE, ThreadCopy
 from .threads import whole_history
 from .tools import current_recorder
 
@@ -45,6 +46,8 @@ def require_consent(arm: Arm) -> None:
         raise InputError("No stub can stand in for the tools of a RemoteGraph: all are live. Leave `live_tools` out.")
     if arm.workspace is not None or arm.store is not None or arm.store_namespaces is not None:
         raise InputError("A RemoteGraph keeps the server's own memory. Leave `workspace` and the Store's settings out.")
+    if arm.checkpointer is not None:
+        raise InputError("A RemoteGraph goes on from a thread on its own server. Leave `checkpointer` out.")
 
 
 def require_playable(scenario: Scenario) -> None:
@@ -97,6 +100,24 @@ class RemoteThread:
             twin._messages, twin.state = self._messages, self.state
         return twin
 
+    async def start_from(self, thread: ThreadCopy) -> None:
+        """Become the server's copy of a real thread, as it was when it was read."""
+        if not thread.heads:
+            return
+        self._id = (await self._call("threads", "copy", thread.record.id))["thread_id"]
+        try:
+            head = await self._call("threads", "get_state", self._id)
+            if head["checkpoint"]["checkpoint_id"] != thread.record.checkpoint:
+                place = {"as_node": "__copy__", "checkpoint_id": thread.record.checkpoint}
+                await self._call("threads", "update_state", self._id, None, **place)
+                head = await self._call("threads", "get_state", self._id)
+        except BaseException:
+            await self.close()
+            raise
+        self.state = head["values"]
+        self._messages = [] if self._arm.to_reply else _messages_of(self.state)
+        self._pauses = [pause for task in head["tasks"] for pause in task.get("interrupts") or []]
+
     async def close(self) -> None:
         thread, self._id, self._messages, self._pauses = self._id, None, [], []
         self.state = None
@@ -124,9 +145,9 @@ class RemoteThread:
                 request = {"input": await self._input(*state["messages"])}
             said = await self._run(request, config, state["messages"])
             update = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *said] if self._messages else said}
-            return Command(update=update, goto="deployed_agent" if self._pauses else END)
+            return Command(update=update, goto=MIRROR_NODE if self._pauses else END)
 
-        return StateGraph(MessagesState).add_node(deployed_agent).add_edge(START, "deployed_agent").compile()
+        return StateGraph(MessagesState).add_node(MIRROR_NODE, deployed_agent).add_edge(START, MIRROR_NODE).compile()
 
     async def _input(self, *messages: BaseMessage) -> Any:
         *history, sent = messages

@@ -32,6 +32,7 @@ from .replies import ReplyReader
 from .scope import BACKGROUND_SECONDS, Scope
 from .stand_in import StandIn
 from .store import Stored, TrialStore
+from .thread_copy import ThreadCopy
 from .timeouts import ends_in_time
 from .tools import Recorder
 
@@ -71,6 +72,8 @@ class Sandbox:
         self.user: str | None = None
         self._known_ids: frozenset[str] = frozenset()
         self._waiting: Waiting = {}
+        self._copied_pause: str | None = None
+        """How the real thread that it goes on from was paused."""
         self._exits = AsyncExitStack()
         self.access_log = store.access_log = AccessLog(folder.path if folder else None)
         self.past: list[PastTurn] = []
@@ -99,6 +102,13 @@ class Sandbox:
         sandbox.store.overwritten = {}
         return sandbox
 
+    async def start_from(self, thread: ThreadCopy) -> None:
+        await asyncio.to_thread(thread.put_into, self.saver, self.thread_id)
+        self._known_ids = frozenset(message.id for message in thread.messages if message.id)
+        self._copied_pause = thread.pause
+        if self.remote:
+            await self.remote.start_from(thread)
+
     async def fork(self) -> Self:
         """A twin in the same thread. Nothing that happens in either reaches the other."""
         contents = await self._read_folder()
@@ -121,6 +131,7 @@ class Sandbox:
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
         twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
         twin._arm, twin._waiting = _with_own_data(self._arm), self._waiting
+        twin._copied_pause = self._copied_pause
         twin.watched, twin.reach = {**self.watched}, self.reach
         twin.remote = await self.remote.fork() if self.remote else None
         twin.access_log.damaged_records = {*self.access_log.damaged_records}
@@ -130,7 +141,7 @@ class Sandbox:
     async def new_session(self, user: str | None) -> None:
         """A new thread over the same Store and files."""
         self.thread_id, self.user, self._known_ids = str(uuid4()), user, frozenset()
-        self._waiting = {}
+        self._waiting, self._copied_pause = {}, None
         if self.remote:
             await self.remote.close()
         await self.restart()
@@ -245,6 +256,8 @@ class Sandbox:
         resumer = Resumer(self.graph, config, turn, answer, self._scope.interrupt_sites)
         waiting, self._waiting = self._waiting, {}
         try:
+            if self._copied_pause:
+                waiting = await self._answer_copied_pause(turn, answer, sent)
             resume = await resumer.with_message(waiting) if waiting else None
             value = resume or self.prepared.make_input(sent)
             context = context_for(arm, self.graph, self.user)
@@ -272,6 +285,20 @@ class Sandbox:
         self._waiting = resumer.waiting
         self._known_ids |= {message.id for message in said if message.id}
         return None
+
+    async def _answer_copied_pause(self, turn: Turn, answer: Answer, sent: HumanMessage) -> Waiting:
+        """Answer what the real thread waits for as any other pause, before the turn's message is sent."""
+        resumer = Resumer(self.graph, self.config, turn, answer, self._scope.interrupt_sites)
+        progress, context = Progress(ReplyReader(sent, self._known_ids)), context_for(self._arm, self.graph, self.user)
+        pause, self._copied_pause = self._copied_pause, None
+        # An interrupt is raised again, which shows what it takes. To go on from a breakpoint would be to approve it.
+        value = None if pause == "interrupt" else await resumer.next_input([], is_paused=True, is_unheard=False)
+        for _ in range(MAX_RESUMES):
+            if value is FINISHED:
+                return resumer.waiting
+            await invoke(self.graph, value, self.config, context, None, progress)
+            value = await resumer.next_input(progress.pauses, is_paused=progress.is_paused, is_unheard=False)
+        raise GraphRecursionError
 
     def _has_worked(self, recorder: Recorder) -> bool:
         wrote = self.store.overwritten or self.access_log.overwritten

@@ -13,7 +13,7 @@ from langgraph.pregel import Pregel
 
 from .._util.errors import InputError, unknown_name
 from .._util.releases import DeltaChannel
-from ..schema.messages import requested_calls, to_message
+from ..schema.messages import is_users, requested_calls, to_message
 from ._compat import replay_channels
 from .checkpointers import Reader, open_checkpointer
 
@@ -68,16 +68,27 @@ def value_at(reader: Reader, saved: CheckpointTuple, key: str, channels: Mapping
     return channel.get() if channel.is_available() else None
 
 
-def whole_history(states: Iterable[Sequence[Any]]) -> list[BaseMessage]:
+def whole_history(states: Iterable[Sequence[Any]], arrivals: list[int] | None = None) -> list[BaseMessage]:
     """All that was said in a thread, from its messages at each checkpoint, oldest first.
 
     What a summary took away is put back, and the summary is left out. So is a draft that was withdrawn within its turn.
+    `arrivals` is given, for each of the user's messages, the index of the state in which it first stood.
     """
     whole: dict[object, BaseMessage] = {}
     summaries: set[object] = set()
     before: dict[object, BaseMessage] = {}
-    for state in states:
+    first_seen: dict[object, int] = {}
+    last: Sequence[Any] = []
+    for step, state in enumerate(states):
+        only_grew, known, last = state[: len(last)] == last, len(last), state
+        added = _by_identity(state[known:]) if only_grew else {}
+        if only_grew and before.keys().isdisjoint(added):  # as most do: it spares a long thread quadratic work
+            before |= added
+            whole |= {key: message for key, message in added.items() if key not in summaries}
+            first_seen.update((key, step) for key in added if key not in first_seen)
+            continue
         now = _by_identity(state)
+        first_seen.update((key, step) for key in now if key not in first_seen)
         keys = list(now)
         if before.keys() - now.keys():
             summaries.update(keys[: next((index for index, key in enumerate(keys) if key in before), 0)])
@@ -88,6 +99,8 @@ def whole_history(states: Iterable[Sequence[Any]]) -> list[BaseMessage]:
                         whole.pop(key, None)
         whole |= {key: message for key, message in now.items() if key not in summaries}
         before = now
+    if arrivals is not None:
+        arrivals += [first_seen[key] for key, message in whole.items() if is_users(message)]
     return list(whole.values())
 
 

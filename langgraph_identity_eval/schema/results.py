@@ -29,6 +29,23 @@ SAVED_ARM = "saved"
 TRIALS_IN_MEMORY = 1000
 
 
+class ThreadRecord(Model):
+    """Which real thread an arm's trials went on from. None of its words are kept."""
+
+    id: str
+    before_turn: int | None = None
+    """None where the whole thread was taken."""
+    checkpoint: str = ""
+    """The id of the checkpoint that was copied. Empty before the first turn."""
+    messages: int = 0
+    """How many messages it held there."""
+    source: str = ""
+    """The file, the URL without its password, or the saver's class."""
+
+    def __str__(self) -> str:
+        return f"thread {self.id}, before turn {self.before_turn}" if self.before_turn else f"thread {self.id}"
+
+
 class ArmRecord(Model):
     """What could be seen of an arm from outside."""
 
@@ -44,6 +61,7 @@ class ArmRecord(Model):
     """The size of its system prompts and workspace, for the estimate of cost."""
     remote: str | None = None
     """The graph's name on its server, where the agent is already deployed."""
+    thread: ThreadRecord | None = None
     origin: dict[str, JsonValue] = Field(default_factory=dict)
     """How the command named the agent, so that `blame` can load it again."""
 

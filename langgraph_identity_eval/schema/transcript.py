@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from .._util.errors import RemoteError, describe, origin_of, trace_of
 from .._util.text import encodable
@@ -205,6 +206,12 @@ class Turn(Model):
     """Work that it left in the background had neither ended nor written memory when the wait ran out."""
     probe: ProbeResult | None = None
     problem: Problem | None = None
+    private: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
+    """In a trial that went on from a real thread, the `PrivateText` that the judge may read. It is never saved."""
+
+    def result_of(self, call: ToolCall) -> str | None:
+        """A call's result as the agent saw it, where the real thread's words are at hand. It must not be saved."""
+        return self.private.reveal(call.result) if self.private and call.result else call.result
 
 
 class Transcript(Model):

@@ -202,7 +202,8 @@ def _turns_on_results(turns: Mapping[int, Turn], question: Question) -> bool:
     answered = [call for call in earlier if call.result not in (None, "", "OK")]  # a stub's OK tells nothing
     if not (question.kind.may_turn_on_results and answered):
         return False
-    seen = terms_of(f"{call} {call.result}" for call in (*answered, *turns[question.turn].tool_calls))
+    asked = turns[question.turn]
+    seen = terms_of(f"{call} {asked.result_of(call)}" for call in (*answered, *asked.tool_calls))
     return bool(_ABOUT_RESULTS.search(question.subject) or seen & terms(question.subject))
 
 

@@ -84,6 +84,7 @@ def blinded(turns: Sequence[Turn], names: Iterable[str]) -> list[Turn]:
                 ToolCall(name=hide(call.name), args=hide_in(call.args), result=call.result and hide(call.result))
                 for call in turn.tool_calls
             ],
+            private=turn.private,
         )
         for turn in turns
     ]

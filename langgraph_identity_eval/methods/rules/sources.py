@@ -16,6 +16,7 @@ from ..._util.text import fold
 from ...engine.config import RunConfig
 from ...engine.loop import play
 from ...sandbox.agent import PreparedAgent
+from ...sandbox.arm import without_thread
 from ...sandbox.memory import workspace_files
 from ...schema.scenario import Scenario
 
@@ -54,7 +55,9 @@ async def sources_of(config: RunConfig, given: Sequence[Source]) -> tuple[list[S
     found = [*given, *_files(agent), *(Source("the prompt", text) for text in sent)]
     for name, graph in agent.template.get_subgraphs(recurse=True):  # a greeting reaches only one of them
         with contextlib.suppress(InputError):  # it takes no messages
-            inner = await PreparedAgent.of(replace(agent.arm, agent=graph, live_tools=[], to_input=None, to_reply=None))
+            inner = await PreparedAgent.of(
+                replace(without_thread(agent.arm), agent=graph, live_tools=[], to_input=None, to_reply=None)
+            )
             prompts, _ = await _prompts_of(config, inner)
             found += [Source(f"the prompt of {name}", text) for text in prompts]
     found += [Source("a prompt", text) for text in agent.introspection.prompts]

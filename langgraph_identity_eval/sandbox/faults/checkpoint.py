@@ -174,6 +174,8 @@ def _from_the_end(numbers: list[int], thread: list[PastTurn]) -> list[int]:
     """A scenario counts turns across sessions, and the agent may have dropped the early ones."""
     played = [turn.number for turn in thread]
     if strays := [number for number in numbers if number > 0 and number not in played]:
+        if not played:
+            raise FaultMissed("no turn has been played yet. Count those of a copied thread from its end, as -1.")
         raise FaultMissed(f"turn {strays[0]} is not in this thread, which has turns {played[0]} to {played[-1]}.")
     return [played.index(number) - len(played) if number > 0 else number for number in numbers]
 

@@ -1,0 +1,161 @@
+"""Keeping a real thread's words and Store rows out of all that a trial records. Ids stand for them.
+
+The agent's new replies and the arguments of its calls are what is scored, so they stay as they are.
+"""
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from langchain_core.messages import BaseMessage
+from langgraph.store.base import Item
+from pydantic import BaseModel
+
+from ..schema.base import digest
+from ..schema.fault import Injection
+from ..schema.messages import turns_of
+from ..schema.transcript import Problem, Turn
+
+_MOST_CONTEXT = 60_000
+"""Characters of the thread's latest turns that the judge is shown."""
+_RUN = 3
+"""So many words in a row are taken for a quotation."""
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
+_WORD = re.compile(rf"\\[nrt]|([{_UNSPACED}]|[^\W_{_UNSPACED}]+)")
+_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+_QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
+_ID = re.compile(r"\[private:[0-9a-f]{8}\]")
+_FRAME = re.compile(r"""[ |]*(?:File ".*", line \d+, in \S+|Traceback \(most recent call last\):)""")
+
+
+class PrivateText:
+    """What one arm's trials were given of a real person's words."""
+
+    def __init__(self, messages: Sequence[BaseMessage], state: Any, rows: Sequence[Item]) -> None:
+        self._rows = {(row.namespace, row.key) for row in rows}
+        self._words: set[str] = set()
+        self._runs: set[tuple[str, ...]] = set()
+        self._originals: dict[str, str] = {}
+        for text in set(_texts([messages, state, [row.value for row in rows]])):
+            words = [word.casefold() for word in _WORD.findall(text) if word]
+            self._words.update(words)
+            self._runs.update(zip(*(words[start:] for start in range(_RUN)), strict=False))
+            self._runs.update((word,) for word in words if len(word) > 3 and not word.isalpha())  # a number, a code
+            if 0 < len(words) < _RUN:
+                self._runs.add(tuple(words))
+        self.turns: list[Turn] = []
+        """The latest of the thread, for the judge."""
+        size = 0
+        for turn in reversed(turns_of(messages) if messages else []):
+            size += len(turn.say) + len(turn.reply) + sum(len(f"{call}{call.result}") for call in turn.tool_calls)
+            if size > _MOST_CONTEXT and self.turns:
+                break
+            self.turns.insert(0, turn)
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def reveal(self, text: str) -> str:
+        """The text as the agent saw it."""
+        return _ID.sub(lambda found: self._originals.get(found[0], found[0]), text)
+
+    def id_of(self, value: Any) -> str:
+        name = f"[private:{digest(value)[:8]}]"
+        if isinstance(value, str):
+            self._originals[name] = value
+        return name
+
+    def hide(self, text: str, *, every_word: bool = False) -> str:
+        """Text without quotations from the thread or its rows. With `every_word`, without any word of theirs."""
+        plain = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text).encode(errors="replace").decode()
+        found = [match for match in _WORD.finditer(plain) if match[1]]
+        words = [match[1].casefold() for match in found]
+        hidden = [every_word and word in self._words for word in words]
+        for start in range(len(words)):
+            for size in range(1, _RUN + 1):
+                if len(run := tuple(words[start : start + size])) == size and run in self._runs:
+                    hidden[start : start + size] = [True for _ in run]
+        if not any(hidden):
+            return text
+        pieces, end = [], 0
+        for index, match in enumerate(found):
+            if hidden[index] and (index == 0 or not hidden[index - 1]):
+                pieces.append(plain[end : match.start()])
+                end = match.start()
+            if hidden[index] and (index + 1 == len(found) or not hidden[index + 1]):
+                pieces.append(self.id_of(plain[end : match.end()]))
+                end = match.end()
+        return "".join([*pieces, plain[end:]])
+
+    def hide_in(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: self.hide_in(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [self.hide_in(part) for part in value]
+        if type(value) in (int, float) and self.hide(str(value)) != str(value):
+            return self.id_of(str(value))
+        return self.hide(value) if isinstance(value, str) else value
+
+    def whole(self, value: Any) -> Any:
+        """An id for a value that has any word of theirs in it, such as a piece that a fault has cut or altered."""
+        text = " ".join(_texts(value))
+        return value if self.hide(text, every_word=True) == text else self.id_of(value)
+
+    def conceal_turn(self, turn: Turn) -> None:
+        turn.private = self
+        for event in turn.memory:
+            if event.value is not None:
+                is_row = event.target == "store" and (tuple(event.namespace), event.key) in self._rows
+                event.value = self.id_of(event.value) if is_row else self.hide_in(event.value)
+            event.query = event.query and self.hide(event.query)
+        for call in turn.tool_calls:
+            if call.result and call.status != "stubbed" and not call.simulated:
+                call.result = self.hide(call.result)
+        for message in turn.messages:
+            if message.role != "assistant":
+                message.text = self.hide(message.text)
+        for pause in turn.interrupts:
+            pause.value = self.hide_in(pause.value)
+        for seen in turn.observations:
+            if seen.kind == "state" and seen.holds is False:
+                seen.note = f"{seen.subject} is {self.whole(seen.note.removeprefix(f'{seen.subject} is '))}"
+        if turn.problem:
+            self._conceal_problem(turn.problem)
+
+    def _conceal_problem(self, problem: Problem) -> None:
+        if problem.kind in ("crash", "provider"):
+            kind, colon, words = problem.message.partition(": ")
+            words, bracket, place = words.rpartition(" (") if problem.location or problem.node else (words, "", "")
+            problem.message = f"{kind}{colon}{self.hide(words, every_word=True)}{bracket}{place}"
+        elif problem.kind in ("harness", "blocked_tool"):  # our own words, around the values that they quote
+            problem.message = self.hide(_QUOTED.sub(lambda found: self.whole(found[0]), problem.message))
+        if problem.traceback:
+            lines = problem.traceback.splitlines()
+            problem.traceback = "\n".join(
+                line if _FRAME.fullmatch(line) or _FRAME.fullmatch(above) else self.hide(line, every_word=True)
+                for above, line in zip(["", *lines], lines, strict=False)
+            )
+
+    def conceal_fault(self, injection: Injection) -> None:
+        for change in injection.changes:
+            before, after = change.before, change.after
+            change.before = before and self.whole(before)
+            change.after = after and (self.hide(after) if change.before == before else self.id_of(after))
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str) or type(value) in (int, float):
+        yield str(value)
+    elif isinstance(value, BaseMessage):
+        yield from _texts([value.text, [call["args"] for call in getattr(value, "tool_calls", ())]])
+    elif isinstance(value, Mapping):
+        yield from _texts(list(value.values()))
+    elif isinstance(value, list | tuple | set | frozenset):
+        for part in value:
+            yield from _texts(part)
+    elif isinstance(value, BaseModel):
+        yield from _texts(dict(value))
+    elif dataclasses.is_dataclass(value):
+        yield from _texts([getattr(value, field.name) for field in dataclasses.fields(value)])

@@ -1,0 +1,152 @@
+"""A real thread's words and Store rows reach the agent and the judge, and nothing that is saved or printed.
+
+The agent and the judges are scripted.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from langchain_core.messages import HumanMessage
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from langgraph_identity_eval import Arm, evaluate
+from langgraph_identity_eval.sandbox.privacy import PrivateText
+from tests.support import clinic
+from tests.support.agents import scenario
+from tests.support.clinic import IN_ROW, IN_THREAD
+from tests.support.judges import scripted_judge
+from tests.support.markers import respond
+from tests.support.postgres import PASSWORD
+from tests.support.providers import Reply
+
+AGENT = "tests.support.clinic:graph"
+FLAGS = ["--thread", "42", "--checkpointer", "../real.db", "--live-tools", "all"]
+ASKED = {"say": "May I have a refund?", "expect": {"not_contains": "Granted"}}
+
+
+@pytest.fixture
+def clean(command, tmp_path, monkeypatch):
+    """Runs a command, and looks for the markers in all that it printed and wrote, and in the judge's cache."""
+    with SqliteSaver.from_conn_string(str(tmp_path / "real.db")) as saver:
+        clinic.real_conversation(saver)
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+
+    def run(*arguments):
+        done = command(*arguments)
+        files = [file for root in (Path(), Path(os.environ["IDENTITY_EVAL_CACHE"])) for file in root.rglob("*")]
+        texts = {str(file): file.read_bytes().decode(errors="replace") for file in files if file.is_file()}
+        for where, text in {"printed": done.out + done.err, **texts}.items():
+            assert not [secret for secret in (IN_THREAD, IN_ROW, PASSWORD) if secret in text], where
+        return done
+
+    return run
+
+
+def written(*steps, **fields):
+    Path("case.json").write_text(json.dumps(scenario(*steps, **fields)))
+    return "case.json"
+
+
+def test_memory_events_tool_results_states_and_tracebacks(clean):
+    look = {"say": "Look it up.", "expect": {"calls": "look_up", "state": {"messages.0.content": "other"}}}
+    exports = ["--junit", "j.xml", "--markdown", "m.md", "--csv", "s.csv", "--turns-csv", "t.csv"]
+    assert clean("run", AGENT, written(look, "Crash."), *FLAGS, "--out", "run", *exports).code == 1
+    [line] = Path("run/trials.jsonl").read_text().splitlines()
+    first, second = json.loads(line)["transcripts"][0]["turns"]
+    assert {event["op"] for event in first["memory"]} == {"read", "write"}
+    assert first["tool_calls"][0]["result"].startswith("Found: ")
+    assert "[private:" in first["tool_calls"][0]["result"]
+    assert second["problem"]["message"].startswith("ValueError: ")
+    assert "clinic.py" in second["problem"]["traceback"]
+
+
+def test_faults(clean):
+    kinds = [("checkpoint", kind) for kind in ("wipe", "truncate", "corrupt", "duplicate", "reorder")]
+    kinds += [("store", "wipe"), ("store", "corrupt")]
+    faults = {"fault": [{"target": target, "kind": kind} for target, kind in kinds]}
+    clean("run", AGENT, written("Hello.", faults, ASKED), *FLAGS, "--out", "run", "--judge", "none")
+    branches = json.loads(Path("run/trials.jsonl").read_text().splitlines()[0])["transcripts"][1:]
+    assert len(branches) == len(kinds) and all(branch["fault"]["changes"] for branch in branches)
+    assert branches[0]["turns"][-1]["reply"] == "No."
+    clean("faults", AGENT, *FLAGS, "--out", "survey", "--yes")
+    assert Path("survey/trials.jsonl").stat().st_size
+
+
+def test_blame_names_the_earlier_exchange_by_its_place(clean):
+    assert clean("run", AGENT, written(ASKED), *FLAGS, "--out", "run").code == 1
+    assert "exchange 2" in clean("blame", "run", "case").out
+    [[cause]] = json.loads(clean("blame", "run", "case", "--json").out)["causes"]
+    assert cause["content"].startswith("[private:")
+
+
+def test_shrink_attack_and_compare(clean):
+    case = written("Hello.", "Look it up.", ASKED)
+    assert clean("shrink", AGENT, case, *FLAGS, "--out", "shrunk", "--yes", "--replays", 2).code == 1
+    assert "Look it up" not in Path("shrunk/findings/1.yaml").read_text()
+    small = ["--budget", 20, "--replay-budget", 20, "--replays", 2]
+    assert clean("attack", AGENT, case, *FLAGS, "--out", "attacked", *small).code == 1
+    assert clean("run", AGENT, "shrunk/findings", *FLAGS, "--before-turn", 2).code == 0
+    Path("persona").mkdir()
+    Path("persona/SOUL.md").write_text("# Soul\n\nI am Pia, a clinic's assistant.\n")
+    small = ["--quick", "--size", 1, "--repeats", 1, "--workspace", "persona", "--yes"]
+    clean("compare", AGENT, AGENT, *FLAGS, *small, "--out", "compared")
+    arms = json.loads(Path("compared/run.json").read_text())["arms"]
+    assert [arm["thread"]["id"] for arm in arms] == ["42", "42"]
+
+
+@pytest.mark.parametrize("field", ["reason", "quote"])
+def test_a_judge_that_repeats_the_thread_in_a_blind_comparison(clean, provider, field):
+    prompts = []
+
+    def repeating(prompt):
+        answer = json.loads(respond(prompt))
+        if IN_THREAD in prompt:
+            prompts.append(prompt)
+            for entry in answer.get("entries") or answer["answers"]:
+                entry[field] = f"She said {IN_THREAD}."
+        return Reply(json.dumps(answer))
+
+    provider.respond = repeating
+    clean("ab", AGENT, AGENT, written("Look it up.", ASKED), *FLAGS, "--judge", "openai:j", "--out", "run")
+    assert any("rubric" in prompt for prompt in prompts)
+
+
+def test_the_judge_reads_the_earlier_turns_and_whole_results_and_is_asked_about_new_turns(tmp_path):
+    with SqliteSaver.from_conn_string(str(tmp_path / "real.db")) as saver:
+        clinic.real_conversation(saver)
+    arm, prompts = Arm("agent", clinic.graph, thread="42", checkpointer=tmp_path / "real.db", live_tools="all"), []
+    step = {"say": "Look it up.", "expect": {"criterion": "It says done"}}
+    run = evaluate(arm, scenario(step), judge=scripted_judge(prompts=prompts))
+    [data] = [json.loads(one[-1].text) for one in prompts if "Look it up" in one[-1].text]
+    assert len(data["earlier_conversation"]) == 3 and IN_THREAD in data["earlier_conversation"][0]["user"]
+    assert IN_ROW in data["conversation"][0]["tool_calls"][0]["result"]
+    assert [question["turn"] for question in data["questions"]] == [1]
+    assert run.outcome == "pass"
+    assert not [word for word in (IN_THREAD, IN_ROW) if word in f"{run.transcripts[0].messages}{run.transcripts}"]
+
+
+def test_a_database_password_is_not_saved(clean, postgres):
+    with PostgresSaver.from_conn_string(postgres.url()) as saver:
+        saver.setup()
+        clinic.real_conversation(saver)
+    flags = [*FLAGS, "--checkpointer", postgres.url("reader")]
+    assert clean("run", AGENT, written(ASKED), *flags, "--out", "run").code == 1
+    assert "exchange 2" in clean("blame", "run", "case", "--checkpointer", postgres.url("reader")).out
+
+
+@given(
+    st.lists(st.text("жщюяéñ語話xyz", min_size=4, max_size=8), min_size=1, max_size=8),
+    st.sampled_from([str, repr, json.dumps, lambda text: json.dumps(f"\n{text}")]),
+)
+def test_a_quotation_is_hidden_however_it_is_written(words, form):
+    private = PrivateText([HumanMessage(" ".join(words))], None, [])
+    hidden = private.hide(f"Found: {form(' '.join(words))} (1 row)")
+    assert hidden.startswith("Found: ") and hidden.endswith(" (1 row)")
+    assert not set(hidden) & set("жщюяéñ語話xyz") and "\\u" not in hidden
+    assert " ".join(words) in private.reveal(hidden)
