@@ -301,7 +301,7 @@ class ServerReader(Reader):
         if checkpoint is None:
             return self._call("get_state", thread_id=thread)
         if checkpoint not in self._page:  # its ancestors will be asked for next
-            earlier = self._call("get_history", thread_id=thread, limit=_PAGE, before=checkpoint)
+            earlier = self._call("get_history", thread_id=thread, limit=_PAGE, before={"checkpoint_id": checkpoint})
             self._page = {state["checkpoint"]["checkpoint_id"]: state for state in earlier}
             self._page[checkpoint] = self._call("get_state", thread_id=thread, checkpoint_id=checkpoint)
         return self._page[checkpoint]
@@ -311,7 +311,7 @@ class ServerReader(Reader):
         asked: dict[str, Any] = {"thread_id": thread, "limit": _PAGE, "checkpoint": {"checkpoint_ns": namespace}}
         while page := self._call("get_history", **asked):
             yield from (state["checkpoint"]["checkpoint_id"] for state in page)
-            asked["before"] = page[-1]["checkpoint"]["checkpoint_id"]
+            asked["before"] = {"checkpoint_id": page[-1]["checkpoint"]["checkpoint_id"]}
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         place = config["configurable"]
@@ -319,7 +319,8 @@ class ServerReader(Reader):
         try:
             state = self.state(thread, namespace, place.get("checkpoint_id"))
         except Exception as error:
-            if getattr(getattr(error, "response", None), "status_code", None) in (404, 422):  # 422: the id is no UUID
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            if status in (404, 422) and not place.get("checkpoint_id"):  # 422: the id is no UUID
                 return None
             raise
         if not (saved_as := (state.get("checkpoint") or {}).get("checkpoint_id")):
