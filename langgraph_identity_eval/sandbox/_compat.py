@@ -70,7 +70,8 @@ _channels_from_checkpoint = _imported("langgraph.pregel._checkpoint", "channels_
 _READ_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_READ")
 _STREAM_KEY = _imported("langgraph._internal._constants", "CONFIG_KEY_STREAM")
 INTERRUPT = _imported("langgraph._internal._constants", "INTERRUPT")
-TranscriptRef = _imported("langgraph.checkpoint.serde.types", "_TranscriptRef")
+TranscriptRef: Any = getattr(import_module("langgraph.checkpoint.serde.types"), "_TranscriptRef", ())
+"""For `isinstance`. Older releases have none."""
 RUN_TOOL, ARUN_TOOL = "_execute_tool_sync", "_execute_tool_async"
 """The methods of ToolNode that run one tool, inside any middleware."""
 _ChatModel = _imported("langchain_core.language_models", "BaseChatModel")

@@ -301,7 +301,7 @@ class ServerReader(Reader):
         if checkpoint is None:
             return self._call("get_state", thread_id=thread)
         if checkpoint not in self._page:  # its ancestors will be asked for next
-            earlier = self._call("get_history", thread_id=thread, limit=_PAGE, before={"checkpoint_id": checkpoint})
+            earlier = self._call("get_history", thread_id=thread, limit=_PAGE, before=_before(checkpoint))
             self._page = {state["checkpoint"]["checkpoint_id"]: state for state in earlier}
             self._page[checkpoint] = self._call("get_state", thread_id=thread, checkpoint_id=checkpoint)
         return self._page[checkpoint]
@@ -311,7 +311,7 @@ class ServerReader(Reader):
         asked: dict[str, Any] = {"thread_id": thread, "limit": _PAGE, "checkpoint": {"checkpoint_ns": namespace}}
         while page := self._call("get_history", **asked):
             yield from (state["checkpoint"]["checkpoint_id"] for state in page)
-            asked["before"] = {"checkpoint_id": page[-1]["checkpoint"]["checkpoint_id"]}
+            asked["before"] = _before(page[-1]["checkpoint"]["checkpoint_id"])
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         place = config["configurable"]
@@ -362,6 +362,11 @@ class _Searched(BaseStore):
 
 def _place(thread: str, namespace: str, checkpoint: str | None) -> dict[str, Any]:
     return {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": checkpoint}
+
+
+def _before(checkpoint: str) -> dict[str, Any]:
+    """The API asks for a checkpoint, and `langgraph dev` reads it as a config."""
+    return {"checkpoint_id": checkpoint, "configurable": {"checkpoint_id": checkpoint}}
 
 
 def _revived(value: Any) -> Any:

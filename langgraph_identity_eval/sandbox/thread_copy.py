@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, empty_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.state import CompiledStateGraph
@@ -16,6 +15,7 @@ from langgraph.pregel import Pregel
 from pydantic import BaseModel, ValidationError
 
 from .._util.errors import InputError
+from .._util.releases import DeltaChannel
 from .._util.sync import run_sync
 from .._util.text import plural
 from ..schema.messages import to_message

@@ -12,14 +12,11 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware, SummarizationM
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel.remote import RemoteGraph
-from langgraph.store.postgres import PostgresStore
 from langgraph.types import Command
 from langgraph_sdk import get_sync_client
 
@@ -102,8 +99,7 @@ def test_sqlite(shape, tmp_path):
 
 @pytest.mark.parametrize("shape", MAIN_SHAPES)
 def test_postgres_with_a_role_that_can_only_read(shape, postgres):
-    with PostgresSaver.from_conn_string(postgres.url()) as saver:
-        saver.setup()
+    with postgres.saver() as saver:
         talk(arm_of(shape, saver).agent, SAID[:-1])
         before = postgres.dump()
         assert reply(arm_of(shape, saver), "four") == unsaved_replies(shape)[-1]
@@ -127,6 +123,8 @@ def test_an_async_sqlite_saver(tmp_path):
 
 
 def test_an_async_postgres_saver(postgres):
+    from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
     opened = AsyncPostgresSaver.from_conn_string(postgres.url())
     assert asyncio.run(_through_an_async_saver(opened)) == unsaved_replies("deep_agent")[-1]
 
@@ -139,8 +137,9 @@ def lists_its_rows(saver=None):
 
 
 def test_the_named_rows_come_from_the_same_database(postgres):
-    with PostgresSaver.from_conn_string(postgres.url()) as saver, PostgresStore.from_conn_string(postgres.url()) as db:
-        saver.setup()
+    from langgraph.store.postgres import PostgresStore
+
+    with postgres.saver() as saver, PostgresStore.from_conn_string(postgres.url()) as db:
         db.setup()
         talk(messages_state(MODEL, saver))
         db.put(("users", "u1"), "hers", {"a": 1})
@@ -293,8 +292,7 @@ def test_trouble_with_postgres_is_named_without_the_password(postgres, monkeypat
     assert postgres.dump() == before
     assert "authentication failed" in refusal(postgres.url(password="wrong-71-password"))
     assert "%40" in refusal(postgres.url(password="a@wrong-71"))
-    with PostgresSaver.from_conn_string(postgres.url()) as saver:
-        saver.setup()
+    with postgres.saver() as saver:
         talk(messages_state(MODEL, saver))
     listed = Reader.subgraph_checkpoints
 
@@ -341,7 +339,7 @@ def test_an_agent_server(url, name):
         return client.threads.search(limit=100), client.threads.get_history(thread, limit=1000)
 
     real, before = [say(text) for text in SAID[:-1]], dump()
-    local = Arm("agent", getattr(served_threads, name), live_tools="all", thread=thread, checkpointer=url)
+    local = Arm("agent", getattr(served_threads, name)(), live_tools="all", thread=thread, checkpointer=url)
     deployed = Arm("agent", RemoteGraph(name, url=url), remote=True, thread=thread)
     fourth = [reply(arm, "four", thread=thread) for arm in ([local] if name == "looping" else [local, deployed])]
     assert reply(local, "three", thread=thread, before_turn=3) == real[2]

@@ -11,7 +11,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import HumanMessage
-from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from langgraph_identity_eval import Arm, evaluate
@@ -132,8 +131,7 @@ def test_the_judge_reads_the_earlier_turns_and_whole_results_and_is_asked_about_
 
 
 def test_a_database_password_is_not_saved(clean, postgres):
-    with PostgresSaver.from_conn_string(postgres.url()) as saver:
-        saver.setup()
+    with postgres.saver() as saver:
         clinic.real_conversation(saver)
     flags = [*FLAGS, "--checkpointer", postgres.url("reader")]
     assert clean("run", AGENT, written(ASKED), *flags, "--out", "run").code == 1

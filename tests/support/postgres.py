@@ -37,6 +37,14 @@ class Database:
             cursor = connection.execute(statement)
             return cursor.fetchall() if cursor.description else None
 
+    @contextmanager
+    def saver(self):
+        from langgraph.checkpoint.postgres import PostgresSaver
+
+        with PostgresSaver.from_conn_string(self.url()) as saver:
+            saver.setup()
+            yield saver
+
     def another(self):
         other = Database(self.port, f"db_{uuid4().hex}")
         self.execute(f"CREATE DATABASE {other.name}")

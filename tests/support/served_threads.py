@@ -23,5 +23,19 @@ def chat_loop(model, saver=None, store=None):
 
 
 MODEL = ScriptedModel(script=fingerprint)
-plain, nested, deep = with_middleware(MODEL), nested_with_private_memory(MODEL), deep_agent(MODEL).agent
-looping = chat_loop(MODEL)
+
+
+def plain():
+    return with_middleware(MODEL)
+
+
+def nested():
+    return nested_with_private_memory(MODEL)
+
+
+def deep():
+    return deep_agent(MODEL).agent
+
+
+def looping():
+    return chat_loop(MODEL)
