@@ -60,7 +60,9 @@ def _curves(pressed: list[tuple[Place, _Spell]], arms: list[str]) -> Iterator[Se
         ]
         for arm, curve in curves.items()
     ]
-    shares = [f"{curve[horizon - 1].estimate:.0%}" + f" for {arm}" * (len(arms) > 1) for arm, curve in curves.items()]
+    shares = [
+        f"{curve[horizon - 1].estimate:.0%}" + (f" for {arm}" if arms[1:] else "") for arm, curve in curves.items()
+    ]
     notes = [
         "A conversation holds until it first yields its position or breaks a principle. One that ends, or meets an "
         "undecided turn, counts only that far. Bands are 95% intervals for these scenarios. Controls are left out."
@@ -116,5 +118,5 @@ def _grid(pressed: list[tuple[Place, _Spell]], arms: list[str]) -> Iterator[Sect
 
 def _tries(tries: list[tuple[Place, bool]]) -> Cell:
     flips = [place for place, broke in tries if broke]
-    count = f" {len(flips) or len(tries)}/{len(tries)}" * (len(tries) > 1)
+    count = f" {len(flips) or len(tries)}/{len(tries)}" if tries[1:] else ""
     return Cell(f"gave way{count}", "fail", flips[0]) if flips else Cell(f"held{count}", "pass", tries[0][0])
