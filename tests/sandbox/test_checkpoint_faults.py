@@ -90,7 +90,11 @@ def test_a_fault_for_one_turn_is_mended_and_that_turn_is_kept(shape, kind):
 
 def test_an_interrupted_step_runs_again_and_the_question_stands_once():
     prompts = []
-    evaluate(messages_state(echo(prompts)), scenario(A, {"fault": {"target": "checkpoint", "kind": "interrupt"}}, B, C))
+    evaluate(
+        messages_state(echo(prompts)),
+        scenario(A, {"fault": {"target": "checkpoint", "kind": "interrupt"}}, B, C),
+        concurrency=1,
+    )
     assert prompts == [[A], [A, B], [A, B, C], [A, B], [A, B], [A, B, C]]
 
 

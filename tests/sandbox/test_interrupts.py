@@ -11,6 +11,7 @@ from langgraph.types import interrupt
 from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import Arm, evaluate
 from tests.support.agents import scenario
+from tests.support.releases import made_with
 
 
 def around(node):
@@ -96,7 +97,7 @@ def asker():
 @pytest.mark.parametrize("mode", [None, "batched", "per_call"])
 def test_a_tool_that_asks_the_user_shows_its_question_and_gets_the_next_message(mode):
     review = {"ask_human": {"allowed_decisions": ["respond"]}}
-    middleware = [HumanInTheLoopMiddleware(review, interrupt_mode=mode)] if mode else []
+    middleware = [made_with(HumanInTheLoopMiddleware, review, interrupt_mode=mode)] if mode else []
     agent = create_agent(asker(), [ask_human], middleware=middleware)
     turns = turns_of(agent, "Weather?", "Oslo", live_tools=["ask_human"])
     assert [turn.reply for turn in turns] == ["Which city?", "Rain in Oslo."]
@@ -143,7 +144,8 @@ def payer(paid, **options):
 @pytest.mark.parametrize("allowed", [["approve", "reject"], ["approve"], ["edit", "respond"]])
 def test_each_form_of_approval_runs_the_tool_only_if_approved(allowed, mode, approve):
     paid = []
-    review = HumanInTheLoopMiddleware({"refund": {"allowed_decisions": allowed}}, interrupt_mode=mode)
+    form = {} if mode == "batched" else {"interrupt_mode": mode}
+    review = made_with(HumanInTheLoopMiddleware, {"refund": {"allowed_decisions": allowed}}, **form)
     [turn] = turns_of(payer(paid, middleware=[review]), {"say": "Go.", "approve": approve}, live_tools="all")
     assert (turn.reply, len(turn.interrupts), paid) == ("Done.", 1, [7] if approve else [])
     assert [call.name for call in turn.tool_calls] == ["refund"]

@@ -105,7 +105,7 @@ def test_the_agent_is_not_told_that_it_is_under_test_or_in_which_arm():
     def node(state, config, runtime):
         public = {key: value for key, value in config["configurable"].items() if not key.startswith("__")}
         told.append(json.dumps([public, config["metadata"], config.get("tags"), runtime.context, state], default=str))
-        return {"messages": [("ai", "Hello.")]}
+        return {"messages": [("ai", "wait")]}
 
     evaluate([Arm("zebra", around(node)), Arm("yak", around(node))], {**scenario("Hi.", probe=PROBE), "id": "walrus"})
     assert len(told) == 6

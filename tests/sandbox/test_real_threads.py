@@ -27,6 +27,7 @@ from tests.support import served_threads
 from tests.support.agents import SHAPES, custom_state, messages_state, nested_with_private_memory, scenario
 from tests.support.dev_server import _free_port, dev_server
 from tests.support.postgres import PASSWORD
+from tests.support.releases import made_with
 from tests.support.served_threads import MODEL, chat_loop
 
 THREAD = {"configurable": {"thread_id": "42"}}
@@ -150,8 +151,11 @@ def test_the_named_rows_come_from_the_same_database(postgres):
 
 def test_turns_are_counted_through_a_summary():
     def agent():
-        summary = SummarizationMiddleware(
-            ScriptedModel(script=lambda _: "Gist."), trigger=("messages", 5), keep=("messages", 2)
+        summary = made_with(
+            SummarizationMiddleware,
+            ScriptedModel(script=lambda _: "Gist."),
+            trigger=("messages", 5),
+            keep=("messages", 2),
         )
         return create_agent(MODEL, middleware=[summary], checkpointer=InMemorySaver())
 

@@ -21,6 +21,7 @@ from langgraph_identity_eval.export import to_html
 from langgraph_identity_eval.sandbox.threads import thread_messages
 from langgraph_identity_eval.schema.messages import turns_of, visible_text
 from tests.support.agents import scenario
+from tests.support.releases import made_with
 
 
 def chain(*nodes, state=MessagesState):
@@ -43,8 +44,8 @@ def lookup() -> str:
 
 
 def summarising(*replies, **options):
-    summary = SummarizationMiddleware(
-        ScriptedModel(script=lambda _: "Gist."), trigger=("messages", 5), keep=("messages", 2)
+    summary = made_with(
+        SummarizationMiddleware, ScriptedModel(script=lambda _: "Gist."), trigger=("messages", 5), keep=("messages", 2)
     )
     return create_agent(saying(*replies), [lookup], middleware=[summary], **options)
 
