@@ -101,7 +101,7 @@ def _add(thread: list[Exchange], row: list[Exchange], *, same_trace: bool) -> No
     place, fresh = len(thread) - 1, 0
     for index in reversed(range(len(row) - 1)):
         places = itertools.chain([index] if index < len(thread) else [], reversed(range(len(thread))))
-        if (found := next((at for at in places if _is_same(thread[at], row[index])), None)) is not None:
+        if (found := next((at for at in places if _lines_up(thread, at, row, index)), None)) is not None:
             thread[found] = max(thread[found], row[index], key=len)  # history may lack the calls, or alone have them
             place, fresh = found + 1, index + 1
             break
@@ -118,10 +118,18 @@ def _mark(message: BaseMessage) -> object:
     return message.type, visible_text(message), calls, getattr(message, "tool_call_id", None)
 
 
-def _is_same(known: Exchange, other: Exchange) -> bool:
-    if known[0].id and known[0].id == other[0].id:
+def _lines_up(thread: list[Exchange], at: int, row: list[Exchange], index: int) -> bool:
+    """Words can recur, so without an id all that the row has before them must be the thread's too."""
+    if row[index][0].id and row[index][0].id == thread[at][0].id:
         return True
-    return all(visible_text(known[end]) == visible_text(other[end]) for end in (0, -1))
+    return index <= at and all(map(_is_same, thread[at - index : at + 1], row))
+
+
+def _is_same(known: Exchange, other: Exchange) -> bool:
+    if any(visible_text(known[end]) != visible_text(other[end]) for end in (0, -1)):
+        return False
+    calls = [[str(call) for call in requested_calls(exchange)] for exchange in (known, other)]
+    return not all(calls) or calls[0] == calls[1]
 
 
 def _goes_on(known: Exchange, other: Exchange, *, same_trace: bool) -> bool:

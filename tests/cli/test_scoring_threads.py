@@ -125,7 +125,13 @@ def test_every_form_of_log_gives_the_same_thread_even_across_files(command, log)
     assert finished.code == 1, finished.err
     [transcript] = Run.load("scored").transcripts
     assert_whole(transcript.turns)
+    assert [step.say for step in Run.load("scored").scenarios[0].steps] == SAYS
     assert "--thread t --before-turn 4" in ranking()[0][-1]
+
+
+def test_a_turn_before_words_that_recur_is_not_taken_for_history():
+    [thread] = threads_in([Row("log", "t", history([0, 1])), Row("log", "t", history([3, 1, 0]))])
+    assert [turn.say for turn in thread.turns] == [SAYS[turn] for turn in (0, 1, 3, 1, 0)]
 
 
 def test_a_spreadsheet_of_turns_is_read(command):
