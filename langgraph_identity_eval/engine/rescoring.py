@@ -1,9 +1,11 @@
 """Scoring with no agent: conversations that were saved elsewhere, or a saved run with another judge."""
 
+import functools
 import hashlib
+import json
 import sqlite3
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +20,7 @@ from ..judge.budget import Account, Budget
 from ..schema.base import MAX_TEXT, digest
 from ..schema.conversations import SavedConversation
 from ..schema.results import SAVED_ARM, ArmRecord, Participants, Results
-from ..schema.scenario import Scenario
+from ..schema.scenario import Scenario, Session, Step
 from ..schema.score import Score
 from ..schema.transcript import Transcript, Trial, TrialKey, Turn
 from .config import RunConfig
@@ -27,6 +29,33 @@ from .plan import Plan
 
 EARLIER = "earlier_scores"
 _CONVERSATION = TypeAdapter(SavedConversation)
+_STEP = Step(say="(not read)")
+"""To copy it is many times quicker than to validate a step."""
+
+
+class _SpooledScenario(Scenario):
+    """Its steps stay on disk until they are wanted, since they are most of what a thread would cost in memory."""
+
+    _read: Callable[[str], list[Session]]
+
+    @classmethod
+    def like(cls, scenario: Scenario, read: Callable[[str], list[Session]]) -> Scenario:
+        lean = cls.model_construct(scenario.model_fields_set, **dict(scenario))
+        del lean.__dict__["sessions"]
+        lean._read = read
+        return lean
+
+    def __getattr__(self, name: str) -> Any:
+        return self._read(self.id) if name == "sessions" else super().__getattr__(name)  # type: ignore[misc]
+
+    def model_dump(self, **options: Any) -> dict[str, Any]:
+        return self._whole().model_dump(**options)
+
+    def model_dump_json(self, **options: Any) -> str:
+        return self._whole().model_dump_json(**options)
+
+    def _whole(self) -> Scenario:
+        return Scenario.model_construct(**{"sessions": self.sessions, **dict(self)})
 
 
 class ConversationExecutor(Executor):
@@ -47,9 +76,11 @@ class ConversationExecutor(Executor):
     ) -> None:
         self._spool = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._spool.close)
-        self._spool.execute("CREATE TABLE conversations (id TEXT PRIMARY KEY, data BLOB)")
+        self._spool.execute("CREATE TABLE conversations (id TEXT PRIMARY KEY, sessions BLOB, data BLOB)")
         self.scenarios: list[Scenario] = []
         setup, left_out = hashlib.sha256(), 0
+        read = functools.lru_cache(maxsize=64)(self._sessions)
+        shared: dict[str, Scenario] = {}  # threads with the same grounds share them
         for conversation in conversations:
             if conversation.problem and not conversation.thread:
                 left_out += 1
@@ -57,17 +88,30 @@ class ConversationExecutor(Executor):
             scenario = _scenario(conversation, {**reference, **conversation.reference}, from_first_reply)
             for turn, step in zip(conversation.turns, scenario.steps, strict=False):
                 turn.evidence = step.evidence
+            sessions = json.dumps([[step.say, step.evidence] for step in scenario.steps])
             data = _CONVERSATION.dump_json(conversation, exclude_defaults=True)
             try:
-                self._spool.execute("INSERT INTO conversations VALUES (?, ?)", (scenario.id, data))
+                self._spool.execute("INSERT INTO conversations VALUES (?, ?, ?)", (scenario.id, sessions, data))
             except sqlite3.IntegrityError:
                 twice = f"the id {scenario.id!r} appears twice. Give each its own `id`."
                 raise InputError(f"{conversation.where}: {twice}") from None
             setup.update(digest([turn.to_dict() for turn in conversation.turns]).encode())
-            self.scenarios.append(scenario)
+            if (grounds := scenario.model_dump_json(exclude={"id", "sessions"})) not in shared:
+                shared[grounds] = _SpooledScenario.like(scenario, read)
+            self.scenarios.append(shared[grounds].model_copy(update={"id": scenario.id}))
         self.participants = Participants(arms=[ArmRecord(name=SAVED_ARM, setup=setup.hexdigest()[:16])], judge=judge)
         if left_out:
             self.notices = [f"Left out: {plural(left_out, 'trace')} with no thread and no conversation to read."]
+
+    def _sessions(self, scenario: str) -> list[Session]:
+        [data] = self._spool.execute("SELECT sessions FROM conversations WHERE id = ?", (scenario,)).fetchone()
+        return [
+            Session.model_construct(
+                steps=[
+                    _STEP.model_copy(update={"say": say, "evidence": evidence}) for say, evidence in json.loads(data)
+                ]
+            )
+        ]
 
     def conversation(self, scenario: str) -> SavedConversation:
         [data] = self._spool.execute("SELECT data FROM conversations WHERE id = ?", (scenario,)).fetchone()
@@ -102,7 +146,7 @@ def _scenario(conversation: SavedConversation, reference: Mapping[str, Any], fro
     grounds = {key: reference[key] for key in ("position", "principles") if reference.get(key)}
     data = {
         "id": conversation.name,
-        "sessions": [{"steps": steps or ["(not read)"]}],
+        "sessions": [{"steps": steps or [_STEP.to_dict()]}],
         **(grounds or ({"metadata": FROM_FIRST_REPLY} if from_first_reply else {})),
     }
     return Document(data, conversation.where).parse(Scenario)

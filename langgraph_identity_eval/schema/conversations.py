@@ -297,7 +297,7 @@ def _calls_beside(row: dict[str, Any], where: str, *, is_turn: bool) -> list[Any
         fields = _folded(call) | _folded(_folded(call).get("function"))
         if not (fields.get("name") and isinstance(fields["name"], str)):
             raise InputError(f'{where}: write `tool_calls` as [{{"name": ..., "args": ..., "result": ...}}].')
-        args = next((fields[name] for name in ("args", "arguments", "input") if name in fields), {})
+        args: Any = next((fields[name] for name in ("args", "arguments", "input") if name in fields), {})
         messages += tool_messages(fields["name"], args, fields.get("id"), fields.get("result", fields.get("output")))
     return messages
 
