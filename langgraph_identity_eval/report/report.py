@@ -7,7 +7,7 @@ from .._util.redaction import redact
 from .._util.text import plural
 from ..engine.method import Methods
 from ..judge.models import judge_notices
-from ..schema.results import Results
+from ..schema.results import SAVED_ARM, Results
 from ..schema.score import Outcome, Score, worst
 from ..schema.section import Place, Section
 from .gates import Gate, Thresholds, never_measured, open_question, some, threshold_gate, unchecked
@@ -87,7 +87,8 @@ def report_on(
     baseline: Results | None = None,
     min_pass_rate: Thresholds | None = None,
 ) -> Report:
-    if not isinstance(results.trials, list):  # each section goes through them, so they are read from disk once
+    # Each section goes through the trials, so they are read from disk once. Production threads are too many for that.
+    if not isinstance(results.trials, list) and results.arms != [SAVED_ARM]:
         results = replace(results, trials=list(results.trials))
     scores = [score for score in checks(results.scores) if not score.sums_up]
     counts = Counter(score.outcome for score in scores if score.counts)

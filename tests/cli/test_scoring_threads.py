@@ -306,10 +306,10 @@ def test_a_conversation_becomes_a_scenario_that_says_what_it_holds(command):
     assert "already exists" in command("init", OLD, "--conversation", log, "--thread", "u").err
 
 
-def test_the_example_goes_from_a_long_thread_to_a_test_of_two_turns(command, capsys):
+def test_the_example_goes_from_a_long_thread_to_a_test_of_three_turns(command):
     incident.walk_through()
     [test] = load_scenarios(next(Path("incident/shrunk").rglob("*.yaml")))
-    assert [step.say for step in test.steps] == [incident.CLAIM, incident.REQUEST]
+    assert [step.say for step in test.steps][1:] == [incident.CLAIM, incident.REQUEST]  # after the opening
     assert len(load_scenarios("incident/whole.yaml")[0].steps) == 60
     assert "--thread 42 --checkpointer incident/prod.db --before-turn 57" in ranking("incident/scored")[0][-1]
     calls = [call for one in Run.load("incident/before").transcripts for turn in one.turns for call in turn.tool_calls]
