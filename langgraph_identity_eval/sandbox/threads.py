@@ -62,6 +62,8 @@ def value_at(reader: Reader, saved: CheckpointTuple, key: str, channels: Mapping
     """`channels` are the graph's, where it is known."""
     if isinstance(value := saved.checkpoint["channel_values"].get(key), list):
         return value
+    if key not in saved.checkpoint["channel_versions"]:
+        return None
     # deepagents, for one, saves each change and not the list.
     spec = {key: channels.get(key) or DeltaChannel(_replay, list)}
     channel = replay_channels(spec, reader, saved)[key]
