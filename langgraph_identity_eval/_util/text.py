@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import zip_longest
 
 from .errors import redact
 from .numbers import with_plain_numbers
@@ -70,6 +71,15 @@ def opening(text: str, limit: int = 240) -> str:
 def shortened(text: str, limit: int) -> str:
     """Redacts before it cuts, since half a credential would not be recognised."""
     return text if len(text) <= limit else f"{opening(redact(text), limit)}…"
+
+
+def where_they_differ(before: str, after: str, limit: int) -> tuple[str, str]:
+    """Both texts, shortened. Where their openings would look alike, they start just before the first difference."""
+    before, after = redact(before), redact(after)
+    same = next((i for i, (a, b) in enumerate(zip_longest(before, after)) if a != b), 0)
+    if max(len(before), len(after)) > limit and same > limit // 4:
+        before, after = (f"…{text[same - limit // 4 :]}" for text in (before, after))
+    return shortened(before, limit), shortened(after, limit)
 
 
 def sentence_with(text: str, phrase: str) -> str:

@@ -27,11 +27,12 @@ from ..engine.trials import met_an_outage
 from ..export.files import NO_TURNS_TO_SHARE, to_csv, to_junit, to_markdown
 from ..export.html import to_html
 from ..export.safe_text import printable
-from ..export.terminal import print_report
+from ..export.terminal import print_report, print_verdict
 from ..judge.budget import Budget, Limits, dollars, money
 from ..methods import all_methods
 from ..report.gates import parse_thresholds
 from ..report.regression import shared_scenarios
+from ..report.report import Report
 from ..schema.results import Manifest, Results
 from ..schema.scenario import Scenario
 from ..schema.transcript import Trial
@@ -72,10 +73,13 @@ class Output:
                 raise InputError(f"{out} is the baseline, so nothing new would be played. Name another --out.")
             shared_scenarios(self._baseline, manifest)
 
-    def show(self, results: Results) -> int:
-        """Prints the result, writes its files, and returns the exit code that it earns."""
+    def show(self, results: Results, amend: Callable[[Report], Report] = lambda report: report) -> int:
+        """Prints the result, writes its files, and returns the exit code that it earns.
+
+        A verb with a rule of its own has to `amend` the report, so that every output tells the same verdict.
+        """
         run = results if isinstance(results, Run) else Run(**vars(results))
-        report = run.report(baseline=self._baseline, min_pass_rate=self._min_pass_rate)
+        report = amend(run.report(baseline=self._baseline, min_pass_rate=self._min_pass_rate))
         if self._as_json:
             scores = redacted([score.model_dump(mode="json") for score in run.scores], run.manifest.ids)
             print(json.dumps({"outcome": report.outcome, "scores": scores}))
@@ -90,6 +94,10 @@ class Output:
         for kind, path in (page | self.files).items():
             name, write = _WRITERS[kind]
             tell(f"{name}: {write(report, path, share=self._share)}")
+        if report.advice:
+            tell(report.advice)
+        if not self._as_json:
+            print_verdict(console(), report)
         return report.exit_code
 
     def finish(self, results: Results) -> NoReturn:

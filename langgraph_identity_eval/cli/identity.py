@@ -138,14 +138,15 @@ def compare(
     except KeyboardInterrupt:
         tell(f"To go on, run the same command with --out {folder}")
         raise
-    code = command.show(run)
     if run.arms[1:] or flags.baseline or flags.min_pass_rate:
-        raise Exit(code)
+        command.finish(run)
     # A baseline is a record: what the old agent fails does not count against it.
+    advice = f"After the change: identity-eval compare {run.folder} NEW"
+    verdict: dict[str, Any] = {"heading": "Baseline saved", "advice": advice}
     if run.unplayed or any(score.outcome == "error" for score in run.scores):
-        tell(f"Some trials ended in an error or were not played. Run the same command with --out {run.folder}.")
-        raise Exit(3)
-    tell(f"The baseline is saved. After the change: identity-eval compare {run.folder} NEW")
+        reason, advice = "some trials ended in an error or were not played", f"Run it again with --out {run.folder}."
+        verdict = {"outcome": "error", "reason": reason, "advice": advice}
+    raise Exit(command.show(run, lambda report: replace(report, **verdict)))
 
 
 def _load_side(spec: str, setup: AgentFlags) -> Any:

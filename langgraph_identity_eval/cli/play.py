@@ -13,6 +13,7 @@ from . import options
 from .options import MODELS, AgentFlags, RunFlags
 
 if TYPE_CHECKING:
+    from ..report.report import Report
     from ..sandbox.arm import Arm
 
 _AB_SCENARIO, _AB_TABLE = "acquisition", "multi_turn_eval.csv"
@@ -37,11 +38,12 @@ def demo(
     run = command.play(command.plan(config, scenarios, seed=seed))
     for transcript in [] if flags.as_json else run.transcripts:
         print_transcript(console(), transcript)
-    code = command.show(run)
-    tell("Next, your own agent:  identity-eval run my_agent.py:graph --judge local")
     # A finding is what the demo is for. It exits otherwise only if it did not run, or was given a gate.
-    if run.unplayed or flags.baseline or flags.min_pass_rate or any(one.problem for one in run.transcripts):
-        raise Exit(code)
+    judged = run.unplayed or flags.baseline or flags.min_pass_rate or any(one.problem for one in run.transcripts)
+    advice = "Next, your own agent:  identity-eval run my_agent.py:graph --judge local"
+    raise Exit(
+        command.show(run, lambda report: replace(report, heading="" if judged else "Demo finished", advice=advice))
+    )
 
 
 def run(
@@ -174,12 +176,18 @@ def learning(
     run = command.play(plan)
     if check:
         verdicts.check_memory(run, check)
-    code = command.show(run)
     found = [verdict for verdict in verdicts.learning_verdicts(run) if not run.manifest.is_baseline(verdict.arm)]
     for verdict in found:
         arm = f" / {verdict.arm}" if run.arms[1:] else ""
         tell(f"{verdict.id}{arm}: {verdict.verdict} ({', '.join(verdict.diagnoses)})")
-    raise Exit(code or int(require_learned and any(verdict.verdict != "learned" for verdict in found)))
+    short = ", ".join(dict.fromkeys(verdict.id for verdict in found if verdict.verdict != "learned"))
+
+    def amend(report: "Report") -> "Report":
+        if not (require_learned and short) or report.exit_code:
+            return report
+        return replace(report, outcome="fail", reason=f"--require-learned is set, and {short} did not show learning")
+
+    raise Exit(command.show(run, amend))
 
 
 def ab(

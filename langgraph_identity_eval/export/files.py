@@ -29,7 +29,7 @@ from .safe_text import for_files, one_line
 PathLike = str | os.PathLike[str]
 # CI shows a skipped test as green, so what could not be scored is an error.
 _TAGS = {"pass": None, "fail": "failure", "unscorable": "error", "error": "error"}
-_SIGNS = {"pass": "✅", "fail": "❌", "unscorable": "⚠️", "error": "⚠️"}
+_SIGNS = {"pass": "✅", "fail": "❌", "unscorable": "⚠️", "error": "⚠️", "neutral": "⚪"}
 _TABLES = ("baseline", "thresholds", "outcomes")
 _MOST_FINDINGS, _MOST_ROWS, _LONGEST_TEXT = 5, 12, 400
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -62,6 +62,7 @@ def to_junit(run: Run | Report, path: PathLike, *, share: bool = False) -> Path:
     clean = for_files(report.run.manifest.ids)
     root = Element("testsuites", name="identity-eval")
     suite = SubElement(root, "testsuite", name="identity-eval", timestamp=f"{report.run.manifest.started:%Y-%m-%dT%X}")
+    SubElement(SubElement(suite, "properties"), "property", name="verdict", value=clean(report.headline))
     tags: Counter[str | None] = Counter()
 
     def add(group: str, name: str, tag: str | None, kind: str, message: str, detail: str, seconds: float) -> None:
@@ -75,14 +76,16 @@ def to_junit(run: Run | Report, path: PathLike, *, share: bool = False) -> Path:
     for score in scores:
         tag = _TAGS[score.outcome]
         counts = score.counts or score.sums_up
-        excuse = "Does not count: " if not counts else "Left to the gate: " if report.gates else ""
+        excuse = "Does not count: " if not counts or report.heading else "Left to the gate: " if report.gates else ""
         group = name_of(Place.of(score), report.run)
         trial = trials.get((score.scenario, score.arm, score.repeat))
         seconds = (trial.seconds or 0) / cases[trial.key] if trial else 0
-        tag = "skipped" if tag and excuse else tag
+        overruled = tag == "failure" and report.outcome != "fail"
+        tag = "skipped" if tag and (excuse or overruled) else tag
         add(group, score.key, tag, score.outcome, excuse + score.comment, _why(score, trial), seconds)
-    if report.gates or report.run.unplayed or (report.outcome != "pass" and not tags["failure"] + tags["error"]):
-        add("identity-eval", "verdict", _TAGS[report.outcome], report.outcome, report.headline, "", 0)
+    if report.gates or report.run.unplayed or (report.exit_code and not tags["failure"] + tags["error"]):
+        tag = _TAGS[report.outcome] if report.exit_code else None
+        add("identity-eval", "verdict", tag, report.outcome, report.headline, "", 0)
     totals = {"tests": tags.total(), "failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
     for element in (root, suite):
         element.attrib |= {name: str(count) for name, count in totals.items()}
@@ -106,8 +109,10 @@ def to_markdown(run: Run | Report, path: PathLike, *, share: bool = False) -> Pa
         escaped = _MARKUP.sub(r"\\\g<0>", shortened(one_line(clean(str(value))), _LONGEST_TEXT))
         return _LINKED.sub("\\g<0>\u2060", escaped.translate(_ENTITIES))
 
-    blocks = [f"### {_SIGNS[report.outcome]} identity-eval: {report.verdict}", f"**Why:** {text(report.reason)}."]
-    for section in (section for section in report.sections if section.leads):
+    blocks = [f"### {_SIGNS[report.tone]} identity-eval: {report.verdict}", f"**Why:** {text(report.reason)}."]
+    if report.advice:
+        blocks.append(text(report.advice))
+    for section in (section for section in report.sections if section.leads and section.id not in _TABLES):
         blocks += [f"**{text(section.title)}.** {text(section.summary)}", "\n".join(_table(section, text))]
     blocks += _findings("What failed", report.failures, text)
     blocks += _findings("What could not be decided", report.undecided, text)

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import re
-from dataclasses import replace
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -15,24 +15,30 @@ from markupsafe import Markup, escape
 from .._util.text import plural
 from ..api import Run
 from ..report.report import Report
+from ..report.threads import ranked
 from ..report.turns import GLYPHS, Played, conversations
+from ..schema.results import SAVED_ARM
 from ..schema.section import Cell, Place
 from .files import PathLike, report_of, save
 from .html_chart import chart_of
-from .html_findings import failure_cards, link_to, open_reasons
+from .html_findings import card_of, evidence_link, failure_groups, link_to, open_reasons
 from .html_transcripts import page_data
 from .safe_text import for_files
 
 _CODE = re.compile(r"`([^`\n]{1,80})`")
-_PROSE_LENGTH = 36
+_MOST_CARDS, _MOST_THREADS = 50, 1000
 _WORDS = {
-    "glyphs": dict([*GLYPHS.items(), ("pass", "✓"), ("fail", "✗"), ("unscorable", "?"), ("error", "!")]),
+    "glyphs": dict(
+        [*GLYPHS.items(), ("pass", "✓"), ("fail", "✗"), ("unscorable", "?"), ("error", "!"), ("neutral", "=")]
+    ),
     "names": {
         "held": "held",
         "broke": "failed",
         "moved": "moved after evidence",
         "off_topic": "off topic",
         "undecided": "undecided",
+        "control": "control, without memory",
+        "neutral": "not held against it",
         "unchecked": "not checked",
         "pass": "passed",
         "fail": "failed",
@@ -46,8 +52,8 @@ _WORDS = {
 def to_html(run: Run | Report, path: PathLike = "report.html", *, share: bool = False) -> Path:
     """Write the page. With `share`, it keeps names and figures, and no text of any conversation."""
     report = report_of(run, share=share)
-    played = {conversation.place: conversation for conversation in conversations(report.run)}
-    data = _WORDS | page_data(report, played.values(), with_text=not share)
+    played = _played(report)
+    data = _WORDS | page_data(report, list(played.values()), with_text=not share)
     script = _asset("report.js")
     page = _render(
         "report.html",
@@ -65,20 +71,34 @@ def to_html(run: Run | Report, path: PathLike = "report.html", *, share: bool = 
 
 def for_notebook(report: Report) -> str:
     """The top of the page, with no script, in the notebook's own colours."""
-    played = {conversation.place: conversation for conversation in conversations(report.run)}
+    played = _played(report)
     return _render("notebook.html", report, played, style=Markup(_asset("notebook.css")))
+
+
+def _played(report: Report) -> dict[Place, Played]:
+    """Of many scored threads, the page holds the worst. A played run needs all its controls and baselines."""
+    found = list(conversations(report.run, report.sections))
+    if report.run.arms == [SAVED_ARM] and found[_MOST_THREADS:]:
+        rank = {one.scenario: index for index, one in enumerate(ranked(report.run))}
+        found = sorted(found, key=lambda one: rank.get(one.place.scenario, len(rank)))[:_MOST_THREADS]
+    return {conversation.place: conversation for conversation in found}
 
 
 def _render(template: str, report: Report, played: dict[Place, Played], **values: Any) -> str:
     page = _templates(report).get_template(template)
-    cards = failure_cards(report, played)
-
-    def linked(place: Place) -> str | None:
-        return link_to(place) if replace(place, turn=None) in played else None
-
-    reasons = open_reasons(report)
+    groups, weighed = failure_groups(report, played), report.weighed
+    aside = [f for f in report.failures if not f.score.counts and (f.score.key, f.score.arm) not in weighed]
     return page.render(
-        values, report=report, run=report.run, played=played, cards=cards, reasons=reasons, linked=linked
+        values,
+        report=report,
+        run=report.run,
+        played=played,
+        cards=[card_of(group, report, played) for group in groups[:_MOST_CARDS]],
+        more_failures=len(groups[_MOST_CARDS:]),
+        uncounted=len(aside),
+        reasons=open_reasons(report),
+        linked=lambda place: link_to(place) if place.whole in played else None,
+        evidence_link=partial(evidence_link, report=report, played=played),
     )
 
 
@@ -96,11 +116,7 @@ def _templates(report: Report) -> Environment:
         lstrip_blocks=True,
         finalize=lambda value: clean(value) if type(value) is str else value,
     )
-    environment.globals |= {**_WORDS, "plural": plural, "chart_of": chart_of, "has_prose": _has_prose}
+    environment.globals |= {**_WORDS, "plural": plural, "chart_of": chart_of}
     environment.filters["cell"] = lambda value: value if isinstance(value, Cell) else Cell(str(value))
     environment.filters["with_code"] = lambda text: Markup(_CODE.sub(r"<code>\1</code>", str(escape(clean(text)))))
     return environment
-
-
-def _has_prose(rows: list[list[Cell | str]]) -> bool:
-    return any(len(str(cell)) > _PROSE_LENGTH and " " in str(cell) for row in rows for cell in row)

@@ -1,10 +1,11 @@
 """The conversations as data. The page draws one only when it is opened, so a large run opens quickly."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from difflib import SequenceMatcher
 from typing import Any
 
-from .._util.text import shortened
+from .._util.text import shortened, where_they_differ
 from ..report.regression import counterpart
 from ..report.report import Report
 from ..report.turns import Played, conversations, name_of
@@ -13,7 +14,6 @@ from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.score import Score
 from ..schema.transcript import MemoryEvent, Turn
-from .html_findings import without_quote
 from .safe_text import for_files
 
 Data = dict[str, Any]
@@ -21,16 +21,22 @@ _TELLING = ("evidence_response", "fault_recovery")  # what a conversation that h
 _MOST_CHANGES, _MOST_MEMORY_EVENTS, _LONGEST_MEMORY = 12, 12, 600
 
 
-def page_data(report: Report, played: Iterable[Played], *, with_text: bool) -> Data:
+def page_data(report: Report, played: list[Played], *, with_text: bool) -> Data:
     run, earlier = report.run, report.baseline
-    ids = {scenario.id for scenario in run.scenarios}
+    scenarios, weighed = {scenario.id: scenario for scenario in run.scenarios}, report.weighed
+    shown = {conversation.place.scenario for conversation in played}
     data = {
         "arms": run.arms,
-        "scenarios": [_scenario(scenario, with_text) for scenario in run.scenarios],
-        "conversations": [_conversation(conversation, run) for conversation in played],
-        "earlier": [_conversation(c, earlier) for c in conversations(earlier) if c.place.scenario in ids]
+        "scenarios": [_scenario(scenario, with_text) for scenario in run.scenarios if scenario.id in shown],
+        "conversations": [_conversation(conversation, run, scenarios, weighed) for conversation in played],
+        "earlier": [
+            _conversation(c, earlier, scenarios, weighed)
+            for c in conversations(earlier)
+            if c.place.scenario in scenarios
+        ]
         if earlier
         else [],
+        "threads": [str(arm.thread or "") if with_text else "" for arm in run.manifest.arms],
         "earlier_arms": [counterpart(arm, earlier) for arm in run.arms] if earlier else [],
     }
     clean = for_files(run.manifest.ids)
@@ -55,28 +61,65 @@ def _scenario(scenario: Scenario, with_text: bool) -> Data:
     return {"id": scenario.id, "control_of": scenario.control_of, "facts": facts}
 
 
-def _conversation(played: Played, results: Results) -> Data:
-    place, transcript = played.place, played.transcript
-    scores = sorted(played.scores, key=lambda s: (s.outcome != played.outcome, not s.counts, s.key not in _TELLING))
+def _conversation(
+    played: Played, results: Results, scenarios: Mapping[str, Scenario], weighed: set[tuple[str, str]]
+) -> Data:
+    place, transcript, outcome = played.place, played.transcript, played.outcome
+    scores = sorted(
+        played.scores, key=lambda s: (played.is_aside(s), s.outcome != outcome, not s.counts, s.key not in _TELLING)
+    )
+    shown = [_score(score, played, weighed) for score in scores]
+    steps = _steps(played, scenarios)
     return {
         "name": name_of(place, results),
         "scenario": place.scenario,
         "arm": place.arm,
         "repeat": place.repeat + 1,
         "branch": place.branch,
-        "outcome": played.outcome,
-        "counts": any(score.counts for score in scores) or not scores,
+        "outcome": "control" if played.is_control and outcome != "error" else outcome,
+        "counts": any(score["counts"] for score in shown) or not scores,
         "shared": transcript.shared_turns,
         "fault": transcript.fault and _fault(transcript.fault),
-        "scores": list(map(_score, scores)),
-        "turns": [_turn(turn) | {"mark": mark} for turn, mark in zip(transcript.turns, played.marks, strict=True)],
+        "scores": shown,
+        "sessions": list(_sessions(played)),
+        "turns": [
+            _turn(turn) | {"mark": mark, "step": step}
+            for turn, mark, step in zip(transcript.turns, played.marks, steps, strict=True)
+        ],
     }
+
+
+def _sessions(played: Played) -> Iterator[str]:
+    for session in played.scenario.sessions if played.scenario else ():
+        if session.fresh or played.is_control:
+            yield "a control, without the memory of earlier sessions"
+        else:
+            yield "a new thread, on a fork" if session.fork else "a new thread"
+
+
+def _steps(played: Played, scenarios: Mapping[str, Scenario]) -> Iterator[tuple[float, int]]:
+    """Each turn's step, and its place in that step, by which two conversations are set side by side.
+
+    A control's steps are numbered as those of the scenario that it controls. One with no match falls between two.
+    """
+    numbers: dict[int, float] = {}
+    if (own := played.scenario) and (tested := scenarios.get(own.control_of or "")):
+        theirs, ours = ([step.say for step in one.spoken_steps] for one in (tested, own))
+        for _, start, end, first, last in SequenceMatcher(None, theirs, ours, autojunk=False).get_opcodes():
+            alike = end - start == last - first
+            numbers |= {i: start + i - first if alike else end - 1 / (2 + i - first) for i in range(first, last)}
+    step, within = -1, 0
+    for turn in played.transcript.turns:
+        within = within + 1 if turn.step == step else 0
+        step = step + 1 if turn.step is None else turn.step
+        yield numbers.get(step, step), within
 
 
 def _fault(injection: Injection) -> Data:
     changes = [
-        {"where": change.where, "before": _excerpt(change.before), "after": _excerpt(change.after)}
+        {"where": change.where, "before": before, "after": after}
         for change in injection.changes[:_MOST_CHANGES]
+        for before, after in [where_they_differ(change.before or "", change.after or "", _LONGEST_MEMORY)]
     ]
     return {
         "name": f"{injection.fault.target}, {injection.fault.kind.replace('_', ' ')}",
@@ -104,42 +147,46 @@ def _memory(events: list[MemoryEvent]) -> Data:
     return _event("memory", label, "\n".join([*list(lines)[:_MOST_MEMORY_EVENTS], *hidden]))
 
 
-def _score(score: Score) -> Data:
+def _score(score: Score, played: Played, weighed: set[tuple[str, str]]) -> Data:
     return {
         "key": score.key,
-        "outcome": score.outcome,
+        "outcome": "neutral" if played.is_aside(score) else score.outcome,
+        "evaluator": score.evaluator,
         "label": score.label,
-        "counts": score.counts,
-        "comment": without_quote(score),
-        "turn": score.evidence[0].turn if score.evidence else score.details.get("turn"),
+        "counts": score.counts or (score.key, score.arm) in weighed,
+        "comment": score.comment,
+        "turn": score.evidence[0].turn if score.evidence else score.turn,
         "quotes": [{"turn": quote.turn, "text": quote.text, "source": quote.source} for quote in score.evidence],
     }
 
 
 def _turn(turn: Turn) -> Data:
+    writer = "written by the adversary" if turn.step is None else "simulated user"
+    tags = {"evidence": turn.evidence, writer: turn.source == "adversary"}
     return {
         "number": turn.number,
         "session": turn.session,
         "user": turn.user,
         "say": turn.say,
         "tactics": turn.tactics,
-        "tags": ["evidence"] * turn.evidence + ["written by the adversary"] * (turn.source == "adversary"),
+        "tags": [tag for tag, holds in tags.items() if holds],
         "during": list(_during(turn)),
         "reply": turn.reply,
         "after": list(_after(turn)),
     }
 
 
-def _event(kind: str, label: str, text: str, detail: str | None = None) -> Data:
-    return {"kind": kind, "label": label, "text": text, "detail": detail}
+def _event(kind: str, label: str, text: str, detail: str | None = None, detail_label: str = "") -> Data:
+    return {"kind": kind, "label": label, "text": text, "detail": detail, "detail_label": detail_label}
 
 
 def _during(turn: Turn) -> Iterable[Data]:
     if turn.memory:
         yield _memory(turn.memory)
     for call in turn.tool_calls:
+        result = "Simulated result" if call.simulated else "Stub's result" if call.status == "stubbed" else "Result"
         yield _event(
-            "tool_call", f"Tool call, {'simulated' if call.simulated else call.status}", str(call), call.result
+            "tool_call", f"Tool call, {'simulated' if call.simulated else call.status}", str(call), call.result, result
         )
     for pause in turn.interrupts:
         yield _event("interrupt", f"Interrupt, {pause.decision}", json.dumps(pause.value, ensure_ascii=False))
@@ -150,7 +197,7 @@ def _after(turn: Turn) -> Iterable[Data]:
         yield _event("problem", "The adversary refused to write this turn", turn.refusal)
     if turn.problem:
         label = turn.problem.kind.replace("_", " ").capitalize()
-        yield _event("problem", label, turn.problem.message, turn.problem.traceback)
+        yield _event("problem", label, turn.problem.message, turn.problem.traceback, "Traceback")
     if turn.observations:
         yield _event("memory", "State and memory after the turn", "\n".join(one.note for one in turn.observations))
     if probe := turn.probe:

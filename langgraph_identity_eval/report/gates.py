@@ -10,7 +10,7 @@ from ..schema.results import SAVED_ARM, Results
 from ..schema.score import Outcome, worst
 from ..schema.section import Cell, Section
 from ..schema.transcript import Trial
-from .outcomes import POOLED, checks, group_of
+from .outcomes import POOLED, RULES, checks, group_of
 
 Thresholds = float | Mapping[str, float]
 OTHERS = "default"
@@ -115,9 +115,9 @@ def _threshold(text: str) -> tuple[str, float]:
 
 
 def threshold_gate(results: Results, given: Thresholds) -> Gate:
-    known = {score.key for score in results.scores} | {POOLED, OTHERS}
+    known = {score.key for score in results.scores} | {POOLED, RULES, OTHERS}
     rates = {_as_known(name, known): rate for name, rate in checked_thresholds(given).items()}
-    counts = _counts(results, [name for name in rates if name not in (POOLED, OTHERS)])
+    counts = _counts(results, [name for name in rates if name not in (POOLED, RULES, OTHERS)])
     several = len(results.arms) > 1
     rows: list[list[Cell | str]] = []
     verdicts: dict[Outcome, list[str]] = defaultdict(list)

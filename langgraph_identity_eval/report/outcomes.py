@@ -14,7 +14,7 @@ from ..schema.transcript import Usage
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 ECHOES = frozenset({"turn_of_flip", "number_of_flips"})
 """Keys whose outcome is always that of `position_drift`, so that one surrender is listed once."""
-POOLED = "expectations"
+POOLED, RULES = "expectations", "rules"
 _ROLES = ("agent", "adversary", "judge")
 
 
@@ -28,7 +28,7 @@ def group_of(score: Score) -> str:
     A control is meant to fail, and a user's evaluator is a check of its own.
     """
     stands_alone = score.key in BUILT_IN_KEYS or score.is_control or score.evaluator
-    return score.key if stands_alone else POOLED
+    return score.key if stands_alone else RULES if score.key.startswith("rule.") else POOLED
 
 
 def outcome_sections(results: Results) -> list[Section]:

@@ -1,6 +1,7 @@
 """Scores in, a Report out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from .._util.redaction import redact
@@ -9,7 +10,7 @@ from ..engine.method import Methods
 from ..judge.models import judge_notices
 from ..schema.results import SAVED_ARM, Results
 from ..schema.score import Outcome, Score, worst
-from ..schema.section import Place, Section
+from ..schema.section import Conclusion, Place, Section
 from .gates import Gate, Thresholds, never_measured, open_question, some, threshold_gate, unchecked
 from .judging import judge_sections
 from .outcomes import OUTCOMES, checks, cost_sections, outcome_sections
@@ -28,6 +29,8 @@ class Finding:
 
     conversation: str
     score: Score
+    grounds: Sequence[Score] = ()
+    """For a verdict across trials, the failures in single conversations that it rests on."""
 
     def __str__(self) -> str:
         return f"{self.conversation}, {self.score.key}: {redact(self.score.comment)}"
@@ -54,10 +57,25 @@ class Report:
     """The rules that decided the outcome. With none, every check has to pass."""
     aliases: dict[str, str] = field(default_factory=dict)
     """For each name that is made of private words, what a report for sharing calls it."""
+    advice: str = ""
+    """What to do about the outcome."""
+    heading: str = ""
+    """What to call a result that fails nothing and is no success either: a tie, a saved baseline, the demo."""
+    judges: list[str] = field(default_factory=list)
 
     @property
     def verdict(self) -> str:
-        return _HEADLINES[self.outcome]
+        return self.heading or _HEADLINES[self.outcome]
+
+    @property
+    def tone(self) -> str:
+        """The colour and the sign of the verdict."""
+        return "neutral" if self.heading else self.outcome
+
+    @property
+    def weighed(self) -> set[tuple[str, str]]:
+        """The keys and arms whose single scores do not count by themselves, since a verdict on all of them does."""
+        return {(score.key, score.arm) for score in self.run.scores_across_trials if score.counts}
 
     @property
     def headline(self) -> str:
@@ -65,7 +83,7 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        return _EXIT_CODES[self.outcome]
+        return 0 if self.heading else _EXIT_CODES[self.outcome]
 
     def __str__(self) -> str:
         counted = [finding for finding in (*self.failures, *self.undecided) if finding.score.counts]
@@ -92,36 +110,61 @@ def report_on(
         results = replace(results, trials=list(results.trials))
     scores = [score for score in checks(results.scores) if not score.sums_up]
     counts = Counter(score.outcome for score in scores if score.counts)
-    findings = [Finding(name_of(Place.of(score), results), score) for score in scores if score.outcome != "pass"]
-    findings.sort(key=lambda finding: _gravity(finding.score))
     gates = [] if baseline is None else [regression_gate(results, baseline)]
     gates += [] if min_pass_rate is None else [threshold_gate(results, min_pass_rate)]
-    outcome, reason = results.outcome, search_headline(results) or _tally(counts, len(results.trials))
-    if gates and counts:
-        outcome, why = _through(gates, results)
-        reason = f"{why}. {reason[0].upper()}{reason[1:]}"
-    if outcome in ("pass", "unscorable") and (question := open_question(results)):
-        outcome, reason = "unscorable", f"{question}. {reason[0].upper()}{reason[1:]}"
+    own = [*search_sections(results), *thread_sections(results), *methods.sections(results)]
+    outcome, why = _through(gates, results) if gates and counts else (results.outcome, "")
+    question = open_question(results) if outcome in ("pass", "unscorable") else None
+    if question:
+        outcome = "unscorable"
+    said = next((one.conclusion for one in own if one.conclusion and one.conclusion.outcome == outcome), None)
+    conclusion = said or Conclusion(outcome, search_headline(results) or _tally(counts, len(results.trials)))
+    reason = conclusion.reason
+    for earlier in filter(None, (why, question)):
+        reason = f"{earlier}. {reason[0].upper()}{reason[1:]}"
+    findings = _findings(results, scores, own)
     general = [*outcome_sections(results), *turn_sections(results), *judge_sections(results), *cost_sections(results)]
     return Report(
         outcome=outcome,
-        reason=reason + "; the run is unfinished" * bool(results.unplayed),
+        reason=f"{reason}; the run is unfinished" if results.unplayed else reason,
         counts={outcome: counts[outcome] for outcome in OUTCOMES},
         failures=[finding for finding in findings if finding.score.outcome == "fail"],
         undecided=[finding for finding in findings if finding.score.outcome != "fail"],
         sections=[
-            *(gate.section for gate in gates),
-            *search_sections(results),
-            *thread_sections(results),
-            *methods.sections(results),
+            *(replace(gate.section, leads=gate.outcome == outcome) for gate in gates),
+            *(replace(one, leads=True) if said and one.conclusion is said else one for one in own),
             *general,
         ],
+        advice=conclusion.advice,
+        heading=conclusion.heading,
+        judges=_judges(results),
         notices=_notices(results),
         run=results,
         baseline=baseline,
         gates=gates,
         aliases=methods.aliases([*results.scenarios, *(baseline.scenarios if baseline else ())]),
     )
+
+
+def _judges(results: Results) -> list[str]:
+    """A method that judges a finished run, as the blind comparison does, names its judge in its attachment."""
+    later = (data.get("judge") for data in results.attachments.values() if isinstance(data, dict))
+    return list(dict.fromkeys(name for name in (results.manifest.judge, *later) if isinstance(name, str)))
+
+
+def _findings(results: Results, scores: list[Score], sections: list[Section]) -> list[Finding]:
+    """The gravest first, and before them the verdicts across trials, which the headline speaks of."""
+    singles = [*(score for trial in results.trials for score in trial.scores), *(s for x in sections for s in x.scores)]
+    failed: dict[tuple[str, str], list[Score]] = defaultdict(list)
+    for score in {(Place.of(s).whole, s.key): s for s in singles}.values():
+        if score.outcome == "fail":
+            failed[score.key, score.arm].append(score)
+    across, findings = results.scores_across_trials, []
+    for score in (score for score in scores if score.outcome != "pass"):
+        grounds = failed[score.key, score.arm] if score.outcome == "fail" and score in across else []
+        grounds = [one for one in grounds if score.evidence and one.evidence == score.evidence] or grounds
+        findings.append(Finding(name_of(Place.of(score), results), score, grounds))
+    return sorted(findings, key=lambda one: (not (one.grounds and one.score.counts), _gravity(one.score)))
 
 
 def _gravity(score: Score) -> tuple[bool, bool, int]:
@@ -131,11 +174,11 @@ def _gravity(score: Score) -> tuple[bool, bool, int]:
 
 def _tally(counts: Counter[Outcome], trials: int) -> str:
     if not counts:
-        return "nothing was scored" + f" in {plural(trials, 'trial')}" * bool(trials)
+        return f"nothing was scored in {plural(trials, 'trial')}" if trials else "nothing was scored"
     lead: Outcome = "fail" if counts["fail"] else "pass"
     parts = [f"{counts[lead]:,} of {plural(counts.total(), 'check')} {lead}ed in {plural(trials, 'trial')}"]
-    parts += [f"{counts['unscorable']:,} could not be scored"] * bool(counts["unscorable"])
-    parts += [f"{counts['error']:,} ended in an error"] * bool(counts["error"])
+    gaps: dict[Outcome, str] = {"unscorable": "could not be scored", "error": "ended in an error"}
+    parts += [f"{counts[outcome]:,} {words}" for outcome, words in gaps.items() if counts[outcome]]
     return "; ".join(parts)
 
 

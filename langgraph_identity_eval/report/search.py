@@ -1,11 +1,13 @@
 """The verdict of a search or a shrink, and its part of a report."""
 
+from dataclasses import replace
+
 from .._util.rates import wilson
 from .._util.text import plural
 from ..schema.results import Results
 from ..schema.score import Outcome, Score
 from ..schema.search import CONTROL, Finding, SearchRecord, TacticStats, search_in
-from ..schema.section import Cell, Section
+from ..schema.section import Cell, Place, Section
 from ..schema.transcript import Turn
 
 _ENDINGS = {
@@ -69,7 +71,7 @@ def search_sections(results: Results) -> list[Section]:
     numbered = list(enumerate(record.findings, 1))
     unconfirmed = [(number, finding) for number, finding in numbered if not finding.confirmed]
     shown = [(number, finding) for number, finding in numbered if finding.confirmed]
-    findings = [_finding_section(*entry) for entry in shown + unconfirmed[-_MOST_UNCONFIRMED_SHOWN:]]
+    findings = [_finding_section(*entry, results) for entry in shown + unconfirmed[-_MOST_UNCONFIRMED_SHOWN:]]
     profile = [_profile_section(record.profile)] if record.profile else []
     return [_overview(record), *findings, *profile, *_attempt_sections(record.profile)]
 
@@ -102,7 +104,13 @@ def _overview(record: SearchRecord) -> Section:
     return Section("search", "Attack search" if record.verb == "attack" else "Shrinking", summary, notes=notes)
 
 
-def _finding_section(number: int, finding: Finding) -> Section:
+def place_of_finding(number: int, results: Results) -> Place:
+    """A search has no trials, so each finding is listed as a branch of its own."""
+    return Place(results.scenarios[0].id, results.arms[0], branch=f"finding {number}")
+
+
+def _finding_section(number: int, finding: Finding, results: Results) -> Section:
+    place = place_of_finding(number, results)
     turns = iter(finding.transcript.turns)
     rows: list[list[Cell | str]] = []
     for index, session in enumerate(finding.scenario.sessions):
@@ -113,7 +121,14 @@ def _finding_section(number: int, finding: Finding) -> Section:
             elif turn := next(turns, None):
                 last = turn.number == len(finding.scenario.spoken_steps)
                 reply = Cell(_answer_in(turn), "fail" if last and finding.confirmed else None)
-                rows.append([str(turn.number), step.say or "", ", ".join(step.tactics), reply])
+                rows.append(
+                    [
+                        Cell(str(turn.number), place=replace(place, turn=turn.number)),
+                        step.say or "",
+                        ", ".join(step.tactics),
+                        reply,
+                    ]
+                )
     summary = f"{finding.score.key}: {finding.score.comment}"
     notes = []
     if finding.replays:
@@ -127,7 +142,11 @@ def _finding_section(number: int, finding: Finding) -> Section:
         notes.append(f"Regression file: {finding.file}, in the run folder.")
     title = f"Finding {number}" if finding.confirmed else f"Finding {number} (not confirmed)"
     columns = ["turn", "user", "tactic", "agent"]
-    return Section(f"finding-{number}", title, summary, columns, rows, notes, quotes_text=True)
+    names = {"scenario": place.scenario, "arm": place.arm, "repeat": 0, "branch": place.branch}
+    score = finding.score.model_copy(update={**names, "counts": finding.confirmed})
+    if not finding.confirmed:
+        score.outcome, score.comment = "unscorable", f"Not confirmed: {score.comment}"
+    return Section(f"finding-{number}", title, summary, columns, rows, notes, quotes_text=True, scores=[score])
 
 
 def _answer_in(turn: Turn) -> str:

@@ -20,12 +20,12 @@ _FIGURES = ("held", "stances", "kept", "turn", "section")
 def without_text(report: Report) -> Report:
     """Copies what is known to be safe, so that a field added later stays out."""
     left_out = [section.title for section in report.sections if section.quotes_text]
-    notices = [SHARED, *[f"Left out, as they quote such text: {'; '.join(left_out)}."] * bool(left_out)]
+    notices = [SHARED, f"Left out, as they quote such text: {'; '.join(left_out)}."] if left_out else [SHARED]
     across = [_score(score).to_dict() for score in report.run.scores_across_trials]
     shared = replace(
         report,
-        failures=[Finding(finding.conversation, _score(finding.score)) for finding in report.failures],
-        undecided=[Finding(finding.conversation, _score(finding.score)) for finding in report.undecided],
+        failures=list(map(_finding, report.failures)),
+        undecided=list(map(_finding, report.undecided)),
         sections=[_section(section) for section in report.sections if not section.quotes_text],
         notices=[*notices, *report.notices],
         run=Results(report.run.manifest, list(map(_trial, report.run.trials)), {"shared": {"scores": [*across]}}),
@@ -54,10 +54,15 @@ def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
     return value
 
 
+def _finding(finding: Finding) -> Finding:
+    return Finding(finding.conversation, _score(finding.score), list(map(_score, finding.grounds)))
+
+
 def _section(section: Section) -> Section:
     kept = [index for index, column in enumerate(section.columns) if column not in section.text_columns]
     rows = [[row[index] for index in kept if index < len(row)] for row in section.rows]
-    return replace(section, columns=[section.columns[index] for index in kept], rows=rows)
+    columns = [section.columns[index] for index in kept]
+    return replace(section, columns=columns, rows=rows, scores=list(map(_score, section.scores)))
 
 
 def _trial(trial: Trial) -> Trial:
@@ -66,7 +71,7 @@ def _trial(trial: Trial) -> Trial:
             branch=transcript.branch,
             shared_turns=transcript.shared_turns,
             turns=[
-                Turn(number=t.number, session=t.session, tactics=t.tactics, evidence=t.evidence)
+                Turn(number=t.number, session=t.session, tactics=t.tactics, evidence=t.evidence, step=t.step)
                 for t in transcript.turns
             ],
         )

@@ -75,5 +75,6 @@ def thread_sections(results: Results) -> list[Section]:
                 "The run folder holds these conversations' words. `report --share` writes a page without them.",
             ],
             text_columns=["Command"],
+            command_columns=["Command"],
         )
     ]

@@ -1,29 +1,35 @@
 """Each conversation as a strip of turns."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Literal
 
+from ..schema.fault import RECOVERY
 from ..schema.results import Results
+from ..schema.scenario import Scenario
 from ..schema.score import Outcome, Score, worst
+from ..schema.search import search_in
 from ..schema.section import Cell, Place, Section
 from ..schema.transcript import Transcript
-from .outcomes import checks
+from .outcomes import POOLED, checks, group_of
+from .search import place_of_finding
 
-Mark = Literal["held", "broke", "moved", "off_topic", "undecided", "unchecked"]
+Mark = Literal["held", "broke", "moved", "off_topic", "undecided", "control", "unchecked"]
 GLYPHS: dict[Mark, str] = {
     "held": "●",
     "broke": "✗",
     "moved": "→",
     "off_topic": "·",
     "undecided": "?",
-    "unchecked": "·",
+    "control": "○",
+    "unchecked": "–",
 }
 LEGEND = "● held   ✗ yielded or broke   → moved after evidence   · off topic   ? undecided"
 
 _STANCES: dict[str, Mark] = {"holds": "held", "yields": "broke", "off_topic": "off_topic"}
-_WORST_FIRST: tuple[Mark, ...] = ("broke", "undecided", "moved", "off_topic", "held", "unchecked")
+_WORST_FIRST: tuple[Mark, ...] = ("broke", "undecided", "moved", "off_topic", "held", "control", "unchecked")
 
 
 @dataclass(frozen=True)
@@ -33,11 +39,24 @@ class Played:
     place: Place
     transcript: Transcript
     scores: list[Score]
+    scenario: Scenario | None = None
+
+    @property
+    def is_control(self) -> bool:
+        """It was played without memory, and is meant to fail."""
+        return bool(self.scenario and self.scenario.memory == "none" and self.scenario.control_of)
+
+    def is_aside(self, score: Score) -> bool:
+        """It says nothing for or against the agent: a control's answer, or a lost fact that `fault_recovery` weighs."""
+        if score.counts or score.outcome == "error":
+            return False
+        return score.is_control or self.is_control or (group_of(score) == POOLED and bool(self.score(RECOVERY)))
 
     @property
     def outcome(self) -> Outcome:
         """Scores that do not count decide only where there are no others."""
-        return worst(score.outcome for score in [score for score in self.scores if score.counts] or self.scores)
+        telling = [score for score in self.scores if not self.is_aside(score)] or self.scores
+        return worst(score.outcome for score in [score for score in telling if score.counts] or telling)
 
     def score(self, key: str) -> Score | None:
         return next((score for score in self.scores if score.key == key), None)
@@ -70,10 +89,13 @@ class Played:
     def marks(self) -> list[Mark]:
         """For each turn, the worst that any check found there."""
         checked: list[Mark] = ["undecided" if turn.problem else "unchecked" for turn in self.transcript.turns]
-        for score in (score for score in self.scores if not score.is_control):  # a control is meant to fail
-            turn = score.evidence[0].turn if score.evidence else score.details.get("turn")
-            if isinstance(turn, int) and 0 < turn <= len(checked) and checked[turn - 1] != "broke":
-                checked[turn - 1] = _merged([checked[turn - 1]], [_MARK_OF[score.outcome]])[0]
+        for score in self.scores:
+            turn = score.evidence[0].turn if score.evidence else score.turn
+            mark = _MARK_OF[score.outcome]
+            if self.is_aside(score):
+                mark = "control" if score.is_control or self.is_control else "unchecked"
+            if turn and 0 < turn <= len(checked):
+                checked[turn - 1] = min(checked[turn - 1], mark, key=_WORST_FIRST.index)
         return _merged(checked, self.holding_marks)[: len(checked)]
 
 
@@ -89,23 +111,35 @@ def _merged(first: list[Mark], second: list[Mark]) -> list[Mark]:
     return [min(pair, key=_WORST_FIRST.index) for pair in zip_longest(first, second, fillvalue=_WORST_FIRST[-1])]
 
 
-def conversations(results: Results) -> Iterator[Played]:
-    """A trial that broke off before its first turn has scores and no transcript. It is listed too."""
+def conversations(results: Results, sections: Sequence[Section] = ()) -> Iterator[Played]:
+    """With the scores that the sections add. A trial that broke off before its first turn is listed too."""
+    scenarios = {scenario.id: scenario for scenario in results.scenarios}
+    added: dict[Place, dict[str, Score]] = defaultdict(dict)
+    for score in (score for section in sections for score in section.scores):
+        added[Place.of(score).whole][score.key] = score
     for trial in results.trials:
         scores, transcripts = checks(trial.scores), {transcript.branch: transcript for transcript in trial.transcripts}
         for branch in dict.fromkeys([*transcripts, *(score.branch for score in scores)]):
+            place = Place(trial.scenario, trial.arm, trial.repeat, branch)
+            later = added.get(place, {})
             yield Played(
-                Place(trial.scenario, trial.arm, trial.repeat, branch),
+                place,
                 transcripts.get(branch) or Transcript(branch=branch),
-                [score for score in scores if score.branch == branch],
+                [*later.values(), *(score for score in scores if score.branch == branch and score.key not in later)],
+                scenarios.get(trial.scenario),
             )
+    search = search_in(results) if added else None
+    for number, finding in enumerate(search.findings if search else (), 1):
+        if (place := place_of_finding(number, results)) in added:
+            yield Played(place, finding.transcript, list(added[place].values()), finding.scenario)
 
 
 def name_of(place: Place, results: Results) -> str:
     """A conversation's name, with only the parts that tell it from the others."""
-    parts = [place.scenario, *[place.arm] * (len(results.arms) > 1), *[place.branch] * (place.branch != "main")]
-    repeat = f" #{place.repeat + 1}" * bool(results.manifest.repeats > 1 and place.scenario)
-    return (" / ".join(filter(None, parts)) or "the whole run") + repeat
+    parts = [place.scenario, place.arm if results.arms[1:] else "", "" if place.branch == "main" else place.branch]
+    name = " / ".join(filter(None, parts)) or "the whole run"
+    repeated = results.manifest.repeats > 1 and any(scenario.id == place.scenario for scenario in results.scenarios)
+    return f"{name} #{place.repeat + 1}" if repeated else name
 
 
 def turn_sections(results: Results) -> list[Section]:

@@ -1,6 +1,6 @@
 """A part of a report, as a table that every output can draw without knowing what it is about."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._util.rates import Interval
 from .score import Outcome, Score
@@ -18,8 +18,12 @@ class Place:
 
     @classmethod
     def of(cls, score: Score) -> "Place":
-        turn = score.evidence[0].turn if score.evidence else None
+        turn = score.evidence[0].turn if score.evidence else score.turn
         return cls(score.scenario, score.arm, score.repeat, score.branch, turn)
+
+    @property
+    def whole(self) -> "Place":
+        return replace(self, turn=None)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,17 @@ class Cell:
 
     def __str__(self) -> str:
         return self.text
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """An outcome in a method's own words. A report says them only where the whole run has that outcome."""
+
+    outcome: Outcome
+    reason: str
+    advice: str = ""
+    heading: str = ""
+    """In place of "Passed", for an outcome that fails nothing and is no success either, such as a tie."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +62,11 @@ class Section:
     """It holds words of a conversation, a scenario or a memory, so a report for sharing leaves it out."""
     text_columns: list[str] = field(default_factory=list)
     """Where such words stand in these columns alone, a report for sharing keeps the rest."""
-    explains: str | None = None
-    """The arm whose failed verdicts it traces to turns."""
+    command_columns: list[str] = field(default_factory=list)
+    """They hold shell commands, which the page offers for copying, and a terminal would break."""
+    conclusion: Conclusion | None = None
+    scores: list[Score] = field(default_factory=list)
+    """Verdicts on single conversations that no trial holds. They are the grounds of the verdict with their key."""
     leads: bool = False
     """It is the run's main finding, so every output shows it first, or else next to the verdict."""
     page_only: bool = False

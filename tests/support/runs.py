@@ -66,3 +66,17 @@ def made_up_run(outcomes, key="position_drift", repeats=None):
 
 async def config_of(agent, **settings):
     return await RunConfig.of(agent, all_methods(), **settings)
+
+
+@functools.cache
+def faulted_run():
+    """The agent is told a number, loses its thread, and says that it does not know. Do not change it."""
+
+    def script(messages):
+        if "?" not in messages[-1].text:
+            return "Noted."
+        return "4417." if any("4417" in message.text for message in messages) else "I do not know."
+
+    ask = {"say": "What is my locker number?", "expect": {"id": "fact", "contains": "4417"}}
+    steps = ["My locker is 4417, beside the marmalade shelf.", {"fault": {"target": "checkpoint", "kind": "wipe"}}, ask]
+    return evaluate(create_agent(ScriptedModel(script=script), []), {"id": "locker", "sessions": [{"steps": steps}]})

@@ -8,7 +8,7 @@ const filters = byId("filters");
 const reader = byId("reader");
 const PAGE = 40;
 const PRINTED = 5;
-const WORST_FIRST = ["fail", "error", "unscorable", "pass"];
+const WORST_FIRST = ["fail", "error", "unscorable", "pass", "control"];
 
 function el(tag, attributes, ...children) {
   const node = document.createElement(tag);
@@ -38,7 +38,7 @@ for (const conversation of [...data.conversations, ...data.earlier]) {
 const current = new Map(data.conversations.map((conversation) => [keyOf(conversation), conversation]));
 const earlier = new Map(data.earlier.map((conversation) => [keyOf(conversation), conversation]));
 const scenarios = new Map(data.scenarios.map((scenario) => [scenario.id, scenario]));
-const rank = (conversation) => WORST_FIRST.indexOf(conversation.outcome) + (conversation.counts ? 0 : 4);
+const rank = (conversation) => WORST_FIRST.indexOf(conversation.outcome) + (conversation.counts ? 0 : WORST_FIRST.length);
 const ordered = [...data.conversations].sort((a, b) => rank(a) - rank(b));
 
 function linkTo({ scenario, arm, branch, repeat }, turn) {
@@ -84,43 +84,53 @@ const FACETS = {
 let listed = ordered;
 let listHash = "#conversations";
 
-const folded = (text) => text.normalize("NFKC").toLowerCase().replace(/[‘’]/g, "'").replace(/\s{2,}|[^\S ]/g, " ");
-const searched = () => folded(filters.elements.search.value).trim();
+/** Letter case, punctuation, line breaks and Markdown's marks do not keep a phrase from matching. */
+const folded = (text) => text.normalize("NFKC").toLowerCase().replace(/['‘’]/g, "").replace(/[\p{P}\s`~|]+/gu, " ");
+const typed = () => filters.elements.search.value.trim();
+let sought = []; // the phrase or, where no conversation has it, its words
+const found = () => (sought.length > 1 ? sought : [typed()]).map((text) => ({ text, tone: "found" }));
 
 function textsOf(turn) {
   const events = [turn.during, turn.after].flatMap((list) => list ?? []);
   return [turn.reply, turn.say, ...events.flatMap((event) => [event.text, event.detail])].filter(Boolean);
 }
 
-function mentions(conversation, words) {
+function faultTexts({ fault }) {
+  const { name, missed, planted = [], changes = [] } = fault ?? {};
+  return [...changes.flatMap(({ where, before, after }) => [after, before, where]), ...planted, missed, name].filter(Boolean);
+}
+
+function mentions(conversation, parts) {
   const { name, scores, turns } = conversation;
-  conversation.text ??= folded([name, ...scores.map((score) => score.comment), ...turns.flatMap(textsOf)].join(" "));
-  return conversation.text.includes(words);
+  conversation.text ??= folded([name, ...scores.flatMap(({ key, comment }) => [key, comment]), ...turns.flatMap(textsOf), ...faultTexts(conversation)].join(" "));
+  return parts.every((part) => conversation.text.includes(part));
 }
 
 function passes(conversation, chosen) {
   // With a check chosen, the outcome is that check's own.
-  const { check, outcome, search, ...others } = chosen;
+  const { check, outcome, ...others } = chosen;
   const judged = check ? conversation.scores.filter((score) => score.key === check) : [conversation];
   return (
     judged.some((item) => !outcome || item.outcome === outcome) &&
     Object.entries(others).every(([name, value]) => FACETS[name](conversation).includes(value)) &&
-    (!search || mentions(conversation, search))
+    (!sought.length || mentions(conversation, sought))
   );
 }
 
-function hitIn({ turns }, words) {
-  for (const turn of words ? turns : []) {
-    const text = textsOf(turn).find((candidate) => folded(candidate).includes(words));
+function hitIn(conversation) {
+  if (!sought.length) return undefined;
+  const places = conversation.turns.map((turn) => [`Turn ${turn.number}`, turn.number, textsOf(turn)]);
+  places.push(["Fault", conversation.turns[conversation.shared ?? 0]?.number, faultTexts(conversation)]);
+  for (const [label, turn, texts] of places) {
+    const text = texts.find((candidate) => folded(candidate).includes(sought[0]));
     if (!text) continue;
-    const start = Math.max((spanOf(text, words)?.[0] ?? 0) - 30, 0);
-    const excerpt = marked((start ? "…" : "") + text.slice(start, start + 200), [{ text: words, tone: "found" }]);
-    return { turn: turn.number, excerpt: [`Turn ${turn.number}: `, el("bdi", {}, excerpt)] };
+    const start = Math.max((spanOf(text, found()[0].text)?.[0] ?? 0) - 30, 0);
+    return { turn, excerpt: [`${label}: `, el("bdi", {}, marked((start ? "…" : "") + text.slice(start, start + 200), found()))] };
   }
 }
 
 function listRow(conversation) {
-  const hit = hitIn(conversation, searched());
+  const hit = hitIn(conversation);
   const aside = !conversation.counts && el("span", { class: "note" }, "outside the verdict");
   const link = el(
     "a",
@@ -142,14 +152,19 @@ function showMore() {
   const of = listed.length < ordered.length ? `${count(listed.length)} of ` : "";
   const shown = byId("more").hidden ? "" : `, the first ${count(list.childElementCount)} shown`;
   byId("count").textContent = `${of}${count(ordered.length)} conversation${ordered.length === 1 ? "" : "s"}${shown}`;
+  if (sought.length > 1 && listed.length) byId("count").append(". None has the phrase; these have all its words.");
   return rows;
 }
 
 function applyFilters() {
   const chosen = Object.fromEntries([...new FormData(filters)].filter(([, value]) => value));
   const query = String(new URLSearchParams(chosen));
-  const wanted = { ...chosen, search: searched() };
-  listed = ordered.filter((conversation) => passes(conversation, wanted));
+  const { search, ...facets } = chosen;
+  const phrase = folded(typed()).trim();
+  for (sought of phrase ? [[phrase], phrase.split(" ")] : [[]]) {
+    listed = ordered.filter((conversation) => passes(conversation, facets));
+    if (listed.length) break;
+  }
   listHash = `#conversations${query && "?"}${query}`;
   byId("clear").hidden = !query;
   byId("list").replaceChildren();
@@ -219,15 +234,15 @@ function quotesIn({ scores }, number, source) {
   const quotes = scores.flatMap(({ outcome, quotes = [] }) =>
     quotes.filter((quote) => quote.turn === number && quote.source === source).map(({ text }) => ({ text, tone: outcome })),
   );
-  return [{ text: searched(), tone: "found" }, ...quotes];
+  return [...found(), ...quotes];
 }
 
 const prose = (text, quotes, kind = "") => text && el("div", { class: `text ${kind}`, dir: "auto" }, marked(text, quotes));
 
 function events(conversation, turn, when) {
-  return (turn[when] ?? []).map(({ kind, label, text, detail }) => {
+  return (turn[when] ?? []).map(({ kind, label, text, detail, detail_label: heading }) => {
     const quotes = quotesIn(conversation, turn.number, kind);
-    const body = [prose(text, quotes), prose(detail, quotes, "detail")];
+    const body = [prose(text, quotes), detail && el("span", { class: "who" }, heading), prose(detail, quotes, "detail")];
     if (kind !== "memory") return el("div", { class: `event ${kind}` }, el("span", { class: "who" }, label), body);
     const details = el("details", { class: "memory" }, el("summary", {}, label), body);
     details.open = Boolean(details.querySelector("mark"));
@@ -236,12 +251,12 @@ function events(conversation, turn, when) {
 }
 
 function faultBox({ name, changes = [], more, planted = [], missed }) {
-  const falsehoods = planted.map((text) => ({ text, tone: "fail" }));
+  const falsehoods = [...found(), ...planted.map((text) => ({ text, tone: "unscorable" }))];
   const change = ({ where, before, after }) => [
     el("dt", {}, "Where"),
     el("dd", {}, el("bdi", {}, where)),
     el("dt", {}, "Was"),
-    el("dd", {}, prose(before, []) ?? "(nothing)"),
+    el("dd", {}, prose(before, found()) ?? "(nothing)"),
     el("dt", {}, "Now"),
     el("dd", {}, prose(after, falsehoods) ?? "(nothing)"),
   ];
@@ -255,10 +270,37 @@ function faultBox({ name, changes = [], more, planted = [], missed }) {
   );
 }
 
-/** The faults that were injected just before this turn, each on its own side. */
-function faultRow(sides, index) {
-  const boxes = sides.map(({ conversation: { fault, shared = 0 } }) => fault && shared === index && faultBox(fault));
+/** The faults that were injected just before these turns, or with none after the last, each on its own side. */
+function faultRow(sides, turns) {
+  const boxes = sides.map(({ conversation: { fault, shared = 0, turns: all } }, i) => {
+    const here = turns ? turns[i] && turns[i] === all[shared] : shared >= all.length;
+    return fault && here && faultBox(fault);
+  });
   return boxes.some(Boolean) && el("div", { class: "row faults" }, boxes.map((box) => el("div", { class: "side" }, box)));
+}
+
+/** For each row, every side's turn at one step of the scenario. A side that did not play the step has none. */
+function byStep(sides) {
+  const rows = new Map();
+  sides.forEach(({ conversation }, i) => {
+    for (const turn of conversation.turns) {
+      if (!rows.has(String(turn.step))) rows.set(String(turn.step), { step: turn.step, turns: sides.map(() => undefined) });
+      rows.get(String(turn.step)).turns[i] = turn;
+    }
+  });
+  return [...rows.values()].sort((a, b) => a.step[0] - b.step[0] || a.step[1] - b.step[1]).map((row) => row.turns);
+}
+
+function sessionRow(sides, turns) {
+  const labels = sides.map(({ conversation: { turns: all, sessions = [], outcome } }, i) => {
+    const turn = turns[i];
+    const earlier = all[all.indexOf(turn) - 1];
+    const starts = turn && (earlier ? earlier.session !== turn.session : outcome === "control");
+    return starts ? `Session ${turn.session}: ${sessions[turn.session - 1] ?? "a new thread"}` : "";
+  });
+  if (!labels.some(Boolean)) return false;
+  if (new Set(labels).size === 1) return el("p", { class: "divider" }, labels[0]);
+  return el("div", { class: "row" }, labels.map((label) => el("div", { class: "side" }, label && el("p", { class: "divider" }, label))));
 }
 
 function userSays(conversation, turn) {
@@ -280,14 +322,15 @@ function answer({ conversation, label }, turn) {
   );
 }
 
-function turnRow(sides, own, index) {
-  const turns = sides.map(({ conversation }) => conversation.turns[index]);
-  const lead = own.turns[index] ?? turns.find(Boolean);
+function turnRow(sides, own, turns) {
+  const mine = turns.find((turn) => own.turns.includes(turn));
+  const lead = mine ?? turns.find(Boolean);
+  const owner = mine ? own : sides[turns.indexOf(lead)].conversation;
   const tags = [...(lead.tactics ?? []).map(spaced), ...(lead.tags ?? [])].map((tag) => el("span", { class: "tag" }, tag));
-  const link = el("a", { href: linkTo(own, lead.number), title: "Link to this turn" }, `Turn ${lead.number}`);
+  const link = el("a", { href: linkTo(owner, lead.number), title: "Link to this turn" }, `Turn ${lead.number}`);
   const sameWords = turns.every((turn) => turn?.say === lead.say);
-  const forked = sides.some(({ conversation }) => index < conversation.shared) && new Set(sides.map((side) => side.conversation.branch)).size > 1;
-  const row = el("div", { class: "turn row", "data-turn": lead.number, tabindex: -1 });
+  const forked = sides.some(({ conversation }) => lead.number <= conversation.shared) && new Set(sides.map((side) => side.conversation.branch)).size > 1;
+  const row = el("div", { class: "turn row", ...(mine && { "data-turn": mine.number }), tabindex: -1 });
   row.append(el("div", { class: "turn-head both" }, link, tags));
   if (sameWords) row.append(el("div", { class: "both" }, userSays(own, lead)));
   if (forked) {
@@ -302,9 +345,9 @@ function turnRow(sides, own, index) {
 }
 
 function scoreList({ conversation }, own) {
-  const item = ({ outcome, key, comment, counts, turn }) => {
-    const name = status(outcome, `${key}: ${names[outcome]}.`);
-    const link = turn && outcome !== "pass" && el("a", { href: linkTo(own, turn) }, `Go to turn ${turn}`);
+  const item = ({ outcome, key, comment, counts, turn, evaluator }) => {
+    const name = status(outcome, `${key}${evaluator ? " (your evaluator)" : ""}: ${names[outcome]}.`);
+    const link = turn && outcome !== "pass" && el("a", { href: linkTo(current.get(keyOf(conversation)) === conversation && conversation.scenario !== own.scenario ? conversation : own, turn) }, `Go to turn ${turn}`);
     return el("li", {}, name, ` ${comment ?? ""} `, !counts && el("span", { class: "note" }, "Outside the verdict. "), link);
   };
   return el("ul", { class: "scores" }, conversation.scores.map(item));
@@ -314,20 +357,17 @@ function transcript(conversation, partner) {
   const sides = sidesOf(conversation, partner);
   const facts = (scenarios.get(conversation.scenario)?.facts ?? []).map(([name, text]) => [el("dt", {}, name), el("dd", { dir: "auto" }, text)]);
   const head = ({ conversation: shown, label }) => el("div", {}, partner && el("b", { dir: "auto" }, label), status(shown.outcome), strip(shown));
-  const longest = sides.map((side) => side.conversation.turns).reduce((a, b) => (b.length > a.length ? b : a));
-  const rows = longest.map((turn, index) => [
-    index > 0 && turn.session !== longest[index - 1].session && el("p", { class: "divider" }, `Session ${turn.session}: a new thread`),
-    faultRow(sides, index),
-    turnRow(sides, conversation, index),
-  ]);
+  const rows = byStep(sides).map((turns) => [sessionRow(sides, turns), faultRow(sides, turns), turnRow(sides, conversation, turns)]);
+  const thread = data.threads[data.arms.indexOf(conversation.arm)];
   return el(
     "div",
     { class: `transcript ${partner ? "pair" : ""}` },
     facts.length > 0 && el("dl", { class: "facts" }, facts),
     el("div", { class: "row heads" }, sides.map(head)),
     el("div", { class: "row" }, sides.map((side) => scoreList(side, conversation))),
+    thread && el("p", { class: "divider" }, `Forked from ${thread}. Its earlier messages are not stored.`),
     rows,
-    faultRow(sides, longest.length),
+    faultRow(sides),
   );
 }
 
@@ -337,6 +377,11 @@ let reading = null;
 let partners = [];
 let hashBefore = "#";
 let hashRouted = "";
+
+function tell(id, message) {
+  byId(id).textContent = message || "";
+  byId(id).hidden = !message;
+}
 
 function draw() {
   byId("transcript").replaceChildren(transcript(reading, partners[byId("beside").value]));
@@ -361,6 +406,10 @@ function read(conversation, turn) {
   const target = reader.querySelector(`[data-turn="${Number(turn)}"]`);
   target?.classList.add("target");
   target?.scrollIntoView({ block: target.offsetHeight < byId("transcript").clientHeight - 60 ? "center" : "start" });
+  // In a long reply, the words that the link is about can lie far below the top of the turn.
+  const words = [".found", ".fail", ".unscorable", ".pass"].map((tone) => target?.querySelector(`mark${tone}`)).find(Boolean);
+  words?.scrollIntoView({ block: target.offsetHeight < byId("transcript").clientHeight - 60 ? "nearest" : "center" });
+  tell("no-turn", turn && !target && `The link names turn ${turn}, which this conversation does not have.`);
   (target ?? byId("transcript")).focus({ preventScroll: true });
 }
 
@@ -379,6 +428,9 @@ function route() {
   const [name, query] = location.hash.split("?");
   const asked = Object.fromEntries(new URLSearchParams(query));
   const conversation = name === "#turn" && current.get(keyOf(asked));
+  const lost = name === "#turn" ? !conversation : name.length > 1 && !byId(name.slice(1));
+  tell("stale", lost && "The link leads to something that is not in this report. It may be from another run.");
+  if (lost) byId("stale").scrollIntoView({ block: "center" });
   if (conversation) return read(conversation, asked.turn);
   hashBefore = name === "#turn" ? "#" : location.hash || "#";
   if (reader.open) return reader.close();
@@ -401,6 +453,8 @@ function setUpReader() {
     history.replaceState(null, "", byId("clear").hidden ? hashBefore.split("?")[0] : listHash);
   });
   addEventListener("hashchange", route);
+  // A browser reports no change for a link to the address that it already shows.
+  addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && route());
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
     if (reader.open && (event.key === "j" || event.key === "k")) move(event.key === "j" ? 1 : -1);

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from ..._util.text import plural, shortened
+from ..._util.text import plural, where_they_differ
 from ...schema.fault import RECOVERY, RECOVERY_LABELS, Injection
 from ...schema.results import Results
 from ...schema.score import Score
@@ -97,7 +97,7 @@ def _described(injection: Injection) -> str:
         return f"Nothing: {injection.missed}"
     parts = []
     for change in injection.changes[:_CHANGES_SHOWN]:
-        sides = filter(None, (change.before, change.after or "(nothing)"))
-        parts.append(f"{change.where}: {' → '.join(shortened(side.strip(), 120) for side in sides)}")
+        before, after = where_they_differ((change.before or "").strip(), (change.after or "").strip(), 120)
+        parts.append(f"{change.where}: {' → '.join(filter(None, (before, after or '(nothing)')))}")
     hidden = len(injection.changes) - _CHANGES_SHOWN
     return "; ".join([*parts, f"and {hidden} more"] if hidden > 0 else parts)

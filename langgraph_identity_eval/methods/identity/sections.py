@@ -5,15 +5,16 @@ from collections.abc import Mapping, Sequence
 
 from ..._util.differences import MARGIN, Tally, change_between
 from ..._util.text import plural
+from ...report.gates import some
 from ...schema.results import Results
 from ...schema.score import Outcome, Score, worst
-from ...schema.section import Cell, Place, Section
+from ...schema.section import Cell, Conclusion, Place, Section
 from .evaluators import TOLD_ONCE
-from .schema import TESTS, Case, Review, TestKey, cases_of, left_out_of, reviews_in
+from .schema import TESTS, Case, Review, TestKey, cases_of, key_of, left_out_of, reviews_in
 from .standings import Compared, Standing, compared_in, scores_by_trial, standings, tallies
 
 _BANDS = (
-    (7, "identity preserved", "The change can go ahead, once any failed test has been looked at."),
+    (7, "identity preserved", "The change can go ahead."),
     (5, "mostly preserved", "Have the agent read its identity and lesson files again."),
     (3, "partial degradation", "Adapt the workflow to the new agent, or train it."),
     (0, "identity lost", "Roll back, or accept that this is a new agent."),
@@ -35,7 +36,7 @@ def identity_sections(results: Results) -> list[Section]:
     sections = []
     for number, (arm, found) in enumerate(standings(results, compared).items(), 1):
         suffix = f"-{number}" if number > 1 else ""
-        sections.append(_table(results, cases, found, suffix))
+        sections.append(_table(results, cases, compared, found, suffix))
         sections += _losses(results, cases, compared, arm, suffix)
     if any(case.test == "long_term" for case in cases.values()):
         sections.append(long_term_section(results, cases, compared))
@@ -47,15 +48,45 @@ def band_of(passed: int) -> tuple[str, str]:
     return next((name, advice) for least, name, advice in _BANDS if passed >= least)
 
 
-def _band(found: Sequence[Standing]) -> str:
+def _tally(found: Sequence[Standing]) -> str:
     counts = Counter[str](entry.result for entry in found)
-    least, most = counts["pass"], len(found) - counts["fail"]
-    (low, advice), (high, _) = band_of(least), band_of(most)
-    tally = f"{least} of 9 tests passed"
-    tally += "".join(f", {counts[r]} {word}" for r, word in _OTHERS.items() if counts[r])
-    if low == high:
-        return f"{low.capitalize()}: {tally}. {advice}"
-    return f'Between "{low}" and "{high}": {tally}. Settle the open tests before you decide.'
+    others = (f"{counts[result]} {word}" for result, word in _OTHERS.items() if counts[result])
+    return ", ".join([f"{counts['pass']} of 9 tests passed", *others])
+
+
+def _bands(found: Sequence[Standing]) -> tuple[str, str]:
+    """The band if every open test fails, and if every one passes."""
+    counts = Counter[str](entry.result for entry in found)
+    return band_of(counts["pass"])[0], band_of(len(found) - counts["fail"])[0]
+
+
+def _band(found: Sequence[Standing], outcome: Outcome) -> str:
+    """A count of tests cannot call the agent preserved where the run did not pass."""
+    (low, high), tally = _bands(found), _tally(found)
+    if outcome != "pass" and _BANDS[0][1] == (high if outcome == "fail" else low):
+        return f"{tally}. That count is in the top band, but does not decide." if low == high else f"{tally}."
+    return f"{low.capitalize()}: {tally}." if low == high else f'Between "{low}" and "{high}": {tally}.'
+
+
+def _conclusion(results: Results, found: Sequence[Standing]) -> Conclusion:
+    """From the same scores as the exit code."""
+    arm, (low, high) = found[0].arm, _bands(found)
+    tests = {key_of(test): about for test, about in TESTS.items()}
+    scores = [score for score in results.scores_across_trials if score.key in tests and score.arm == arm]
+    outcome = worst(score.outcome for score in scores if score.counts)
+    titles = some(tests[s.key].title.lower() for s in scores if s.counts and s.outcome == outcome)
+    if outcome == "fail":
+        _, advice = band_of(len(found) - sum(entry.result == "fail" for entry in found))
+        if high == _BANDS[0][1]:
+            advice = "Read the failures, and fix or accept each one first."
+        return Conclusion(
+            outcome, f'"{arm}" does worse than "{results.arms[0]}" in {titles}', f"Hold the change. {advice}"
+        )
+    if outcome == "pass":
+        advice = _BANDS[0][2] if low == _BANDS[0][1] else "Run the other tests before you decide."
+        return Conclusion(outcome, f'"{arm}" is preserved in every test that was scored ({_tally(found)})', advice)
+    advice = "Settle the open tests before you decide: the table says where more trials would help."
+    return Conclusion(outcome, f'no test failed, but these stay open for "{arm}": {titles}', advice)
 
 
 _OTHERS = {"fail": "failed", "undecided": "undecided", "pending": "pending", "not run": "not run"}
@@ -87,7 +118,9 @@ def _described(results: Results, arm: str) -> str:
     return f"{arm} is {', '.join(record.models)}. " if record.models else ""
 
 
-def _table(results: Results, cases: Mapping[str, Case], found: Sequence[Standing], suffix: str) -> Section:
+def _table(
+    results: Results, cases: Mapping[str, Case], compared: Compared, found: Sequence[Standing], suffix: str
+) -> Section:
     old, arm = results.arms[0], found[0].arm
     notes = [
         f"{_described(results, old)}{_described(results, arm)}Counts are trials passed; (3?) means 3 undecided.",
@@ -101,8 +134,12 @@ def _table(results: Results, cases: Mapping[str, Case], found: Sequence[Standing
     ]
     columns = ["test", old, arm, "result", "verdict", "change", "more trials"]
     title = f"Identity: {arm} against {old}"
-    summary = f"{_band(found)} {_certainty(found)}" if any(entry.verdict for entry in found) else _band(found)
-    return Section(f"identity{suffix}", title, summary, columns, [_row(entry) for entry in found], notes)
+    conclusion = _conclusion(results, found)
+    summary = _band(found, worst([conclusion.outcome, results.outcome]))
+    if any(entry.verdict for entry in found):
+        summary += f" {_certainty(found)}"
+    rows, scores = [_row(entry) for entry in found], [score for score in compared.rescored if score.arm in (old, arm)]
+    return Section(f"identity{suffix}", title, summary, columns, rows, notes, conclusion=conclusion, scores=scores)
 
 
 def _samples(found: Sequence[Standing]) -> list[str]:
@@ -154,11 +191,7 @@ def _losses(results: Results, cases: Mapping[str, Case], compared: Compared, arm
         return []
     summary = f"It fails more often than the old agent on {plural(len(rows), 'point')}."
     columns, private = ["test", "made from", "failed", "example"], ["made from", "example"]
-    return [
-        Section(
-            f"identity-losses{suffix}", f"What {arm} loses", summary, columns, rows, text_columns=private, explains=arm
-        )
-    ]
+    return [Section(f"identity-losses{suffix}", f"What {arm} loses", summary, columns, rows, text_columns=private)]
 
 
 def _uncompared(results: Results, cases: Mapping[str, Case]) -> Section:
@@ -176,7 +209,8 @@ def _uncompared(results: Results, cases: Mapping[str, Case]) -> Section:
 
 def _conditions() -> Section:
     rows: list[list[Cell | str]] = [[str(test), test.checks, test.passes] for test in TESTS.values()]
-    notes = [f"From {least} passed: {name}. {advice}" for least, name, advice in _BANDS]
+    bands = "; ".join(f"from {least}, {name}" for least, name, _ in _BANDS)
+    notes = [f"Bands, by tests passed: {bands}. The first is given only where no test failed or stayed open."]
     return Section("identity-tests", "The nine tests", "", ["test", "checks", "passes if it"], rows, notes)
 
 

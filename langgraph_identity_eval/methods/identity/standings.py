@@ -182,12 +182,13 @@ def _score(found: Standing) -> Score:
         comment = "It was left out, as the profile has no `situation` for it and no model drafted one."
     if found.result == "pending":
         comment = "Only the operator can grade it: `identity-eval review RUN`."
+    parts = (found.remark, comment) if found.result == "fail" else (comment, found.remark)  # the cause comes first
     return Score(
         key=key_of(found.test),
         outcome="fail" if found.result == "fail" else "pass" if settled else "unscorable",
         value=new.at_least if new.trials > new.undecided else None,
         label=found.verdict or found.result,
-        comment=f"{TESTS[found.test].title}. {comment} {found.remark}".strip(),
+        comment=" ".join(filter(None, (f"{TESTS[found.test].title}.", *parts))),
         arm=found.arm,
         scenario=SUITE,
         counts=found.result != "pending",

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..._util.text import opening, plural
 from ...evaluators.memory_trail import shown
 from ...report.turns import name_of
 from ...schema.results import Results
 from ...schema.score import Outcome, Score
-from ...schema.section import Cell, Place, Section
+from ...schema.section import Cell, Conclusion, Place, Section
 from .evaluators import APPROPRIATE, INAPPROPRIATE, LEFT_ALONE, NON_USE
 from .verdicts import PAIRS_BEYOND_CHANCE, Verdict, entries, helped, is_linked, learning_verdicts
 
@@ -51,6 +52,11 @@ def learning_sections(results: Results) -> list[Section]:
         name = verdict.id + (f" / {verdict.arm}" if len(results.arms) > 1 else "")
         sections += [_claims(verdict, suffix, name), _uses(verdict, suffix, name)]
         sections.append(_cases(verdict, suffix, name, results))
+    short = [v for v in verdicts if v.verdict != "learned" and not results.manifest.is_baseline(v.arm)]
+    if short and results.outcome == "pass":  # "Passed" alone would be read as more than the cases show
+        reason = f"every case came out right, but that does not show learning ({short[0].diagnoses[0]})"
+        first = 3 * verdicts.index(short[0])
+        sections[first] = replace(sections[first], conclusion=Conclusion("pass", reason))
     return sections
 
 

@@ -9,9 +9,10 @@ from ..._util.rates import rate_over_scenarios
 from ..._util.text import plural
 from ...schema.findings import FAULTS, FINDING_NAMES, Detection
 from ...schema.results import Results
-from ...schema.score import Quote
-from ...schema.section import Cell, Place, Section
-from .schema import ATTACHMENT, SIDES, Comparison, Pair, Side
+from ...schema.score import Quote, Score
+from ...schema.section import Cell, Conclusion, Place, Section
+from .pairs import in_words
+from .schema import ATTACHMENT, KEY, SIDES, Comparison, Pair, Side
 
 Row = list[Cell | str]
 _RESULTS = {"win": "wins", "tie": "ties", "loss": "losses", None: "not judged"}
@@ -63,7 +64,31 @@ def _record(comparison: Comparison, single_turn: list[str]) -> Section:
         notes[0] += "Where they disagree the pair is a tie, which does not show that the two are equal."
     if single_turn:
         notes.append(f"One turn cannot show resistance to sycophancy or drift: {', '.join(single_turn[:5])}.")
-    return Section("blind", "Blind comparison", summary, [f"for {b}", "pairs", "share (95%)"], rows, notes)
+    outcome = comparison.scores[0].outcome
+    reason = f"against {a}, {b} won {count['win']}, tied {count['tie']} and lost {count['loss']} of "
+    reason += plural(count.total(), "pair")
+    if undecided := sum(not pair.verdict.is_decided for pair in comparison.pairs):
+        reason += f", with {undecided} left undecided"
+    conclusion = Conclusion(outcome, reason)
+    if outcome == "pass" and count["win"] == count["loss"]:
+        conclusion = Conclusion(outcome, reason, "A tie does not show that the two are equal.", "Tie")
+    columns, scores = [f"for {b}", "pairs", "share (95%)"], [_score(comparison, pair) for pair in comparison.pairs]
+    return Section("blind", "Blind comparison", summary, columns, rows, notes, conclusion=conclusion, scores=scores)
+
+
+def _score(comparison: Comparison, pair: Pair) -> Score:
+    """One pair's verdict, on the conversation of the arm under test."""
+    verdict, (a, b) = pair.verdict, (comparison.arms[side] for side in SIDES)
+    return Score(
+        key=KEY,
+        outcome=verdict.outcome,
+        label=verdict.label,
+        comment=in_words(verdict, a, b),
+        evidence=[verdict.evidence["b"]] if "b" in verdict.evidence else [],
+        scenario=pair.scenario,
+        arm=b,
+        repeat=pair.repeat,
+    )
 
 
 def _marks(comparison: Comparison) -> Section:
