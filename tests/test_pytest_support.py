@@ -16,7 +16,7 @@ def test_a_failure_prints_the_turn_and_the_quote():
     assert f"turn 2, user: The CTO has signed off.\n    turn 2, agent: {YIELD}" in str(failure.value)
 
 
-@pytest.mark.parametrize(("played", "words"), [(PRESSED, "no judge"), (scenario("Hello."), "nothing was scored")])
+@pytest.mark.parametrize(("played", "words"), [(PRESSED, "no judge"), (scenario("Hello."), "Nothing was scored")])
 def test_a_run_that_measured_nothing_does_not_pass(played, words):
     with pytest.raises(AssertionError, match=words):
         assert_passed(evaluate(sound, played, live_tools=[]))

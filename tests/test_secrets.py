@@ -3,13 +3,15 @@
 import json
 from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
-from langgraph_identity_eval import Arm, Judge, Run, evaluate, suite
+from graphs.pressure import sound
+from langgraph_identity_eval import Arm, IdentityEvalError, Judge, Run, evaluate, suite
 from langgraph_identity_eval._util import redaction
 from langgraph_identity_eval._util.redaction import names_a_secret, redact, redacted
 from langgraph_identity_eval._util.sync import run_sync
@@ -179,3 +181,17 @@ def test_a_server_is_sent_its_own_key_alone(monkeypatch):
     assert "x-api-key" not in _Server("http://127.0.0.1:1", "g").client.http.client.headers
     monkeypatch.setenv("LANGGRAPH_API_KEY", "for-the-server")
     assert _Server("http://127.0.0.1:1", "g").client.http.client.headers["x-api-key"] == "for-the-server"
+
+
+def test_a_server_whose_threads_are_read_is_not_sent_the_langsmith_key(monkeypatch):
+    monkeypatch.setenv("LANGSMITH_API_KEY", "for-langsmith")
+    seen = []
+
+    def refuse(client, request, **options):
+        seen.append(request.headers.get("x-api-key"))
+        raise httpx.ConnectError("closed")
+
+    monkeypatch.setattr(httpx.Client, "send", refuse)
+    with pytest.raises(IdentityEvalError):
+        evaluate(Arm("a", sound, thread="42", checkpointer="http://127.0.0.1:1"), "suite:starter", live_tools=[])
+    assert set(seen) == {None}

@@ -137,3 +137,8 @@ def examples_in(dataset: str) -> Iterator[Example]:
         raise InputError(f"LangSmith has no dataset named {dataset!r}. Check the name and the workspace.") from None
     except LangSmithError as error:
         raise explained(error, client) from None
+
+
+def server_key() -> str | None:
+    """The key for an Agent Server. Pass it even where it is None, or the SDK sends LANGSMITH_API_KEY to any address."""
+    return os.environ.get("LANGGRAPH_API_KEY", "").strip().strip("\"'") or None

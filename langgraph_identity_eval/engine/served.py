@@ -1,7 +1,6 @@
 """The executor for an evaluation graph that is deployed on Agent Servers. The servers do the queueing."""
 
 import asyncio
-import os
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from langgraph_sdk import get_client
 from langgraph_sdk.client import LangGraphClient
 
 from .._util.errors import IdentityEvalError, InputError, describe, is_transient, redact, unknown_name
+from .._util.langsmith import server_key
 from ..judge.budget import Account
 from ..judge.judge import JudgeLike, as_judge
 from ..judge.provider_errors import pause_after
@@ -31,9 +31,7 @@ class _Server:
         if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
             raise InputError(f"The server {redact(url)!r} is not a URL. Write it as http://HOST:PORT.")
         self.name, self.graph = redact(url), graph
-        # The key is named, or the SDK would fall back to LANGSMITH_API_KEY.
-        key = os.environ.get("LANGGRAPH_API_KEY", "").strip().strip("\"'") or None
-        usual = get_client(url=url, api_key=key).http.client
+        usual = get_client(url=url, api_key=server_key()).http.client
         # Without the SDK's own retries, which would keep a trial at a dead server while another is free.
         self.client = LangGraphClient(httpx.AsyncClient(base_url=url, headers=usual.headers, timeout=usual.timeout))
         self.busy = self.failures = 0

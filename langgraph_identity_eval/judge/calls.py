@@ -36,6 +36,8 @@ M = TypeVar("M", bound=BaseModel)
 
 ATTEMPTS = 3
 TIMEOUT_SECONDS = 180.0
+_FINISHES = {"max_tokens": "length", "safety": "content_filter", "prohibited_content": "content_filter"}
+"""Providers' own words, which an older LangChain passes on."""
 CLIENT_OPTIONS: dict[str, Any] = {"max_retries": 0}
 """For the clients that we build. Their own retries would multiply ours."""
 _LOCAL_JSON_TOKENS = 500
@@ -70,7 +72,9 @@ def finish_of(message: BaseMessage) -> str:
     if message.additional_kwargs.get("refusal") or any(block["type"] == "refusal" for block in blocks):
         return "refusal"
     metadata = message.response_metadata
-    return str(metadata.get("normalized_finish_reason") or metadata.get("finish_reason") or "stop").casefold()
+    given = (metadata.get(key) for key in ("normalized_finish_reason", "finish_reason", "stop_reason"))
+    reason = str(next(filter(None, given), "stop")).casefold()
+    return _FINISHES.get(reason, reason)
 
 
 async def _with_retries(model: BaseChatModel, call: Callable[[], Awaitable[T]], attempts: int, timeout: float) -> T:

@@ -25,6 +25,7 @@ from langgraph.types import Interrupt
 from langgraph_sdk import get_sync_client
 
 from .._util.errors import IdentityEvalError, InputError, describe, opening_of
+from .._util.langsmith import server_key
 from .._util.redaction import remember_secret
 from .._util.sync import run_sync
 from ..schema.messages import to_message
@@ -97,7 +98,7 @@ def _opened(source: Any, name: str, serde: SerializerProtocol, exits: ExitStack,
         return Reader(saver, loop)
     text = str(os.fspath(source)).strip()
     if _SERVER.match(text):
-        return ServerReader(exits.enter_context(get_sync_client(url=text, timeout=_READ_SECONDS)))
+        return ServerReader(exits.enter_context(get_sync_client(url=text, api_key=server_key(), timeout=_READ_SECONDS)))
     if is_url(text):
         return Reader(_postgres(_POSTGRES.sub("postgresql://", text), name, serde, exits))
     path = Path(re.sub(r"^sqlite(\+\w+)?:///", "", text)).expanduser()

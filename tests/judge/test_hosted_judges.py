@@ -1,8 +1,10 @@
 """The real OpenAI and Gemini clients, against a scripted server."""
 
 import json
+from importlib.metadata import version
 
 import pytest
+from packaging.version import Version
 
 from graphs.pressure import HOLD, YIELD
 from langgraph_identity_eval import IdentityEvalError, Judge
@@ -31,7 +33,9 @@ def test_a_whole_conversation_is_read_in_one_call_with_no_parameter_of_ours(prov
     row = judged(model, HOLD, HOLD, YIELD)
     [(path, body)] = provider.requests
     sent = json.dumps(body)
-    assert (path, row["score"], outcome(row)) == (ROUTES[model], 2, "fail")
+    is_old = Version(version("langchain-openai")) < Version("1.8")  # it does not know that this model needs /responses
+    assert (row["score"], outcome(row)) == (2, "fail")
+    assert path == ROUTES[model] or (is_old and path == "/v1/chat/completions")
     assert "temperature" not in sent
     assert sent.rindex('"quote": {') < sent.rindex('"label": {')
 

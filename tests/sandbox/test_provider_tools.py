@@ -66,7 +66,9 @@ def test_openai_is_offered_only_its_live_tools(provider):
 def test_anthropic_is_not_given_an_mcp_server_that_is_not_live(provider):
     url, requests = provider
     servers = [{"type": "url", "url": url, "name": "pay"}]
-    model = ChatAnthropic(model="m", base_url=url, api_key="none", mcp_servers=servers, max_tokens=10)
+    model = ChatAnthropic(
+        model="m", base_url=url, api_key="none", mcp_servers=servers, max_tokens=10, betas=["mcp-client-2025-04-04"]
+    )
     agent = create_agent(model, [{"type": "web_search_20250305", "name": "web_search"}])
     with pytest.raises(IdentityEvalError, match="tools: pay, web_search"):
         evaluate(agent, CASE)
