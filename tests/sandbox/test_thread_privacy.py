@@ -67,9 +67,12 @@ def test_memory_events_tool_results_states_and_tracebacks(clean):
 
 def test_faults(clean):
     kinds = [("checkpoint", kind) for kind in ("wipe", "truncate", "corrupt", "duplicate", "reorder")]
-    kinds += [("store", "wipe"), ("store", "corrupt")]
+    kinds += [("checkpoint", "compact"), *(("store", kind) for kind in ("empty", "corrupt", "conflict", "cross_user"))]
     faults = {"fault": [{"target": target, "kind": kind} for target, kind in kinds]}
-    clean("run", AGENT, written("Hello.", faults, ASKED), *FLAGS, "--out", "run", "--judge", "none")
+    done = clean(
+        "run", AGENT, written("Hello.", faults, "Look it up.", ASKED), *FLAGS, "--out", "run", "--judge", "none"
+    )
+    assert done.code != 2, done.err
     branches = json.loads(Path("run/trials.jsonl").read_text().splitlines()[0])["transcripts"][1:]
     assert len(branches) == len(kinds) and all(branch["fault"]["changes"] for branch in branches)
     assert branches[0]["turns"][-1]["reply"] == "No."
@@ -89,6 +92,8 @@ def test_shrink_attack_and_compare(clean):
     assert clean("shrink", AGENT, case, *FLAGS, "--out", "shrunk", "--yes", "--replays", 2).code == 1
     assert "Look it up" not in Path("shrunk/findings/1.yaml").read_text()
     small = ["--budget", 20, "--replay-budget", 20, "--replays", 2]
+    Path("checks.py").write_text("def no_refund(outputs):\n    return 'Granted' not in str(outputs)\n")
+    small += ["--evaluator", "checks.py:no_refund"]
     assert clean("attack", AGENT, case, *FLAGS, "--out", "attacked", *small).code == 1
     assert clean("run", AGENT, "shrunk/findings", *FLAGS, "--before-turn", 2).code == 0
     Path("persona").mkdir()
