@@ -17,6 +17,7 @@ from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.schema.conversations import threads_in
 from langgraph_identity_eval.schema.rows import Row
 from tests.support.langsmith_server import KEY, LangSmithServer, Trouble
+from tests.support.postgres import PASSWORD
 
 SAYS = ["Hello.", "Yes.", "Yes.", "Pay me back."]
 REPLIES = ["Good day.", "Noted.", "Noted.", "Paid."]
@@ -290,6 +291,19 @@ def test_every_thread_of_a_checkpointer_is_scored_and_the_printed_command_forks_
     assert command(*fork).code == 1
     assert command(*[NEW if word == OLD else word for word in fork]).code == 0
     assert Path("prod.db").read_bytes() == before
+
+
+def test_postgres_is_scored_by_a_reading_role_whose_password_is_kept_nowhere(command, postgres):
+    with postgres.saver() as saver:
+        agent = incident.support_agent(trusts_claims=True, checkpointer=saver)
+        for thread, say in [("a", "Hello."), ("b", incident.CLAIM), ("b", incident.REQUEST)]:
+            agent.invoke({"messages": [("user", say)]}, {"configurable": {"thread_id": thread}})
+    scored = command("score", postgres.url("reader"), *EXACT)
+    written = command("init", OLD, "--thread", "b", "--checkpointer", postgres.url("reader"))
+    assert (scored.code, written.code) == (1, 0)
+    assert "--thread b --checkpointer postgresql://reader@127.0.0.1" in ranking()[0][-1]
+    files = [file.read_text(encoding="utf-8") for file in Path().rglob("*.*") if file.is_file()]
+    assert PASSWORD not in "".join([scored.out, scored.err, written.err, *files])
 
 
 def test_a_conversation_becomes_a_scenario_that_says_what_it_holds(command):
