@@ -183,9 +183,9 @@ class Reader(BaseCheckpointSaver[Any]):
         self._is_postgres = bool(homes & {"langgraph.checkpoint.postgres", "langgraph.checkpoint.postgres.aio"})
         self._is_async = hasattr(saver, "loop") or type(saver).get_tuple is BaseCheckpointSaver.get_tuple
         if self._is_sqlite:
-            self._saver.is_setup = True  # setting up would write
+            vars(self._saver)["is_setup"] = True  # setting up would write
             columns = [row[1] for row in self._rows("PRAGMA table_info(writes)")]
-            self._saver._has_task_path = "task_path" in columns  # files of older versions lack it
+            vars(self._saver)["_has_task_path"] = "task_path" in columns  # files of older versions lack it
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         if isinstance(self._saver, InMemorySaver) and config["configurable"]["thread_id"] not in self._saver.storage:
