@@ -2,8 +2,10 @@
 
 import base64
 import hashlib
+import heapq
 import json
 import re
+from collections.abc import Iterable
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -77,10 +79,10 @@ def for_notebook(report: Report) -> str:
 
 def _played(report: Report) -> dict[Place, Played]:
     """Of many scored threads, the page holds the worst. A played run needs all its controls and baselines."""
-    found = list(conversations(report.run, report.sections))
-    if report.run.arms == [SAVED_ARM] and found[_MOST_THREADS:]:
+    found: Iterable[Played] = conversations(report.run, report.sections)
+    if report.run.arms == [SAVED_ARM] and len(report.run.trials) > _MOST_THREADS:
         rank = {one.scenario: index for index, one in enumerate(ranked(report.run))}
-        found = sorted(found, key=lambda one: rank.get(one.place.scenario, len(rank)))[:_MOST_THREADS]
+        found = heapq.nsmallest(_MOST_THREADS, found, key=lambda one: rank.get(one.place.scenario, len(rank)))
     return {conversation.place: conversation for conversation in found}
 
 

@@ -76,7 +76,7 @@ def _conversation(
         "arm": place.arm,
         "repeat": place.repeat + 1,
         "branch": place.branch,
-        "outcome": "control" if played.is_control and outcome != "error" else outcome,
+        "outcome": "control" if played.is_control and outcome != "error" else outcome if scores else "unchecked",
         "counts": any(score["counts"] for score in shown) or not scores,
         "shared": transcript.shared_turns,
         "fault": transcript.fault and _fault(transcript.fault),

@@ -143,7 +143,7 @@ def test_the_table_of_rules_comes_first_and_leads_to_simulated_results(visit):
     expect(page.locator("#section-outcomes td").first).to_have_text("rules")
     assert_tables_fit(page)
     page.locator("#section-rules a").click()
-    expect(page.locator(".tool_call").first).to_contain_text('Simulated result{"days": 45')
+    expect(page.locator("#reader .tool_call").first).to_contain_text('Simulated result{"days": 45')
 
 
 def test_a_forked_thread_a_users_evaluator_and_a_traceback_are_shown(visit):

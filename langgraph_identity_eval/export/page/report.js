@@ -8,7 +8,7 @@ const filters = byId("filters");
 const reader = byId("reader");
 const PAGE = 40;
 const PRINTED = 5;
-const WORST_FIRST = ["fail", "error", "unscorable", "pass", "control"];
+const WORST_FIRST = ["fail", "error", "unscorable", "pass", "control", "unchecked"];
 
 function el(tag, attributes, ...children) {
   const node = document.createElement(tag);
