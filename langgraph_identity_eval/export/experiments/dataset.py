@@ -1,5 +1,6 @@
 """A run's scenarios as a LangSmith dataset, and the receipt of what an export has sent."""
 
+import inspect
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Any
 from uuid import NAMESPACE_URL, UUID, uuid4, uuid5
 
 from langsmith import Client
-from langsmith.schemas import Dataset, Example
+from langsmith.schemas import Dataset, Example, ExampleCreate
 from langsmith.utils import LangSmithConflictError
 
 from ...api import load_scenarios
@@ -150,5 +151,9 @@ def _update(example: Example, row: dict[str, Any]) -> dict[str, Any]:
 
 def _create(client: Client, dataset: UUID, rows: dict[str, dict[str, Any]], ids: dict[str, UUID]) -> dict[str, UUID]:
     if ids:
-        client.create_examples(dataset_id=dataset, examples=[{"id": ids[name], **rows[name]} for name in ids])
+        examples = [{"id": ids[name], **rows[name]} for name in ids]
+        if "reference_outputs" not in inspect.get_annotations(ExampleCreate):  # an older client drops it in silence
+            for example in examples:
+                example["outputs"] = example.pop("reference_outputs")
+        client.create_examples(dataset_id=dataset, examples=examples)
     return ids
