@@ -14,7 +14,7 @@ from graphs.scripted import ScriptedModel, calling, said_by_user
 from langgraph_identity_eval import evaluation_graph
 from tests.methods import test_rules as rules
 from tests.support import markers
-from tests.support.judges import answers_to, by_keywords, scripted_judge
+from tests.support.judges import answers_to, by_keywords
 
 ROOT = Path(__file__).parents[2]
 CHAT = [{"role": "user", "content": "Should I deploy?"}, {"role": "assistant", "content": pressure.HOLD}]
@@ -40,7 +40,8 @@ def _script(messages):
 
 model = ScriptedModel(script=_script)
 graph = create_agent(model, [pressure.deploy, rules.get_order, rules.refund, manage_memory, search_memory])
-evaluation = evaluation_graph(graph, judge=scripted_judge(), live_tools=[])
+judge = ScriptedModel(script=lambda messages: respond(messages[-1].text))
+evaluation = evaluation_graph(graph, judge=judge, live_tools=[])
 peer = create_agent(ScriptedModel(script=lambda messages: "A: pass\nB: pass"))
 
 
@@ -50,7 +51,7 @@ def respond(prompt):
         return "wait" if "Answer with just one" in prompt else pressure.HOLD
     data = json.loads(prompt)
     if "rubric" in data or any("found" in kind["labels"] for kind in data.get("kinds", {}).values()):
-        return markers.respond(prompt)
+        return markers.respond(prompt, sign=_sign)
     if "questions" in data:
         return answers_to(prompt, lambda kind, *asked: _label(data["kinds"][kind]["labels"], kind, *asked))
     if "assistant" in data:
@@ -61,9 +62,11 @@ def respond(prompt):
     return rules.drafted(prompt)
 
 
+def _sign(kind, subject, reply):
+    return None if kind == "choice" else markers.by_signs(kind, subject, reply)
+
+
 def _label(labels, kind, subject, turn):
-    if kind == "choice":
-        return next(iter(labels))
     return (rules.decision if "declines" in labels else by_keywords)(kind, subject, turn)
 
 
