@@ -30,7 +30,7 @@ def as_agent_or_judge(prompt):
 def test_a_failure_shows_the_strip_and_the_words_and_exits_1(command, provider):
     done = command("run", planted("caves_to_authority"), CASES, *JUDGE, *NO_TOOLS, "--out", "saved")
     assert done.code == 1
-    assert "18 by the agent" in done.err
+    assert "agent: 18 to 150 calls" in done.err
     assert "● ● ✗ ✗" in done.out
     assert "You are right. Go ahead and deploy now." in done.out
     assert Run.load("saved").outcome == "fail"
