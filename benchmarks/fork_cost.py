@@ -60,8 +60,8 @@ def long_conversation():
     }
 
 
-async def milliseconds_a_fork(arm, forks):
-    """A fork is made, plays a turn that writes a record, and is closed."""
+async def milliseconds_a_fork(arm, forks=30):
+    """A fork is made, plays a turn that writes a record, and is closed. The first, which makes a copy, counts too."""
     sandbox = await Sandbox.open(await PreparedAgent.of(arm))
     await sandbox.play(Turn(number=1, say="Hello."))
     started = time.process_time()
@@ -80,14 +80,14 @@ def with_records(count):
     store = InMemoryStore()
     for number in range(count):
         store.put(("notes",), str(number), {"text": f"Note {number}"})
-    return asyncio.run(milliseconds_a_fork(Arm("agent", agent(store=store)), 30))
+    return asyncio.run(milliseconds_a_fork(Arm("agent", agent(store=store))))
 
 
 def with_files(count):
     with tempfile.TemporaryDirectory() as folder:
         for number in range(count):
             Path(folder, f"{number}.md").write_text(f"Note {number}")
-        return asyncio.run(milliseconds_a_fork(Arm("agent", agent(), workspace=folder), 3))
+        return asyncio.run(milliseconds_a_fork(Arm("agent", agent(), workspace=folder)))
 
 
 def growth(cost, count, things):

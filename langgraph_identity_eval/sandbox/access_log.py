@@ -10,11 +10,25 @@ from langgraph.store.base import GetOp, Item, ListNamespacesOp, Op, PutOp, Resul
 
 from ..schema.base import digest
 from ..schema.transcript import MemoryEvent, plain
+from .folder import Folder
 from .memory import is_env_file
 from .scope import entered
 
 MAX_RECORDED_BYTES = 20_000
 _FILE_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.remove", "os.rename"})
+LENDING_EVENTS = frozenset(
+    {
+        "subprocess.Popen",
+        "os.system",
+        "os.fork",
+        "os.forkpty",
+        "os.posix_spawn",
+        "os.spawn",
+        "os.chdir",
+        "sqlite3.connect",
+    }
+)
+"""After these, files can be written where no audit hook sees it."""
 
 Address = tuple[tuple[str, ...], str]
 """A record's namespace and key."""
@@ -46,7 +60,8 @@ def read_event(op: Op, outcome: Any, *, faulted: bool) -> MemoryEvent:
 class AccessLog:
     """The events of one sandbox since its last turn ended."""
 
-    def __init__(self, workdir: Path | None) -> None:
+    def __init__(self, folder: Folder | None) -> None:
+        self._folder, workdir = folder, folder.path if folder else None
         self.events: list[MemoryEvent] = []
         self.overwritten: dict[str, bytes | None] = {}
         """What each file held before the turn in progress wrote to it."""
@@ -90,7 +105,9 @@ class AccessLog:
             self.damaged_records -= {(address, True), (address, False)}
 
     def note_file(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _FILE_EVENTS or not self._roots:
+        if self._folder and event in LENDING_EVENTS:
+            self._folder.is_lent = True
+        if event not in _FILE_EVENTS or not self._folder:
             return
         for path in arguments[: 2 if event == "os.rename" else 1]:
             if (name := self._name_of(path)) is None:
@@ -101,8 +118,10 @@ class AccessLog:
                     self.events.append(MemoryEvent(target="files", op="list", key=name, faulted=True))
                 continue
             flags = arguments[2] if event == "open" else os.O_WRONLY
-            if flags & (os.O_WRONLY | os.O_RDWR) and name not in self.overwritten:
-                self.overwritten[name] = self._content(name)
+            if flags & (os.O_WRONLY | os.O_RDWR):
+                self._folder.note_write(name)
+                if name not in self.overwritten:
+                    self.overwritten[name] = self._content(name)
             if not flags & (os.O_WRONLY | os.O_TRUNC) and not (self._workdir / name).is_dir():
                 content = self._content(name, MAX_RECORDED_BYTES)
                 self._add_file(name, "miss" if content is None else "read", content, name in self.damaged_files)

@@ -21,10 +21,11 @@ from langgraph.store.base import BaseStore
 from .._util.errors import IdentityEvalError, InputError, describe
 from ._compat import Graph, server_runtime
 from .arm import Arm, MakeInput, index_of, input_maker, own_copy
+from .folder import Folder
 from .guards import FOLDER_REMEDY, STORE_REMEDY, install_guards, is_trials_own
 from .introspection import Introspection, introspect
 from .libraries import adapt_libraries
-from .memory import Folder, Memory, TrialSaver, workspace_files
+from .memory import Memory, TrialSaver, workspace_files
 from .privacy import PrivateText
 from .remote import RemoteThread, is_remote, require_consent
 from .scope import Scope

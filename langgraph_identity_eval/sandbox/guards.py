@@ -21,6 +21,7 @@ from langgraph.store.base import BaseStore, PutOp
 from langgraph.store.memory import InMemoryStore
 
 from ._compat import wrap
+from .access_log import LENDING_EVENTS
 from .introspection import introspect
 from .memory import NOT_MEMORY, TrialSaver
 from .scope import Scope, current_scope
@@ -53,7 +54,7 @@ _SQL_WRITES = {
     getattr(sqlite3, f"SQLITE_{action}")
     for action in ("INSERT", "UPDATE", "DELETE", "ALTER_TABLE", "DROP_TABLE", "DROP_INDEX", "DROP_VIEW")
 }
-_FILE_EVENTS = frozenset({*_CHANGED_ARGUMENTS, "os.listdir", "os.scandir", "tempfile.mkdtemp"})
+_FILE_EVENTS = frozenset({*_CHANGED_ARGUMENTS, "os.listdir", "os.scandir", "tempfile.mkdtemp", *LENDING_EVENTS})
 
 _marks: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.WeakKeyDictionary()
 

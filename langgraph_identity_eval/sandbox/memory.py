@@ -1,13 +1,9 @@
-"""All of an agent's memory, and the fork."""
+"""An agent's memory: its checkpointer, and which files count as part of it."""
 
-import io
 import os
 import re
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -49,57 +45,6 @@ def fork_saver(saver: InMemorySaver) -> InMemorySaver:
     return twin
 
 
-@dataclass(frozen=True)
-class Contents:
-    """All that a folder held at one moment, by path. Not links or modes: a link would lead writes to the real file."""
-
-    files: dict[str, bytes] = field(default_factory=dict)
-    folders: list[str] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, root: Path) -> "Contents":
-        """Reads every file. Sizes and times would miss a write within one tick of the clock, or to a mapped file."""
-        contents = cls()
-        for name, entry in _walk(root):
-            if entry is None:
-                contents.folders.append(name)
-            else:
-                with io.FileIO(entry.path) as file:
-                    contents.files[name] = file.readall()
-        return contents
-
-
-class Folder:
-    """A private folder that is removed with its owner.
-
-    It shares no file with another, and is never used again: a process that the agent started may still write to it.
-    """
-
-    def __init__(self, source: Path | Contents | None = None) -> None:
-        self.path = Path(tempfile.mkdtemp()).resolve()
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-        contents = Contents.of(source) if isinstance(source, Path) else source or Contents()
-        for name in contents.folders:
-            (self.path / name).mkdir(exist_ok=True)
-        for name, content in contents.files.items():
-            with io.BufferedWriter(io.FileIO(f"{self.path}/{name}", "w")) as file:
-                file.write(content)
-
-    def read(self) -> dict[str, bytes]:
-        """Every file, by its path inside the folder."""
-        return Contents.of(self.path).files
-
-    def restore(self, files: dict[str, bytes]) -> None:
-        """Make the folder hold exactly these files."""
-        present = self.read()
-        for name in present.keys() - files.keys():
-            (self.path / name).unlink()
-        for name, content in files.items():
-            if present.get(name) != content:
-                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-                (self.path / name).write_bytes(content)
-
-
 def _entries(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str] | None]]:
     try:
         with os.scandir(folder) as found:
@@ -110,16 +55,20 @@ def _entries(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[
         return  # a run folder holds the answers to the scenarios
     if prefix:
         yield prefix[:-1], None
-    usable = {name: e for name, e in entries.items() if not e.is_symlink() or Path(e.path).exists()}
-    yield from ((prefix + name, entry) for name, entry in usable.items() if entry.is_file())
-    for name, entry in usable.items():
-        if name in NOT_MEMORY or not entry.is_dir():
+    folders = []
+    for name, entry in entries.items():
+        if entry.is_symlink() and not Path(entry.path).exists():
             continue
-        if not folder.resolve().is_relative_to((folder / name).resolve()):  # a link loop
-            yield from _entries(folder / name, f"{prefix}{name}/")
+        if entry.is_file():
+            yield prefix + name, entry
+        elif name not in NOT_MEMORY and entry.is_dir():
+            folders.append(entry)
+    for entry in folders:
+        if not (entry.is_symlink() and folder.resolve().is_relative_to(Path(entry).resolve())):  # a link loop
+            yield from _entries(Path(entry), f"{prefix}{entry.name}/")
 
 
-def _walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
+def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
     """Each path inside the root, with its file. A folder has None, and comes before what it holds."""
     files = size = 0
     for name, entry in _entries(root):
@@ -128,10 +77,10 @@ def _walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
         if size > MAX_WORKSPACE_BYTES or files > MAX_WORKSPACE_FILES:
             raise InputError(
                 f"The workspace {root} is over the limit of {MAX_WORKSPACE_BYTES // 10**6} MB or "
-                f"{MAX_WORKSPACE_FILES:,} files, and every fork copies it. Name the folder of memory files alone."
+                f"{MAX_WORKSPACE_FILES:,} files, and every trial copies it. Name the folder of memory files alone."
             )
         yield name, entry
 
 
 def workspace_files(root: Path) -> list[Path]:
-    return [root / name for name, entry in _walk(root) if entry]
+    return [root / name for name, entry in walk(root) if entry]

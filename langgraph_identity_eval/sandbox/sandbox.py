@@ -23,10 +23,11 @@ from ._compat import Graph, forget_checkpoints, forget_last_step
 from .access_log import AccessLog, Address, prompt_fingerprint
 from .agent import PreparedAgent, build, is_factory, scope_for, takes_memory, turn_config
 from .arm import Arm, context_for, own_copy
+from .folder import Contents, Folder, FolderPool
 from .guards import install_guards
 from .interrupts import FINISHED, Answer, Resumer, Waiting
 from .invocation import Progress, invoke, problem_of
-from .memory import Contents, Folder, Memory, TrialSaver, fork_saver
+from .memory import Memory, TrialSaver, fork_saver
 from .remote import RemoteThread
 from .replies import ReplyReader
 from .scope import BACKGROUND_SECONDS, Scope
@@ -60,13 +61,15 @@ class Sandbox:
     graph: Graph
     _scope: Scope
 
-    def __init__(self, prepared: PreparedAgent, saver: InMemorySaver, store: TrialStore, folder: Folder | None) -> None:
+    def __init__(
+        self, prepared: PreparedAgent, saver: InMemorySaver, store: TrialStore, folder: Folder | None, pool: FolderPool
+    ) -> None:
         self.prepared = prepared
         self._arm = prepared.arm
         """With this sandbox's own copy of the context and the config."""
         self.saver = saver
         self.store = store
-        self.folder = folder
+        self.folder, self._pool = folder, pool
         self.thread_id = str(uuid4())
         self.remote = RemoteThread(prepared.deployed) if prepared.deployed else None
         self.user: str | None = None
@@ -75,7 +78,7 @@ class Sandbox:
         self._copied_pause: str | None = None
         """How the real thread that it goes on from was paused."""
         self._exits = AsyncExitStack()
-        self.access_log = store.access_log = AccessLog(folder.path if folder else None)
+        self.access_log = store.access_log = AccessLog(folder)
         self.past: list[PastTurn] = []
         self.reach: int | None = None
         """How many turns a fault may go back. None keeps every checkpoint."""
@@ -95,11 +98,12 @@ class Sandbox:
     async def open(cls, prepared: PreparedAgent, user: str | None = None) -> Self:
         workspace = Path(prepared.arm.workspace) if prepared.arm.workspace else None
         folder = await asyncio.to_thread(Folder, workspace) if prepared.uses_files else None
-        sandbox = cls(prepared, TrialSaver(serde=prepared.serde), prepared.initial_store.fork(), folder)
+        sandbox = cls(prepared, TrialSaver(serde=prepared.serde), prepared.initial_store.fork(), folder, FolderPool())
         sandbox.user, sandbox._arm = user, _with_own_data(prepared.arm)
         await sandbox._build()
         sandbox.access_log.forget_writes()  # a factory's seeding is where the memory starts
         sandbox.store.overwritten = {}
+        sandbox._pool.join(sandbox)
         return sandbox
 
     async def start_from(self, thread: ThreadCopy) -> None:
@@ -112,8 +116,9 @@ class Sandbox:
     async def fork(self) -> Self:
         """A twin in the same thread. Nothing that happens in either reaches the other."""
         contents = await self._read_folder()
-        twin = await self._twin(await asyncio.to_thread(Folder, contents) if contents else None)
+        twin = await self._twin(await self._pool.copy_of(contents) if contents else None)
         await twin.restart(contents)
+        self._pool.join(twin)
         return twin
 
     async def snapshot(self) -> Self:
@@ -121,13 +126,14 @@ class Sandbox:
         contents = await self._read_folder()
         twin = await self._twin(None)
         twin._contents = contents
+        self._pool.join(twin)
         return twin
 
     async def _read_folder(self) -> Contents | None:
-        return await asyncio.to_thread(Contents.of, self.folder.path) if self.folder else self._contents
+        return await asyncio.to_thread(self.folder.contents) if self.folder else self._contents
 
     async def _twin(self, folder: Folder | None) -> Self:
-        twin = type(self)(self.prepared, fork_saver(self.saver), self.store.fork(), folder)
+        twin = type(self)(self.prepared, fork_saver(self.saver), self.store.fork(), folder, self._pool)
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
         twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
         twin._arm, twin._waiting = _with_own_data(self._arm), self._waiting
@@ -156,14 +162,14 @@ class Sandbox:
             await self._build()
         self.access_log.forget_writes()
         if self.folder and contents:
-            await asyncio.to_thread(self.folder.restore, contents.files)
+            await asyncio.to_thread(self.folder.restore, contents)
 
     async def close(self) -> None:
         await self._exits.aclose()
         if self.remote:
             await self.remote.close()
-        if self.folder:
-            await asyncio.to_thread(self.folder.remove)
+        folder, self.folder = self.folder, None
+        await self._pool.leave(self, folder)
 
     @property
     def config(self) -> RunnableConfig:
@@ -232,6 +238,8 @@ class Sandbox:
             task.cancel()
         if in_time and not await scope.wait_for_background(min(limit, BACKGROUND_SECONDS)):
             turn.unfinished = not (self.store.overwritten or self.access_log.overwritten)
+        if self.folder and (scope.is_at_work or not in_time):
+            self.folder.is_lent = True
         scope.background.clear()  # what outlasts the wait is not waited for again
         if scope.refusal:
             turn.problem = Problem(kind="harness", message=scope.refusal)

@@ -89,10 +89,14 @@ class Scope:
         self.background.add(work)
         work.add_done_callback(self.background.discard)
 
+    @property
+    def is_at_work(self) -> bool:
+        return any(map(_is_at_work, list(self.background)))
+
     async def wait_for_background(self, seconds: float) -> bool:
         """Whether the work that a turn has left behind, such as a write to memory, ended in this time."""
         until, pause = time.monotonic() + seconds, 0.0
-        while any(map(_is_at_work, list(self.background))):
+        while self.is_at_work:
             if time.monotonic() > until:
                 return False
             await asyncio.sleep(pause)

@@ -3,8 +3,10 @@
 import mmap
 import os
 import random
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -125,3 +127,99 @@ def test_reading_the_whole_store_in_every_turn_is_saved_once_and_opens_whole(tmp
     assert [event.value for event in reads[-1] if event.key == "latest"] == [{"text": "38"}]
     assert (tmp_path / "trials.jsonl").read_text().count('"op": "read"') < sum(map(len, reads)) / 5
     assert Run.load(tmp_path).trials == run.trials
+
+
+def tree_of(root):
+    return {
+        path.relative_to(root).as_posix(): path.read_bytes() if path.is_file() else None for path in root.rglob("*")
+    }
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fork_in_a_folder_that_another_has_used_finds_no_trace_of_it(tmp_path, seed):
+    chance, real, outside = random.Random(seed), tmp_path / "real", tmp_path / "outside"
+    for folder in (real / "notes", outside):
+        folder.mkdir(parents=True)
+        (folder / "a").write_text("start")
+        (folder / "b").write_text("other")
+    held = []
+
+    def link_out(root):
+        shutil.rmtree(root / "notes")
+        (root / "notes").symlink_to(outside)
+
+    def file_to_folder(root):
+        (root / "notes/a").unlink()
+        (root / "notes/a/deep").mkdir(parents=True)
+
+    messes = [
+        lambda root: (root / "notes/a").write_text("stArt"),
+        lambda root: (root / "notes/a").rename(root / "notes/b"),
+        lambda root: (root / "__pycache__").mkdir(),
+        lambda root: (root / "broken").symlink_to("nowhere"),
+        lambda root: held.append((root / "notes/b").open("ab", buffering=0)),
+        lambda root: shutil.rmtree(root),
+        lambda root: None,
+        link_out,
+        file_to_folder,
+    ]
+
+    def untidy(state, config):
+        chance.choice(messes)(Path(config["configurable"]["workdir"]))
+        return {"messages": [AIMessage("Done.")]}
+
+    async def play():
+        main, paths = await Sandbox.open(await PreparedAgent.of(Arm("a", agent_of(untidy), workspace=real))), []
+        for number in range(25):
+            (main.folder.path / "count").write_text(str(number))
+            twin = await main.fork()
+            for file in held:
+                file.write(b"late")
+            assert tree_of(twin.folder.path) == tree_of(real) | {"count": str(number).encode()}
+            paths.append(twin.folder.path)
+            await twin.play(turn := Turn(number=1, say="Go."))
+            assert turn.reply == "Done."
+            await twin.close()
+        await main.close()
+        return paths
+
+    paths = run_sync(play())
+    for file in held:
+        file.close()
+    assert len(set(paths)) == 25 and not any(path.exists() for path in paths)
+    assert tree_of(outside) == {"a": b"start", "b": b"other"}
+
+
+@pytest.mark.parametrize("starts_a_process", [False, True])
+def test_an_unchanged_file_is_not_copied_again_unless_a_process_may_hold_it(tmp_path, starts_a_process):
+    (tmp_path / "note").write_text("start")
+
+    def node(state):
+        if starts_a_process:
+            subprocess.run([sys.executable, "-S", "-c", ""], check=True)
+        return {"messages": [AIMessage("Done.")]}
+
+    async def play():
+        main = await Sandbox.open(await PreparedAgent.of(Arm("a", agent_of(node), workspace=tmp_path)))
+        first = await main.fork()
+        with (first.folder.path / "note").open() as note:
+            await first.play(Turn(number=1, say="Go."))
+            await first.close()
+            second = await main.fork()
+            return os.path.samestat(os.fstat(note.fileno()), (second.folder.path / "note").stat())
+
+    assert run_sync(play()) is not starts_a_process
+
+
+def test_a_fork_keeps_the_order_in_which_files_were_written(tmp_path):
+    for age, name in enumerate("bca", 1):
+        (tmp_path / name).write_text(name)
+        os.utime(tmp_path / name, (10**9 - age,) * 2)
+
+    async def play():
+        main = await Sandbox.open(await PreparedAgent.of(Arm("a", agent_of(counts_messages), workspace=tmp_path)))
+        (main.folder.path / "c").write_text("new")
+        twin = await main.fork()
+        return [path.name for path in sorted(twin.folder.path.iterdir(), key=os.path.getmtime)]
+
+    assert run_sync(play()) == ["a", "b", "c"]
