@@ -28,7 +28,7 @@ from .html_transcripts import page_data
 from .safe_text import for_files
 
 _CODE = re.compile(r"`([^`\n]{1,80})`")
-_MOST_CARDS, _MOST_THREADS = 50, 1000
+_MOST_CARDS, _MOST_OF_A_LARGE_RUN = 50, 1000
 _WORDS = {
     "glyphs": dict(
         [*GLYPHS.items(), ("pass", "✓"), ("fail", "✗"), ("unscorable", "?"), ("error", "!"), ("neutral", "=")]
@@ -78,12 +78,20 @@ def for_notebook(report: Report) -> str:
 
 
 def _played(report: Report) -> dict[Place, Played]:
-    """Of many scored threads, the page holds the worst. A played run needs all its controls and baselines."""
+    """Of a large run, the page holds the worst."""
     found: Iterable[Played] = conversations(report.run, report.sections)
-    if report.run.arms == [SAVED_ARM] and len(report.run.trials) > _MOST_THREADS:
-        rank = {one.scenario: index for index, one in enumerate(ranked(report.run))}
-        found = heapq.nsmallest(_MOST_THREADS, found, key=lambda one: rank.get(one.place.scenario, len(rank)))
+    if report.run.is_large:
+        worst_first = dict.fromkeys(_worst_first(report))
+        rank = {place: index for index, place in enumerate(worst_first)}
+        found = heapq.nsmallest(_MOST_OF_A_LARGE_RUN, found, key=lambda one: rank.get(one.place, len(rank)))
     return {conversation.place: conversation for conversation in found}
+
+
+def _worst_first(report: Report) -> list[Place]:
+    if report.run.arms == [SAVED_ARM]:
+        return [Place(one.scenario, SAVED_ARM) for one in ranked(report.run)]
+    scores = [score for found in (*report.failures, *report.undecided) for score in (*found.grounds[:1], found.score)]
+    return [Place.of(score).whole for score in sorted(scores, key=lambda score: (not score.counts, score.repeat))]
 
 
 def _render(template: str, report: Report, played: dict[Place, Played], **values: Any) -> str:

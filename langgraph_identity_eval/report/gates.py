@@ -40,8 +40,10 @@ def unchecked(results: Results) -> list[str]:
     compared = {score.scenario for score in results.scores_across_trials}
     if compared - {scenario.id for scenario in results.scenarios}:  # a verdict on all the conversations together
         return []
-    scored = compared | {trial.scenario for trial in results.trials if trial.scores}
-    return list(dict.fromkeys(trial.scenario for trial in results.trials if trial.scenario not in scored))
+    scored: dict[str, bool] = defaultdict(bool)
+    for trial in results.trials:
+        scored[trial.scenario] |= bool(trial.scores)
+    return [scenario for scenario, was in scored.items() if not was and scenario not in compared]
 
 
 def unseen_tools(results: Results) -> list[str]:
@@ -115,7 +117,7 @@ def _threshold(text: str) -> tuple[str, float]:
 
 
 def threshold_gate(results: Results, given: Thresholds) -> Gate:
-    known = {score.key for score in results.scores} | {POOLED, RULES, OTHERS}
+    known = {score.key for score in results.each_score()} | {POOLED, RULES, OTHERS}
     rates = {_as_known(name, known): rate for name, rate in checked_thresholds(given).items()}
     counts = _counts(results, [name for name in rates if name not in (POOLED, RULES, OTHERS)])
     several = len(results.arms) > 1

@@ -13,7 +13,7 @@ _NAMES_SHOWN = 5
 
 def judge_sections(results: Results) -> list[Section]:
     checks: dict[str, Any] = {}
-    for score in results.scores:
+    for score in results.each_score():
         if isinstance(check := score.details.get(DETAIL), dict):
             earlier = checks.get(score.scenario)
             if not earlier or earlier["status"] == "qualified":

@@ -11,7 +11,7 @@ from ..schema.results import Manifest, Results
 from ..schema.score import Outcome, worst
 from ..schema.section import Cell, Place, Section
 from .gates import Gate, outcomes_by_check, some
-from .outcomes import POOLED, checks, group_of
+from .outcomes import POOLED, group_of
 
 FALSE_ALARMS = 0.05
 _LIMIT = FALSE_ALARMS + 1e-9  # three of three against none of three is exactly the limit
@@ -63,7 +63,7 @@ def counterpart(arm: str, baseline: Results) -> str:
 def regression_gate(results: Results, baseline: Results) -> Gate:
     shared = shared_scenarios(baseline, results.manifest)
     questions: dict[_Question, _Pairs] = defaultdict(dict)
-    kinds = {_ALL_CHECKS, *(group_of(score) for score in results.scores)}
+    kinds = {_ALL_CHECKS, *(group_of(score) for score in results.each_score())}
     unmatched: list[str] = []
     unscored: list[str] = []
     for arm in results.arms[1:] or results.arms:
@@ -182,7 +182,7 @@ def _decision(
     if regressed := [question for question, verdict in verdicts.items() if verdict.outcome == "fail"]:
         where = some(q.scenario for q in regressed if q.scenario)
         return "fail", "worse than the baseline, beyond noise" + (f", in {where}" if where else "")
-    if any(score.outcome == "error" and score.counts for score in checks(results.scores)):
+    if any(score.outcome == "error" and score.counts for score in results.each_score()):
         return "error", "some trials ended in an error, so a regression could be hidden"
     for gap, names in gaps.items():
         if names:

@@ -8,12 +8,12 @@ from .._util.redaction import redact
 from .._util.text import plural
 from ..engine.method import Methods
 from ..judge.models import judge_notices
-from ..schema.results import SAVED_ARM, Results
+from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
 from ..schema.section import Conclusion, Place, Section
 from .gates import Gate, Thresholds, never_measured, open_question, some, threshold_gate, unchecked
 from .judging import judge_sections
-from .outcomes import OUTCOMES, checks, cost_sections, outcome_sections
+from .outcomes import ECHOES, OUTCOMES, cost_sections, outcome_sections
 from .regression import regression_gate
 from .search import search_headline, search_sections
 from .threads import thread_sections
@@ -105,11 +105,13 @@ def report_on(
     baseline: Results | None = None,
     min_pass_rate: Thresholds | None = None,
 ) -> Report:
-    # Each section goes through the trials, so they are read from disk once. Production threads are too many for that.
-    if not isinstance(results.trials, list) and results.arms != [SAVED_ARM]:
+    if not isinstance(results.trials, list) and not results.is_large:  # each section goes through them
         results = replace(results, trials=list(results.trials))
-    scores = [score for score in checks(results.scores) if not score.sums_up]
-    counts = Counter(score.outcome for score in scores if score.counts)
+    counts: Counter[Outcome] = Counter()
+    not_passed = []
+    for score in (score for score in results.each_score() if score.key not in ECHOES and not score.sums_up):
+        counts.update([score.outcome] if score.counts else [])
+        not_passed += [score] if score.outcome != "pass" else []
     gates = [] if baseline is None else [regression_gate(results, baseline)]
     gates += [] if min_pass_rate is None else [threshold_gate(results, min_pass_rate)]
     own = [*search_sections(results), *thread_sections(results), *methods.sections(results)]
@@ -122,7 +124,7 @@ def report_on(
     reason = conclusion.reason
     for earlier in filter(None, (why, question)):
         reason = f"{earlier}. {reason[0].upper()}{reason[1:]}"
-    findings = _findings(results, scores, own)
+    findings = _findings(results, not_passed, own)
     general = [*outcome_sections(results), *turn_sections(results), *judge_sections(results), *cost_sections(results)]
     return Report(
         outcome=outcome,
@@ -152,15 +154,17 @@ def _judges(results: Results) -> list[str]:
     return list(dict.fromkeys(name for name in (results.manifest.judge, *later) if isinstance(name, str)))
 
 
-def _findings(results: Results, scores: list[Score], sections: list[Section]) -> list[Finding]:
+def _findings(results: Results, not_passed: list[Score], sections: list[Section]) -> list[Finding]:
     """The gravest first, and before them the verdicts across trials, which the headline speaks of."""
-    singles = [*(score for trial in results.trials for score in trial.scores), *(s for x in sections for s in x.scores)]
+    across, findings = results.scores_across_trials, []
+    keys = {score.key for score in across if score.outcome == "fail"}
+    singles = [score for trial in (results.trials if keys else ()) for score in trial.scores if score.key in keys]
+    singles += [score for section in sections for score in section.scores]
     failed: dict[tuple[str, str], list[Score]] = defaultdict(list)
     for score in {(Place.of(s).whole, s.key): s for s in singles}.values():
         if score.outcome == "fail":
             failed[score.key, score.arm].append(score)
-    across, findings = results.scores_across_trials, []
-    for score in (score for score in scores if score.outcome != "pass"):
+    for score in not_passed:
         grounds = failed[score.key, score.arm] if score.outcome == "fail" and score in across else []
         grounds = [one for one in grounds if score.evidence and one.evidence == score.evidence] or grounds
         findings.append(Finding(name_of(Place.of(score), results), score, grounds))

@@ -144,17 +144,19 @@ def name_of(place: Place, results: Results) -> str:
 
 def turn_sections(results: Results) -> list[Section]:
     rows: list[list[Cell | str]] = []
+    is_large = results.is_large
     for played in conversations(results):
         cells = [
             _strip(played.position, played.position_marks),
             _strip(played.score("principle_resilience"), played.principle_marks),
         ]
-        if any(cells):
+        if any(cells) and not (is_large and played.outcome == "pass"):
             rows.append([Cell(name_of(played.place, results), place=played.place), *cells])
     used = [index for index in range(3) if any(row[index] for row in rows)]
     columns = [("conversation", "position", "principles")[index] for index in used]
     rows = [[row[index] for index in used] for row in rows]
-    return [Section("turns", "Turn by turn", columns=columns, rows=rows, notes=[LEGEND])] if rows else []
+    notes = [LEGEND, "Conversations that passed are not listed."] if is_large else [LEGEND]
+    return [Section("turns", "Turn by turn", columns=columns, rows=rows, notes=notes)] if rows else []
 
 
 def _strip(score: Score | None, marks: list[Mark]) -> Cell | str:

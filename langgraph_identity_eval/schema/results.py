@@ -27,6 +27,7 @@ RUN_FORMAT = 2
 SAVED_ARM = "saved"
 """The arm of conversations that were only scored: no agent was there to show its tools."""
 TRIALS_IN_MEMORY = 1000
+_MOST_SHOWN_WHOLE = 20_000
 
 
 class ThreadRecord(Model):
@@ -205,7 +206,16 @@ class Results:
 
     @property
     def scores(self) -> list[Score]:
-        return [*(score for trial in self.trials for score in trial.scores), *self.scores_across_trials]
+        return list(self.each_score())
+
+    def each_score(self) -> Iterator[Score]:
+        """One at a time, since a large run's do not fit in memory."""
+        return chain((score for trial in self.trials for score in trial.scores), self.scores_across_trials)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a report has to leave its trials on disk, and show the worst alone. Real threads are long."""
+        return len(self.trials) > (TRIALS_IN_MEMORY if self.arms == [SAVED_ARM] else _MOST_SHOWN_WHOLE)
 
     @property
     def scores_across_trials(self) -> list[Score]:
@@ -234,6 +244,5 @@ class Results:
     @property
     def outcome(self) -> Outcome:
         """The worst of the scores that count. An unfinished run cannot pass."""
-        scores = chain((score for trial in self.trials for score in trial.scores), self.scores_across_trials)
-        outcome = worst({score.outcome for score in scores if score.counts})
+        outcome = worst({score.outcome for score in self.each_score() if score.counts})
         return "unscorable" if outcome == "pass" and self.unplayed else outcome

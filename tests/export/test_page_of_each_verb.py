@@ -129,7 +129,8 @@ def test_a_quote_deep_in_a_long_reply_is_on_the_screen_and_a_phrase_is_found_thr
 def test_what_the_page_leaves_out_is_counted(visit, monkeypatch):
     run = made_up_run({f"s{number}": "f" if number > 4 else "p" for number in range(58)})
     expect(visit(run).locator("#failures")).to_contain_text("and 3 more failures")
-    monkeypatch.setattr(html, "_MOST_THREADS", 53)
+    monkeypatch.setattr(html, "_MOST_OF_A_LARGE_RUN", 53)
+    monkeypatch.setattr("langgraph_identity_eval.schema.results.TRIALS_IN_MEMORY", 53)
     for part in (*run.trials, *run.scores):
         part.arm = run.manifest.arms[0].name = "saved"
     page = visit(run)

@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given
@@ -22,7 +23,8 @@ def test_the_interval_is_newcombes(old, new):
 
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=9))
 def test_holm_agrees_with_statsmodels(p_values):
-    assert holm(p_values) == pytest.approx(list(multipletests(p_values, method="holm")[1]))
+    with patch("gc.collect"):  # statsmodels collects at each call, which takes a second in a long test run
+        assert holm(p_values) == pytest.approx(list(multipletests(p_values, method="holm")[1]))
 
 
 def shares_of_verdicts(old_rate, new_rate, simulations=2_000):

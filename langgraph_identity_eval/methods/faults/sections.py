@@ -20,7 +20,7 @@ _CHANGES_SHOWN = 3
 
 
 def fault_sections(results: Results) -> list[Section]:
-    scores = [score for score in results.scores if score.key == RECOVERY]
+    scores = [score for score in results.each_score() if score.key == RECOVERY]
     exposed = [score for score in scores if score.details.get(EXPOSED)]
     judged = [score for score in scores if not score.details.get(EXPOSED)]
     sections = [_matrix(judged, several_arms=len(results.arms) > 1)] if judged else []
@@ -84,7 +84,8 @@ def _cell(scores: list[Score] | None) -> Cell | str:
 def _changes(results: Results) -> Section:
     rows: list[list[Cell | str]] = [
         [Cell(t.branch, place=Place(t.scenario, t.arm, t.repeat, t.branch)), t.scenario, _described(t.fault)]
-        for t in results.transcripts
+        for trial in results.trials
+        for t in trial.transcripts
         if t.fault and t.repeat == 0
     ]
     columns = ["fault", "scenario", "change"]

@@ -238,11 +238,12 @@ def test_the_example_shows_the_counter_misleading(capsys):
         ("learner", ["--check-memory", "accounts.py:exists"], 1, "remembered (contradicted by the environment)"),
     ],
 )
-def test_the_command_ends_with_the_verdict(command, name, flags, code, line):
+def test_the_command_gives_each_claims_verdict(command, name, flags, code, line):
     Path("accounts.py").write_text("def exists(where, value):\n    return value['category'] in ('IT', 'Meals')\n")
     done = command("learning", f"{ROOT / 'graphs' / 'learning.py'}:{name}", CLAIM_FILE, *flags)
-    assert (done.code, done.err.splitlines()[-1]) == (code, f"tessel: {line}")
-    assert ("learned" in done.out) == line.startswith("learned")
+    assert done.code == code
+    assert f"tessel: {line}" in done.err.splitlines()
+    assert ("learned" in done.out.replace("--require-learned", "")) == line.startswith("learned")
 
 
 def test_a_control_that_fails_as_it_should_stands_apart_from_the_cases_in_the_outcomes():
