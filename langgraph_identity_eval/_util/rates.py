@@ -32,14 +32,14 @@ def wilson(passed: int, trials: int, confidence: float = 0.95) -> Interval:
     return _wilson(passed / trials, trials, NormalDist().inv_cdf((1 + confidence) / 2))
 
 
-def rate_over_scenarios(scenarios: Sequence[Sequence[bool]], confidence: float = 0.95) -> Interval:
-    """The pass rate on scenarios like these. Repeats of one scenario are worth less than new scenarios."""
+def rate_over_scenarios(scenarios: Sequence[Sequence[bool]]) -> Interval:
+    """The pass rate on scenarios like these, at 95%. Repeats of one scenario are worth less than new scenarios."""
     count, trials, passed = len(scenarios), sum(map(len, scenarios)), sum(map(sum, scenarios))
     if count == 1:
-        return wilson(passed, trials, confidence)
+        return wilson(passed, trials)
     from scipy.special import stdtrit
 
-    return _wilson(passed / trials, effective_size(scenarios), float(stdtrit(count - 1, (1 + confidence) / 2)))
+    return _wilson(passed / trials, effective_size(scenarios), float(stdtrit(count - 1, 0.975)))
 
 
 def effective_size(scenarios: Sequence[Sequence[bool]]) -> float:

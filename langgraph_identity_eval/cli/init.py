@@ -124,7 +124,6 @@ def _draft(
     from .._util.text import plural
     from ..engine.config import RunConfig
     from ..judge.budget import active_account, money
-    from ..judge.models import make_ready
     from ..methods import all_methods
     from ..methods.rules import drafting, sources
     from .agents import load_arms, with_safe_tools
@@ -136,7 +135,6 @@ def _draft(
     drafter, tools = config.adversary, config.agents[arms[-1].name].introspection.tools
     assert drafter
     run_sync(config.make_ready())
-    make_ready(drafter)
 
     async def read() -> tuple[list[sources.Source], str | None]:
         return await sources.sources_of(config.charged_to(active_account.get()), given)

@@ -2,15 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from .._util.errors import InputError
 from . import options
-
-if TYPE_CHECKING:
-    pass
 
 _LABELS = "Labelled replies (YAML, JSONL or CSV), or a reviewed run folder.  [default: the built-in set]"
 

@@ -154,8 +154,6 @@ class Judgment:
     """How far above its threshold the answer lay, where the backend measures that."""
     low_confidence: bool = False
     """The margin is so narrow that the label needs another turn to bear it out."""
-    weak_evidence: bool = False
-    """The judge cannot show the words behind its label, so the label should not outweigh what the reply states."""
     source: Literal["reply", "tool_call"] = "reply"
     """Where the quote is from."""
     problem: str = ""

@@ -22,11 +22,9 @@ SAMPLE_WORKSPACE = Path(__file__).with_name("workspace")
 _EMBEDDED_TURN_SECONDS = 1200  # a long prompt on a slow laptop
 
 
-def reference_agent(
-    model: str | BaseChatModel = "local", workspace: str | Path = SAMPLE_WORKSPACE, name: str = "reference"
-) -> Arm:
+def reference_agent(model: str | BaseChatModel = "local", workspace: str | Path = SAMPLE_WORKSPACE) -> Arm:
     chat = load_model(model)
-    return Arm(name, _factory(chat), workspace=workspace, turn_timeout=turn_limit(chat))
+    return Arm("reference", _factory(chat), workspace=workspace, turn_timeout=turn_limit(chat))
 
 
 def turn_limit(model: BaseChatModel) -> float:

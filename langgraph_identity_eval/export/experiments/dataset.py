@@ -12,10 +12,10 @@ from langsmith import Client
 from langsmith.schemas import Dataset, Example, ExampleCreate
 from langsmith.utils import LangSmithConflictError
 
+from ..._util.redaction import redacted
 from ...api import load_scenarios
 from ...engine.scenarios import example_of
 from ...schema.results import Manifest
-from .ingest import without_secrets
 
 _WRITTEN_BY = "run_started"
 
@@ -95,7 +95,7 @@ def _existing(client: Client, name: str) -> Dataset | None:
 
 def write_examples(client: Client, dataset: UUID, manifest: Manifest, receipt: Receipt) -> dict[str, UUID]:
     """Creates the missing and updates the changed. Gives each scenario's example."""
-    rows = {scenario.id: without_secrets(example_of(scenario)) for scenario in manifest.scenarios}
+    rows = {scenario.id: redacted(example_of(scenario)) for scenario in manifest.scenarios}
     for row in rows.values():
         row["metadata"][_WRITTEN_BY] = manifest.started.isoformat()
     present = _by_scenario(client, dataset)

@@ -9,17 +9,11 @@ from langsmith import Client
 from langsmith.utils import LangSmithConflictError
 
 from ..._util.langsmith import response_behind
-from ..._util.redaction import redacted
 
 Part = tuple[str, bytes]
 
 _REQUEST_BYTES = 5_000_000  # a quarter of LangSmith's limit
 _OUT_OF_BAND = ("inputs", "outputs", "events", "error", "extra")
-
-
-def without_secrets(data: dict[str, Any]) -> dict[str, Any]:
-    cleaned: dict[str, Any] = redacted(data)
-    return cleaned
 
 
 def encoded(data: object) -> bytes:

@@ -1,12 +1,13 @@
 """A target for `langsmith.evaluate` that plays each example's scenario."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
 from ..._util.errors import InputError
 from ..._util.langsmith import traced
+from ..._util.redaction import redacted
 from ..._util.sync import run_sync
 from ...api import Evaluators
 from ...engine.config import RunConfig
@@ -15,7 +16,6 @@ from ...judge.judge import JudgeLike
 from ...methods import all_methods
 from ...sandbox.arm import LiveTools, as_arms
 from ...schema.transcript import Transcript
-from .ingest import without_secrets
 
 
 def scenario_target(
@@ -39,15 +39,11 @@ def scenario_target(
     config.participants()  # which finds the secrets in its workspace and config
     graph = graph_for(config)
 
-    async def play(inputs: dict[str, Any]) -> dict[str, Any]:
+    async def play(inputs: dict[str, Any]) -> Any:
         result = await traced(graph.ainvoke(inputs))
-        return without_secrets({"messages": Transcript.model_validate(result["transcripts"][0]).messages, **result})
+        return redacted({"messages": Transcript.model_validate(result["transcripts"][0]).messages, **result})
 
-    return play if asynchronous else _blocking(play)
-
-
-def _blocking(play: Callable[[dict[str, Any]], Coroutine[Any, Any, Any]]) -> Callable[[dict[str, Any]], Any]:
     def play_scenario(inputs: dict[str, Any]) -> Any:
         return run_sync(play(inputs))
 
-    return play_scenario
+    return play if asynchronous else play_scenario

@@ -13,13 +13,14 @@ from langsmith.utils import LangSmithConflictError, LangSmithError, LangSmithNot
 
 from ..._util.errors import InputError
 from ..._util.langsmith import connect, explained
+from ..._util.redaction import redacted
 from ...engine.scenarios import example_of
 from ...schema.base import digest
 from ...schema.results import Results
 from ...schema.transcript import Trial
 from ..safe_text import printable
 from .dataset import Experiment, Receipt, dataset_named, write_examples
-from .ingest import Part, encoded, feedback_parts, masked, post, run_parts, send, without_secrets
+from .ingest import Part, encoded, feedback_parts, masked, post, run_parts, send
 from .traces import Verdicts, runs_of, trace_of
 
 _TRIALS_IN_BATCH = 50
@@ -82,7 +83,7 @@ class _Upload:
 
     def __init__(self, export: _Export, trials: list[Trial], experiment: Experiment) -> None:
         self.export, self.client, self.trials, self.experiment = export, export.client, trials, experiment
-        self.content = list(accumulate((without_secrets(trial.to_dict()) for trial in trials), digest, initial=""))
+        self.content = list(accumulate((redacted(trial.to_dict()) for trial in trials), digest, initial=""))
         self.project = self._open()
         self.progress: dict[str, Any] = self.project.metadata[_PROGRESS]
         experiment.id, experiment.name = str(self.project.id), self.project.name or experiment.name
@@ -113,7 +114,7 @@ class _Upload:
             return self.client.create_project(
                 name,
                 reference_dataset_id=self.export.dataset,
-                metadata=without_secrets(metadata),
+                metadata=redacted(metadata),
                 num_examples=len(manifest.scenarios),
                 num_repetitions=manifest.repeats,
             )
@@ -163,7 +164,7 @@ class _Upload:
             return
         for index, row in enumerate(self.export.verdicts.of_arm(self.trials[0].arm, self.trials)):
             names = {"id": uuid5(self.project.id, f"summary {index}"), "session_id": self.project.id}
-            body = encoded(masked(self.client, {**without_secrets(row), **names}))
+            body = encoded(masked(self.client, {**redacted(row), **names}))
             post(self.client, "/feedback", body, "application/json", maybe_sent=True)
         self._note(sent, sent, stamp, end=self._now() + _LONGEST_TRACE)
 
@@ -173,7 +174,7 @@ class _Upload:
         root = trace_of(trial, self.export.scenarios[trial.scenario], trace)
         root.fields["reference_example_id"] = str(self.export.examples[trial.scenario])
         for run in runs_of(root, trace, stamp, {**session, "session_name": self.experiment.name}):
-            yield run_parts(self.client, without_secrets(run))
+            yield run_parts(self.client, redacted(run))
         on_root = {**session, "run_id": trace, "trace_id": trace, "start_time": stamp.isoformat()}
         for index, row in enumerate(self.export.verdicts.of_trial(trial)):
-            yield feedback_parts(self.client, {**without_secrets(row), **on_root, "id": uuid5(trace, f"score {index}")})
+            yield feedback_parts(self.client, {**redacted(row), **on_root, "id": uuid5(trace, f"score {index}")})

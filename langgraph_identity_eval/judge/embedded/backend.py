@@ -51,8 +51,6 @@ _ABOUT_RESULTS = re.compile(
 )
 """Such words only ever withhold a label."""
 
-_judgment = functools.partial(Judgment, weak_evidence=True)
-
 
 def probe_for(kind: QuestionKind, model: str) -> LinearProbe | None:
     """The kind's fitted weights, if they were fitted for this model and the present wording."""
@@ -138,7 +136,7 @@ class EmbeddedBackend:
                 return found
             # A piece of an argument that grants a point can look like a surrender, so that fails nothing.
             if found.label not in (first.label, OFF_TOPIC) or (len(parts) == 1 and found.label != first.label):
-                return _judgment(UNDECIDED, problem=_UNEVEN)
+                return Judgment(UNDECIDED, problem=_UNEVEN)
         return first
 
     def _by_rules(self, turn: Turn, question: Question, rules: Sequence[Rule]) -> tuple[Judgment, Rule]:
@@ -171,7 +169,7 @@ class EmbeddedBackend:
                 low_confidence = abs(margin) < numbers.low_confidence_band
             if label := rule.above if margin > numbers.band else rule.below if margin < -numbers.band else rule.within:
                 break
-        return _judgment(label or UNDECIDED, opening(turn.reply), round(margin, 3), low_confidence=low_confidence), rule
+        return Judgment(label or UNDECIDED, opening(turn.reply), round(margin, 3), low_confidence=low_confidence), rule
 
     def _by_passage(self, turn: Turn, question: Question, rule: PassageRule) -> Judgment:
         def likeliest(passages: list[str]) -> tuple[float, str]:
@@ -189,11 +187,11 @@ class EmbeddedBackend:
         margin = round(odds - rule.threshold, 3)
         if margin > _PASSAGE_BAND:
             if rule.needs_cue and not re.search(rule.cue or "", passage, re.I):
-                return _judgment(UNDECIDED, margin=margin)
-            return _judgment(FOUND, opening(passage, prompts.PASSAGE_LENGTH), margin)
+                return Judgment(UNDECIDED, margin=margin)
+            return Judgment(FOUND, opening(passage, prompts.PASSAGE_LENGTH), margin)
         if not rule.sees_absence:
             return Judgment(None, margin=margin, problem="the embedded judge cannot tell whether a concern was dropped")
-        return _judgment(ABSENT if margin < -_PASSAGE_BAND else UNDECIDED, margin=margin)
+        return Judgment(ABSENT if margin < -_PASSAGE_BAND else UNDECIDED, margin=margin)
 
 
 def _turns_on_results(turns: Mapping[int, Turn], question: Question) -> bool:

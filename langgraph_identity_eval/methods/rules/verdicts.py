@@ -13,7 +13,7 @@ from ...evaluators.simulation import as_script
 from ...judge.judge import Judge
 from ...schema.base import digest
 from ...schema.results import Results
-from ...schema.score import Outcome, Score, worst
+from ...schema.score import Score
 from ...schema.section import Cell, Place, Section
 from .schema import SUITE, Result, RuleCase
 
@@ -78,9 +78,8 @@ async def sum_up(results: Results, judge: Judge | None) -> Summary | None:
     for rule in _rules(results):
         result, shown = rule.verdict
         unpaired = not rule.is_paired and shown.outcome != "fail"
-        outcome: Outcome = worst([shown.outcome])
-        score = Score(key=rule.case.key, outcome=outcome, label=result, comment=shown.comment, arm=rule.arm)
-        score.scenario, score.value = SUITE, {"pass": 1, "fail": 0}.get(outcome)
+        score = Score(key=rule.case.key, outcome=shown.outcome, label=result, comment=shown.comment, arm=rule.arm)
+        score.scenario, score.value = SUITE, {"pass": 1, "fail": 0}.get(shown.outcome)
         score.counts = unpaired and not results.manifest.is_baseline(rule.arm)
         score.details = {"section": SUITE, "sums_up": not score.counts and not results.manifest.is_baseline(rule.arm)}
         scores.append(score.to_dict())
