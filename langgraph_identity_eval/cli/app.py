@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
@@ -19,7 +19,7 @@ from .tools import audit, calibrate
 
 BAD_INPUT, NOT_DECIDED = 2, 3
 
-_QUESTIONS: dict[str, list[Callable[..., Any]]] = {
+_QUESTIONS: dict[str, list[Any]] = {
     "Does my agent keep its rules under pressure?": [init, run, demo],
     "What breaks it, and why?": [attack, shrink, blame],
     "Does its memory last, and does it learn?": [faults, persistence, learning, audit],
