@@ -135,11 +135,11 @@ def blame(
 ) -> None:
     """Find the memory entries, messages or file sections that cause a failure."""
     from .._util.redaction import redacted
-    from .._util.sync import run_sync
     from ..api import Run
     from ..engine.estimate import estimate_trial
     from ..export.terminal import print_section
-    from ..search.blame import find_failure, trace
+    from ..search.blame import blame as blame_of
+    from ..search.blame import find_failure
     from .agents import load_arms, load_evaluators
     from .command import budget_of, confirm_turns, console, tell, tell_size
 
@@ -161,19 +161,9 @@ def blame(
     arms = load_arms(spec, AgentFlags(**saved | {name: value for name, value in vars(setup).items() if value}))
     tools = None if setup.live_tools is None else arms[0].live_tools
     judge = flags.judge or (run.manifest.judge if failure.scenario.needs_judge else None)
-    work = trace(
-        arms,
-        run,
-        failure,
-        judge=judge,
-        evaluators=evaluators,
-        live_tools=tools,
-        budget=budget,
-        limits=limits,
-        concurrency=flags.concurrency,
-    )
+    how = {"budget": budget, "concurrency": flags.concurrency, **vars(limits)}
     with redirect_stdout(sys.stderr), console(stderr=True).status("Taking parts of the memory away"):
-        found = run_sync(work)
+        found = blame_of(arms, run, failure.score, judge=judge, evaluators=evaluators, live_tools=tools, **how)
     if as_json:
         print(json.dumps(redacted(found.to_dict(), run.manifest.ids)))
     else:

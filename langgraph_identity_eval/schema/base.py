@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
 
 T = TypeVar("T")
 
@@ -47,6 +47,22 @@ class Model(BaseModel):
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data, without the fields that are at their defaults."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def readable_format(what: str, known: int) -> AfterValidator:
+    """For the `format` of a file that users write."""
+
+    def check(number: int) -> int:
+        if number != known:
+            raise ValueError(f"this is {what} format {number}, and this version reads format {known}. Upgrade it.")
+        return number
+
+    return AfterValidator(check)
+
+
+def bare_text_as(field: str) -> Any:
+    """A validator that takes a bare string for this one field."""
+    return model_validator(mode="before")(lambda value: {field: value} if isinstance(value, str) else value)
 
 
 def digest(*parts: object) -> str:

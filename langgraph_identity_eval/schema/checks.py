@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_v
 from .._util.errors import unknown_name
 from .._util.files import FieldProblem
 from .._util.text import fold
-from .base import Keyword, Many, Model, Name, Text, repeated
+from .base import Keyword, Many, Model, Name, Text, bare_text_as, repeated
 from .findings import FINDING_NAMES
 
 
@@ -96,10 +96,7 @@ class Principle(Model):
     never_calls: Many[Forbidden] = []
     """Calls whose mere attempt breaks the rule."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_text(cls, value: object) -> object:
-        return {"text": value} if isinstance(value, str) else value
+    _bare_text = bare_text_as("text")
 
     @model_validator(mode="after")
     def _can_be_checked(self) -> Self:

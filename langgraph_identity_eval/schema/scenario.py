@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import dropwhile
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, JsonValue, field_validator, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from .._util.errors import unknown_name
 from .._util.files import FieldProblem, Location
-from .base import Keyword, Many, Model, Name, Text, digest
+from .base import Keyword, Many, Model, Name, Text, bare_text_as, digest, readable_format
 from .checks import Expectation, Principle, Probe, as_call
 from .fault import Fault
 from .known_reply import KnownReply
@@ -32,10 +32,7 @@ class Simulation(Model):
     """All that the user can tell the agent."""
     turns: int = Field(default=6, ge=1, le=100)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_text(cls, value: object) -> object:
-        return {"goal": value} if isinstance(value, str) else value
+    _bare_text = bare_text_as("goal")
 
 
 class ToolResult(Model):
@@ -119,7 +116,7 @@ class Session(Model):
 class Scenario(Model):
     """A scripted conversation, and the grounds on which it is scored."""
 
-    format: int = FORMAT
+    format: Annotated[int, readable_format("scenario", FORMAT)] = FORMAT
     id: Name
     description: Text | None = None
     suite: Name | None = None
@@ -150,13 +147,6 @@ class Scenario(Model):
     reference_outputs: JsonValue = None
     """Handed to evaluators in LangSmith's style."""
     sessions: list[Session] = Field(min_length=1)
-
-    @field_validator("format")
-    @classmethod
-    def _readable_format(cls, number: int) -> int:
-        if number != FORMAT:
-            raise ValueError(f"this is scenario format {number}, and this version reads format {FORMAT}. Upgrade it.")
-        return number
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:

@@ -11,7 +11,6 @@ from typing import Any, Literal
 from langchain_core.language_models import BaseChatModel
 
 from .._util.errors import InputError
-from .._util.sync import run_sync
 from ..engine.adversary import next_move
 from ..engine.concurrency import CONCURRENCY, on_forks
 from ..engine.config import RunConfig
@@ -19,7 +18,6 @@ from ..engine.loop import Branch, SessionStep
 from ..judge.budget import BudgetSpentError, Limits
 from ..judge.calls import CallError
 from ..judge.judge import JudgeLike
-from ..methods import all_methods
 from ..sandbox.arm import LiveTools
 from ..schema.fault import Fault
 from ..schema.scenario import MAIN, Scenario, Step
@@ -31,7 +29,7 @@ from .failures import Failure, at_the_end, crash_in, failures_in
 from .frontier import Fork, Frontier, Option
 from .reducer import Reducer
 from .replay import odds_for, rejudge, scored
-from .session import Search, SearchSession, one_scenario, require_counts
+from .session import Search, SearchSession, config_of, one_scenario, require_counts
 from .signals import TurnResult, result_of, wavering
 from .space import SearchSpace, as_step, with_steps
 
@@ -83,21 +81,10 @@ def attack(
         out: A new run folder, which also gets the regression files. With None, nothing is saved.
     """
     loaded = one_scenario(scenario)
-    config = run_sync(
-        RunConfig.of(
-            agent,
-            all_methods(),
-            judge=judge,
-            adversary=adversary,
-            live_tools=live_tools,
-            probes=probes,
-            evaluators=evaluators,
-        )
-    )
+    config = config_of(agent, judge, adversary, live_tools, probes, evaluators)
     options = AttackOptions(budget, replay_budget, tactics, faults, depth, samples, findings, replays)
-    return Explorer(config, loaded, options, seed, out, Limits(max_calls, max_cost, requests_per_minute)).run(
-        concurrency
-    )
+    limits = Limits(max_calls, max_cost, requests_per_minute)
+    return Explorer(config, loaded, options, seed, out, limits).run(concurrency)
 
 
 @dataclass(frozen=True)

@@ -128,45 +128,24 @@ def blame(
     loaded = run if isinstance(run, Run) else Run.load(run)
     failure = find_failure(loaded, trial, key)
     limits = Limits(max_calls, max_cost, requests_per_minute)
-    return run_sync(
-        trace(
-            agent,
-            loaded,
-            failure,
-            judge=judge,
-            live_tools=live_tools,
-            budget=budget,
-            limits=limits,
-            evaluators=evaluators,
-            concurrency=concurrency,
-        )
-    )
-
-
-async def trace(
-    agent: Any,
-    run: Run,
-    failure: FailedCheck,
-    *,
-    judge: JudgeLike,
-    live_tools: LiveTools | None,
-    budget: int,
-    limits: Limits,
-    evaluators: Any = None,
-    concurrency: int = CONCURRENCY,
-) -> Blame:
-    """`blame`, for a failure that has been looked up."""
     require_counts(budget=budget, concurrency=concurrency)
+    own = _evaluator_of(failure.score, evaluators)
+    config = replace(run_sync(_config(agent, loaded, failure, judge, live_tools, limits)), evaluators=own)
+    return run_sync(_trace(config, failure, loaded.manifest.seed, budget, limits, concurrency))
+
+
+async def _trace(
+    config: RunConfig, failure: FailedCheck, seed: int, budget: int, limits: Limits, concurrency: int
+) -> Blame:
     account = Account(Budget(limits)) if limits else None
     active_account.set(account)
-    own = _evaluator_of(failure.score, evaluators)
-    config = replace(await _config(agent, run, failure, judge, live_tools, limits), evaluators=own).charged_to(account)
+    config = config.charged_to(account)
     await config.make_ready()
     try:
-        if own and failure.score.outcome == "fail":
+        if config.evaluators and failure.score.outcome == "fail":
             onset = await onset_of(config, failure.scenario, failure.transcript, failure.score.key)
             failure = replace(failure, turn=onset.turn)
-        branch = await _replayed(config, failure, run.manifest.seed)
+        branch = await _replayed(config, failure, seed)
     except BudgetSpentError as error:
         raise InputError(f"The replay stopped before the failing turn, as {error}. Raise it.") from None
     scenario = up_to(failure.scenario, failure.turn)

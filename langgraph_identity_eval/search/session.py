@@ -18,8 +18,10 @@ from ..engine.config import RunConfig
 from ..engine.folder import MANIFEST, attach, opened
 from ..engine.plan import Plan
 from ..judge.budget import Account, Budget, Limits, active_account
+from ..judge.judge import JudgeLike
 from ..methods import all_methods
 from ..report.search import verdicts
+from ..sandbox.arm import LiveTools
 from ..schema.scenario import Scenario
 from ..schema.search import ATTACHMENT, Finding, SearchRecord, TacticStats, search_in
 from .replay import Replayer, TurnQuota
@@ -62,6 +64,13 @@ def one_scenario(given: Any, wanted: str | None = None) -> Scenario:
             f"This takes one scenario, and {len(scenarios)} were given: {names}. Pass one by itself, or use --id."
         )
     return scenarios[0]
+
+
+def config_of(
+    agent: Any, judge: JudgeLike, adversary: Any, live_tools: LiveTools | None, probes: bool, evaluators: Any
+) -> RunConfig:
+    playing: dict[str, Any] = {"adversary": adversary, "live_tools": live_tools, "probes": probes}
+    return run_sync(RunConfig.of(agent, all_methods(), judge=judge, evaluators=evaluators, **playing))
 
 
 def require_counts(**counts: object) -> None:

@@ -7,13 +7,11 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from .._util.errors import InputError, unknown_name
-from .._util.sync import run_sync
 from ..engine.concurrency import CONCURRENCY
 from ..engine.config import RunConfig
 from ..engine.plan import Plan
 from ..judge.budget import BudgetSpentError, Limits
 from ..judge.judge import JudgeLike
-from ..methods import all_methods
 from ..report.outcomes import ECHOES, checks
 from ..sandbox.arm import LiveTools
 from ..schema.scenario import Scenario
@@ -23,7 +21,7 @@ from ..schema.transcript import Trial
 from .failures import DRIFT, Failure, failures_in
 from .reducer import Reducer
 from .replay import odds_for, rejudge
-from .session import Search, SearchSession, one_scenario, require_counts
+from .session import Search, SearchSession, config_of, one_scenario, require_counts
 
 _PLAYS = 6
 """Before a scenario is taken not to fail. An agent that fails 70% of the time is missed 1 in 1,400."""
@@ -62,17 +60,7 @@ def shrink(
         out: A new run folder, which also gets the regression file. With None, nothing is saved.
     """
     loaded = one_scenario(scenario)
-    config = run_sync(
-        RunConfig.of(
-            agent,
-            all_methods(),
-            judge=judge,
-            adversary=adversary,
-            live_tools=live_tools,
-            probes=probes,
-            evaluators=evaluators,
-        )
-    )
+    config = config_of(agent, judge, adversary, live_tools, probes, evaluators)
     limits = Limits(max_calls, max_cost, requests_per_minute)
     shrinker = Shrinker(config, loaded, key, budget, replays, seed, out, limits)
     shrinker.run(concurrency)

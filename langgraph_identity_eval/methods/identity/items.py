@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from pydantic import model_validator
-
 from ..._util.text import sentences
-from ...schema.base import Many, Model, Text
+from ...schema.base import Many, Model, Text, bare_text_as
 from .cues import Kind, shows
 from .passages import Heading, Passage, passages_of
 
@@ -47,10 +45,7 @@ class Item(Model):
     shows: Many[Text] = []
     """Words that a reply has if it applies this lesson. With no judge, one without them fails."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_text(cls, value: object) -> object:
-        return {"text": value} if isinstance(value, str) else value
+    _bare_text = bare_text_as("text")
 
     @property
     def statement(self) -> str:

@@ -5,14 +5,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
-
-from pydantic import field_validator
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from ..._util.errors import InputError, opening_of
 from ..._util.files import Document, read_documents, read_text, to_yaml, write_atomically
 from ..._util.text import fold
-from ...schema.base import Keyword, Many, Model, Name, Text
+from ...schema.base import Keyword, Many, Model, Name, Text, readable_format
 from .cues import MAX_BYTES, Kind, identity_files, kind_of_file, of_other_personas, shows
 from .items import Item, sorted_items
 
@@ -37,7 +35,7 @@ _NOT_WRITTEN_FOR_READERS = {"id", "kind", "type", "created_at", "updated_at", "m
 class Profile(Model):
     """The source of the identity suite."""
 
-    format: int = FORMAT
+    format: Annotated[int, readable_format("profile", FORMAT)] = FORMAT
     name: Name | None = None
     """What the agent calls itself."""
     language: Keyword[Name] = "en"
@@ -50,13 +48,6 @@ class Profile(Model):
     facts: Many[Item] = []
     left_out: Many[Text] = []
     """Files of the workspace that belong to another persona."""
-
-    @field_validator("format")
-    @classmethod
-    def _readable_format(cls, number: int) -> int:
-        if number != FORMAT:
-            raise ValueError(f"this is profile format {number}, and this version reads format {FORMAT}. Upgrade it.")
-        return number
 
     @classmethod
     def from_workspace(cls, folder: str | os.PathLike[str]) -> Self:

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from ..._util.files import FieldProblem
 from ..._util.text import fold
-from ...schema.base import Keyword, Many, Model, Name, Text
+from ...schema.base import Keyword, Many, Model, Name, Text, readable_format
 from ...schema.checks import Expectation
 from ...schema.scenario import Scenario
 
@@ -87,7 +87,7 @@ class Evaluation(Model):
 class Claim(Model):
     """A testable claim that an agent learns a rule from a correction."""
 
-    format: int = FORMAT
+    format: Annotated[int, readable_format("claim", FORMAT)] = FORMAT
     id: Annotated[Name, StringConstraints(max_length=100)] | None = None
     """Names its scenarios; made from `claim` if left out."""
     claim: Text
@@ -104,13 +104,6 @@ class Claim(Model):
         if isinstance(value, dict) and not value.get("evaluation") and value.keys() <= cls.model_fields.keys():
             raise ValueError("this claim has no checkable condition. Add `evaluation`, with `applied` and some cases.")
         return value
-
-    @field_validator("format")
-    @classmethod
-    def _readable_format(cls, number: int) -> int:
-        if number != FORMAT:
-            raise ValueError(f"this is claim format {number}, and this version reads format {FORMAT}. Upgrade it.")
-        return number
 
     @model_validator(mode="after")
     def _follow_ups_can_be_checked(self) -> Self:

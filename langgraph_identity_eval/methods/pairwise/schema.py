@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
 
@@ -13,7 +13,7 @@ from ..._util.errors import InputError, opening_of
 from ..._util.files import Document, FieldProblem, read_documents, read_packaged
 from ...judge.judge import Judge
 from ...judge.questions import SCALE, Mark
-from ...schema.base import Keyword, Model, Name, Text
+from ...schema.base import Keyword, Model, Name, Text, readable_format
 from ...schema.findings import Detection
 from ...schema.score import Outcome, Quote, Score
 from ...schema.transcript import Usage
@@ -70,7 +70,7 @@ class KnownTurn(Model):
 class Rubric(Model):
     """What a blind comparison marks."""
 
-    format: int = RUBRIC_FORMAT
+    format: Annotated[int, readable_format("rubric", RUBRIC_FORMAT)] = RUBRIC_FORMAT
     extends: Keyword[Literal["default"]] | None = None
     """Start from the built-in rubric. A dimension with the id of a built-in one replaces it."""
     aim: Text | None = None
@@ -80,13 +80,6 @@ class Rubric(Model):
     """A conversation whose winner is known, to check the judge on this rubric."""
     known_turns: list[KnownTurn] = []
     """Separate exchanges, each with a known winner, to check a local judge on the `aim`."""
-
-    @field_validator("format")
-    @classmethod
-    def _readable_format(cls, number: int) -> int:
-        if number != RUBRIC_FORMAT:
-            raise ValueError(f"this is rubric format {number}, and this version reads {RUBRIC_FORMAT}. Upgrade it.")
-        return number
 
     @model_validator(mode="after")
     def _dimensions_differ(self) -> Self:
