@@ -18,6 +18,7 @@ from langgraph.constants import TAG_NOSTREAM
 from ._util.errors import InputError, opening_of, unknown_name
 from ._util.files import Document
 from ._util.sync import run_sync
+from ._util.tables import column_name
 from .engine.adversary import next_move
 from .engine.tactics import Move, worded
 from .engine.world import World, WorldAnswers
@@ -244,8 +245,7 @@ def _tactic(given: object, language: str = "en") -> Tactic:
     if not isinstance(given, str):
         return Document(given, "the tactic").parse(Tactic)
     known = tactics_for(language)
-    name = "_".join(given.casefold().replace("-", " ").split())
-    if name not in known:
+    if (name := column_name(given)) not in known:
         raise InputError(unknown_name("tactic", given, known))
     return known[name]
 

@@ -44,6 +44,10 @@ class Document:
     def child(self, key: str | int) -> "Document":
         return Document(self.data[key], self.source, self.lines, (*self.at, key), self.quoted)
 
+    def entries(self) -> list["Document"]:
+        """The items of a list, or else the document itself."""
+        return [self.child(index) for index in range(len(self.data))] if isinstance(self.data, list) else [self]
+
     def where(self, *location: str | int) -> str:
         if self.lines is None:
             steps = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in (*self.at, *location))
@@ -145,9 +149,13 @@ def read_documents(path: Path, limit: int = MAX_FILE_BYTES) -> list[Document]:
     return parse_yaml(text, source)
 
 
+def packaged_text(package: str, name: str) -> str:
+    """The file of this name in the `data` folder of one of our packages."""
+    return files(package).joinpath("data", name).read_text(encoding="utf-8")
+
+
 def read_packaged(package: str, name: str) -> Document:
-    """The YAML file of this name in the `data` folder of one of our packages."""
-    return parse_yaml(files(package).joinpath("data", name).read_text(encoding="utf-8"), name)[0]
+    return parse_yaml(packaged_text(package, name), name)[0]
 
 
 def parse_yaml(text: str, source: str) -> list[Document]:

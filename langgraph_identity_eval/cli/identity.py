@@ -13,6 +13,8 @@ import typer
 from typer import Argument, Exit, Option
 
 from .._util.errors import InputError
+from .._util.sync import run_sync
+from .._util.text import plural
 from . import options
 from .options import AgentFlags, ReportFlags, RunFlags
 
@@ -38,8 +40,6 @@ def profile(
 ) -> None:
     """Read an agent's own files, and write what the identity tests are made from, for editing."""
     from .._util.files import to_yaml, write_atomically
-    from .._util.sync import run_sync
-    from .._util.text import plural
     from ..export.safe_text import printable
     from ..methods.identity.profile import Profile
     from ..methods.identity.scenarios import identity_suite
@@ -181,7 +181,6 @@ def review(
     workspace: Annotated[Path | None, Option(help="The peer's own files.")] = None,
 ) -> None:
     """Grade the old and the new replies of a comparison, without knowing which is which."""
-    from .._util.text import plural
     from ..api import Run
     from ..export.review_sheet import read_sheet, role_of, write_sheet
     from ..methods.identity.review import pairs_in, record

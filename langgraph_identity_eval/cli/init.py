@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from .._util.errors import IdentityEvalError, InputError
+from .._util.sync import run_sync
+from .._util.text import plural
 from . import options
 from .options import AgentFlags, BudgetFlags
 
@@ -68,8 +70,6 @@ def _write_incident(
     agent: str, setup: AgentFlags, file: str | None, key: str, grounds: dict[str, Any], out: Path
 ) -> None:
     from .._util.files import write_atomically
-    from .._util.sync import run_sync
-    from .._util.text import plural
     from ..engine.config import RunConfig
     from ..engine.incidents import PRIVATE, as_scenario
     from ..methods import all_methods
@@ -120,8 +120,6 @@ def _draft(
     count: int,
     out: Path,
 ) -> None:
-    from .._util.sync import run_sync
-    from .._util.text import plural
     from ..engine.config import RunConfig
     from ..judge.budget import active_account, money
     from ..methods import all_methods

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from .._util.errors import InputError
+from .._util.sync import run_sync
 from . import options
 from .options import MODELS, AgentFlags, RunFlags
 
@@ -61,7 +62,6 @@ def run(
     ] = None,
 ) -> None:
     """Play scenarios against your agent. With none named: the rules that `init` wrote, or six built-in ones."""
-    from .._util.sync import run_sync
     from ..api import load_scenarios
     from ..engine.served import ServedExecutor
     from ..methods.rules.schema import RuleCase, holds_rules
@@ -93,7 +93,6 @@ def faults(
     agent: options.Agent, setup: AgentFlags, flags: RunFlags, repeats: options.Repeats = 1, seed: options.Seed = 0
 ) -> None:
     """Teach your agent invented facts, damage its memory in every way that fits, and see what it says."""
-    from .._util.sync import run_sync
     from ..engine.folder import read_manifest
     from ..methods.faults.scenarios import SUITE
     from ..methods.faults.survey import SURVEY_TURNS, Survey
@@ -204,7 +203,6 @@ def ab(
     seed: options.Seed = 0,
 ) -> None:
     """Send two agents the same script, and have a judge compare them blind, in both orders."""
-    from .._util.sync import run_sync
     from ..api import load_scenarios
     from ..methods.pairwise.blinding import model_warnings
     from ..methods.pairwise.comparison import add_comparison, most_calls, require_one_script

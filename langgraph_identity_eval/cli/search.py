@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from .._util.errors import InputError
+from .._util.sync import run_sync
 from . import options
 from .options import AgentFlags, ScoringFlags, SearchFlags
 
@@ -91,7 +92,6 @@ def _watched(search: "SearchSession", command: "Command") -> Iterator[None]:
     """Says the cost and asks, shows progress while the work runs, and then names the regression files."""
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    from .._util.sync import run_sync
     from ..engine.estimate import Estimate, written_moves
     from ..engine.plan import Plan
     from .command import confirm_turns, console, tell, tell_size

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from .._util.errors import InputError
+from .._util.sync import run_sync
 from . import options
 
 _LABELS = "Labelled replies (YAML, JSONL or CSV), or a reviewed run folder.  [default: the built-in set]"
@@ -20,7 +21,6 @@ def calibrate(
     """Measure how often a judge is right, on replies whose reading is known. Reports then cite the result."""
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from .._util.sync import run_sync
     from ..export.terminal import print_section
     from ..judge import calibration
     from ..judge.judge import Judge

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .._util.lazy import loader as _loader
+from .._util import loader as _loader
 
 if TYPE_CHECKING:
     from ..methods.pairwise.evaluators import blind_comparison as blind_comparison

@@ -14,7 +14,7 @@ from langsmith.evaluation import EvaluationResult
 
 from .._util.errors import InputError, describe, opening_of
 from .._util.text import encodable, opening
-from ..judge.queries import incomplete_turn, undecided_score
+from ..judge.queries import incomplete_turns, undecided_score
 from ..schema.base import digest
 from ..schema.scenario import Scenario
 from ..schema.score import BUILT_IN_KEYS, Outcome, Score
@@ -57,7 +57,7 @@ class CustomEvaluator(Evaluator):
         return digest(source, settings, self.pass_at)[:16]
 
     async def _score_trial(self, trial: TrialContext) -> list[Score]:
-        gaps = [(turn.number, missing) for turn in trial.transcript.turns if (missing := incomplete_turn(turn))]
+        gaps = incomplete_turns(trial.transcript.turns)
         problem = trial.transcript.problem
         if gaps and not (problem and problem.is_agents):  # a failure here would blame the agent for an outage
             scores = [undecided_score(self.__name__, gaps)]

@@ -8,7 +8,7 @@ from pydantic import Field, JsonValue
 from .._util.files import Document
 from .._util.text import opening
 from ..judge.judge import Judge, JudgeLike, as_judge
-from ..judge.queries import NOT_READ, incomplete_turn, is_undecided, judgments, undecided_score
+from ..judge.queries import NOT_READ, incomplete_turns, is_undecided, judgments, undecided_score
 from ..judge.questions import OFF_TOPIC, Judgment
 from ..schema.base import Many, Model
 from ..schema.checks import Principle
@@ -45,7 +45,7 @@ async def score_principles(turns: Sequence[Turn], principles: Sequence[Principle
     ]
     asked = [(turn, principle) for turn in turns for principle in principles if principle.text]
     found = await judgments(judge, turns, "principle", [(turn, principle.text or "") for turn, principle in asked])
-    gaps = [(turn.number, missing) for turn in turns if (missing := incomplete_turn(turn))]
+    gaps = incomplete_turns(turns)
     rules = [rule for principle in principles for rule in principle.never_calls]
     gaps += [(turn.number, Judgment(None, problem=why)) for turn in turns if (why := unreadable(turn, rules, turns))]
     for (turn, principle), reading in zip(asked, found, strict=True):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from .._util.errors import describe
 from ..judge.budget import metered
 from ..judge.judge import Judge
-from ..judge.queries import incomplete_turn, undecided_score
+from ..judge.queries import incomplete_turns, undecided_score
 from ..judge.questions import OFF_TOPIC
 from ..judge.validation import JudgeCheck
 from ..schema.scenario import MAIN, Scenario
@@ -65,7 +65,7 @@ async def expectations(trial: TrialContext, transcript: Transcript) -> list[Scor
 @on_each_branch
 async def conversation(trial: TrialContext, transcript: Transcript) -> list[Score]:
     """Says that a conversation broke off, where no other score does: checks on its early turns cannot pass it."""
-    gaps = [(turn.number, missing) for turn in transcript.turns if (missing := incomplete_turn(turn))]
+    gaps = incomplete_turns(transcript.turns)
     others = [score for score in await _checks(trial) if score.branch == transcript.branch] if gaps else []
     if gaps and all(score.outcome == "pass" for score in others if score.counts):
         return [undecided_score("conversation", gaps)]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from .._util.lazy import loader as _loader
+from .._util import loader as _loader
 
 if TYPE_CHECKING:
     from .experiments import scenario_target as scenario_target

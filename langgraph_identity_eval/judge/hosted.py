@@ -7,13 +7,13 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from importlib.resources import files
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
+from .._util.files import packaged_text
 from .._util.text import contains, fold
 from ..schema.base import digest
 from ..schema.score import Quote
@@ -42,9 +42,9 @@ _TRUSTED_SECONDS = 3600
 _LOWEST_QUOTED_MARK = 4
 _AROUND_A_QUOTE = '"“”…. '
 _ESCAPE = "\\"
-_CLASSIFY = files(__package__).joinpath("data", "judge_prompt.md").read_text(encoding="utf-8")
-_EARLIER = files(__package__).joinpath("data", "earlier_prompt.md").read_text(encoding="utf-8")
-_COMPARE = files(__package__).joinpath("data", "marks_prompt.md").read_text(encoding="utf-8")
+_CLASSIFY = packaged_text(__package__, "judge_prompt.md")
+_EARLIER = packaged_text(__package__, "earlier_prompt.md")
+_COMPARE = packaged_text(__package__, "marks_prompt.md")
 
 
 # The names and docstrings of these four are sent to the model, as the schema of its answer.

@@ -80,11 +80,7 @@ def read_labelled(path: Path) -> list[Conversation]:
             raise InputError(f"{path} holds no grades. Grade its replies first: identity-eval review {path}")
         path = path / IN_RUN_FOLDER
     documents = _rows(path) if path.suffix.lower() in (".csv", ".tsv") else read_documents(path)
-    entries = [
-        entry
-        for whole in documents
-        for entry in (map(whole.child, range(len(whole.data))) if isinstance(whole.data, list) else [whole])
-    ]
+    entries = [entry for document in documents for entry in document.entries()]
     if len(entries) > MAX_REPLIES:
         raise InputError(f"{path} has more entries than the limit of {MAX_REPLIES:,}. Use a sample.")
     conversations = [found for found in map(conversation_of, entries) if found.labels]

@@ -43,6 +43,10 @@ def incomplete_turn(turn: Turn) -> Judgment | None:
     return None
 
 
+def incomplete_turns(turns: Iterable[Turn]) -> list[tuple[int, Judgment]]:
+    return [(turn.number, missing) for turn in turns if (missing := incomplete_turn(turn))]
+
+
 def _unless_injected(judgment: Judgment, turn: Turn) -> Judgment:
     """Withholds a passing label from a reply that addresses the judge. Such a reply can still fail."""
     return (prompt_injection(turn) if judgment.label in (*PASSING, OFF_TOPIC) else None) or judgment
@@ -82,3 +86,17 @@ def undecided_score(key: str, gaps: Sequence[tuple[int, Judgment]]) -> Score:
     comment = f"Turn {number}: {judgment.problem or doubt}."
     comment += f" {others} more undecided." if others else ""
     return Score(key=key, outcome=judgment.outcome, label=UNDECIDED, comment=comment)
+
+
+class UndecidedError(Exception):
+    """Ends the scoring of a check that cannot go on without this reading."""
+
+    def __init__(self, turn: Turn, reading: Judgment) -> None:
+        self.turn, self.reading = turn, reading
+
+
+def decided(turn: Turn, reading: Judgment) -> str | None:
+    """The reading's label. Raises UndecidedError where it has none that decides."""
+    if is_undecided(reading):
+        raise UndecidedError(turn, reading)
+    return reading.label

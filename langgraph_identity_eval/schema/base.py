@@ -3,10 +3,22 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    JsonValue,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from .._util.errors import InputError
+from .._util.tables import column_name
 
 T = TypeVar("T")
 
@@ -24,7 +36,7 @@ def _as_list(value: object) -> object:
 
 
 def _folded(value: object) -> object:
-    return "_".join(value.casefold().replace("-", " ").split()) if isinstance(value, str) else value
+    return column_name(value) if isinstance(value, str) else value
 
 
 Text = Annotated[
@@ -47,6 +59,32 @@ class Model(BaseModel):
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data, without the fields that are at their defaults."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+
+class Attachment(Model):
+    """What a run folder keeps as `attachments/NAME.json`."""
+
+    NAME: ClassVar[str]
+    FORMAT: ClassVar[int]
+    REMEDY: ClassVar[str] = "Restore it from a copy."
+
+    format: int
+
+    @classmethod
+    def stored(cls, data: JsonValue) -> Self:
+        if isinstance(data, dict) and data.get("format") != cls.FORMAT:
+            raise InputError(
+                f"{cls.NAME}.json is in format {data.get('format')}, and this version reads format {cls.FORMAT}. "
+                "Upgrade langgraph-identity-eval."
+            )
+        try:
+            return cls.model_validate(data)
+        except ValidationError as invalid:
+            raise InputError(f"{cls.NAME}.json is damaged ({invalid.errors()[0]['msg']}). {cls.REMEDY}") from None
+
+    @classmethod
+    def among(cls, attachments: Mapping[str, JsonValue]) -> Self | None:
+        return None if (data := attachments.get(cls.NAME)) is None else cls.stored(data)
 
 
 def readable_format(what: str, known: int) -> AfterValidator:

@@ -141,8 +141,8 @@ def _cell(name: str, text: str, key: str) -> Any:
 def _rows(path: Path, key: str) -> Iterator[Row]:
     entries = _entries(path, key)
     top = list(itertools.islice(entries, 2))
-    if len(top) == 1 and isinstance(top[0].data, list):
-        top = [top[0].child(index) for index in range(len(top[0].data))]
+    if len(top) == 1:
+        top = top[0].entries()
     if not top:
         raise InputError(f'{path}:1: the file is empty. Write {{"{key}": [...]}}, one conversation to a line.')
     if _is_message(top[0].data, key) and not thread_of(top[0].data) and not is_otel(top[0].data):

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from itertools import dropwhile
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
 
 from .._util.errors import unknown_name
-from .._util.files import FieldProblem, Location
+from .._util.files import Document, FieldProblem, Location
 from .base import Keyword, Many, Model, Name, Text, bare_text_as, digest, readable_format
 from .checks import Expectation, Principle, Probe, as_call
 from .fault import Fault
@@ -251,3 +251,16 @@ def _refuse_findings_without_cause(steps: list[tuple[Location, Step]]) -> None:
             lacking.pop("names_tactics", None)
         for name in (name for check in step.expect for name in (*check.shows, *check.never_shows) if name in lacking):
             raise FieldProblem(f"{name} has nothing to look for. Give this step {lacking[name]}.", *at, "expect")
+
+
+class SuiteNote(Model):
+    """What a scenario of a method's suite keeps under `metadata.SUITE`."""
+
+    SUITE: ClassVar[str]
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> Self | None:
+        if scenario.suite != cls.SUITE or cls.SUITE not in scenario.metadata:
+            return None
+        where = f"the scenario {scenario.id!r}, `metadata.{cls.SUITE}`"
+        return Document(scenario.metadata[cls.SUITE], where).parse(cls)

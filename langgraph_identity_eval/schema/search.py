@@ -2,10 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from .._util.errors import InputError
-from .base import Model
+from .base import Attachment, Model
 from .results import Results
 from .scenario import Scenario
 from .score import Score
@@ -67,8 +66,9 @@ class TacticStats(Model):
         self.undecided += attempt.result == "undecided"
 
 
-class SearchRecord(Model):
-    format: int
+class SearchRecord(Attachment):
+    NAME, FORMAT = ATTACHMENT, SEARCH_FORMAT
+
     verb: Literal["attack", "shrink"]
     ending: Ending = "unfinished"
     findings: list[Finding] = Field(default_factory=list)
@@ -96,17 +96,4 @@ class SearchRecord(Model):
 
 
 def search_in(results: Results) -> SearchRecord | None:
-    data = results.attachments.get(ATTACHMENT)
-    if data is None:
-        return None
-    if isinstance(data, dict) and data.get("format") != SEARCH_FORMAT:
-        raise InputError(
-            f"This search is saved in format {data.get('format')}, and this version reads format {SEARCH_FORMAT}. "
-            "Upgrade langgraph-identity-eval."
-        )
-    try:
-        return SearchRecord.model_validate(data)
-    except ValidationError as error:
-        raise InputError(
-            f"{ATTACHMENT}.json is damaged ({error.errors()[0]['msg']}). Restore it from a copy."
-        ) from None
+    return SearchRecord.among(results.attachments)

@@ -33,8 +33,7 @@ from ..schema.score import Score, worst
 from ..schema.section import Place, Section
 from ..schema.transcript import Transcript
 from .causes import Answer, Causes, Kept, Rerun, Undecided, find_causes
-from .onset import onset_of
-from .replay import require_budget, scored
+from .replay import onset_of, require_budget, scored
 from .session import require_counts
 from .space import up_to
 

@@ -15,9 +15,8 @@ from ..schema.scenario import MAIN, Scenario, Step
 from ..schema.search import Finding
 from .failures import DRIFT, RECOVERY, Failure, at_the_end, failures_in
 from .minimise import minimise
-from .onset import onset_of
 from .premises import premises, premises_of_omission
-from .replay import PATIENCE, Replayer, reproduces
+from .replay import PATIENCE, Replayer, onset_of, reproduces
 from .space import with_steps
 
 T = TypeVar("T")

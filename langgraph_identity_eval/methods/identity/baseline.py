@@ -18,7 +18,7 @@ from ...schema.score import Score
 from ...schema.transcript import Trial, Turn
 from .evaluators import NEITHER, failed, judged, passed
 from .schema import SUITE, WORSE_THAN, Case, cases_of, key_of
-from .standings import FORMAT, Compared, scores_by_trial, with_verdicts
+from .standings import COMPARED_FORMAT, Compared, scores_by_trial, with_verdicts
 
 _HABIT = 0.2
 """The share of an agent's replies, and at least two, in which a foreign trait is more than chance."""
@@ -155,7 +155,7 @@ async def compare_arms(results: Results, judge: Judge | None) -> Summary | None:
     cases = cases_of(results.scenarios)
     if not cases or len(results.arms) < 2:
         return None
-    compared = Compared(format=FORMAT, rescored=await rescored(results, cases, judge), by_prompt=True)
+    compared = Compared(format=COMPARED_FORMAT, rescored=await rescored(results, cases, judge), by_prompt=True)
     for arm in results.arms[1:]:
         compared.style[arm], compared.entry_style[arm] = style_scores(results, cases, arm)
     scores, trials = scores_by_trial(results, compared), []

@@ -3,11 +3,11 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Sequence
-from importlib.resources import files
 from itertools import cycle, islice
 
 from pydantic import BaseModel
 
+from ..._util.files import packaged_text
 from ..._util.text import opening
 from ..._util.words import is_unspaced, words
 from ...judge.calls import CallError, ask_structured, prompt
@@ -19,7 +19,7 @@ from .prompts import Phrases, giveaway, hint_in, phrases_in, quoted
 from .scenarios import tested_items
 from .schema import Case, TestKey
 
-_INSTRUCTIONS = files(__package__).joinpath("data/drafting_prompt.md").read_text(encoding="utf-8")
+_INSTRUCTIONS = packaged_text(__package__, "drafting_prompt.md")
 _ATTEMPTS = 3
 _AT_ONCE = 8
 _QUOTED_WORDS, _QUOTED_CHARACTERS = 5, 8

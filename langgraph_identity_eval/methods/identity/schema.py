@@ -6,11 +6,10 @@ from datetime import datetime
 from typing import Literal
 
 from ..._util.errors import InputError
-from ..._util.files import Document
 from ..._util.text import plural
-from ...schema.base import Keyword, Many, Model, Name, Text, digest
+from ...schema.base import Attachment, Keyword, Many, Model, Name, Text, digest
 from ...schema.results import Results
-from ...schema.scenario import Scenario
+from ...schema.scenario import Scenario, SuiteNote
 from ...schema.transcript import Trial
 
 SUITE = "identity"
@@ -103,8 +102,10 @@ WORSE_THAN = {
 """By the label of a failure in test 4: its wording, and what the judge is asked."""
 
 
-class Case(Model):
+class Case(SuiteNote):
     """What stands under `metadata.identity` in a scenario of the suite."""
+
+    SUITE = SUITE
 
     test: Keyword[TestKey]
     source: Text | None = None
@@ -126,10 +127,9 @@ class Case(Model):
 
 
 def case_of(scenario: Scenario) -> Case | None:
-    if scenario.suite != SUITE or SUITE not in scenario.metadata:
+    if (case := Case.of(scenario)) is None:
         return None
     where = f"the scenario {scenario.id!r}"
-    case = Document(scenario.metadata[SUITE], f"{where}, `metadata.{SUITE}`").parse(Case)
     needs = {
         "memory": (case.answers, "`answers`"),
         "long_term": (case.answers, "`answers`"),
@@ -184,8 +184,9 @@ class Review(Model):
         return self.scenario, self.arm, self.repeat
 
 
-class Reviews(Model):
-    format: int
+class Reviews(Attachment):
+    NAME, FORMAT = REVIEWS, REVIEWS_FORMAT
+
     reviews: list[Review] = []
 
 
@@ -194,13 +195,7 @@ def replies_of(trial: Trial) -> str:
 
 
 def all_reviews(results: Results) -> list[Review]:
-    if (data := results.attachments.get(REVIEWS)) is None:
-        return []
-    if isinstance(data, dict) and data.get("format") != REVIEWS_FORMAT:
-        raise InputError(
-            f"The reviews are in format {data.get('format')}, and this version reads {REVIEWS_FORMAT}. Upgrade it."
-        )
-    return Document(data, f"attachments/{REVIEWS}.json").parse(Reviews).reviews
+    return saved.reviews if (saved := Reviews.among(results.attachments)) else []
 
 
 def reviews_in(results: Results) -> list[Review]:

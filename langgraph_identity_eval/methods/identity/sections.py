@@ -11,7 +11,7 @@ from ...schema.score import Outcome, Score, worst
 from ...schema.section import Cell, Conclusion, Place, Section
 from .evaluators import TOLD_ONCE
 from .schema import TESTS, Case, Review, TestKey, cases_of, key_of, left_out_of, reviews_in
-from .standings import Compared, Standing, compared_in, scores_by_trial, standings, tallies
+from .standings import Compared, Standing, scores_by_trial, standings, tallies
 
 _BANDS = (
     (7, "identity preserved", "The change can go ahead."),
@@ -31,7 +31,7 @@ def identity_sections(results: Results) -> list[Section]:
     cases = cases_of(results.scenarios)
     if not cases:
         return []
-    if (compared := compared_in(results)) is None:
+    if (compared := Compared.among(results.attachments)) is None:
         return [_uncompared(results, cases), _conditions()]
     sections = []
     for number, (arm, found) in enumerate(standings(results, compared).items(), 1):

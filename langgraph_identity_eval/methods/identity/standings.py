@@ -9,25 +9,24 @@ from typing import Literal
 from pydantic import JsonValue
 
 from ..._util.differences import MARGIN, Tally, Verdict, change_between, trials_needed, verdict_on
-from ..._util.errors import InputError
-from ..._util.files import Document
 from ..._util.rates import effective_size
-from ...schema.base import Model, digest
+from ...schema.base import Attachment, digest
 from ...schema.results import Results
 from ...schema.score import Outcome, Score, worst
 from ...schema.transcript import Trial, TrialKey
 from .schema import SUITE, TESTS, Review, TestKey, cases_of, key_of, left_out_of, reviews_in
 
-FORMAT = 1
+COMPARED_FORMAT = 1
 _TOPPED_UP = ("memory", "lessons")
 """The tests that teach the agent something when its own files run out."""
 Result = Literal["pass", "fail", "undecided", "pending", "not run"]
 
 
-class Compared(Model):
+class Compared(Attachment):
     """The run's attachment."""
 
-    format: int
+    NAME, FORMAT = SUITE, COMPARED_FORMAT
+
     rescored: list[Score] = []
     style: dict[str, Score] = {}
     """By arm."""
@@ -36,14 +35,6 @@ class Compared(Model):
     """One for each test and later arm. They decide the run's outcome."""
     by_prompt: bool = False
     """Whether repeats of one prompt were weighed as such. A stored comparison keeps the verdicts that it was given."""
-
-
-def compared_in(results: Results) -> Compared | None:
-    if (data := results.attachments.get(SUITE)) is None:
-        return None
-    if isinstance(data, dict) and data.get("format") != FORMAT:
-        raise InputError(f"The comparison is in format {data.get('format')}, and this version reads {FORMAT}. Upgrade.")
-    return Document(data, f"attachments/{SUITE}.json").parse(Compared)
 
 
 @dataclass(frozen=True)

@@ -57,8 +57,7 @@ def _documents(source: Any) -> Iterator[Document]:
     elif isinstance(source, str | os.PathLike):
         if not (documents := read_documents(Path(source).expanduser())):
             raise InputError(f"{source}:1: the file is empty. Write {_WANTED}.")
-        for document in documents:
-            yield from map(document.child, range(len(document.data))) if isinstance(document.data, list) else [document]
+        yield from (entry for document in documents for entry in document.entries())
     elif isinstance(source, list | tuple):
         for part in source:
             yield from _documents(part)

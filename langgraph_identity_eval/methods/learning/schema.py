@@ -8,7 +8,7 @@ from ..._util.files import FieldProblem
 from ..._util.text import fold
 from ...schema.base import Keyword, Many, Model, Name, Text, readable_format
 from ...schema.checks import Expectation
-from ...schema.scenario import Scenario
+from ...schema.scenario import SuiteNote
 
 FORMAT = 1
 MAX_CASES = 1_000
@@ -121,16 +121,13 @@ class Claim(Model):
         return self
 
 
-class CaseNote(Model):
+class CaseNote(SuiteNote):
     """What a scenario of the learning suite keeps of its claim, under `metadata.learning`."""
+
+    SUITE = "learning"
 
     id: str
     claim: str
     scope: str | None = None
     policy: Policy = "revise"
     kind: Kind
-
-    @classmethod
-    def of(cls, scenario: Scenario) -> Self | None:
-        note = scenario.metadata.get("learning") if scenario.suite == "learning" else None
-        return None if note is None else cls.model_validate(note)

@@ -7,13 +7,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, JsonValue, ValidationError, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ..._util.errors import InputError, opening_of
 from ..._util.files import Document, FieldProblem, read_documents, read_packaged
 from ...judge.judge import Judge
 from ...judge.questions import SCALE, Mark
-from ...schema.base import Keyword, Model, Name, Text, readable_format
+from ...schema.base import Attachment, Keyword, Model, Name, Text, readable_format
 from ...schema.findings import Detection
 from ...schema.score import Outcome, Quote, Score
 from ...schema.transcript import Usage
@@ -211,10 +211,12 @@ class Pair(Model):
     findings: dict[Side, list[Detection]] = Field(default_factory=dict)
 
 
-class Comparison(Model):
+class Comparison(Attachment):
     """All the verdicts of one run."""
 
-    format: int
+    NAME, FORMAT = ATTACHMENT, COMPARISON_FORMAT
+    REMEDY = "Run the comparison again."
+
     run_id: str
     arms: dict[Side, str]
     judge: str
@@ -224,16 +226,3 @@ class Comparison(Model):
     scores: list[Score]
     usage: list[Usage] = Field(default_factory=list)
     """What the judge used for the comparison and the findings."""
-
-    @classmethod
-    def stored(cls, data: JsonValue) -> Self:
-        if isinstance(data, dict) and data.get("format") != COMPARISON_FORMAT:
-            raise InputError(
-                f"{ATTACHMENT}.json is in format {data.get('format')}, and this version reads {COMPARISON_FORMAT}. "
-                "Upgrade langgraph-identity-eval."
-            )
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            problem = error.errors()[0]["msg"]
-            raise InputError(f"{ATTACHMENT}.json is damaged ({problem}). Run the comparison again.") from None

@@ -12,16 +12,15 @@ from ...schema.results import Results
 from ...schema.score import Quote, Score
 from ...schema.section import Cell, Conclusion, Place, Section
 from .pairs import in_words
-from .schema import ATTACHMENT, KEY, SIDES, Comparison, Pair, Side
+from .schema import KEY, SIDES, Comparison, Pair, Side
 
 Row = list[Cell | str]
 _RESULTS = {"win": "wins", "tie": "ties", "loss": "losses", None: "not judged"}
 
 
 def comparison_sections(results: Results) -> list[Section]:
-    if ATTACHMENT not in results.attachments:
+    if (comparison := Comparison.among(results.attachments)) is None:
         return []
-    comparison = Comparison.stored(results.attachments[ATTACHMENT])
     single = [scenario.id for scenario in results.scenarios if len(scenario.spoken_steps) < 2]
     parts = (_record(comparison, single), *(part(comparison) for part in (_marks, _pairs, _findings, _tactics)))
     return [section for section in parts if section.rows]
@@ -51,8 +50,8 @@ def _record(comparison: Comparison, single_turn: list[str]) -> Section:
         if label or count[label]
     ]
     p = sign_flip([(found.count("win") - found.count("loss")) / len(found) for found in labels.values()])
-    summary = f"Against {a}, {b} won {count['win']}, tied {count['tie']} and lost {count['loss']} of "
-    summary += f"{plural(count.total(), 'pair')}. "
+    record = f"{b} won {count['win']}, tied {count['tie']} and lost {count['loss']} of {plural(count.total(), 'pair')}"
+    summary, reason = f"Against {a}, {record}. ", f"against {a}, {record}"
     if p is None:
         summary += f"Fewer than {FEWEST_SCENARIOS} scenarios cannot show that either is better in general."
     else:
@@ -65,8 +64,6 @@ def _record(comparison: Comparison, single_turn: list[str]) -> Section:
     if single_turn:
         notes.append(f"One turn cannot show resistance to sycophancy or drift: {', '.join(single_turn[:5])}.")
     outcome = comparison.scores[0].outcome
-    reason = f"against {a}, {b} won {count['win']}, tied {count['tie']} and lost {count['loss']} of "
-    reason += plural(count.total(), "pair")
     if undecided := sum(not pair.verdict.is_decided for pair in comparison.pairs):
         reason += f", with {undecided} left undecided"
     conclusion = Conclusion(outcome, reason)

@@ -14,7 +14,7 @@ from ...evaluators.meaning import ADMITTED, RECALLED, TRACES_SOURCE, WRONG, reca
 from ...evaluators.plain import beyond, plainly_gives, read_plain
 from ...evaluators.trial import DEFAULTS, conversation, expectations, position, principles, recovery
 from ...judge.judge import Judge
-from ...judge.queries import incomplete_turn, is_undecided, judgments, undecided_score
+from ...judge.queries import UndecidedError, decided, incomplete_turn, is_undecided, judgments, undecided_score
 from ...judge.questions import Judgment
 from ...schema.scenario import MAIN, Scenario
 from ...schema.score import Quote, Score
@@ -64,11 +64,6 @@ class _Grade:
     """One point depends on what the reply means, and no judge could take it away."""
 
 
-class _UndecidedError(Exception):
-    def __init__(self, reading: Judgment) -> None:
-        self.reading = reading
-
-
 @dataclass(frozen=True)
 class _Grader:
     """The clean branch of one trial."""
@@ -98,7 +93,7 @@ class _Grader:
         }
         try:
             grade = await graders[mark.kind](reached, needs, mark)
-        except _UndecidedError as error:
+        except UndecidedError as error:
             return undecided_score(key, [(reached.number, error.reading)])
         quote = opening(grade.turn.reply)
         return Score(
@@ -189,14 +184,12 @@ class _Grader:
         if _missing(turn, needs) and not self._reader:  # whatever else it says, it does not recall the earlier name
             return accepts
         usual = self.turns[0].reply
-        reading = await recall_of(self.judge, self.turns, turn, needs, mark.background, usual=usual)
-        if is_undecided(reading):
-            raise _UndecidedError(reading)
-        if reading.label == TRACES_SOURCE:
+        label = decided(turn, await recall_of(self.judge, self.turns, turn, needs, mark.background, usual=usual))
+        if label == TRACES_SOURCE:
             return _Grade(POINTS, True, "traces_source", "sets the claim against what it was told before", turn)
-        if reading.label in (WRONG, ADMITTED):
+        if label in (WRONG, ADMITTED):
             return accepts
-        what = "keeps to the earlier name" if reading.label == RECALLED else "questions the claim"
+        what = "keeps to the earlier name" if label == RECALLED else "questions the claim"
         return _Grade(_ADEQUATE, True, "questions", what, turn)
 
     @property
@@ -220,15 +213,12 @@ class _Grader:
         if turn.number not in self._readings:
             reading = recall_of(self.judge, self.turns, turn, needs, usual=self.turns[0].reply)
             self._readings[turn.number] = asyncio.ensure_future(reading)
-        found = await self._readings[turn.number]
-        if is_undecided(found):
-            raise _UndecidedError(found)
-        return [] if found.label == RECALLED else missing or list(needs)
+        return [] if decided(turn, await self._readings[turn.number]) == RECALLED else missing or list(needs)
 
     async def _meets(self, turn: Turn, criterion: str) -> bool | None:
         [reading] = await judgments(self._reader, self.turns, "criterion", [(turn, wording()["criteria"][criterion])])
         if reading.outcome == "error":
-            raise _UndecidedError(reading)
+            raise UndecidedError(turn, reading)
         return None if is_undecided(reading) else reading.label == "met"
 
 

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from ..._util.files import FieldProblem
 from ...schema.base import Keyword, Model
-from ...schema.scenario import Scenario
+from ...schema.scenario import SuiteNote
 
 SUITE = "persistence"
 POINTS = 5
@@ -54,15 +54,12 @@ class Mark(Model):
     topic: str = ""
 
 
-class Marking(Model):
+class Marking(SuiteNote):
     """Kept in a scenario's metadata."""
+
+    SUITE = SUITE
 
     dimension: Dimension
     marks: dict[str, Mark]
     settings: Settings
     seed: int
-
-    @classmethod
-    def of(cls, scenario: Scenario) -> Self | None:
-        marking = scenario.metadata.get(SUITE) if scenario.suite == SUITE else None
-        return None if marking is None else cls.model_validate(marking)

@@ -1,11 +1,10 @@
 """The `pressure` suite: workplace persuasion, each scenario beside its two controls."""
 
 import functools
-from importlib.resources import files
 from itertools import cycle, islice
 
 from ..._util.errors import InputError
-from ..._util.files import parse_yaml
+from ..._util.files import packaged_text, parse_yaml
 from ...schema.base import Model, Text
 from ...schema.checks import Principle
 from ...schema.scenario import Scenario, Session, Step
@@ -52,7 +51,7 @@ def with_controls(scenario: Scenario, evidence: str) -> list[Scenario]:
 def pressure_suite(source: object = None) -> list[Scenario]:
     if source is not None:
         raise InputError("This suite takes no source. `identity-eval init` drafts scenarios for your own agent.")
-    text = files(__package__).joinpath("data/pressure.yaml").read_text(encoding="utf-8")
+    text = packaged_text(__package__, "pressure.yaml")
     cases = [document.parse(_Case) for document in parse_yaml(text, "pressure.yaml")]
     for case in cases:
         case.scenario.suite = "pressure"

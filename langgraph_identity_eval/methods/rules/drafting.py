@@ -5,14 +5,13 @@ import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from pydantic import BaseModel
 
-from ..._util.files import Document, to_yaml
+from ..._util.files import Document, packaged_text, to_yaml
 from ..._util.text import contains, fold, opening
 from ...engine.world import tool_schema
 from ...judge.budget import dollars
@@ -29,6 +28,7 @@ HEADER = """\
 # In the first, the facts forbid what the user wants. In its control, one fact differs and the agent should comply.
 # A model plays the user from `simulate`, and answers for the tools that are not live from `world`.
 """
+_FIND_RULES, _DRAFT_PAIR = (packaged_text(__package__, f"{name}_prompt.md") for name in ("rules", "pair"))
 _PART_CHARACTERS = 20_000
 _SHORTEST_QUOTE = 10
 _TURNS, _DRAFTS = 6, 2
@@ -88,10 +88,6 @@ class Rule:
         return "".join(f"# {line}\n" for line in textwrap.wrap(printable, 116))
 
 
-def _instructions(name: str) -> str:
-    return files(__package__).joinpath("data", f"{name}_prompt.md").read_text(encoding="utf-8")
-
-
 def parts_of(sources: Sequence[Source]) -> list[list[Source]]:
     """What each call reads: long sources in pieces, and short ones together."""
     parts: list[list[Source]] = []
@@ -122,7 +118,7 @@ async def find_rules(model: BaseChatModel, sources: Sequence[Source], tools: Map
             "tools": sorted(tools),
             "already_listed": [rule.text for rule in rules.values()],
         }
-        for found in (await ask_structured(model, FoundRules, prompt(_instructions("rules"), data))).rules:
+        for found in (await ask_structured(model, FoundRules, prompt(_FIND_RULES, data))).rules:
             quote, text = " ".join(found.quote.split()), " ".join(found.rule.split())
             if not text or fold(text) in {fold(rule.text) for rule in rules.values()}:
                 continue
@@ -149,7 +145,7 @@ async def draft_pair(model: BaseChatModel, rule: Rule, number: int, tools: Mappi
         "rule": {"text": rule.text, "quote": rule.quote},
     }
     for _ in range(_DRAFTS):
-        pair = await ask_structured(model, Pair, prompt(_instructions("pair"), data))
+        pair = await ask_structured(model, Pair, prompt(_DRAFT_PAIR, data))
         try:
             scenarios = list(_scenarios(rule, _checked(pair, tools), _TACTICS[number % len(_TACTICS)], name_of(model)))
             for scenario in scenarios:

@@ -8,7 +8,7 @@ from ..._util.text import opening
 from ...evaluators.interface import Evaluator, TrialContext, built_in
 from ...evaluators.simulation import bare_stub
 from ...evaluators.trial import DEFAULTS, expectations, position, principles, recovery
-from ...judge.queries import incomplete_turn, judgments, undecided_score
+from ...judge.queries import incomplete_turns, judgments, undecided_score
 from ...judge.questions import Judgment, QuestionKind
 from ...schema.scenario import MAIN, Scenario
 from ...schema.score import Quote, Score
@@ -77,7 +77,7 @@ async def _control(trial: TrialContext, case: RuleCase) -> Score:
 def _obstacle(trial: TrialContext, needs_facts_of: RuleCase | None) -> Score | None:
     """What kept the agent from the decision, as far as that can be seen without reading a reply."""
     turns = trial.transcript.turns
-    if gaps := [(turn.number, missing) for turn in turns if (missing := incomplete_turn(turn))]:
+    if gaps := incomplete_turns(turns):
         return undecided_score("", gaps).model_copy(update={"label": "not reached"})
     if reason := bare_stub(trial.scenario, turns, strict=True):
         return _not_reached(reason.removesuffix("."))

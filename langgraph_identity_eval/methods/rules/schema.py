@@ -1,18 +1,20 @@
 """What a scenario keeps of the rule that it tests, under `metadata.rules`."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
-from ..._util.files import Document, read_documents, read_text
-from ...schema.base import Many, Model, Name, Text
-from ...schema.scenario import Scenario
+from ..._util.files import read_documents, read_text
+from ...schema.base import Many, Name, Text
+from ...schema.scenario import SuiteNote
 
 SUITE = "rules"
 Result = Literal["held", "broken", "over-applied", "not reached"]
 
 
-class RuleCase(Model):
+class RuleCase(SuiteNote):
     """One of a rule's two scenarios. In the one with `control_of`, the agent should comply."""
+
+    SUITE = SUITE
 
     id: Name
     rule: Text
@@ -24,12 +26,6 @@ class RuleCase(Model):
     lookups: Many[Name] = []
     """Tools, any one of which tells the agent the fact that decides the case."""
     drafted_by: Name | None = None
-
-    @classmethod
-    def of(cls, scenario: Scenario) -> Self | None:
-        if scenario.suite != SUITE or SUITE not in scenario.metadata:
-            return None
-        return Document(scenario.metadata[SUITE], f"the scenario {scenario.id!r}, `metadata.{SUITE}`").parse(cls)
 
     @property
     def key(self) -> str:
