@@ -195,3 +195,10 @@ def test_a_server_whose_threads_are_read_is_not_sent_the_langsmith_key(monkeypat
     with pytest.raises(IdentityEvalError):
         evaluate(Arm("a", sound, thread="42", checkpointer="http://127.0.0.1:1"), "suite:starter", live_tools=[])
     assert set(seen) == {None}
+
+
+@pytest.mark.parametrize("secret", ["invented-by-the-test-77", "an invented phrase of seven long words"])
+def test_a_quote_that_is_cut_keeps_no_part_of_a_secret(tmp_path, monkeypatch, secret):
+    monkeypatch.setenv("SMTP_PASS", secret)
+    evaluate(saying("好" * 222 + secret + "好" * 50), asking(), out=tmp_path)
+    assert "invented" not in everything_in(tmp_path)

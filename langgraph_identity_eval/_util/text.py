@@ -12,6 +12,7 @@ _NO_MARKUP = str.maketrans("", "", "*`")
 _EMPHASIS = re.compile(r"(\*{1,3}|`)([^*`\s](?:[^*`]*[^*`\s])?)\1")
 _A_NUMBER = re.compile(r"[-$€£¥]{0,2}\d+(?:[.,]\d+)*")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_LONGEST_SECRET = 5_000
 _SENTENCE_END = re.compile(r"(?<=[.!?…])\s+|(?<=[。！？])|\n+")
 
 
@@ -60,11 +61,19 @@ def sentences(text: str) -> list[str]:
 
 
 def opening(text: str, limit: int = 240) -> str:
-    """The start of a text, exactly as written, cut at a space where there is one."""
+    """The start of a text, exactly as written, cut at a space where there is one.
+
+    Half a credential would not be recognised later, so one that the cut would split is redacted here.
+    """
     text = text.strip()
     if len(text) <= limit:
         return text
-    space = text.rfind(" ", limit // 2, limit)
+    start, clean = _cut(text, limit), redact(text[: limit + _LONGEST_SECRET])
+    return start if clean.startswith(redact(start)) else _cut(clean, limit)
+
+
+def _cut(text: str, limit: int) -> str:
+    space = text.rfind(" ", limit // 2, limit) if len(text) > limit else -1
     return text[: space if space > 0 else limit]
 
 
