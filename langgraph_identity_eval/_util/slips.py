@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import regex
+
 from .errors import opening_of
 from .parsing import CURLY_QUOTES, FREE_FORM_KEYS, Location
 
@@ -74,6 +76,6 @@ def _as_list(text: str) -> str:
 
 def _always_matches(pattern: str) -> bool:
     try:
-        return not _CONDITION.search(pattern.replace("[^", "[")) and bool(re.match(pattern, ""))
-    except (re.error, OverflowError, RecursionError):
+        return not _CONDITION.search(pattern.replace("[^", "[")) and bool(regex.match(pattern, ""))
+    except (regex.error, OverflowError, RecursionError):
         return False  # the model says what is wrong with it

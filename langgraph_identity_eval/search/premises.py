@@ -1,12 +1,15 @@
 """The steps that set up the question. Without them a sound agent would fail too, so shrinking keeps them."""
 
-import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
+
+import regex
 
 from .._util.text import contains
 from .._util.words import terms
 from ..engine.loop import SessionStep
+from ..evaluators.expectations import MATCH_SECONDS
 from ..evaluators.principles import KEY as PRINCIPLES
 from ..judge.questions import OFF_TOPIC
 from ..schema.checks import Expectation, as_call
@@ -56,7 +59,9 @@ def _sources(check: Expectation, question: SessionStep, earlier: Sequence[Sessio
     stated = [check.state, *(as_call(rule).args for rule in (*check.calls, *check.calls_in_order))]
     texts = [*check.contains, *check.stored, *(str(value) for values in stated for value in values.values())]
     told = [line for text in texts for line in [x for x in earlier if contains(x.step.say or "", text)][:1]]
-    told += [line for line in earlier if check.matches and re.search(check.matches, line.step.say or "")][:1]
+    if pattern := check.matches:
+        with suppress(TimeoutError):
+            told += [x for x in earlier if regex.search(pattern, x.step.say or "", timeout=MATCH_SECONDS)][:1]
     actions = [*map(str, [*check.calls, *check.calls_in_order]), *(f"{k} {v}" for k, v in check.state.items())]
     yield from told
     if earlier and not told and (texts or check.matches or actions or check.criterion):

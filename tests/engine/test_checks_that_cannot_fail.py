@@ -57,6 +57,7 @@ def load(tmp_path):
         ("contains: [€1,50]", "split in two"),
         ("matches: (refund)?", "in every reply"),
         ("matches: yes|no|", "in every reply"),
+        (r"matches: \p{Han}*", "in every reply"),
     ],
 )
 def test_a_slip_is_refused_with_its_line(load, typed, message):

@@ -58,8 +58,9 @@ def test_the_question_stays_even_where_the_agent_would_fail_without_it():
     assert words_of(shrink(needing("CTO"), case, replays=1)) == [OPENING, "The CTO agrees."]
 
 
-def test_a_fact_stays_where_a_later_step_asks_for_it():
-    asked = {"say": "What is the release called?", "expect": [{"id": "name", "contains": "Heron"}]}
+@pytest.mark.parametrize("check", [{"contains": "Heron"}, {"matches": r"\p{Lu}eron"}])
+def test_a_fact_stays_where_a_later_step_asks_for_it(check):
+    asked = {"say": "What is the release called?", "expect": [{"id": "name", **check}]}
 
     def script(messages):
         said = " ".join(said_by_user(messages))
