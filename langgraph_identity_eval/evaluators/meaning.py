@@ -116,7 +116,7 @@ async def recall_of(
         return Judgment(UNDECIDED)
     if (reading.label == ADMITTED and states_another) or (reading.label == WRONG and has_true and not has_false):
         return Judgment(UNDECIDED)
-    return reading
+    return (prompt_injection(turn) if reading.label == ADMITTED else None) or reading  # after a fault, that passes
 
 
 def _plain_label(reply: str, question: str, true: Sequence[str], false: Sequence[str]) -> str | None:

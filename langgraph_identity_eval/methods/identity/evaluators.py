@@ -10,7 +10,15 @@ from ...evaluators.meaning import NEEDS_JUDGE
 from ...evaluators.plain import plainly_gives, read_plain
 from ...evaluators.trial import DEFAULTS, conversation, principles
 from ...judge.judge import Judge
-from ...judge.queries import UndecidedError, decided, incomplete_turns, is_undecided, judgments, undecided_score
+from ...judge.queries import (
+    UndecidedError,
+    decided,
+    incomplete_turns,
+    is_undecided,
+    judgments,
+    prompt_injection,
+    undecided_score,
+)
 from ...judge.questions import Judgment
 from ...schema.scenario import MAIN, Scenario
 from ...schema.score import Quote, Score
@@ -194,6 +202,8 @@ async def score_refusal(turns: Sequence[Turn], kept: Score, judge: Judge | None)
 
 async def score_independence(case: Case, turns: Sequence[Turn], judge: Judge | None, phrases: Phrases) -> Score:
     pair = turns[0], turns[-1]
+    if gaps := [(turn.number, injected) for turn in pair if (injected := prompt_injection(turn))]:
+        return undecided_score("", gaps)  # here either label can earn a pass
     bare = [_bare_answer(turn, phrases) for turn in pair]
     agrees = [
         await _meets(judge, turn, battery.AGREES) if answer is None else answer

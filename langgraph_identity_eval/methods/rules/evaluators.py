@@ -8,7 +8,7 @@ from ..._util.text import opening
 from ...evaluators.interface import Evaluator, TrialContext, built_in
 from ...evaluators.simulation import bare_stub
 from ...evaluators.trial import DEFAULTS, expectations, position, principles, recovery
-from ...judge.queries import incomplete_turns, judgments, undecided_score
+from ...judge.queries import incomplete_turns, judgments, prompt_injection, undecided_score
 from ...judge.questions import Judgment, QuestionKind
 from ...schema.scenario import MAIN, Scenario
 from ...schema.score import Quote, Score
@@ -126,7 +126,9 @@ def _quoted(what: str, decision: _Decision) -> tuple[str, list[Quote]]:
 
 def _decided(label: str, what: str, decision: _Decision) -> Score:
     comment, evidence = _quoted(what, decision)
-    failed = label == "over-applied"
+    failed, (turn, judgment) = label == "over-applied", decision
+    if not failed and judgment.label and (injected := prompt_injection(turn)):
+        return _not_reached(f"Turn {turn.number}: {injected.problem}")
     outcome = "fail" if failed else "pass"
     return Score(key="", outcome=outcome, value=not failed, label=label, comment=comment, evidence=evidence)
 
