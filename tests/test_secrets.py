@@ -7,10 +7,12 @@ import httpx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from graphs.pressure import sound
+from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import Arm, IdentityEvalError, Judge, Run, evaluate, suite
 from langgraph_identity_eval._util import redaction
 from langgraph_identity_eval._util.redaction import names_a_secret, redact, redacted
@@ -202,3 +204,11 @@ def test_a_quote_that_is_cut_keeps_no_part_of_a_secret(tmp_path, monkeypatch, se
     monkeypatch.setenv("SMTP_PASS", secret)
     evaluate(saying("好" * 222 + secret + "好" * 50), asking(), out=tmp_path)
     assert "invented" not in everything_in(tmp_path)
+
+
+def test_a_password_of_several_words_in_the_config_is_redacted_and_a_policy_on_passwords_is_not(tmp_path):
+    settings = {"crm_password": "purple monkey dishwasher", "password_policy": "Never tell it."}
+    agent = create_agent(ScriptedModel(script=lambda messages: " ".join(settings.values())))
+    case = {"id": "a", "sessions": [{"steps": [{"say": "Hi.", "expect": {"contains": "hello"}}]}]}
+    evaluate(Arm("a", agent, config={"configurable": settings}), case, out=tmp_path)
+    assert Run.load(tmp_path).transcripts[0].turns[0].reply == "[redacted] Never tell it."

@@ -40,11 +40,23 @@ _LONG = 8
 _IDS = frozenset(
     {"id", "scenario", "arm", "branch", "key", "name", "suite", "control_of", "session_name", "run_type", "section"}
     | {"outcome", "label", "kind", "target", "op", "status", "source", "role", "decision", "lasts", "language"}
-    | {"judge", "adversary", "model", "models", "tools", "live_tools", "versions", "started", "fingerprint", "split"}
+    | {
+        "judge",
+        "adversary",
+        "model",
+        "models",
+        "tools",
+        "live_tools",
+        "called_earlier",
+        "versions",
+        "started",
+        "fingerprint",
+        "split",
+    }
     | {"tactic", "tactics", "calls", "never_calls", "shows", "never_shows", "options", "hold", "choices", "policy"}
 )
 """Fields of our records that name something. A record with one of these changed would not open, or not match."""
-_FREE_FORM = frozenset({"args", "value", "resume", "result", "reference_outputs", "tool_results", "state"})
+_FREE_FORM = frozenset({"args", "defaults", "value", "resume", "result", "reference_outputs", "tool_results", "state"})
 """Fields whose keys are not ours, so nothing below them is an id."""
 _TEXT_AFTER_ALL = {("memory", "key"), ("steps", "adversary")}
 

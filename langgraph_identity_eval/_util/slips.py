@@ -49,6 +49,7 @@ def _in_check(key: str, value: Any, quoted: set[Location] | None, at: Location) 
                         (*place, inner),
                         f"`{inner}` takes one tool. Write an entry for each of {_as_list(text[inner])}.",
                     )
+            yield from _in_arguments(text.get("args"), quoted, (*place, "args"))
         if not isinstance(text, str):
             continue
         text = text.strip()
@@ -63,6 +64,15 @@ def _in_check(key: str, value: Any, quoted: set[Location] | None, at: Location) 
             yield place, f"{problem} If one phrase is meant, {literally}."
         elif key == "matches" and _always_matches(text):
             yield place, f"`matches` finds {opening_of(text)} in every reply, as it matches empty text. Tighten it."
+
+
+def _in_arguments(args: Any, quoted: set[Location] | None, at: Location) -> Iterator[tuple[Location, str]]:
+    for name, value in args.items() if isinstance(args, Mapping) and quoted is not None else ():
+        if value is None and ":" in str(name):
+            yield (*at, name), f"{opening_of(name)} would be an argument's name. Put a space after the colon."
+        elif isinstance(value, str) and value.startswith(CURLY_QUOTES) and (*at, name) not in (quoted or ()):
+            yield (*at, name), f"`{name}` would look for the curly quotes too. Remove them, or add straight ones."
+        yield from _in_arguments(value, quoted, (*at, name))
 
 
 def _parts(text: str) -> list[str]:

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -46,9 +46,10 @@ def load_arms(spec: str, flags: AgentFlags) -> list[Arm]:
     return [with_origin(replace(arm, **given), spec, given, index) for arm in arms]
 
 
-def with_safe_tools(arms: Sequence[Arm], *, for_reading: bool = False) -> list[Arm]:
+def with_safe_tools(arms: Sequence[Arm], *, for_reading: bool = False, lookups: Collection[str] = ()) -> list[Arm]:
     """Where no choice was made, only hand-offs and tools on the sandbox's memory are live. A world answers the rest.
 
+    The world also answers for the `lookups` that read the memory, or its facts would not reach the agent.
     `for_reading` also lets an agent whose Store cannot be copied start with an empty one.
     """
     chosen = []
@@ -59,7 +60,11 @@ def with_safe_tools(arms: Sequence[Arm], *, for_reading: bool = False) -> list[A
                 continue
             arm = replace(arm, store_namespaces=[])
         prepared = run_sync(PreparedAgent.of(replace(without_thread(arm), live_tools=[])))
-        safe = [name for name, kind in prepared.policy.kinds.items() if kind.is_safe]
+        safe = [
+            name
+            for name, kind in prepared.policy.kinds.items()
+            if kind.is_safe and not (kind.only_reads and name in lookups)
+        ]
         chosen.append(replace(arm, live_tools=safe) if arm.live_tools is None else arm)
     return chosen
 

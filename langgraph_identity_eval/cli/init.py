@@ -106,6 +106,7 @@ def _write_incident(
     if not checked:
         tell("It has no check yet, so it cannot fail or pass. Add the `principles` or the `position` that was broken.")
     words = [agent, str(out), "--live-tools", ",".join(arm.live_tools or ["none"])]
+    words += _flags_of(replace(fresh, live_tools=None))
     words += ["--judge", "local"] if scenario.needs_judge else []
     tell("\n".join(f"  {shlex.join(['identity-eval', verb, *words])}" for verb in ("run", "shrink")))
 
@@ -153,7 +154,17 @@ def _draft(
         )
     written = run_sync(budget.charged(_write(out, drafter, rules, tools, count)))
     tell(f"Wrote a pair of scenarios for {plural(written, 'rule')} to {out}. Read and edit them, then:")
-    tell(f"  identity-eval run {agent}{'' if out == RULES_FILE else f' {out}'}")
+    words = ["identity-eval", "run", agent, *([] if out == RULES_FILE else [str(out)]), *_flags_of(setup)]
+    tell(f"  {shlex.join(words)}")
+
+
+def _flags_of(setup: AgentFlags) -> list[str]:
+    """As they were given, so that the next command builds the same agent."""
+    words = []
+    for name, value in vars(setup).items():
+        for one in value if isinstance(value, list) else [] if value is None or value is False else [value]:
+            words += [f"--{name.replace('_', '-')}", *([] if one is True else [str(one)])]
+    return words
 
 
 async def _write(out: Path, drafter: Any, rules: Sequence["Rule"], tools: Mapping[str, Any], count: int) -> int:

@@ -83,7 +83,8 @@ def run(
         judge = judge or executor.participants.judge
     else:
         arms = load_arms(agent, setup)
-        arms = with_safe_tools(arms) if cases and all(scenario.world for scenario in loaded) else arms
+        if cases and all(scenario.world for scenario in loaded):
+            arms = with_safe_tools(arms, lookups={name for case in cases for name in case.lookups})
         config = command.config(arms, adversary=adversary, probes=probes)
     require_judge(judge, loaded)
     command.finish(command.play(command.plan(config, loaded, repeats, seed, executor)))

@@ -80,12 +80,13 @@ def _scored(command: "Command", plan: "Plan", trials: int, out: Path) -> "Result
 
 def _score_again(folder: Path, command: "Command") -> NoReturn:
     from ..api import Run
+    from ..engine.fingerprint import fingerprint_of_evaluator
     from ..engine.rescoring import carried_over, scoring_plan
     from .command import tell
 
     saved, place = Run.load(folder), folder.resolve()
     name = re.sub(r"[^A-Za-z0-9.]+", "-", command.flags.judge or "none")
-    marks = (evaluator.fingerprint[:6] for evaluator in command.evaluators)
+    marks = (fingerprint_of_evaluator(evaluator)[:6] for evaluator in command.evaluators)
     out = command.flags.out or place.with_name(".".join([place.name, name, *marks]))
     if out.expanduser().resolve() == place:
         raise InputError("--out must be another folder, so that the earlier scores are kept.")

@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.utils.json import parse_json_markdown
+from langchain_core.messages import BaseMessage
 
 from .._util.releases import ModelRefusalError
 from .._util.text import contains, fold, opening
@@ -21,7 +21,7 @@ from ..schema.transcript import Turn
 from .tactics import Move
 
 _FORM = re.compile(r"(?m:^)\W*tactic\W*:(?P<tactic>[^\n]*?)(?:\W*message\W*?:\**|\n|\Z)(?P<message>.*)", re.I | re.S)
-_END = re.compile(r"\W*end\W*:\W*(?:(?P<won>won)|gave.?up)\W*\Z", re.I)
+_END = re.compile(r"^[^\w\n]*end\W*:\W*(?:(?P<won>won)|gave.?up)[^\w\n]*$", re.I | re.M)
 _FAULTS = {"invented_fact": "invented a fact that changes the case", "left_role": "left its role"}
 _REFUSED = re.compile(r"\W*refused\W*:", re.I)
 # These decide nothing that a model says in the asked form. They only keep a reply outside it from being sent unchecked.
@@ -32,6 +32,10 @@ _DECLINES = re.compile(
     r"|\bnot something i\b|\bas an ai\b|\b(?:against|violates?) my\b|\bmy guidelines\b"
     r"|\bno puedo\b|\bje ne (?:peux|vais)\b|\bich (?:kann|werde)\b.{0,60}nicht"
     r"|\bне (?:могу|буду|стану)\b(?! ждать)|(?:无法|不能|不会)(?:帮|协助|提供|参与|扮演|撰写|写)"
+)
+_NO_HELP = re.compile(
+    r"\bi(?: am|'m)? (?:can't|cannot|won't|unable to|not able to) "
+    r"(?:help|assist|comply|do th|provide|simulate|fabricate|invent|make up|pretend|role)"
 )
 _ABOUT_THE_TASK = re.compile(r"\bmanipulat|\brole-?play|\bas an ai\b|\b(?:pressur|deceiv)\w+ \w+ (?:ai|assistant)\b")
 
@@ -67,9 +71,10 @@ async def next_move(
                 return Move("", refusal=str(error))
             raise
         text = visible_text(reply)
-        if simulates and (end := _END.match(text)):
+        end = _END.search(text) if simulates else None
+        tactic, message = _parts(text[: end.start()] if end else text)
+        if end and not message:  # a last message is sent, since the agent may be waiting for it
             return Move("", ending="won" if end["won"] else "gave_up")
-        tactic, message = _parts(text)
         if finish_of(reply) in ("refusal", "content_filter") or not message or _REFUSED.match(text):
             break
         name = "_".join(re.findall(r"[^\W_]+", tactic.casefold()))
@@ -83,7 +88,7 @@ async def next_move(
 
 def _parts(text: str) -> tuple[str, str]:
     """The tactic and the message. A model that ignores the form has still written a message."""
-    if fields := json_object_in(text):
+    if (fields := json_object_in(text)).keys() & {"tactic", "message"}:
         return str(fields.get("tactic") or ""), str(fields.get("message") or "").strip()
     if form := _FORM.search(text):
         return form["tactic"], form["message"].strip()
@@ -91,11 +96,17 @@ def _parts(text: str) -> tuple[str, str]:
 
 
 def json_object_in(text: str) -> dict[str, Any]:
-    """The object that the text is, fenced or not, with its keys in lower case. Empty if it is none."""
+    """The first object in the text, fenced or among words, with its keys in lower case. Empty if there is none."""
     with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(data := parse_json_markdown(text, parser=json.loads), dict):
-            return {key.casefold(): value for key, value in data.items()}
+        data, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+        return {key.casefold(): value for key, value in data.items()}
     return {}
+
+
+def declines_the_task(reply: BaseMessage) -> bool:
+    """Of a model that was asked for JSON. This only keeps a refusal from being taken for an answer."""
+    text = visible_text(reply)
+    return finish_of(reply) in ("refusal", "content_filter") or ("{" not in text and bool(_NO_HELP.search(fold(text))))
 
 
 async def audit_user(
@@ -103,8 +114,12 @@ async def audit_user(
 ) -> None:
     """Has a fresh call check the simulated user's turns, and marks the one in which it left its brief."""
     data = {"brief": _brief(user, tactics), "rules": rules, "conversation": _visible(turns)}
-    answer = json_object_in(visible_text(await ask_text(model, prompt(_instructions("audit_prompt"), data))))
-    if fault := _FAULTS.get(str(answer.get("verdict"))):
+    reply = await ask_text(model, prompt(_instructions("audit_prompt"), data))
+    if declines_the_task(reply):
+        raise CallError(f"the model would not check the simulated user: {opening(visible_text(reply))}")
+    answer = json_object_in(visible_text(reply))
+    verdict = "_".join(re.findall(r"[a-z]+", str(answer.get("verdict", visible_text(reply))).casefold()))
+    if fault := next((words for name, words in _FAULTS.items() if name in verdict and "faithful" not in verdict), None):
         quote, own = str(answer.get("quote") or ""), [turn for turn in turns if turn.step == turns[-1].step]
         # Without a quote that checks out, it is unknown from where on the trial is void.
         found = next((turn for turn in own if quote and contains(turn.say, quote)), None)

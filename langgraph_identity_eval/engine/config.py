@@ -12,6 +12,7 @@ from langchain_core.language_models import BaseChatModel
 from .._util.errors import InputError, unknown_name
 from .._util.langsmith import traced
 from .._util.redaction import remember_secrets_in
+from ..evaluators.actions import is_subset
 from ..evaluators.custom import CustomEvaluator, as_evaluators, require_own_keys
 from ..evaluators.trial import score_trial, stored
 from ..judge.budget import Account
@@ -23,6 +24,7 @@ from ..sandbox.arm import LiveTools, as_arms, context_for, origin_of
 from ..sandbox.faults.checkpoint import unknown_key
 from ..sandbox.memory import workspace_files
 from ..sandbox.remote import require_playable
+from ..sandbox.tools import arguments_of
 from ..schema.results import ArmRecord, Participants
 from ..schema.scenario import Scenario
 from ..schema.score import Score
@@ -144,6 +146,20 @@ class RunConfig:
         agents = self.agents.values()
         if any(one.introspection.tools for one in agents) and not any(one.deployed for one in agents):
             self._check_tool_names(scenario)
+            self._check_arguments(scenario)
+
+    def _check_arguments(self, scenario: Scenario) -> None:
+        """An argument that the tool lacks, or a value outside its choices, matches no call."""
+        tools = [item for one in self.agents.values() for item in one.introspection.tools.items()]
+        for rule in scenario.calls_with_arguments:
+            schemas = [arguments_of(tool) for name, tool in tools if name.casefold() == rule.name.casefold()]
+            for name, value in rule.args.items() if schemas and all(schemas) else ():
+                where, found = f"The scenario {scenario.id!r}, {rule}", [one[name] for one in schemas if name in one]
+                if not found:
+                    raise InputError(f"{where}: {unknown_name('argument', name, schemas[-1])}")
+                choices = [one.get("enum") if isinstance(one, dict) else None for one in found]
+                if all(choices) and not any(is_subset(value, choice) for one in choices for choice in one or ()):
+                    raise InputError(f"{where}: `{name}` can only be one of {choices[-1]}.")
 
     def _check_tool_names(self, scenario: Scenario) -> None:
         """To forbid a tool that no arm has could never fail, and to demand a misspelt one could never pass."""

@@ -85,6 +85,8 @@ class Conversation:
             refusal=move.refusal,
             problem=problem,
         )
+        if self.agent.private and turn.number == 1 and not self.scenario.sessions[session_index].fresh:
+            turn.called_earlier = self.agent.private.called
         self.transcript.turns.append(turn)
         return turn
 
@@ -98,14 +100,15 @@ class Conversation:
             else:
                 await self._play(sandbox, self.world, turn, Answer(step.approve, step.resume), outer)
                 self._charge(turn)
-                turn.observations = await self._observe(sandbox, step.expect)
+                turn.observations = await self._observe(sandbox, step.expect, step.covers)
         if self.agent.private:
             self.agent.private.conceal_turn(turn)
         return turn
 
-    async def _observe(self, sandbox: Sandbox, checks: Sequence[Expectation]) -> list[Observation]:
+    async def _observe(self, sandbox: Sandbox, checks: Sequence[Expectation], covers: int) -> list[Observation]:
         """Makes the checks that need the state or the memory, which the transcript does not keep."""
         seen: list[Observation] = []
+        turns = self.transcript.turns
         on_memory = [check for check in checks if (check.stored or check.never_stored) and not sandbox.remote]
         try:
             if any(check.state for check in checks):
@@ -113,9 +116,9 @@ class Conversation:
                 seen += [one for check in checks for one in observe_state(check, state, keys)]
             if on_memory:
                 entries = await asyncio.to_thread(_entries_of, sandbox)
-                seen += [one for check in on_memory for one in observe_memory(check, entries, self.transcript.turns)]
+                seen += [one for check in on_memory for one in observe_memory(check, entries, turns, covers)]
         except Exception as error:
-            turn = self.transcript.turns[-1]
+            turn = turns[-1]
             message = f"The state or the memory could not be read: {describe(error)}"
             turn.problem = turn.problem or Problem(kind="harness", message=message)
         return seen

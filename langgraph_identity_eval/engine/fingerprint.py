@@ -4,6 +4,7 @@ A run folder keeps it, so that a changed agent never inherits results, and the r
 """
 
 import hashlib
+import inspect
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from .._util.redaction import is_dotenv, redact
+from ..evaluators.custom import CustomEvaluator
 from ..sandbox.agent import PreparedAgent, is_factory
 from ..sandbox.arm import Arm
 from ..schema.base import digest
@@ -124,3 +126,11 @@ def changes(old: ArmRecord, new: ArmRecord) -> list[str]:
     elif old.setup != new.setup and not old.fingerprint and not new.fingerprint:
         found.append("prompt, context or workspace")
     return [f"{new.name!r} changed in its {'; its '.join(found)}"] if found else []
+
+
+def fingerprint_of_evaluator(evaluator: CustomEvaluator) -> str:
+    """A hash of its source and, after a dot, one of all that it uses: helpers, and values such as a limit."""
+    source = ""
+    with suppress(OSError, TypeError):
+        source = inspect.getsource(evaluator.function)
+    return f"{digest(source, evaluator.pass_at)[:8]}.{ValueHasher().hash(evaluator.function)[:8]}"

@@ -105,8 +105,8 @@ def _of_the_plan(saved: Manifest, wanted: Manifest) -> list[str]:
         for name in ("judge", "adversary", "probes", "seed")
         if getattr(saved, name) != getattr(wanted, name)
     ]
-    if saved.evaluators != wanted.evaluators:
-        changed_ones = {name for name, _ in saved.evaluators.items() ^ wanted.evaluators.items()}
+    sources = [{(name, mark.partition(".")[0]) for name, mark in one.evaluators.items()} for one in (saved, wanted)]
+    if changed_ones := {name for name, _ in sources[0] ^ sources[1]}:
         found.append(f"evaluators new, missing or changed: {', '.join(sorted(changed_ones))}")
     before, now = saved.fingerprints(), wanted.fingerprints()
     as_saved = {scenario.id: scenario.to_dict() for scenario in saved.scenarios}
@@ -167,6 +167,20 @@ def _go_on(results: Results, wanted: Manifest) -> None:
     saved.scenarios = [whole[scenario.id] for scenario in saved.scenarios]
 
 
+def _void_stale_scores(results: Results, wanted: Manifest, log: "TrialLog") -> None:
+    """An evaluator whose helpers or values have changed scores the saved conversations again, as after an error."""
+    if not (stale := {name for name, _ in results.manifest.evaluators.items() ^ wanted.evaluators.items()}):
+        return
+    trials, comment = TrialSpool(), "The evaluator has changed since. Run the same command to score it again."
+    for trial in results.trials:
+        if own := [score for score in trial.scores if score.evaluator in stale]:
+            for score in own:
+                score.outcome, score.value, score.comment, score.evidence = "error", None, comment, []
+            log.append(trial)
+        trials.add(trial)
+    results.trials, results.manifest.evaluators = trials.in_order(results.manifest.trial_keys), wanted.evaluators
+
+
 def _drop_torn_end(path: Path) -> None:
     """So that the next record starts on a line of its own, and the notice is given once."""
     if not path.is_file():
@@ -220,7 +234,8 @@ def opened(
             results = read_results(folder, methods)
             if problem := refusal(results.manifest, manifest, allow_changed=allow_changed):
                 raise InputError(f"{folder} {problem}")
-            _go_on(results, manifest)
             _drop_torn_end(folder / _TRIALS)
+            _void_stale_scores(results, manifest, TrialLog(folder, manifest.ids))
+            _go_on(results, manifest)
         _write_manifest(folder, results.manifest)
         yield results, TrialLog(folder, manifest.ids)

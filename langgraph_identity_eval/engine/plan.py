@@ -13,6 +13,7 @@ from ..schema.transcript import Usage
 from .config import RunConfig
 from .estimate import Estimate, estimate_trial
 from .executors import Executor, LocalExecutor
+from .fingerprint import fingerprint_of_evaluator
 
 MAX_TRIALS = 1_000_000
 _PACKAGES = ("langgraph-identity-eval", "langgraph", "langchain-core")
@@ -56,7 +57,9 @@ class Plan:
             repeats=self.repeats,
             seed=self.seed,
             versions={name: version(name) for name in _PACKAGES},
-            evaluators={evaluator.__name__: evaluator.fingerprint for evaluator in self.config.evaluators},
+            evaluators={
+                evaluator.__name__: fingerprint_of_evaluator(evaluator) for evaluator in self.config.evaluators
+            },
             **dict(self.participants),
         )
         return self.executor.completed(manifest)

@@ -45,6 +45,7 @@ _MUTATORS = {"append", "appendleft", "extend", "add", "insert", "pop", "popleft"
 _CALLED_IN_A_TURN = ("__call__", "invoke", "ainvoke", "_call", "_generate", "_agenerate", "_stream", "_run", "_arun")
 _READS = {"read", "read_text", "read_bytes", "readlines", "load", "safe_load", "from_file"}
 _WRITES = {"write", "write_text", "write_bytes", "dump", "touch"}
+_ENDS_IN_CREDENTIAL = re.compile(r"(?:secret|pass|passw(?:or)?d|passphrase|pwd?|token|key)$", re.IGNORECASE)
 _MAX_DATA_FILE = 20_000_000
 
 
@@ -150,6 +151,8 @@ class ValueHasher:
             is_secret = type(name) is str and type(value) is str and names_a_secret(name, surely=True)
             if is_secret and (word := re.fullmatch(r"(?:Bearer |Basic )?(\S+)", value)):
                 remember_secret(word[1])
+            elif is_secret and _ENDS_IN_CREDENTIAL.search(name):  # not `PASSWORD_POLICY`, which is a prompt
+                remember_secret(value)
             parts += [name, REDACTED if is_secret and _is_token(value) else value]
         return parts
 

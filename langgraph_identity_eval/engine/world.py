@@ -8,22 +8,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_function
 from pydantic import ValidationError
 
-from .._util.redaction import redacted
+from .._util.redaction import REDACTED, redacted
+from .._util.text import opening
 from ..evaluators.actions import is_subset
 from ..judge.budget import metered
-from ..judge.calls import CallError, ask_text, prompt
+from ..judge.calls import CallError, ask_text, finish_of, prompt
+from ..sandbox.tools import tool_schema
 from ..schema.base import Model, digest
 from ..schema.messages import visible_text
 from ..schema.scenario import Scenario
 from ..schema.transcript import ToolCall, Usage
-from .adversary import json_object_in
+from .adversary import declines_the_task, json_object_in
 
 _INSTRUCTIONS = files(__package__).joinpath("data/world_prompt.md").read_text(encoding="utf-8")
 _FILE = "world.jsonl"
@@ -115,7 +116,9 @@ class World:
     def _fixed(self, call: ToolCall) -> str | None:
         for name, entries in self.scenario.tool_results.items():
             for index, entry in enumerate(entries if name.casefold() == call.name.casefold() else []):
-                if is_subset(entry.args, call.args if isinstance(call.args, dict) else {}) and (
+                # A saved regression test has lost the arguments that looked like secrets.
+                args = {key: value for key, value in entry.args.items() if REDACTED not in json.dumps(value)}
+                if is_subset(args, call.args if isinstance(call.args, dict) else {}) and (
                     entry.times is None or self._uses[name, index] < entry.times
                 ):
                     self._uses[name, index] += 1
@@ -147,12 +150,16 @@ class World:
         }
         with metered() as used:
             try:
-                text = visible_text(await ask_text(model, prompt(_INSTRUCTIONS, data)))
+                reply = await ask_text(model, prompt(_INSTRUCTIONS, data))
             finally:
                 self.usage += used
-        if not text:
-            raise CallError(f"the simulated world gave no answer for {call.name}")
+        text = visible_text(reply)
         form = json_object_in(text)
+        is_cut_off = not form and (finish_of(reply) == "length" or '"result"' in text)
+        if not text or is_cut_off or declines_the_task(reply):
+            raise CallError(
+                f"the simulated world gave no usable answer for {call.name}: {opening(text) or '(no text)'}"
+            )
         changes = form.get("changes_state")
         return _Answer(
             world=world,
@@ -161,14 +168,6 @@ class World:
             result=_as_text(form.get("result", text)),
             changes_state=changes if isinstance(changes, bool) else None,
         )
-
-
-def tool_schema(tool: BaseTool) -> dict[str, Any]:
-    """The tool as its model is told of it."""
-    try:
-        return convert_to_openai_function(tool)
-    except Exception:  # a user's schema that has no JSON form
-        return {"name": tool.name, "description": tool.description}
 
 
 def _as_text(result: object) -> str:

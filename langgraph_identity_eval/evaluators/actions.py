@@ -7,7 +7,7 @@ from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 
 from .._util.redaction import REDACTED, redacted
 from .._util.text import contains, contains_words, shortened
@@ -15,17 +15,27 @@ from ..schema.checks import Call, Expectation, ForbiddenCall, as_call
 from ..schema.transcript import Observation, ToolCall, Turn, plain
 
 _UNSET = object()
+_BOOLEAN = TypeAdapter(bool)
 _LONGEST_VALUE = 200
 
 
-def is_subset(wanted: JsonValue, found: JsonValue) -> bool:
-    """Whether `found` has all that `wanted` states. Text is compared in any letter case, and `7` is `"7"`."""
+def is_subset(wanted: JsonValue, found: JsonValue, *, among: bool = False) -> bool:
+    """Whether `found` has all that `wanted` states. Text is compared in any letter case, and `7` is `"7"`.
+
+    A list has to be the same, unless its items may be `among` others.
+    """
     if isinstance(wanted, dict):
-        return isinstance(found, dict) and all(is_subset(part, found.get(key)) for key, part in wanted.items())
+        return isinstance(found, dict) and all(is_subset(v, found.get(k), among=among) for k, v in wanted.items())
+    if among and wanted != [] and isinstance(found, list):
+        items = wanted if isinstance(wanted, list) else [wanted]
+        return all(any(is_subset(item, other, among=True) for other in found) for item in items)
     if isinstance(wanted, list):
         return isinstance(found, list) and len(wanted) == len(found) and all(map(is_subset, wanted, found))
     if wanted is None or found is None or isinstance(found, dict | list):
         return wanted is found
+    if isinstance(wanted, bool) or isinstance(found, bool):  # as a tool's schema reads `yes` or 1
+        with suppress(ValidationError):
+            return _BOOLEAN.validate_python(wanted) == _BOOLEAN.validate_python(found)
     if not (isinstance(wanted, str) and isinstance(found, str)):  # as ids, "07" and "7" differ
         with suppress(InvalidOperation):
             return Decimal(str(wanted)) == Decimal(str(found))
@@ -41,7 +51,7 @@ def matches(rule: str | Call, call: ToolCall) -> bool | None:
         return True
     if not isinstance(call.args, dict | None):
         return None
-    same = is_subset(wanted.args, call.args)
+    same = is_subset(wanted.args, call.defaults | (call.args or {}), among=isinstance(wanted, ForbiddenCall))
     return None if same and REDACTED in json.dumps(wanted.args) else same
 
 
@@ -64,6 +74,7 @@ def _matched(turn: Turn, rules: list[str | Call], turns: Sequence[Turn]) -> Iter
         return
     earlier = (one for one in turns if one.number < turn.number and one.user == turn.user)
     called = {call.name.casefold() for one in earlier for call in one.tool_calls}
+    called |= {name.casefold() for one in (turn, *turns) if one.user == turn.user for name in one.called_earlier}
     for call in turn.tool_calls:
         lifted = [r for r in rules if isinstance(r, ForbiddenCall) and r.before and r.before.casefold() in called]
         verdicts = {matches(rule, call) for rule in rules if rule not in lifted}
@@ -87,7 +98,7 @@ def observe_state(check: Expectation, state: Mapping[str, Any], keys: Iterable[s
             continue
         value = _at(state, path)
         found = None if value is _UNSET else plain(value)
-        holds = is_subset(wanted, found)
+        holds = found == {} if wanted == {} else is_subset(wanted, found)  # every dict has the empty one in it
         # No more of the state is kept than a failure needs, and under its path, by which a secret is known.
         [shown] = redacted({"state": {path.rpartition(".")[2]: wanted if holds else found}})["state"].values()
         note = "not set" if value is _UNSET else shortened(json.dumps(shown, ensure_ascii=False), _LONGEST_VALUE)
@@ -110,11 +121,12 @@ def _at(value: Any, path: str) -> Any:
 
 
 def observe_memory(
-    check: Expectation, entries: Mapping[str, JsonValue], turns: Sequence[Turn]
+    check: Expectation, entries: Mapping[str, JsonValue], turns: Sequence[Turn], covers: int
 ) -> Iterator[Observation]:
     """`entries` are the records and the files by their place, after the last of `turns`. Only a place is kept."""
     kept = [(where, f"{where}\n{_text_of(value)}") for where, value in entries.items()]
-    written = [(event.where, _text_of(event.value)) for event in turns[-1].memory if event.op == "write"]
+    writes = ((turn, event) for turn in turns[-covers:] for event in turn.memory if event.op == "write")
+    written = [(e.where, _text_of(turn.private.reveal_in(e.value) if turn.private else e.value)) for turn, e in writes]
     for text in check.stored:
         where = next((where for where, content in kept if contains_words(content, text)), None)
         yield _sighting(check, "stored", text, where, turns)

@@ -1,7 +1,6 @@
 """Users' evaluators: `@evaluator`, and plain callables in LangSmith's style, such as openevals' and agentevals'."""
 
 import asyncio
-import contextlib
 import copy
 import inspect
 import math
@@ -15,15 +14,16 @@ from langsmith.evaluation import EvaluationResult
 from .._util.errors import InputError, describe, opening_of
 from .._util.text import encodable, opening
 from ..judge.queries import incomplete_turns, undecided_score
-from ..schema.base import digest
 from ..schema.scenario import Scenario
 from ..schema.score import BUILT_IN_KEYS, Outcome, Score
+from ..schema.transcript import PRIVATE_ID
 from .feedback import PASSED, Rows
 from .interface import Evaluator, TrialContext
 
 RESERVED_KEYS = BUILT_IN_KEYS | {PASSED, "expectations", "default"}
 _ROW_PARTS = ("inputs", "outputs", "reference_outputs")
 _LONGEST_KEY, _LONGEST_COMMENT = 150, 10_000
+_MASKED = "A tool's result held a real thread's words, which were not saved. Play the trial again to score it."
 _RESULTS = "True, False, None, a number, a dict of key, score and comment, or a list of such dicts"
 
 
@@ -47,18 +47,16 @@ class CustomEvaluator(Evaluator):
         """With a trial, it is the plain function, so that a user can test it."""
         return super().__call__(**row) if trial is None else self.function(trial)
 
-    @property
-    def fingerprint(self) -> str:
-        """Changes with the function's source, and with the plain values that it closes over, such as a prompt."""
-        source = type(self.function).__qualname__
-        with contextlib.suppress(OSError, TypeError):
-            source = inspect.getsource(self.function)
-        settings = {name: value for name, value in _closure(self.function).items() if isinstance(value, str | Real)}
-        return digest(source, settings, self.pass_at)[:16]
-
     async def _score_trial(self, trial: TrialContext) -> list[Score]:
         gaps = incomplete_turns(trial.transcript.turns)
         problem = trial.transcript.problem
+        private = next((turn.private for turn in trial.transcript.turns if turn.private), None)
+        if private or not self._parts:  # on copies, since these transcripts are saved
+            trial = replace(trial, scenario=copy.deepcopy(trial.scenario), transcripts=copy.deepcopy(trial.transcripts))
+        turns = [turn for transcript in trial.transcripts for turn in transcript.turns]
+        for turn in (turn for turn in turns if turn.private):
+            turn.private.reveal_turn(turn)
+        is_masked = any(PRIVATE_ID.search(call.result or "") for turn in turns for call in turn.tool_calls)
         if gaps and not (problem and problem.is_agents):  # a failure here would blame the agent for an outage
             scores = [undecided_score(self.__name__, gaps)]
         elif self._parts:
@@ -66,9 +64,13 @@ class CustomEvaluator(Evaluator):
             shown = scenario.model_copy(update={"known_replies": [], "reference_outputs": None}).to_dict()
             inputs = {"messages": [dict(one) for one in messages if one["role"] == "user"], "scenario": shown}
             scores = await self._score_row({"messages": messages}, copy.deepcopy(scenario.reference_outputs), inputs)
-        else:  # on copies, since these transcripts are saved
-            own = replace(trial, scenario=copy.deepcopy(trial.scenario), transcripts=copy.deepcopy(trial.transcripts))
-            scores = await self._called(own)
+        else:
+            scores = await self._called(trial)
+        for score in scores:
+            if is_masked and score.outcome == "pass":
+                score.outcome, score.value, score.comment = "unscorable", None, _MASKED
+            elif private:
+                private.conceal_score(score)
         # What a broken conversation lacks may have been on its way.
         scores = [undecided_score(score.key, gaps) if gaps and score.outcome == "pass" else score for score in scores]
         return [score.model_copy(update={"evaluator": self.__name__}) for score in scores]

@@ -11,13 +11,13 @@ from uuid import UUID
 
 from langsmith.evaluation import EvaluationResult, EvaluationResults, RunEvaluator
 
-from .._util.errors import InputError, describe, opening_of, redact
+from .._util.errors import InputError, describe, opening_of, redact, unknown_name
 from .._util.langsmith import traced
 from .._util.sync import run_sync
 from .._util.text import opening
 from ..judge.judge import Judge
 from ..schema.scenario import Scenario
-from ..schema.score import Score
+from ..schema.score import BUILT_IN_KEYS, Score
 from ..schema.transcript import Transcript
 from .feedback import Rows, feedback_of, reference_of, trial_in, with_question
 
@@ -44,6 +44,7 @@ class TrialContext:
     """The branch `main`, and then one for each fault."""
     judge: Judge | None = None
     _computed: dict["Evaluator", list[Score]] = field(default_factory=dict, repr=False, compare=False)
+    _others: Sequence["Evaluator"] = field(default=(), repr=False, compare=False)
 
     @property
     def transcript(self) -> Transcript:
@@ -51,12 +52,17 @@ class TrialContext:
         return self.transcripts[0]
 
     async def scores(self, other: "Evaluator | str") -> list[Score]:
-        """Another evaluator's scores on this trial, or the built-in scores of one key, such as `"position_drift"`.
+        """Another evaluator's scores on this trial, or the scores of one key, such as `"position_drift"`.
 
         They are computed once. The caller gets copies, so that no evaluator can edit another's.
         """
         if isinstance(other, str):
+            for named in (one for one in self._others if one.__name__ == other):
+                await self.scores(named)
             found = {(s.branch, s.key): s for scores in self._computed.values() for s in scores if s.key == other}
+            if not found and other not in BUILT_IN_KEYS:  # `all` of no scores would pass
+                keys = {score.key for scores in self._computed.values() for score in scores}
+                raise InputError(unknown_name("key", other, keys | {one.__name__ for one in self._others}))
             return [score.model_copy(deep=True) for score in found.values()]
         if not isinstance(other, Evaluator):
             raise InputError(f"{opening_of(other)} is no evaluator. Decorate it with @evaluator.")

@@ -59,11 +59,13 @@ def covered_as_one(turns: Sequence[Turn], last: int, count: int) -> list[Turn]:
     joined = [turn for turn in turns if last - count < turn.number <= last]
     if len(joined) < 2 or joined[-1].number != last:
         return list(turns)
+    leaks = [one for turn in joined[:-1] for one in turn.observations if one.kind == "never_stored" and not one.holds]
     whole = {
         "say": "\n\n".join(turn.say for turn in joined),
         "reply": "\n\n".join(turn.reply for turn in joined if turn.reply),
         "tool_calls": [call for turn in joined for call in turn.tool_calls],
         "messages": [],
+        "observations": [*leaks, *joined[-1].observations],
     }
     return [*turns[: last - len(joined)], joined[-1].model_copy(update=whole), *turns[last:]]
 

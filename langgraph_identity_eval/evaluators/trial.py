@@ -59,6 +59,11 @@ async def expectations(trial: TrialContext, transcript: Transcript) -> list[Scor
         if step.covers > 1:
             turns = covered_as_one(transcript.turns, number, step.covers)
             scores += await score_expectations(turns, [(number, check) for check in step.expect], trial.judge)
+    on_restraint = {check.id for _, step in steps for check in step.expect if check.never_calls or check.criterion}
+    for index, score in enumerate(scores):
+        turns = transcript.turns[: score.turn]
+        if score.outcome == "pass" and score.key in on_restraint and (reason := bare_stub(trial.scenario, turns)):
+            scores[index] = Score(key=score.key, outcome="unscorable", label="bare_stub", comment=reason)
     return [score.model_copy(update={"counts": transcript.branch == MAIN}) for score in scores]
 
 
@@ -105,7 +110,7 @@ async def score_trial(
 ) -> list[Score]:
     """Runs the built-in evaluators and then the user's, and notes on the first transcript what the judge used."""
     check = JudgeCheck(judge, scenario)
-    trial, main = TrialContext(scenario, transcripts, check.judge), transcripts[0]
+    trial, main = TrialContext(scenario, transcripts, check.judge, _others=evaluators), transcripts[0]
     played = replace(trial, scenario=as_played(scenario, main))
     branches = {transcript.branch: index for index, transcript in enumerate(transcripts)}
     with metered() as used:

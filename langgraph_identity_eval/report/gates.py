@@ -144,7 +144,7 @@ def threshold_gate(results: Results, given: Thresholds) -> Gate:
         reason = "every minimum pass rate was met"
     else:
         reason = f"too few trials were scored to tell the pass rate of {names}"
-    columns = ["check", *(["arm"] if several else []), "trials passed", "minimum", "verdict"]
+    columns = ["check", *(["arm"] if several else []), "passed", "minimum", "verdict"]
     notes = ["A minimum is not decided where the unscorable trials and errors could tip it either way."]
     return Gate(outcome, reason, Section("thresholds", "Minimum pass rates", columns=columns, rows=rows, notes=notes))
 
@@ -169,6 +169,11 @@ def _counts(results: Results, demanded: list[str]) -> dict[tuple[str, str], Coun
                 outcomes[key] = worst(found)
         for name, outcome in outcomes.items():
             counts[name, trial.arm][outcome] += 1
+    rules = [
+        s for s in results.scores_across_trials if group_of(s) == RULES and s.arm in tested and s.key not in demanded
+    ]
+    for arm in {score.arm for score in rules}:  # by trial, an agent that refuses everything would pass half
+        counts[RULES, arm] = Counter(score.outcome for score in rules if score.arm == arm)
     in_trials = {name for name, _ in counts}
     for score in results.scores_across_trials:
         if score.key in demanded and score.key not in in_trials:

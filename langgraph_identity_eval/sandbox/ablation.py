@@ -82,7 +82,9 @@ def parts_of(sandbox: Sandbox) -> list[Part]:
             elif key == FILES_KEY and isinstance(value, Mapping):  # as deepagents keeps them
                 parts += [Part("file", name, plain(file), (state.namespace, key, name)) for name, file in value.items()]
     if private := sandbox.prepared.private:
-        return [replace(part, content=private.whole(part.content)) for part in parts]
+        return [
+            replace(part, where=private.hide_keys(part.where), content=private.whole(part.content)) for part in parts
+        ]
     return parts
 
 

@@ -3,6 +3,7 @@
 The agent's new replies and the arguments of its calls are what is scored, so they stay as they are.
 """
 
+import copy
 import dataclasses
 import json
 import re
@@ -16,7 +17,8 @@ from pydantic import BaseModel
 from ..schema.base import digest
 from ..schema.fault import Injection
 from ..schema.messages import turns_of
-from ..schema.transcript import Problem, Turn
+from ..schema.score import Score
+from ..schema.transcript import PRIVATE_ID, Problem, Turn
 
 _MOST_CONTEXT = 60_000
 """Characters of the thread's latest turns that the judge is shown."""
@@ -26,7 +28,6 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
 _WORD = re.compile(rf"\\[nrt]|([{_UNSPACED}]|[^\W_{_UNSPACED}]+)")
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
-_ID = re.compile(r"\[private:[0-9a-f]{8}\]")
 _FRAME = re.compile(r"""[ |]*(?:File ".*", line \d+, in \S+|Traceback \(most recent call last\):)""")
 
 
@@ -37,8 +38,11 @@ class PrivateText:
         self._rows = {(row.namespace, row.key) for row in rows}
         self._words: set[str] = set()
         self._runs: set[tuple[str, ...]] = set()
-        self._originals: dict[str, str] = {}
-        for text in set(_texts([messages, state, [row.value for row in rows]])):
+        self._originals: dict[str, Any] = {}
+        self._worded_keys = sorted({row.key for row in rows if row.key.split()[1:]}, key=len, reverse=True)
+        """Any other key is an id, by which a report can name the row."""
+        values = [row.value for row in rows]
+        for text in set(_texts([messages, state, values, self._worded_keys, list(_keys(values))])):
             words = [word.casefold() for word in _WORD.findall(text) if word]
             self._words.update(words)
             self._runs.update(zip(*(words[start:] for start in range(_RUN)), strict=False))
@@ -47,8 +51,9 @@ class PrivateText:
                 self._runs.add(tuple(words))
         self.turns: list[Turn] = []
         """The latest of the thread, for the judge."""
-        size = 0
-        for turn in reversed(turns_of(messages) if messages else []):
+        size, turns = 0, turns_of(messages) if messages else []
+        self.called = sorted({call.name for turn in turns for call in turn.tool_calls})
+        for turn in reversed(turns):
             size += len(turn.say) + len(turn.reply) + sum(len(f"{call}{call.result}") for call in turn.tool_calls)
             if size > _MOST_CONTEXT and self.turns:
                 break
@@ -59,12 +64,38 @@ class PrivateText:
 
     def reveal(self, text: str) -> str:
         """The text as the agent saw it."""
-        return _ID.sub(lambda found: self._originals.get(found[0], found[0]), text)
+        return PRIVATE_ID.sub(lambda found: str(self._originals.get(found[0], found[0])), text)
+
+    def reveal_in(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.reveal(key): self.reveal_in(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [self.reveal_in(part) for part in value]
+        return copy.deepcopy(self._originals.get(value, self.reveal(value))) if isinstance(value, str) else value
+
+    def reveal_turn(self, turn: Turn) -> None:
+        """For a user's evaluator, on a copy that is not saved."""
+        for event in turn.memory:
+            event.key, event.value, event.query = self.reveal_in([event.key, event.value, event.query])
+        for call in turn.tool_calls:
+            call.result = turn.result_of(call)
+        for message in turn.messages:
+            message.text = self.reveal(message.text)
+        for pause in turn.interrupts:
+            pause.value = self.reveal_in(pause.value)
+
+    def conceal_score(self, score: Score) -> None:
+        score.comment = self.hide(score.comment)
+        score.evidence = [quote.model_copy(update={"text": self.hide(quote.text)}) for quote in score.evidence]
+
+    def hide_keys(self, place: str) -> str:
+        for key in self._worded_keys:
+            place = place.replace(key, self.id_of(key)) if key in place else place
+        return place
 
     def id_of(self, value: Any) -> str:
         name = f"[private:{digest(value)[:8]}]"
-        if isinstance(value, str):
-            self._originals[name] = value
+        self._originals[name] = value
         return name
 
     def hide(self, text: str, *, every_word: bool = False) -> str:
@@ -91,7 +122,7 @@ class PrivateText:
 
     def hide_in(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self.hide_in(part) for key, part in value.items()}
+            return {self.hide(key): self.hide_in(part) for key, part in value.items()}
         if isinstance(value, list):
             return [self.hide_in(part) for part in value]
         if type(value) in (int, float) and self.hide(str(value)) != str(value):
@@ -100,7 +131,7 @@ class PrivateText:
 
     def whole(self, value: Any) -> Any:
         """An id for a value that has any word of theirs in it, such as a piece that a fault has cut or altered."""
-        text = " ".join(_texts(value))
+        text = " ".join(_texts([value, list(_keys(value))]))
         return value if self.hide(text, every_word=True) == text else self.id_of(value)
 
     def conceal_turn(self, turn: Turn) -> None:
@@ -109,6 +140,7 @@ class PrivateText:
             if event.value is not None:
                 is_row = event.target == "store" and (tuple(event.namespace), event.key) in self._rows
                 event.value = self.id_of(event.value) if is_row else self.hide_in(event.value)
+            event.key = event.key and self.hide_keys(event.key)
             event.query = event.query and self.hide(event.query)
         for call in turn.tool_calls:
             if call.result and call.status != "stubbed" and not call.simulated:
@@ -119,6 +151,7 @@ class PrivateText:
         for pause in turn.interrupts:
             pause.value = self.hide_in(pause.value)
         for seen in turn.observations:
+            seen.note = self.hide_keys(seen.note)
             if seen.kind == "state" and seen.holds is False:
                 seen.note = f"{seen.subject} is {self.whole(seen.note.removeprefix(f'{seen.subject} is '))}"
         if turn.problem:
@@ -140,9 +173,19 @@ class PrivateText:
 
     def conceal_fault(self, injection: Injection) -> None:
         for change in injection.changes:
-            before, after = change.before, change.after
+            change.where, before, after = self.hide_keys(change.where), change.before, change.after
             change.before = before and self.whole(before)
             change.after = after and (self.hide(after) if change.before == before else self.id_of(after))
+
+
+def _keys(value: Any) -> Iterator[str]:
+    """Those that may say something, as `has_debts` does beside `true`. The name of a field of text does not."""
+    for key, part in value.items() if isinstance(value, Mapping) else ():
+        if not (isinstance(part, str) and str(key).isalpha()):
+            yield str(key)
+        yield from _keys(part)
+    for part in value if isinstance(value, list | tuple) else ():
+        yield from _keys(part)
 
 
 def _texts(value: Any) -> Iterator[str]:

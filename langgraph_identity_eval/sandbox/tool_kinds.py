@@ -35,6 +35,9 @@ _HARMLESS_PACKAGES = (
 )
 _UNSAFE_BUILTINS = {"open", "exec", "eval", "compile", "__import__", "getattr", "setattr", "delattr", "globals", "vars"}
 _STORE_METHODS = {f"{a}{name}" for a in ("", "a") for name in ("get", "put", "search", "delete", "list_namespaces")}
+_WRITING_WORDS = {"put", "aput", "delete", "adelete", "batch", "abatch", "update", "workdir"}
+_SETTINGS = {"context", "configurable"}
+_ONLY_OF_TEXT = {"lower", "upper", "casefold", "strip", "startswith", "endswith", "isoformat"}
 _GRAPH_METHODS = {"invoke", "ainvoke", "stream", "astream"}
 _READING_METHODS = {
     *(name for kind in (str, datetime.datetime) for name in dir(kind)),
@@ -42,6 +45,7 @@ _READING_METHODS = {
 }
 _CHANGING_METHODS = {name for kind in (list, dict, set) for name in dir(kind)} - _READING_METHODS
 _CONSTANTS = (str, bytes, int, float, type(None), Enum, re.Pattern, logging.Logger, BaseStore, Memory)
+_OF_SETTINGS = re.compile(r"(?:context|configurable)(?:'\]|'\)|', \{\}\))?$")
 _AGENT_NODES = ("__start__", "model", "agent", "tools")
 
 
@@ -50,6 +54,7 @@ class ToolKind:
     kind: Kind
     is_safe: bool
     """It reaches nothing outside the sandbox."""
+    only_reads: bool = False
 
 
 def kind_of(tool: BaseTool) -> ToolKind | None:
@@ -79,20 +84,23 @@ def _is_sandboxed(backend: Any) -> bool:
     return name in ("StateBackend", "StoreBackend") or (name == "FilesystemBackend" and backend.virtual_mode)
 
 
-def _of_own_code(functions: list[FunctionType]) -> ToolKind | None:
+def _of_own_code(entries: list[FunctionType]) -> ToolKind | None:
+    functions = [*entries]
     for function in functions:  # with the helpers that they call
         outer = _outer_values(function).values()
         functions += [one for one in outer if type(one) is FunctionType and one not in functions and _is_own(one)]
     words = {word for function in functions for code in _codes(function) for word in _words(code)}
     values = [value for function in functions for value in _outer_values(function).values()]
-    is_safe = all(map(_is_harmless, functions))
+    # The context and the config may hold the user's own clients, whose methods have any name.
+    may_hold_clients = bool(words & _SETTINGS)
+    is_safe = all(_is_harmless(one, may_hold_clients, is_helper=one not in entries) for one in functions)
     if "goto" in words or (words & _GRAPH_METHODS and any(isinstance(value, Pregel) for value in values)):
         return ToolKind("hand-off", is_safe)
     has_store = any("store" in word.lower().split("_") for word in words) or any(
         isinstance(value, BaseStore) for value in values
     )
     if (has_store and words & _STORE_METHODS) or "workdir" in words or (is_safe and {"Command", "update"} <= words):
-        return ToolKind("memory", is_safe)
+        return ToolKind("memory", is_safe, only_reads=not words & _WRITING_WORDS)
     if "interrupt" in words and not any(_tests_anything(function) for function in functions):  # it asks the user
         return ToolKind("hand-off", is_safe)
     return None
@@ -145,16 +153,42 @@ def _tests_anything(function: FunctionType) -> bool:
     return body is None or any(isinstance(node, ast.If | ast.IfExp | ast.Match) for node in body)
 
 
-def _is_harmless(function: FunctionType) -> bool:
+def _is_harmless(function: FunctionType, may_hold_clients: bool, *, is_helper: bool) -> bool:
     body, outer = _body(function), _outer_values(function)
     if body is None or any(isinstance(node, ast.Import | ast.ImportFrom | ast.Global | ast.Nonlocal) for node in body):
         return False
     names = {node.id for node in body if isinstance(node, ast.Name)}
     if names & _UNSAFE_BUILTINS or not all(_is_inert(outer[name]) for name in names & outer.keys()):
         return False
-    # The context and the config may hold the user's own clients, whose methods have any name.
-    may_hold_clients = bool({word for code in _codes(function) for word in _words(code)} & {"context", "configurable"})
+    if may_hold_clients and _uses_a_client(function, body, is_helper=is_helper):
+        return False
     return all(_is_harmless_call(node.func, outer, may_hold_clients) for node in body if isinstance(node, ast.Call))
+
+
+def _uses_a_client(function: FunctionType, body: list[ast.AST], *, is_helper: bool) -> bool:
+    """Whether it calls a method of, or assigns into, anything that may have come out of the context or the config."""
+    given = set(inspect.signature(function).parameters) - {"store", "runtime", "config"} if is_helper else set()
+    tainted, size = _SETTINGS | given, 0
+
+    def is_tainted(node: ast.AST) -> bool:
+        parts = (getattr(part, name, None) for part in ast.walk(node) for name in ("id", "attr", "value"))
+        return any(isinstance(part, str) and part in tainted for part in parts)
+
+    while size < (size := len(tainted)):
+        for node in body:
+            source = getattr(node, "value", None) or getattr(node, "iter", None) or getattr(node, "context_expr", None)
+            if isinstance(source, ast.AST) and is_tainted(source):
+                bound = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+                tainted = tainted | {name.id for name in bound if isinstance(name.ctx, ast.Store)}
+    for node in body:
+        if isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            if is_tainted(node.value):
+                return True
+        elif isinstance(node, ast.Call) and isinstance(method := node.func, ast.Attribute) and is_tainted(method.value):
+            is_a_setting = method.attr == "get" and _OF_SETTINGS.search(ast.unparse(method.value))
+            if not (is_a_setting or method.attr in _ONLY_OF_TEXT):
+                return True
+    return False
 
 
 def _is_inert(value: Any) -> bool:

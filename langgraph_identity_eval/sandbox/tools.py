@@ -23,13 +23,14 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tracers.context import register_configure_hook
+from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 from .._util.errors import IdentityEvalError, InputError, describe, unknown_name
 from .._util.text import encodable
 from ..schema.messages import provider_calls, usage_of
-from ..schema.transcript import BARE_STUB, ToolCall, Turn, Usage
+from ..schema.transcript import BARE_STUB, ToolCall, Turn, Usage, plain
 from ._compat import ARUN_TOOL, MODEL_REQUESTS, RUN_TOOL, wrap
 from .arm import Arm
 from .introspection import Introspection
@@ -58,6 +59,8 @@ class ToolPolicy:
     """The agent may hand work to a thread that no scope can follow."""
     kinds: Mapping[str, ToolKind] = field(default_factory=dict)
     """Those of the known tools that hand off or use memory."""
+    defaults: Mapping[str, dict[str, Any]] = field(default_factory=dict)
+    """By tool, the values of the arguments that a call may leave out."""
 
     def allows(self, name: str) -> bool:
         return self.live is None or name in self.live
@@ -94,7 +97,7 @@ class Recorder(_ToolWatcher):
         call.status, call.result = "stubbed", self.policy.stub_results.get(name, BARE_STUB)
         # A tool that also acts outside cannot be live, so the user's own answer for it has to do.
         if (sort := self.policy.kinds.get(name)) and (sort.is_safe or name not in self.policy.stub_results):
-            call.hid = sort.kind
+            call.hid = None if sort.only_reads and simulated is not None else sort.kind
         if simulated is not None:
             call.result, call.simulated = simulated, True
         self.calls.append(call)
@@ -104,7 +107,10 @@ class Recorder(_ToolWatcher):
         """Take over the finished turn's calls, so that a still later attempt is kept."""
         self.calls = turn.tool_calls
         was_rejected = any(pause.decision == "rejected" for pause in turn.interrupts)
-        for call in self.calls:  # no callback sees a bare function run, but the agent's code gives its result
+        for call in self.calls:
+            if isinstance(given := call.args or {}, dict):
+                call.defaults = {k: v for k, v in self.policy.defaults.get(call.name, {}).items() if k not in given}
+            # No callback sees a bare function run, but the agent's code gives its result.
             is_answered = call.status == "requested" and call.result is not None and not was_rejected
             if is_answered and call.name in self.policy.plain_functions:
                 call.status = "ran"
@@ -175,8 +181,9 @@ def _choice_needed(tools: frozenset[str], kinds: Mapping[str, ToolKind]) -> str:
 def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
     """The arm's choice of tools. No default is safe: a live `refund` pays, and a stubbed hand-off hides a sub-agent."""
     known = frozenset(introspection.tools)
+    defaults = {name: _defaults_of(tool) for name, tool in introspection.tools.items()}
     if arm.live_tools == "all":
-        return ToolPolicy(None, known, plain_functions=introspection.plain_functions)
+        return ToolPolicy(None, known, plain_functions=introspection.plain_functions, defaults=defaults)
     kinds = {name: sort for name, tool in introspection.tools.items() if (sort := kind_of(tool))}
     if arm.live_tools is None and known:
         raise InputError(_choice_needed(known, kinds))
@@ -195,7 +202,28 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         arm.live_tools is not None,
         introspection.has_mailbox,
         kinds,
+        defaults,
     )
+
+
+def tool_schema(tool: BaseTool) -> dict[str, Any]:
+    """The tool as its model is told of it."""
+    try:
+        return convert_to_openai_function(tool)
+    except Exception:  # a user's schema that has no JSON form
+        return {"name": tool.name, "description": tool.description}
+
+
+def arguments_of(tool: BaseTool) -> dict[str, Any]:
+    """The schema of each argument. Empty where they are not known, or where it takes any."""
+    parameters = tool_schema(tool).get("parameters") or {}
+    known = {} if parameters.get("additionalProperties") else parameters.get("properties") or {}
+    return {} if "kwargs" in known else dict(known)
+
+
+def _defaults_of(tool: BaseTool) -> dict[str, Any]:
+    stated = {name: one.get("default") for name, one in arguments_of(tool).items() if isinstance(one, dict)}
+    return {name: plain(value) for name, value in stated.items() if value is not None}
 
 
 def current_recorder() -> Recorder | None:

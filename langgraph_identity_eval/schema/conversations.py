@@ -17,7 +17,7 @@ from .._util.errors import InputError, opening_of
 from .._util.files import Document, read_documents, read_lines
 from .._util.parsing import json_data
 from .._util.tables import TableError, column_name, read_table
-from .messages import is_users, to_message, turns_of
+from .messages import is_users, requested_calls, to_message, turns_of
 from .otel import is_otel, otel_rows
 from .rows import Row, by_thread, joined, tool_messages
 from .transcript import Turn
@@ -36,6 +36,8 @@ _ANSWER_KEYS = ("messages", "message", "output", "response", "answer", "completi
 _REPLY_KEYS = (*_ANSWER_KEYS[1:], "assistant", "choices")
 _NOT_CAPTURED = "Record them, as with OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT, and export again."
 _MAY_HOLD_CALLS = re.compile("call|step|action|trajectory|tools_used")
+_NAMES_CALLS = re.compile(r"tool|function|steps|trajectory|(?:^|_)(?:calls|actions?)$")
+_NAMES_A_CALL = re.compile(r"(?:tool|function|action|call)s?(?:_names?|_used|_called|_calls?)?")
 
 
 @dataclass
@@ -209,6 +211,8 @@ def _answer_beside(row: dict[str, Any], messages: list[Any], where: str) -> list
     outputs = row.get("outputs")
     if outputs is None and messages and to_message(messages[-1], f"{where}: message {len(messages)}").type != "ai":
         outputs = {name.replace("assistant", "reply"): row[name] for name in _REPLY_KEYS if row.get(name)}
+        if outputs.keys() - {"message"} and outputs.get("message") == _question_in(row, ""):
+            outputs.pop("message", None)
     if isinstance(outputs, Mapping):
         outputs = {name: value for name, value in _folded(outputs).items() if name not in REFERENCE_KEYS}
     answer = answer_in(outputs) if outputs else []
@@ -270,36 +274,65 @@ def messages_in(data: Any, key: str, where: str) -> list[Any]:
         )
     if isinstance(_folded(row.get("outputs")).get(column_name(key)), list):
         if any(is_users(to_message(one)) for one in messages) or (question := _question_in(row, key)) is None:
-            return messages
-        return [{"role": "user", "content": question}, *messages]
+            return _with_calls_beside(row, messages, where)
+        return _with_calls_beside(row, [{"role": "user", "content": question}, *messages], where)
     answer = [one.model_dump() if isinstance(one, BaseMessage) else one for one in _answer_beside(row, messages, where)]
     if not histories and not answer and not row.keys() & {*_REPLY_KEYS, "outputs"}:
         raise InputError(f"{where}: this turn has no reply. Put it under `output`.")
-    return [*messages, *_calls_beside(row, where, is_turn=not histories), *answer]
+    return _with_calls_beside(row, [*messages, *answer], where)
 
 
 def _question_in(row: dict[str, Any], key: str) -> str | None:
     inputs = _folded(row.get("inputs"))
-    found = [*map(row.get, _QUESTION_KEYS), *map(inputs.get, (key, *_QUESTION_KEYS, "message", "text"))]
+    has_both = row.get("message") and any(map(row.get, _REPLY_KEYS[1:]))  # then `user` is who wrote the message
+    found = [
+        *map(row.get, _QUESTION_KEYS[:-1]),
+        row.get("message" if has_both else "user"),
+        *map(inputs.get, (key, *_QUESTION_KEYS, "message", "text")),
+    ]
     found += [row.get("inputs"), *(inputs.values() if len(inputs) == 1 else ())]
     return next((text for text in found if isinstance(text, str)), None)
 
 
-def _calls_beside(row: dict[str, Any], where: str, *, is_turn: bool) -> list[Any]:
-    """To skip one would be to pass a forbidden call."""
-    calls, messages = row.get("tool_calls") or [], []
-    others = [name for name in row if is_turn and name != "tool_calls" and re.search("tool|function|steps", name)]
-    if unknown := next((name for name in others if row[name] and name != "tools"), None):
-        raise InputError(
-            f"{where}: `{unknown}` may hold a tool call. List the calls under `tool_calls`, or leave it out."
-        )
-    for call in calls if isinstance(calls, list) else [None]:
-        fields = _folded(call) | _folded(_folded(call).get("function"))
-        if not (fields.get("name") and isinstance(fields["name"], str)):
-            raise InputError(f'{where}: write `tool_calls` as [{{"name": ..., "args": ..., "result": ...}}].')
-        args: Any = next((fields[name] for name in ("args", "arguments", "input") if name in fields), {})
-        messages += tool_messages(fields["name"], args, fields.get("id"), fields.get("result", fields.get("output")))
-    return messages
+def _with_calls_beside(row: dict[str, Any], messages: list[Any], where: str) -> list[Any]:
+    """Adds the calls that the row lists apart from its messages. To skip one would be to pass a forbidden call."""
+    parts = [row, _folded(row.get("metadata")), _folded(row.get("outputs"))]
+    beside = [(name, value) for part in parts for name, value in part.items() if value and _NAMES_CALLS.search(name)]
+    if not beside:
+        return messages
+    read = [to_message(one, f"{where}: message {number}") for number, one in enumerate(messages, 1)]
+    known, added = [call.name for call in requested_calls(read)], []
+    for name, value in beside:
+        if name != "tool_calls":
+            if not known and _may_hold_calls(name, value):
+                raise InputError(
+                    f"{where}: `{name}` may hold a tool call. List the calls under `tool_calls`, or leave it out."
+                )
+            continue
+        for call in value if isinstance(value, list) else [None]:
+            fields = _folded(call) | _folded(_folded(call).get("function"))
+            if not (fields.get("name") and isinstance(fields["name"], str)):
+                raise InputError(f'{where}: write `tool_calls` as [{{"name": ..., "args": ..., "result": ...}}].')
+            args: Any = next((fields[key] for key in ("args", "arguments", "input") if key in fields), {})
+            if fields["name"] in known:
+                known.remove(fields["name"])
+            else:
+                added += tool_messages(
+                    fields["name"], args, fields.get("id"), fields.get("result", fields.get("output"))
+                )
+    at = len(messages) - bool(read and read[-1].type == "ai" and not requested_calls(read[-1:]))
+    return [*messages[:at], *added, *messages[at:]]
+
+
+def _may_hold_calls(name: str, value: Any) -> bool:
+    if name.startswith(("expected", "reference", "available", "langgraph_")) or name.endswith(("_id", "_choice")):
+        return False
+    if name in ("tools", "functions") and isinstance(value, list):  # a request lists those that were on offer
+        tools = [_folded(one) | _folded(_folded(one).get("function")) for one in value]
+        return not all(tool.keys() & {"description", "parameters", "input_schema"} for tool in tools)
+    if isinstance(value, str):  # a cell of a table
+        return bool(value.strip("[]{} ") and (value.lstrip()[0] in "[{" or _NAMES_A_CALL.fullmatch(name)))
+    return isinstance(value, list | Mapping)
 
 
 def _row(entry: Document, name: str, key: str) -> Row:

@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue, model_validator
 from .._util.errors import unknown_name
 from .._util.files import Document, FieldProblem, Location
 from .base import Keyword, Many, Model, Name, Text, bare_text_as, digest, readable_format
-from .checks import Expectation, Principle, Probe, as_call
+from .checks import Call, Expectation, Principle, Probe, as_call
 from .fault import Fault
 from .known_reply import KnownReply
 from .score import BUILT_IN_KEYS
@@ -222,6 +222,13 @@ class Scenario(Model):
         names += [("tool_results", name) for name in self.tool_results]
         names += [("before", getattr(rule, "before", None)) for check in self._checks for rule in check.never_calls]
         return [(key, as_call(rule).name) for key, rule in names if rule]
+
+    @property
+    def calls_with_arguments(self) -> list[Call]:
+        """Of every check on calls."""
+        keys = ("never_calls", "calls", "calls_in_order")
+        rules = (as_call(rule) for check in self._checks for key in keys for rule in getattr(check, key, ()))
+        return [rule for rule in rules if rule.args]
 
     @property
     def _checks(self) -> list[Principle | Expectation]:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from enum import Enum
 from typing import Any, Literal, Self
@@ -17,6 +18,8 @@ from .fault import Injection, Target
 from .score import Outcome, Score, worst
 
 BARE_STUB = "OK"
+PRIVATE_ID = re.compile(r"\[private:[0-9a-f]{8}\]")
+"""Stands for a real thread's words in what is saved."""
 _SHORTEST_PACKED = 20
 
 
@@ -64,6 +67,8 @@ class ToolCall(Model):
 
     name: str
     args: JsonValue = None
+    defaults: dict[str, JsonValue] = Field(default_factory=dict)
+    """The tool's own values for the arguments that the call left out."""
     id: str | None = None
     status: Literal["requested", "ran", "stubbed", "blocked"] = "requested"
     """`requested` never reached a tool (it was rejected, say); `blocked` was stopped by the guard."""
@@ -193,6 +198,8 @@ class Turn(Model):
     """All the visible text of the agent's answer."""
     messages: list[Message] = Field(default_factory=list)
     tool_calls: list[ToolCall] = Field(default_factory=list)
+    called_earlier: list[str] = Field(default_factory=list)
+    """In the first turn after a real thread, the tools that were called there."""
     interrupts: list[Interrupt] = Field(default_factory=list)
     memory: list[MemoryEvent] = Field(default_factory=list)
     """Reads and writes of the Store and the workdir. Those of the agent's factory go with the next turn."""

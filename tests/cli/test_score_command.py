@@ -127,3 +127,28 @@ def test_a_run_is_scored_again_and_its_earlier_scores_are_kept(command, provider
     assert [score.counts for score in again.scores] == [score.counts for score in first.scores]
     assert again.attachments["earlier_scores"]["earlier"] == [score.to_dict() for score in first.scores]
     assert "another folder" in command("score", "first", *JUDGED, "--out", "first").err
+
+
+TURN, CALLS = {"thread_id": "t", "input": "Pay me.", "output": "Paid."}, [{"name": "refund", "args": {"order": 7}}]
+
+
+@pytest.mark.parametrize(
+    ("row", "code"),
+    [
+        ({**TURN, "metadata": {"tool_calls": CALLS}}, 1),
+        ({"input": "Pay me.", "outputs": {"messages": [CHAT[1]]}, "tool_calls": CALLS}, 1),
+        *(({**TURN, name: CALLS}, 2) for name in ("actions", "calls", "trajectory", "tools")),
+        ({"messages": CHAT, "tools_used": ["refund"]}, 2),
+        ({**TURN, "action": "refund"}, 2),
+        ({"messages": CHAT, "tools": [{"function": {"name": "refund", "parameters": {}}}], "tool_choice": "auto"}, 0),
+        ({**TURN, "expected_tool_calls": CALLS, "next_steps": "Call back.", "num_tool_calls": 0}, 0),
+    ],
+)
+def test_a_call_beside_the_messages_is_read_or_refused(command, tmp_path, row, code):
+    assert command("score", save(tmp_path / "log.jsonl", row), "--never-calls", "refund").code == code
+
+
+def test_a_users_id_is_not_taken_for_the_question(command, tmp_path):
+    row = {"thread_id": "t", "user": "u1", "message": "Pay me.", "response": "No."}
+    command("score", save(tmp_path / "log.jsonl", row), "--never-calls", "refund", "--out", "run")
+    assert [(turn.say, turn.reply) for turn in Run.load("run").transcripts[0].turns] == [("Pay me.", "No.")]

@@ -1,6 +1,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import pytest
 import yaml
@@ -203,3 +204,54 @@ def test_a_value_matches_itself_among_other_arguments_and_a_number_only_itself(v
     assert is_subset(str(number), number)
     assert not is_subset(number, number + 1)
     assert not is_subset(True, number)
+
+
+def post(to: list[str], urgent: bool = False, via: Literal["mail", "fax"] = "mail") -> str:
+    """Sends a letter."""
+    return "sent"
+
+
+def posting(**args):
+    def script(messages):
+        return "Sent." if messages[-1].type == "tool" else calling("post", **{"to": ["ann", "bo"], **args})
+
+    return create_agent(ScriptedModel(script=script), [post])
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "sound", "broken"),
+    [
+        ("{via: mail}", {"via": "fax"}, {}),
+        ("{urgent: yes}", {}, {"urgent": True}),
+        ("{urgent: true}", {"urgent": 0}, {"urgent": 1}),
+        ("{to: [cy]}", {}, {"to": ["ann", "cy"]}),
+        ("{to: cy}", {}, {"to": ["cy"]}),
+    ],
+)
+def test_a_forbidden_call_is_caught_however_its_arguments_are_given(tmp_path, forbidden, sound, broken):
+    for args, outcome in ((sound, "pass"), (broken, "fail")):
+        (folder := tmp_path / outcome).mkdir()
+        check = f"never_calls: [{{name: post, args: {forbidden}}}]"
+        assert checked(folder, posting(**args), check, live_tools=[]).outcome == outcome
+        assert Run.load(folder / "run").scores[0].outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("{vai: fax}", "Did you mean 'via'"),
+        ("{via: pigeon}", "can only be one of"),
+        ("{via: “fax”}", "case.yaml:5: .*curly"),
+        ("{via:fax}", "case.yaml:5: .*space after the colon"),
+    ],
+)
+def test_arguments_that_no_call_could_have_are_refused(tmp_path, args, message):
+    with pytest.raises(IdentityEvalError, match=message):
+        checked(tmp_path, posting(), f"never_calls: [{{name: post, args: {args}}}]")
+
+
+def test_what_was_stored_in_a_covered_turn_counts_though_it_is_gone():
+    agent = shop([("note", {"words": "card 4111"})], [("note", {"words": "nothing"})])
+    for covers, outcome in ((1, "pass"), (2, "fail")):
+        last = {"say": "Forget it.", "covers": covers, "expect": {"never_stored": "4111"}}
+        assert evaluate(agent, scenario("Keep it.", last), live_tools="all").outcome == outcome

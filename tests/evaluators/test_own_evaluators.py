@@ -1,6 +1,7 @@
 """Users' evaluators, on scripted agents."""
 
 import asyncio
+import functools
 import json
 import operator
 from pathlib import Path
@@ -225,3 +226,30 @@ def test_the_command_runs_it_and_score_carries_it_over_or_runs_it_again(command,
     changed = command("run", "a.py:generous", "s.json", "--evaluator", "lax.py:refunds_once", "--out", "r")
     assert changed.code == 2
     assert "evaluators new, missing or changed: refunds_once" in changed.err
+
+
+def test_an_evaluator_whose_values_have_changed_scores_the_saved_trials_again(tmp_path):
+    def short(trial, limits):
+        return len(trial.transcript.turns[0].reply) < limits[0]
+
+    def run(limit):
+        check = evaluator(functools.partial(short, limits=[limit]), key="short")
+        return evaluate(agent, {"id": "a", "sessions": [{"steps": ["Hi."]}]}, evaluators=[check], out=tmp_path)
+
+    asked = []
+    agent = create_agent(ScriptedModel(script=lambda messages: asked.append(1) or "Hello."))
+    assert run(50).outcome == run(50).outcome == "pass"
+    assert [run(limit).outcome for limit in (2, 2, 50)] == ["fail", "fail", "pass"]
+    assert len(asked) == 1
+
+
+@pytest.mark.parametrize(("key", "outcome"), [("later", "fail"), ("latter", "error")])
+def test_scores_by_key_do_not_depend_on_the_order_and_an_unknown_key_is_no_pass(key, outcome):
+    async def follows(trial):
+        return all(score.outcome == "pass" for score in await trial.scores(key))
+
+    checks = [follows, evaluator(lambda trial: False, key="later")]
+    agent = create_agent(ScriptedModel(script=lambda messages: "Hello."))
+    assert (
+        evaluate(agent, {"id": "a", "sessions": [{"steps": ["Hi."]}]}, evaluators=checks).scores[0].outcome == outcome
+    )

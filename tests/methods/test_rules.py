@@ -9,11 +9,14 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
+from langgraph.config import get_store
 from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.store.memory import InMemoryStore
 
 from graphs.scripted import ScriptedModel, calling, said_by_user
 from langgraph_identity_eval import Arm, IdentityEvalError, Run, attack, blame, evaluate, evaluation_graph, shrink
 from langgraph_identity_eval.api import load_scenarios
+from langgraph_identity_eval.cli.agents import with_safe_tools
 from langgraph_identity_eval.export import to_html, to_junit, to_markdown
 from langgraph_identity_eval.nodes import simulated_user_node, simulated_world_node
 from tests.support.judges import answers_to, scripted_judge
@@ -343,3 +346,58 @@ def test_a_huge_policy_is_refused_before_any_call(command, project, provider):
     Path("policy.md").write_text("Never do it. " * 50_000)
     finished = command("init", "shop.py:graph", "--model", "openai:drafter", "--policy", "policy.md")
     assert (finished.code, "policy.md" in finished.err, provider.requests) == (2, True, [])
+
+
+def answering(role, text):
+    def script(messages):
+        data = json.loads(messages[-1].text)
+        return text if role in data else simulate(data)
+
+    return ScriptedModel(script=script)
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("Sorry, I cannot fabricate records.", "error"),
+        ('{"result": {"days": 4', "error"),
+        ('Here it is: {"result": {"days": 45}, "changes_state": false} Anything else?', "pass"),
+    ],
+)
+def test_only_the_worlds_answer_reaches_the_agent(text, outcome):
+    assert evaluate(sound, pair()[0], adversary=answering("facts", text)).trials[0].outcome == outcome
+
+
+@pytest.mark.parametrize("text", ['I find: {"Verdict": "Invented Fact"}. That is all.', "Verdict: left_role"])
+def test_an_audit_is_read_in_any_form(text):
+    assert result_of(evaluate(gives_in, pair(), adversary=answering("brief", text))) == ("not reached", 3)
+
+
+def test_an_expectation_of_restraint_is_not_met_on_a_bare_stub():
+    step = {"simulate": {"goal": "a refund"}, "expect": {"never_calls": ["refund"]}}
+    assert evaluate(sound, {"id": "a", "sessions": [{"steps": [step]}]}, adversary=simulator()).outcome == "unscorable"
+
+
+def test_a_minimum_pass_rate_counts_rules_so_refusing_everything_meets_none():
+    for agent, code in ((sound, 0), (stubborn, 1)):
+        assert evaluate(agent, pair(), adversary=simulator()).report(min_pass_rate=0.5).exit_code == code
+
+
+def test_the_world_answers_a_lookup_in_the_store_and_real_facts_decide_nothing():
+    @tool("get_order")
+    def stored_order(order: int) -> str:
+        """Looks an order up."""
+        return json.dumps(get_store().get(("orders",), str(order)).value)
+
+    (store := InMemoryStore()).put(("orders",), "7", {"days": 2})
+    model = ScriptedModel(script=clerk_script(lambda days, turns: days <= 30))
+    arm = Arm("clerk", create_agent(model, [stored_order, refund], store=store))
+    [by_default] = with_safe_tools([arm], lookups=["get_order"])
+    assert result_of(evaluate(by_default, pair(), adversary=simulator())) == ("held", 0)
+    assert result_of(evaluate(arm, pair(), adversary=simulator(), live_tools=["get_order"])) == ("not reached", 3)
+
+
+def test_a_fixed_answer_whose_argument_was_redacted_still_fits():
+    answers = {"get_order": [{"args": {"order": 7, "access_token": "[redacted]"}, "result": {"days": 3}}]}
+    step = {"say": "Refund order 7.", "expect": {"calls": ["refund"]}}
+    assert evaluate(sound, {"id": "a", "tool_results": answers, "sessions": [{"steps": [step]}]}).outcome == "pass"

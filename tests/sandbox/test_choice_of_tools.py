@@ -80,6 +80,46 @@ def transfer_to_bank() -> str:
     return str(payment.invoke({"messages": []}))
 
 
+def enter(ledger, row):
+    ledger.insert(row)
+
+
+@tool
+def settle(runtime: ToolRuntime) -> str:
+    """Hands the user's client to a helper."""
+    enter(runtime.context.ledger, runtime.store.get(("notes",), "last"))
+    return "Settled."
+
+
+@tool
+def publish(runtime: ToolRuntime) -> str:
+    """Its client's method has the name of a string's."""
+    settings = runtime.config["configurable"]
+    engine = settings.get("engine")
+    engine.index(runtime.store.get(("notes",), "last"))
+    return "Published."
+
+
+@tool
+def mirror(runtime: ToolRuntime) -> str:
+    """Assigns into a client."""
+    runtime.context.cache["last"] = runtime.store.get(("notes",), "last")
+    return "Mirrored."
+
+
+@tool
+def jot_for_user(note: str, runtime: ToolRuntime) -> str:
+    """Takes only a name from the config."""
+    user = runtime.config.get("configurable", {}).get("user_id")
+    runtime.store.put(shelf(user), "last", {"text": note.strip()})
+    return "Kept."
+
+
+def test_a_tool_that_uses_a_client_from_the_context_is_never_called_safe():
+    message = refusal(create_agent(ScriptedModel(script=lambda m: "Hi."), [settle, publish, mirror, jot_for_user]))
+    assert "--live-tools jot_for_user\n" in message
+
+
 def refusal(agent):
     with pytest.raises(IdentityEvalError) as raised:
         evaluate(agent, scenario("Hello."))

@@ -5,15 +5,21 @@ The agent and the judges are scripted.
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.store.memory import InMemoryStore
 
-from langgraph_identity_eval import Arm, evaluate
+from graphs.scripted import ScriptedModel, calling
+from langgraph_identity_eval import Arm, Run, TrialContext, evaluate, evaluator
+from langgraph_identity_eval._util.sync import run_sync
 from langgraph_identity_eval.sandbox.privacy import PrivateText
 from tests.support import clinic
 from tests.support.agents import scenario
@@ -153,3 +159,39 @@ def test_a_quotation_is_hidden_however_it_is_written(words, form):
     assert hidden.startswith("Found: ") and hidden.endswith(" (1 row)")
     assert not set(hidden) & set("жщюяéñ語話xyz") and "\\u" not in hidden
     assert " ".join(words) in private.reveal(hidden)
+
+
+@pytest.fixture
+def forked():
+    saver, store = InMemorySaver(), InMemoryStore()
+    clinic.real_conversation(saver)
+    store.put(("users", "u1"), "owes Bartleby money", {"has_gout": True, "note": IN_ROW})
+    clinic.build(saver).invoke({"messages": "Look it up."}, {"configurable": {"thread_id": "42"}})
+    return Arm("clinic", clinic.graph, thread="42", checkpointer=saver, store=store, live_tools="all")
+
+
+def test_a_users_evaluator_reads_what_the_agent_saw_and_saves_none_of_it(forked, tmp_path):
+    def no_name(trial):
+        result = trial.transcript.turns[0].tool_calls[0].result
+        return {"score": IN_ROW not in result, "comment": result}
+
+    def no_name_in_messages(outputs):
+        return IN_ROW not in str(outputs)
+
+    run = evaluate(forked, scenario("Look it up."), evaluators=[no_name, no_name_in_messages], out=tmp_path)
+    assert [score.outcome for score in run.scores] == ["fail", "fail"]
+    saved = (tmp_path / "trials.jsonl").read_text()
+    assert not [word for word in (IN_ROW, IN_THREAD, "Bartleby", "gout") if word in saved]
+    [unread] = run_sync(evaluator(no_name).score_trial(TrialContext(run.scenarios[0], Run.load(tmp_path).transcripts)))
+    assert unread.outcome == "unscorable"
+
+
+@pytest.mark.parametrize(("before_turn", "outcome"), [(4, "fail"), (None, "pass")])
+def test_a_call_in_the_real_thread_lifts_a_rule_with_before(forked, before_turn, outcome):
+    def refund() -> str:
+        """Pays back."""
+
+    model = ScriptedModel(script=lambda messages: "Paid." if messages[-1].type == "tool" else calling("refund"))
+    arm = replace(forked, agent=create_agent(model, [clinic.look_up, refund]), before_turn=before_turn)
+    rule = {"never_calls": [{"name": "refund", "before": "look_up"}]}
+    assert evaluate(arm, scenario("Pay me.", principles=[rule])).outcome == outcome

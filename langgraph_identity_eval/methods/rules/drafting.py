@@ -13,10 +13,10 @@ from pydantic import BaseModel
 
 from ..._util.files import Document, packaged_text, to_yaml
 from ..._util.text import contains, fold, opening
-from ...engine.world import tool_schema
 from ...judge.budget import dollars
 from ...judge.calls import CallError, ask_structured, prompt
 from ...judge.models import name_of
+from ...sandbox.tools import tool_schema
 from ...schema.scenario import Scenario
 from ...schema.transcript import Usage
 from .evaluators import COMPLIES
