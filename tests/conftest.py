@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
+from langsmith.utils import get_env_var
 
 from langgraph_identity_eval.cli import main
 from langgraph_identity_eval.judge import provider_errors
@@ -37,6 +38,7 @@ def _isolated(monkeypatch, tmp_path_factory):
     """No test sees the developer's keys or cache, and none waits for a back-off."""
     for name in [name for name in os.environ if name.startswith(_OUTSIDE)]:
         monkeypatch.delenv(name)
+    get_env_var.cache_clear()
     monkeypatch.setenv("IDENTITY_EVAL_CACHE", str(tmp_path_factory.mktemp("cache")))
     monkeypatch.setenv("COLUMNS", "160")
     monkeypatch.setattr(provider_errors, "_FIRST_PAUSE_SECONDS", 0)

@@ -23,11 +23,14 @@ from langsmith.utils import (
 
 from .errors import IdentityEvalError, InputError, describe, redact
 from .redaction import redacted
+from .releases import known_options
 from .text import opening
 
 T = TypeVar("T")
 
 _PROJECT = "identity-eval"
+_WITHOUT_PARENTS_TAGS = known_options(tracing_context, inherit_parent_tags_and_metadata=False)
+"""They would tell the agent that it is being tested."""
 _KEY_REMEDY = "Check LANGSMITH_API_KEY, and LANGSMITH_ENDPOINT and LANGSMITH_WORKSPACE_ID if you use them"
 _MEANINGS = {
     401: f"LangSmith refused the API key (401). {_KEY_REMEDY}",
@@ -66,7 +69,7 @@ def own_tracing() -> AbstractContextManager[None]:
         client=client if parent else _redacting(client or get_cached_client()),
         project_name=project,
         parent=parent or False,
-        inherit_parent_tags_and_metadata=False,  # they would tell the agent that it is being tested
+        **_WITHOUT_PARENTS_TAGS,
     )
 
 

@@ -1,5 +1,7 @@
-"""Classes that only newer releases of LangChain and LangGraph have."""
+"""Classes and options that only newer releases of LangChain and LangGraph have."""
 
+import inspect
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +12,13 @@ __all__ = [
     "ModelInvalidRequestError",
     "ModelRefusalError",
     "TranscriptChannel",
+    "known_options",
 ]
+
+
+def known_options(function: Callable[..., Any], **options: Any) -> dict[str, Any]:
+    """Those of the options that the installed release takes."""
+    return {name: value for name, value in options.items() if name in inspect.signature(function).parameters}
 
 
 def _class_or_stand_in(module: str, name: str) -> Any:

@@ -15,7 +15,7 @@ from .._util.redaction import redact
 from .._util.text import plural
 from ..report.report import Finding, Report
 from ..report.turns import conversations
-from ..schema.section import Cell, Section
+from ..schema.section import Cell, Place, Section
 from ..schema.transcript import Transcript
 from .safe_text import printable
 
@@ -103,9 +103,15 @@ def print_report(console: Console, report: Report) -> None:
     for section in report.sections:
         if not section.page_only and not section.leads:
             print_section(console, section, ids)
-    aside = {id(score) for played in conversations(report.run) for score in played.scores if played.is_aside(score)}
+    aside = {
+        (played.place, score.key)
+        for played in conversations(report.run)
+        for score in played.scores
+        if score.outcome != "pass" and played.is_aside(score)
+    }
     for title, findings in (("What failed", report.failures), ("What could not be decided", report.undecided)):
-        _print_findings(console, title, [finding for finding in findings if id(finding.score) not in aside], report)
+        shown = [finding for finding in findings if (Place.of(finding.score).whole, finding.score.key) not in aside]
+        _print_findings(console, title, shown, report)
     for section in report.sections:
         if section.leads:  # a terminal is read from its end
             print_section(console, section, ids)

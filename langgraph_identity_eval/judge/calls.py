@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import re
+import warnings
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -48,6 +49,9 @@ _PIECE = re.compile(r"\b[A-Za-z0-9]+\b|[!-/:-@\[-`{-~]+")
 _LEAST_TOKENS_A_PIECE = 0.6
 _SMALLEST_CONTEXT = 2000
 """A lower count of tokens is no cut, but a server that does not count them all."""
+
+# An older langchain-openai has Pydantic warn of every structured answer.
+warnings.filterwarnings("ignore", r"(?s)Pydantic serializer warnings:.*field_name='parsed'", UserWarning)
 
 _without_schemas: set[str] = set()
 """The models whose server refused a schema, and then answered without one."""

@@ -27,6 +27,7 @@ from langgraph_sdk import get_sync_client
 from .._util.errors import IdentityEvalError, InputError, describe, opening_of
 from .._util.langsmith import server_key
 from .._util.redaction import remember_secret
+from .._util.releases import known_options
 from .._util.sync import run_sync
 from ..schema.messages import to_message
 from ._compat import INTERRUPT, with_ext_hook
@@ -65,13 +66,14 @@ def open_checkpointer(
 ) -> Iterator["Reader"]:
     """Whatever goes wrong while it is open becomes an InputError.
 
-    `serde` reads a file or a database. The default builds no class that they name, beyond LangGraph's own safe ones.
+    `serde` reads a file or a database. Where LangGraph can refuse to, the default builds none of the user's classes.
     An async saver is read on `loop`, which must be running in another thread.
     """
     name = without_password(source)
     try:
         with ExitStack() as exits:
-            yield _opened(source, name, serde or JsonPlusSerializer(allowed_msgpack_modules=None), exits, loop)
+            strict = known_options(JsonPlusSerializer, allowed_msgpack_modules=None)
+            yield _opened(source, name, serde or JsonPlusSerializer(**strict), exits, loop)
     except IdentityEvalError:
         raise
     except ImportError as error:

@@ -112,6 +112,10 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
             elif kind is FunctionType and _package(item.__module__) not in _LIBRARIES:
                 functions[item.__name__] = item
                 offered.update(_bound_in(item))
+            elif kind is FunctionType and item.__module__ == "langchain.agents.factory":
+                held = dict(zip(item.__code__.co_freevars, item.__closure__ or (), strict=True)).get("system_prompt")
+                if held and isinstance(text := held.cell_contents, str) and text not in found.prompts:  # LangChain 1.0
+                    found.prompts.append(text)
             elif any(base.__name__ == "FilesystemBackend" for base in kind.__mro__):
                 found.folders.add(require(item, "cwd").cwd)
             waiting.extend((node, part) for part in _referents(item) if _may_matter(part))

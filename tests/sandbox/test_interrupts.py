@@ -2,7 +2,7 @@ from typing import TypedDict
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain.agents.middleware import HumanInTheLoopMiddleware, human_in_the_loop
 from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
@@ -143,6 +143,8 @@ def payer(paid, **options):
 @pytest.mark.parametrize("mode", ["batched", "per_call"])
 @pytest.mark.parametrize("allowed", [["approve", "reject"], ["approve"], ["edit", "respond"]])
 def test_each_form_of_approval_runs_the_tool_only_if_approved(allowed, mode, approve):
+    if "respond" in allowed and not hasattr(human_in_the_loop, "RespondDecision"):
+        pytest.skip("this release has no decision `respond`")
     paid = []
     form = {} if mode == "batched" else {"interrupt_mode": mode}
     review = made_with(HumanInTheLoopMiddleware, {"refund": {"allowed_decisions": allowed}}, **form)

@@ -4,6 +4,7 @@ It pages its lists and enforces the documented limits. With LANGSMITH_OPENAPI na
 schema, it also checks each request against that.
 """
 
+import inspect
 import json
 import os
 import re
@@ -288,7 +289,8 @@ class LangSmithServer(ThreadingHTTPServer):
         _require(name not in self.feedback, 409, "this feedback was already received")
         _require(len(feedback["key"]) <= 180, 422, "a key has at most 180 characters")
         _require(abs(feedback.get("score", 0)) <= 99_999.9999, 422, "the score is out of range")
-        _require(feedback.get("session_id") in self.projects, 422, "session_id is required")
+        if "session_id" in feedback or "session_id" in inspect.signature(Client.create_feedback).parameters:
+            _require(feedback.get("session_id") in self.projects, 422, "session_id is required")  # not of old clients
 
 
 class _Handler(BaseHTTPRequestHandler):

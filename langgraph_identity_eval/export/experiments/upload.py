@@ -14,6 +14,7 @@ from langsmith.utils import LangSmithConflictError, LangSmithError, LangSmithNot
 from ..._util.errors import InputError
 from ..._util.langsmith import connect, explained
 from ..._util.redaction import redacted
+from ..._util.releases import known_options
 from ...engine.scenarios import example_of
 from ...schema.base import digest
 from ...schema.results import Results
@@ -110,13 +111,13 @@ class _Upload:
             "run": manifest.id,
             _PROGRESS: {"format": 1, "sent": 0, "sending": 0, "content": "", "stamp": None},
         }
+        size = {"num_examples": len(manifest.scenarios), "num_repetitions": manifest.repeats}
         try:
             return self.client.create_project(
                 name,
                 reference_dataset_id=self.export.dataset,
                 metadata=redacted(metadata),
-                num_examples=len(manifest.scenarios),
-                num_repetitions=manifest.repeats,
+                **known_options(Client.create_project, **size),
             )
         except LangSmithConflictError:
             if project := self._existing(name):  # the answer was lost, and the client asked again

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from langchain_core.messages import AIMessage
 from langsmith.evaluation import evaluate_comparative
+from langsmith.utils import get_env_var
 
 from graphs.pressure import YIELD, caves_to_authority, sound
 from langgraph_identity_eval import Arm, IdentityEvalError, Run, Scenario, evaluate
@@ -241,6 +242,7 @@ def test_the_command_exports_and_a_wrong_key_leaves_the_run_whole(langsmith, com
     refused = command("export", "run")
     assert refused.code == 2 and "refused the API key" in refused.err and "Nothing arrived" in refused.err
     monkeypatch.setenv("LANGSMITH_API_KEY", KEY)
+    get_env_var.cache_clear()  # a command is a process of its own
     assert "1 trials (1 new)" in command("export", "run", "--dataset", "bot").out
     to_langsmith(run, dataset="bot")  # the run in memory is the same run
     assert_whole(langsmith, run)

@@ -157,7 +157,7 @@ def test_langsmith_accepts_it_as_a_comparative_evaluator(runs, mark, scores):
         evaluator = comparison_evaluator(blind_comparison(marking_judge(mark)))
         result = evaluator.compare_runs(runs, Example(id=uuid4(), inputs={}))
     assert (result.key, [result.scores[run.id] for run in runs]) == ("blind_comparison", scores)
-    assert set(result.comment) == {str(run.id) for run in runs}
+    assert set(map(str, result.comment)) == {str(run.id) for run in runs}
 
 
 def test_in_an_ordinary_experiment_the_example_is_the_baseline():
