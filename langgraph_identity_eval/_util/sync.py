@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import math
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -70,9 +71,28 @@ def _shared_loop() -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
         if _shared is None or not _shared[1].is_alive():  # a forked process inherits no threads
             loop = asyncio.new_event_loop()
             loop.set_default_executor(DaemonExecutor())
-            _shared = loop, DaemonThread(target=_serve, args=(loop,), name="identity-eval", daemon=True)
-            _shared[1].start()
+            _shared = loop, _serving(loop)
         return _shared
+
+
+def _serving(loop: asyncio.AbstractEventLoop) -> threading.Thread:
+    thread = DaemonThread(target=_serve, args=(loop,), name="identity-eval", daemon=True)
+    thread.start()
+    return thread
+
+
+def move_shared_loop(stuck: "asyncio.Task[Any] | None") -> None:
+    """Goes on in a new thread, without the task that holds the old one. That thread must never come back."""
+    global _shared
+    with _lock:
+        assert _shared
+        loop = _shared[0]
+        vars(loop)["_thread_id"] = None
+        if stuck:
+            if sys.version_info < (3, 14):  # since then, the current task is the thread's
+                asyncio._leave_task(loop, stuck)
+            loop.call_soon(asyncio.Future.cancel, stuck)  # the task's own `cancel` would wait for its next step
+        _shared = loop, _serving(loop)
 
 
 def on_shared_loop() -> bool:

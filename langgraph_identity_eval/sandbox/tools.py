@@ -37,7 +37,7 @@ from .introspection import Introspection
 from .provider_tools import only_live
 from .scope import current_scope
 from .stand_in import StandIn
-from .timeouts import scopes_in_progress
+from .steps import scopes_in_progress
 from .tool_kinds import ToolKind, kind_of
 
 
