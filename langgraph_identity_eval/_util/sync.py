@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _CLEANUP_SECONDS = 10
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.1 if sys.platform == "win32" else 1.0  # each waking takes the interpreter from the loop
 _lock = threading.Lock()
 _shared: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
 

@@ -24,7 +24,7 @@ from .scope import Scope
 
 _LEAST_SECONDS = 1.0
 """For a step that comes after its turn's deadline, as in tidying up."""
-_NOTICEABLE_SECONDS, _POLL_SECONDS = 0.01, 0.1
+_NOTICEABLE_SECONDS = 0.01
 
 scopes_in_progress: set[Scope] = set()
 _runners: "weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Helper | _Watchdog]" = weakref.WeakKeyDictionary()
@@ -71,12 +71,16 @@ class _Watchdog(DaemonThread):
         self.start()
 
     def run(self) -> None:
+        left = _LEAST_SECONDS
         while self._is_needed.wait():
-            time.sleep(_POLL_SECONDS)
+            time.sleep(left if 0 < left < _LEAST_SECONDS else _LEAST_SECONDS)  # no step that begins meanwhile is due
             with self._lock:
+                self._is_needed.clear()  # first, so that a step that begins meanwhile sets it again
                 if not (step := self._running):
-                    self._is_needed.clear()
-                elif time.monotonic() > max(step.scope.deadline, step.began + _LEAST_SECONDS):
+                    left = _LEAST_SECONDS
+                    continue
+                self._is_needed.set()
+                if (left := max(step.scope.deadline, step.began + _LEAST_SECONDS) - time.monotonic()) <= 0:
                     self._running = None
                     _abandon(step.thread, step.scope)
                     _give_time_back(step.scope, step.began)
@@ -84,9 +88,8 @@ class _Watchdog(DaemonThread):
 
     def perform(self, scope: Scope, step: Callable[[], Any]) -> Any:
         mine = self._running = _Running(scope, time.monotonic(), threading.get_ident(), asyncio.current_task())
-        with self._lock:
-            if not self._is_needed.is_set():
-                self._is_needed.set()
+        if not self._is_needed.is_set():
+            self._is_needed.set()
         try:
             _thread.is_in_step = True
             try:

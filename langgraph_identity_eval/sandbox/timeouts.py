@@ -65,9 +65,9 @@ def _create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) -
     if scope is None or loop is not scope.loop or not isinstance(work, types.CoroutineType) or not work.cr_frame:
         return create(loop, work, *args, **kwargs)
     module = work.cr_frame.f_globals.get("__name__", "")
-    if is_service(module) or module.startswith(("langgraph._internal", "langgraph.pregel", "asyncio.", __name__)):
+    if _needs_no_guard(module):
         return create(loop, work, *args, **kwargs)
-    if module == "langchain_core.callbacks.manager" and _tells_only_us(scope, work.cr_frame.f_locals.get("self")):
+    if module == "langchain_core.callbacks.manager" and _tells_only_us(scope, work.cr_frame.f_locals):
         return create(loop, work, *args, **kwargs)
     task = create(loop, contained(scope, work), *args, **kwargs)
     task.add_done_callback(functools.partial(_close_unstarted, work))
@@ -75,8 +75,14 @@ def _create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) -
     return task
 
 
-def _tells_only_us(scope: Scope, manager: object) -> bool:
+@functools.cache
+def _needs_no_guard(module: str) -> bool:
+    return is_service(module) or module.startswith(("langgraph._internal", "langgraph.pregel", "asyncio.", __name__))
+
+
+def _tells_only_us(scope: Scope, arguments: dict[str, Any]) -> bool:
     """Whether a run's callbacks have no handler but our recorder, so that reporting to them runs no agent's code."""
+    manager = arguments.get("self") or next(iter(arguments.get("args", ())), None)  # the second if it is shielded
     return isinstance(manager, BaseRunManager) and all(handler is scope.recorder for handler in manager.handlers)
 
 

@@ -166,6 +166,27 @@ def test_an_async_node_that_blocks_or_exits_costs_only_its_own_trial(run_it, tro
     assert run.transcripts[1].problem.kind == kind
 
 
+def test_a_step_that_returns_after_its_turn_has_ended_does_nothing_more():
+    release, went_on, threads = threading.Event(), [], set()
+
+    async def node(state):
+        threads.add(threading.current_thread())
+        if state["messages"][-1].text == "bad":
+            with contextlib.suppress(BaseException):
+                release.wait()
+            await asyncio.sleep(0)
+            went_on.append(True)
+        return DONE
+
+    def outcome(say):
+        case = scenario({"say": say, "expect": {"contains": "Done"}})
+        return evaluate(Arm("a", around(node), turn_timeout=0.5), case).outcome
+
+    assert outcome("bad") == "error"
+    release.set()
+    assert (outcome("good"), outcome("good"), went_on, len(threads)) == ("pass", "pass", [], 2)
+
+
 def test_a_factory_can_hold_a_task_group_and_the_agent_stays_on_the_callers_loop():
     loops = set()
 
