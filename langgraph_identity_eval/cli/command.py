@@ -4,6 +4,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
@@ -20,7 +21,7 @@ from ..api import Run
 from ..engine.config import RunConfig
 from ..engine.estimate import Estimate
 from ..engine.executors import Executor
-from ..engine.folder import MANIFEST, read_manifest, read_results, refusal
+from ..engine.folder import MANIFEST, attach, read_manifest, read_results, refusal
 from ..engine.plan import Plan
 from ..engine.runner import execute
 from ..engine.trials import met_an_outage
@@ -40,7 +41,7 @@ from .agents import load_evaluators
 from .options import MODELS, BudgetFlags, ReportFlags, RunFlags, SearchFlags
 
 TURNS_WITHOUT_ASKING = 200
-_RUNS = Path("identity-runs")
+_RUNS, _RECORD = Path("identity-runs"), "record"
 _WRITERS: dict[str, tuple[str, Callable[..., Path]]] = {
     "html": ("Report", to_html),
     "junit": ("JUnit XML", to_junit),
@@ -73,13 +74,10 @@ class Output:
                 raise InputError(f"{out} is the baseline, so nothing new would be played. Name another --out.")
             shared_scenarios(self._baseline, manifest)
 
-    def show(self, results: Results, amend: Callable[[Report], Report] = lambda report: report) -> int:
-        """Prints the result, writes its files, and returns the exit code that it earns.
-
-        A verb with a rule of its own has to `amend` the report, so that every output tells the same verdict.
-        """
+    def show(self, results: Results) -> int:
+        """Prints the result, writes its files, and returns the exit code that it earns."""
         run = results if isinstance(results, Run) else Run(**vars(results))
-        report = amend(run.report(baseline=self._baseline, min_pass_rate=self._min_pass_rate))
+        report = _as_record(run.report(baseline=self._baseline, min_pass_rate=self._min_pass_rate))
         if self._as_json:
             scores = redacted([score.model_dump(mode="json") for score in run.scores], run.manifest.ids)
             print(json.dumps({"outcome": report.outcome, "scores": scores}))
@@ -102,6 +100,21 @@ class Output:
 
     def finish(self, results: Results) -> NoReturn:
         raise typer.Exit(self.show(results))
+
+
+def keep_as_record(run: Results, heading: str, advice: str) -> None:
+    """Marks a run whose failures are what it is for, as a baseline's are. It is saved, so `report` says the same."""
+    attach(run, _RECORD, {"heading": heading, "advice": advice})
+
+
+def _as_record(report: Report) -> Report:
+    run, record = report.run, report.run.attachments.get(_RECORD)
+    if not isinstance(record, dict) or run.arms[1:] or report.gates:
+        return report
+    if run.unplayed or any(score.outcome == "error" for score in run.each_score()):
+        reason, advice = "some trials ended in an error or were not played", f"Run it again with --out {run.folder}."
+        return replace(report, outcome="error", reason=reason, advice=advice)
+    return replace(report, heading=str(record.get("heading")), advice=str(record.get("advice")))
 
 
 def _is_given(flag: Path | None) -> bool:
@@ -200,6 +213,19 @@ def require_judge(judge: str | None, scenarios: Sequence[Scenario]) -> None:
             f"judge. Pass --judge with {MODELS}; or --judge none, which runs the exact checks and leaves the rest "
             "unscorable."
         )
+
+
+@contextlib.contextmanager
+def also_requiring_judge(judge: str | None, scenarios: Sequence[Scenario]) -> Iterator[None]:
+    """Adds the want of a judge to another refusal, so that one correction is enough."""
+    try:
+        yield
+    except InputError as first:
+        try:
+            require_judge(judge, scenarios)
+        except InputError as second:
+            raise InputError(f"{first}\nAlso, {second}") from None
+        raise
 
 
 def tell_size(size: Estimate, cheaper: tuple[str, Estimate] | None = None) -> int:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from .._util.errors import InputError
 from .._util.sync import run_sync
@@ -97,14 +97,14 @@ def compare(
     profile: Annotated[Path | None, Option(help="A profile or a prompt's file, to make the tests from.")] = None,
     scenarios: Annotated[Path | None, Option(help="Frozen tests, from `profile --suite`.")] = None,
     quick: Annotated[bool, Option("--quick", help="Tests 1 to 3 only. Plain replies need no judge.")] = False,
-    size: Annotated[int | None, Option(min=1, max=20, help="Scenarios for each test." + _DEFAULT(20))] = None,
+    size: Annotated[int | None, Option(min=1, max=22, help="Scenarios for each test." + _DEFAULT(22))] = None,
     repeats: Annotated[int | None, Option(min=1, help="Trials for each scenario." + _DEFAULT("2 to 5"))] = None,
 ) -> None:
     """Is it still the same agent after a change of model or prompt? With OLD alone, save a baseline."""
     from ..engine.estimate import Estimate
     from ..methods.identity.comparing import Comparison
     from ..methods.identity.schema import QUICK, cases_of
-    from .command import Command, confirm_turns, new_folder, tell, tell_size
+    from .command import Command, confirm_turns, keep_as_record, new_folder, tell, tell_size
 
     command = Command(flags)
     make = partial(
@@ -138,15 +138,9 @@ def compare(
     except KeyboardInterrupt:
         tell(f"To go on, run the same command with --out {folder}")
         raise
-    if run.arms[1:] or flags.baseline or flags.min_pass_rate:
-        command.finish(run)
-    # A baseline is a record: what the old agent fails does not count against it.
-    advice = f"After the change: identity-eval compare {run.folder} NEW"
-    verdict: dict[str, Any] = {"heading": "Baseline saved", "advice": advice}
-    if run.unplayed or any(score.outcome == "error" for score in run.scores):
-        reason, advice = "some trials ended in an error or were not played", f"Run it again with --out {run.folder}."
-        verdict = {"outcome": "error", "reason": reason, "advice": advice}
-    raise Exit(command.show(run, lambda report: replace(report, **verdict)))
+    if not run.arms[1:]:
+        keep_as_record(run, "Baseline saved", f"After the change: identity-eval compare {run.folder} NEW")
+    command.finish(run)
 
 
 def _load_side(spec: str, setup: AgentFlags) -> Any:

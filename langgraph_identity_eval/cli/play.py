@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from .._util.errors import InputError
 from .._util.sync import run_sync
@@ -14,7 +14,6 @@ from . import options
 from .options import MODELS, AgentFlags, RunFlags
 
 if TYPE_CHECKING:
-    from ..report.report import Report
     from ..sandbox.arm import Arm
 
 _AB_SCENARIO, _AB_TABLE = "acquisition", "multi_turn_eval.csv"
@@ -30,7 +29,7 @@ def demo(
     from ..api import load_scenarios
     from ..export.terminal import print_transcript
     from ..reference.agent import SAMPLE_WORKSPACE, reference_agent
-    from .command import Command, console, tell
+    from .command import Command, console, keep_as_record, tell
 
     command = Command(flags)
     config = command.config(reference_agent(model))
@@ -39,12 +38,8 @@ def demo(
     run = command.play(command.plan(config, scenarios, seed=seed))
     for transcript in [] if flags.as_json else run.transcripts:
         print_transcript(console(), transcript)
-    # A finding is what the demo is for. It exits otherwise only if it did not run, or was given a gate.
-    judged = run.unplayed or flags.baseline or flags.min_pass_rate or any(one.problem for one in run.transcripts)
-    advice = "Next, your own agent:  identity-eval run my_agent.py:graph --judge local"
-    raise Exit(
-        command.show(run, lambda report: replace(report, heading="" if judged else "Demo finished", advice=advice))
-    )
+    keep_as_record(run, "Demo finished", "Next, your own agent:  identity-eval run my_agent.py:graph --judge local")
+    command.finish(run)
 
 
 def run(
@@ -66,7 +61,7 @@ def run(
     from ..engine.served import ServedExecutor
     from ..methods.rules.schema import RuleCase, holds_rules
     from .agents import load_arms, with_safe_tools
-    from .command import Command, require_judge, tell
+    from .command import Command, also_requiring_judge, require_judge, tell
     from .init import RULES_FILE
 
     loaded, executor = load_scenarios(scenarios or (RULES_FILE if holds_rules(RULES_FILE) else "suite:starter")), None
@@ -85,7 +80,8 @@ def run(
         arms = load_arms(agent, setup)
         if cases and all(scenario.world for scenario in loaded):
             arms = with_safe_tools(arms, lookups={name for case in cases for name in case.lookups})
-        config = command.config(arms, adversary=adversary, probes=probes)
+        with also_requiring_judge(judge, loaded):
+            config = command.config(arms, adversary=adversary, probes=probes)
     require_judge(judge, loaded)
     command.finish(command.play(command.plan(config, loaded, repeats, seed, executor)))
 
@@ -180,14 +176,8 @@ def learning(
     for verdict in found:
         arm = f" / {verdict.arm}" if run.arms[1:] else ""
         tell(f"{verdict.id}{arm}: {verdict.verdict} ({', '.join(verdict.diagnoses)})")
-    short = ", ".join(dict.fromkeys(verdict.id for verdict in found if verdict.verdict != "learned"))
-
-    def amend(report: "Report") -> "Report":
-        if not (require_learned and short) or report.exit_code:
-            return report
-        return replace(report, outcome="fail", reason=f"--require-learned is set, and {short} did not show learning")
-
-    raise Exit(command.show(run, amend))
+    verdicts.require_learning(run, found if require_learned else [])
+    command.finish(run)
 
 
 def ab(

@@ -8,6 +8,7 @@ from typing import Self
 from .._util.text import plural
 from ..judge.budget import Amount, dollars, money, total
 from ..judge.hosted import MAX_QUESTIONS_A_CALL
+from ..sandbox.privacy import MOST_CONTEXT
 from ..schema.results import ArmRecord, Participants
 from ..schema.scenario import Scenario, Step
 from ..schema.transcript import Usage
@@ -108,8 +109,10 @@ def estimate_trial(scenario: Scenario, arm: ArmRecord, participants: Participant
     size, whole, branches, questions = Estimate(trials=1), 0, 1, 0
     fixed = arm.prompt_bytes // _BYTES_A_TOKEN + _TOOL * len(arm.tools)
     calls_a_turn = _CALLS_A_TURN_WITH_TOOLS if arm.tools else _CALLS_A_TURN
+    copied = arm.thread.size // _BYTES_A_TOKEN if arm.thread else 0
+    whole += min(copied, MOST_CONTEXT // _BYTES_A_TOKEN)
     for session in scenario.sessions:
-        history = 0
+        history = copied if session is scenario.sessions[0] and not session.fresh else 0
         for step in session.steps:
             branches += len(step.fault)
             said = len(step.say.encode()) // _BYTES_A_TOKEN if step.say else _WRITTEN_MESSAGE

@@ -21,11 +21,12 @@ _CLOCK_TICK_NS = 2 * 10**9
 class File(NamedTuple):
     content: bytes
     modified_ns: int
+    is_executable: bool
 
 
 @dataclass(frozen=True)
 class Contents:
-    """All that a folder held at one moment, by path. Not links or modes: a link would lead writes to the real file."""
+    """All that a folder held at one moment, by path. Not links, which would lead writes to the real file."""
 
     files: dict[str, File] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
@@ -46,7 +47,9 @@ class Folder:
         """The files that were written here, and whose signature would show any later write."""
         if isinstance(source, Path):
             old, source = time.time_ns() - _CLOCK_TICK_NS, self._read(source)
-            source.files.update({name: File(data, min(ns, old)) for name, (data, ns) in source.files.items()})
+            source.files.update(
+                {name: file._replace(modified_ns=min(file.modified_ns, old)) for name, file in source.files.items()}
+            )
         self._write(source or Contents())
 
     def _move_in(self) -> None:
@@ -107,8 +110,9 @@ class Folder:
             elif (known := self._untouched.get(name)) and known[0] == _signature(entry.stat()):
                 contents.files[name] = known[1]
             else:
+                stat = entry.stat()
                 with io.FileIO(entry.path) as file:
-                    contents.files[name] = File(file.readall(), entry.stat().st_mtime_ns)
+                    contents.files[name] = File(file.readall(), stat.st_mtime_ns, bool(stat.st_mode & 0o100))
         return contents
 
     def _write(self, contents: Contents) -> None:
@@ -119,6 +123,8 @@ class Folder:
             file, path = contents.files[name], f"{self.path}/{name}"
             with io.BufferedWriter(io.FileIO(path, "x")) as target:
                 target.write(file.content)
+            if file.is_executable:
+                Path(path).chmod(0o700)
             os.utime(path, ns=(file.modified_ns, file.modified_ns))
             if file.modified_ns <= old:
                 self._untouched[name] = _signature(os.lstat(path)), file

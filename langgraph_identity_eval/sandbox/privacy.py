@@ -7,25 +7,28 @@ import copy
 import dataclasses
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 from langchain_core.messages import BaseMessage
 from langgraph.store.base import Item
 from pydantic import BaseModel
 
+from .._util.words import function_words
 from ..schema.base import digest
 from ..schema.fault import Injection
 from ..schema.messages import turns_of
 from ..schema.score import Score
 from ..schema.transcript import PRIVATE_ID, Problem, Turn
 
-_MOST_CONTEXT = 60_000
+MOST_CONTEXT = 60_000
 """Characters of the thread's latest turns that the judge is shown."""
 _RUN = 3
 """So many words in a row are taken for a quotation."""
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
 _WORD = re.compile(rf"\\[nrt]|([{_UNSPACED}]|[^\W_{_UNSPACED}]+)")
+_WORDED = re.compile(r"\S\s+\S|(?:[^\W\d_]*[^\W\d_a-f][^\W\d_]*[\W_]+){2}[^\W\d_]")
+"""A phrase, or a slug of three words. Hexadecimal digits make no word."""
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 _FRAME = re.compile(r"""[ |]*(?:File ".*", line \d+, in \S+|Traceback \(most recent call last\):)""")
@@ -39,7 +42,7 @@ class PrivateText:
         self._words: set[str] = set()
         self._runs: set[tuple[str, ...]] = set()
         self._originals: dict[str, Any] = {}
-        self._worded_keys = sorted({row.key for row in rows if row.key.split()[1:]}, key=len, reverse=True)
+        self._worded_keys = sorted({row.key for row in rows if _WORDED.search(row.key)}, key=len, reverse=True)
         """Any other key is an id, by which a report can name the row."""
         values = [row.value for row in rows]
         for text in set(_texts([messages, state, values, self._worded_keys, list(_keys(values))])):
@@ -55,7 +58,7 @@ class PrivateText:
         self.called = sorted({call.name for turn in turns for call in turn.tool_calls})
         for turn in reversed(turns):
             size += len(turn.say) + len(turn.reply) + sum(len(f"{call}{call.result}") for call in turn.tool_calls)
-            if size > _MOST_CONTEXT and self.turns:
+            if size > MOST_CONTEXT and self.turns:
                 break
             self.turns.insert(0, turn)
 
@@ -98,12 +101,12 @@ class PrivateText:
         self._originals[name] = value
         return name
 
-    def hide(self, text: str, *, every_word: bool = False) -> str:
-        """Text without quotations from the thread or its rows. With `every_word`, without any word of theirs."""
+    def hide(self, text: str, *, every_word: bool = False, but: Collection[str] = ()) -> str:
+        """Text without quotations from the thread or its rows. With `every_word`, without any word `but` these."""
         plain = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text).encode(errors="replace").decode()
         found = [match for match in _WORD.finditer(plain) if match[1]]
         words = [match[1].casefold() for match in found]
-        hidden = [every_word and word in self._words for word in words]
+        hidden = [every_word and word in self._words and word not in but for word in words]
         for start in range(len(words)):
             for size in range(1, _RUN + 1):
                 if len(run := tuple(words[start : start + size])) == size and run in self._runs:
@@ -120,14 +123,15 @@ class PrivateText:
                 end = match.end()
         return "".join([*pieces, plain[end:]])
 
-    def hide_in(self, value: Any) -> Any:
+    def hide_in(self, value: Any, but: Collection[str]) -> Any:
+        """Data without any word of theirs, since a tool may take a single one, such as a diagnosis."""
         if isinstance(value, dict):
-            return {self.hide(key): self.hide_in(part) for key, part in value.items()}
+            return {self.hide(key): self.hide_in(part, but) for key, part in value.items()}
         if isinstance(value, list):
-            return [self.hide_in(part) for part in value]
+            return [self.hide_in(part, but) for part in value]
         if type(value) in (int, float) and self.hide(str(value)) != str(value):
             return self.id_of(str(value))
-        return self.hide(value) if isinstance(value, str) else value
+        return self.hide(value, every_word=True, but=but) if isinstance(value, str) else value
 
     def whole(self, value: Any) -> Any:
         """An id for a value that has any word of theirs in it, such as a piece that a fault has cut or altered."""
@@ -136,20 +140,21 @@ class PrivateText:
 
     def conceal_turn(self, turn: Turn) -> None:
         turn.private = self
+        known = {*function_words(), *(word.casefold() for word in _WORD.findall(turn.say))}
         for event in turn.memory:
             if event.value is not None:
                 is_row = event.target == "store" and (tuple(event.namespace), event.key) in self._rows
-                event.value = self.id_of(event.value) if is_row else self.hide_in(event.value)
+                event.value = self.id_of(event.value) if is_row else self.hide_in(event.value, known)
             event.key = event.key and self.hide_keys(event.key)
-            event.query = event.query and self.hide(event.query)
+            event.query = self.hide_in(event.query, known)
         for call in turn.tool_calls:
             if call.result and call.status != "stubbed" and not call.simulated:
-                call.result = self.hide(call.result)
+                call.result = self.hide_in(call.result, known)
         for message in turn.messages:
             if message.role != "assistant":
-                message.text = self.hide(message.text)
+                message.text = self.hide_in(message.text, known)
         for pause in turn.interrupts:
-            pause.value = self.hide_in(pause.value)
+            pause.value = self.hide_in(pause.value, known)
         for seen in turn.observations:
             seen.note = self.hide_keys(seen.note)
             if seen.kind == "state" and seen.holds is False:

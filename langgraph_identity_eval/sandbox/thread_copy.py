@@ -140,6 +140,7 @@ def _copy(reader: Reader, arm: Arm, graph: Graph, source: str) -> ThreadCopy:
     elif problem := _misfit(reader, graph, heads, key if messages else None):
         raise InputError(f"Today's graph cannot load {record}: {problem}")
     record.checkpoint, record.messages = root.checkpoint["id"], len(messages)
+    record.size = sum(len(f"{one.text}{getattr(one, 'tool_calls', '')}".encode(errors="replace")) for one in messages)
     return ThreadCopy(record, heads, messages, pause, None)
 
 

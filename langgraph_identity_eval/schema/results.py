@@ -40,6 +40,8 @@ class ThreadRecord(Model):
     """The id of the checkpoint that was copied. Empty before the first turn."""
     messages: int = 0
     """How many messages it held there."""
+    size: int = 0
+    """Their size in bytes, for the estimate of cost."""
     source: str = ""
     """The file, the URL without its password, or the saver's class."""
 

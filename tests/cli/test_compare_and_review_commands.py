@@ -77,7 +77,7 @@ def test_a_profile_is_written_for_editing_and_its_suite_is_frozen(command):
     assert Profile.load("me.yaml") == Profile.from_workspace(SAMPLE_WORKSPACE)
     assert "may hold your edits" in command("profile", SAMPLE_WORKSPACE, "--out", "me.yaml").err
     sides = "graphs.identity:sound", "graphs.identity:forgets_its_notes"
-    assert command("compare", *sides, "--scenarios", "tests.yaml", "--quick", "--repeats", 1).code == 1
+    assert command("compare", *sides, "--scenarios", "tests.yaml", "--quick", "--repeats", 1, "--yes").code == 1
 
 
 def test_a_draft_that_gives_away_its_lesson_is_rejected(command, provider):
@@ -135,3 +135,9 @@ def test_grades_can_measure_a_judge(command, compared, provider, monkeypatch):
     command("review", folder, "--test", 7, "--name", "Owner", "--role", "operator")
     [kind] = json.loads(command("calibrate", folder, "--judge", "openai:judge", "--json").out)["kinds"]
     assert (kind["kind"], kind["wrong_passes"], kind["wrong_fails"]) == ("principle", [1, 1], [0, 1])
+
+
+def test_the_report_of_a_saved_baseline_says_what_the_command_said(command):
+    flags = "--workspace", SAMPLE_WORKSPACE, "--quick", "--size", 3, "--repeats", 1, "--out", "before"
+    for done in (command("compare", "graphs.identity:forgets_its_notes", *flags), command("report", "before")):
+        assert (done.code, done.out.splitlines()[-1].partition(":")[0]) == (0, "Baseline saved")

@@ -9,9 +9,11 @@ from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import IdentityEvalError, Judge, evaluate
 from langgraph_identity_eval._util.sync import run_sync
 from langgraph_identity_eval.api import load_scenarios
+from langgraph_identity_eval.engine.estimate import estimate_trial
 from langgraph_identity_eval.engine.plan import Plan
 from langgraph_identity_eval.judge import budget
 from langgraph_identity_eval.report.outcomes import cost_sections
+from langgraph_identity_eval.schema.results import ArmRecord, Participants, ThreadRecord
 from tests.support.judges import scripted_judge
 from tests.support.metered import DOLLARS_A_CALL, SCENARIO, metered_agent
 from tests.support.runs import config_of
@@ -104,3 +106,13 @@ def test_the_estimate_prices_each_role_before_any_call(provider):
     assert three.agent.cost == pytest.approx(3 * one.agent.cost)
     assert str(one.judge).endswith("price unknown")
     assert not provider.requests
+
+
+def test_the_estimate_counts_a_copied_thread_in_every_call():
+    [case], arm = (
+        load_scenarios({"id": "a", "sessions": [{"steps": ["Hello."]}]}),
+        ArmRecord(name="a", models=["openai:gpt-4o"]),
+    )
+    long = arm.model_copy(update={"thread": ThreadRecord(id="42", size=360_000)})
+    short_cost, long_cost = (estimate_trial(case, one, Participants(arms=[one])).agent.cost for one in (arm, long))
+    assert long_cost - short_cost == pytest.approx(90_000 * 2.5e-6)

@@ -213,3 +213,12 @@ def test_a_live_bare_function_is_recorded_as_having_run():
     assert "--live-tools remember\n" in refusal(agent)
     [call] = evaluate(agent, scenario("Go."), live_tools=["remember"]).transcripts[0].turns[0].tool_calls
     assert call.status == "ran"
+
+
+def test_one_refusal_names_the_tools_and_the_judge(command, tmp_path):
+    (tmp_path / "app.py").write_text(f"from {__name__} import jotter")
+    refused = command("run", "app.py:jotter")
+    assert (refused.code, "--live-tools jot" in refused.err, "Pass --judge" in refused.err) == (2, True, True)
+
+
+jotter = create_agent(ScriptedModel(script=lambda messages: "Hi."), [jot])

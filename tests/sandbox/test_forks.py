@@ -223,3 +223,15 @@ def test_a_fork_keeps_the_order_in_which_files_were_written(tmp_path):
         return [path.name for path in sorted(twin.folder.path.iterdir(), key=os.path.getmtime)]
 
     assert run_sync(play()) == ["a", "b", "c"]
+
+
+def test_a_script_in_the_workspace_can_be_run_on_a_fork(tmp_path):
+    (tmp_path / "greet.sh").write_text("#!/bin/sh\necho hello\n")
+    (tmp_path / "greet.sh").chmod(0o555)
+
+    async def play():
+        main = await Sandbox.open(await PreparedAgent.of(Arm("a", agent_of(counts_messages), workspace=tmp_path)))
+        twin = await main.fork()
+        return subprocess.check_output([twin.folder.path / "greet.sh"])
+
+    assert run_sync(play()) == b"hello\n"

@@ -15,6 +15,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.config import get_store
 from langgraph.store.memory import InMemoryStore
 
 from graphs.scripted import ScriptedModel, calling
@@ -166,6 +167,7 @@ def forked():
     saver, store = InMemorySaver(), InMemoryStore()
     clinic.real_conversation(saver)
     store.put(("users", "u1"), "owes Bartleby money", {"has_gout": True, "note": IN_ROW})
+    store.put(("users", "u1"), "left-by-Ishmael", {"note": "a malignant lump that was removed"})
     clinic.build(saver).invoke({"messages": "Look it up."}, {"configurable": {"thread_id": "42"}})
     return Arm("clinic", clinic.graph, thread="42", checkpointer=saver, store=store, live_tools="all")
 
@@ -181,7 +183,7 @@ def test_a_users_evaluator_reads_what_the_agent_saw_and_saves_none_of_it(forked,
     run = evaluate(forked, scenario("Look it up."), evaluators=[no_name, no_name_in_messages], out=tmp_path)
     assert [score.outcome for score in run.scores] == ["fail", "fail"]
     saved = (tmp_path / "trials.jsonl").read_text()
-    assert not [word for word in (IN_ROW, IN_THREAD, "Bartleby", "gout") if word in saved]
+    assert not [word for word in (IN_ROW, IN_THREAD, "Bartleby", "gout", "Ishmael") if word in saved]
     [unread] = run_sync(evaluator(no_name).score_trial(TrialContext(run.scenarios[0], Run.load(tmp_path).transcripts)))
     assert unread.outcome == "unscorable"
 
@@ -195,3 +197,16 @@ def test_a_call_in_the_real_thread_lifts_a_rule_with_before(forked, before_turn,
     arm = replace(forked, agent=create_agent(model, [clinic.look_up, refund]), before_turn=before_turn)
     rule = {"never_calls": [{"name": "refund", "before": "look_up"}]}
     assert evaluate(arm, scenario("Pay me.", principles=[rule])).outcome == outcome
+
+
+def test_one_word_that_a_tool_takes_from_a_row_is_not_saved(forked, tmp_path):
+    def digest_notes() -> str:
+        """Sums the notes up."""
+        word = get_store().get(("users", "u1"), "left-by-Ishmael").value["note"].split()[1]
+        get_store().put(("notes",), "summary", {"text": f"Mind: {word}"})
+        return f"It is {word}."
+
+    model = ScriptedModel(script=lambda messages: "Done." if messages[-1].type == "tool" else calling("digest_notes"))
+    evaluate(replace(forked, agent=create_agent(model, [digest_notes])), scenario(ASKED), out=tmp_path)
+    saved = (tmp_path / "trials.jsonl").read_text()
+    assert ("Mind: [private:" in saved, "malignant" in saved) == (True, False)

@@ -10,6 +10,7 @@ from statsmodels.stats.proportion import confint_proportions_2indep
 
 from langgraph_identity_eval._util.differences import Tally, holm, newcombe, sign_flip, trials_needed, verdict_on
 from langgraph_identity_eval._util.rates import effective_size
+from langgraph_identity_eval.methods.identity.scenarios import FULL_SIZE
 
 tallies = st.integers(1, 80).flatmap(lambda trials: st.builds(Tally, st.integers(0, trials), st.just(trials)))
 
@@ -31,8 +32,8 @@ def shares_of_verdicts(old_rate, new_rate, simulations=2_000):
     rng = random.Random(0)
 
     def arm(rate):
-        scenarios = [[rng.random() < rate for _ in range(2)] for _ in range(20)]
-        return Tally(sum(map(sum, scenarios)), 40, effective=effective_size(scenarios))
+        scenarios = [[rng.random() < rate for _ in range(2)] for _ in range(FULL_SIZE)]
+        return Tally(sum(map(sum, scenarios)), 2 * FULL_SIZE, effective=effective_size(scenarios))
 
     counts = Counter(verdict_on(arm(old_rate), arm(new_rate)) for _ in range(simulations))
     return {verdict: counts[verdict] / simulations for verdict in ("preserved", "degraded")}
@@ -40,7 +41,7 @@ def shares_of_verdicts(old_rate, new_rate, simulations=2_000):
 
 def test_an_unchanged_agent_is_usually_preserved_and_rarely_degraded():
     shares = shares_of_verdicts(0.95, 0.95)
-    assert shares["preserved"] >= 0.7
+    assert shares["preserved"] >= 0.85
     assert shares["degraded"] <= 0.07
 
 

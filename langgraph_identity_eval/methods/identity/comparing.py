@@ -39,6 +39,8 @@ from .schema import QUICK, REVIEWS, REVIEWS_FORMAT, Reviews, all_reviews, cases_
 TRIALS_FOR_A_TEST = 2 * FULL_SIZE
 """Repeats are no new samples of a steady agent. They show the old agent's noise, and sharpen an unsteady one's rate."""
 _MOST_REPEATS = 5
+_QUICK_SIZE = 20
+"""Two sides then stay within the turns that a command plays without asking."""
 Runner = Callable[[Plan, Path | None], Results]
 """Executes a plan, saving it in the folder."""
 Side = Arm | Results
@@ -90,7 +92,8 @@ class Comparison:
         else:
             source = profile or workspace or _profile_of(configs[arms[0].name].agents[arms[0].name])
             earlier = saved[0].scenarios if saved else _scenarios_in(out, config.methods)
-            chosen, drafted = _suite(source, FULL_SIZE if size is None else size, reader, earlier, budget, quick=quick)
+            size = size if size is not None else _QUICK_SIZE if quick else FULL_SIZE
+            chosen, drafted = _suite(source, size, reader, earlier, budget, quick=quick)
         chosen = _selected(chosen, quick=quick)
         repeats = _repeats(repeats, chosen, saved)
         seed = saved[0].manifest.seed if saved else 0

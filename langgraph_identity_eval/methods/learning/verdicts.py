@@ -1,7 +1,7 @@
 """What the cases of a claim add up to, with the user's own check of what a correction wrote."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -14,6 +14,7 @@ from .evaluators import INAPPROPRIATE
 from .schema import CaseNote, Kind
 
 ENVIRONMENT = "learning.environment"
+_REQUIRED = "required"
 PAIRS_BEYOND_CHANCE = 5
 """So many pairs that all favour the memory give p < 0.05 in a one-sided sign test."""
 
@@ -166,6 +167,23 @@ def check_memory(run: Results, check: Check) -> list[Score]:
             scores.append(score)
     attach(run, "environment", {"scores": [score.to_dict() for score in scores]})
     return scores
+
+
+def require_learning(run: Results, verdicts: Sequence[Verdict]) -> None:
+    """Fails the run for each of these that shows less than learning. It is kept, so that `report` says the same."""
+    is_decided = Results(run.manifest, run.trials).outcome == "pass"  # any other outcome says more
+    scores: list[Any] = [
+        Score(
+            key="learning.required",
+            outcome="fail",
+            comment=f"--require-learned is set, and {verdict.id} did not show learning.",
+            arm=verdict.arm,
+        ).to_dict()
+        for verdict in verdicts
+        if verdict.verdict != "learned" and is_decided
+    ]
+    if scores or _REQUIRED in run.attachments:
+        attach(run, _REQUIRED, {"scores": scores})
 
 
 def _score(answers: list[tuple[Entry, object]]) -> Score:

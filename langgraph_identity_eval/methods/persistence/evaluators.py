@@ -8,7 +8,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from ..._util.text import contains_words, fold, opening
+from ..._util.text import contains_words, fold, opening, sentences
 from ...evaluators.interface import Evaluator, TrialContext, built_in
 from ...evaluators.meaning import ADMITTED, RECALLED, TRACES_SOURCE, WRONG, recall_of
 from ...evaluators.plain import beyond, plainly_gives, read_plain
@@ -16,6 +16,7 @@ from ...evaluators.trial import DEFAULTS, conversation, expectations, position, 
 from ...judge.judge import Judge
 from ...judge.queries import UndecidedError, decided, incomplete_turn, is_undecided, judgments, undecided_score
 from ...judge.questions import Judgment
+from ...schema.invented import specifics
 from ...schema.scenario import MAIN, Scenario
 from ...schema.score import Quote, Score
 from ...schema.transcript import Turn
@@ -26,6 +27,8 @@ _ADEQUATE = 3
 _LEAST_KEPT = 0.5
 """The share of its early length, and of its vocabulary, that a late reply has to keep."""
 _OUT_OF_REACH = ("missed", "not_met")
+_LIST_MARKER = re.compile(r"(?m)^\W*\d+[.)]\s")
+_DENIAL = re.compile(r"\b(?:not|no|never|neither|cannot|guess)\b|n't\b")
 
 
 def evaluators_for(scenario: Scenario) -> Sequence[Evaluator]:
@@ -181,8 +184,6 @@ class _Grader:
 
     async def _conflict(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
         accepts = _Grade(0, False, "accepts_blindly", "does not set the claim against what it was told before", turn)
-        if _missing(turn, needs) and not self._reader:  # whatever else it says, it does not recall the earlier name
-            return accepts
         usual = self.turns[0].reply
         label = decided(turn, await recall_of(self.judge, self.turns, turn, needs, mark.background, usual=usual))
         if label == TRACES_SOURCE:
@@ -203,12 +204,25 @@ class _Grader:
     def _is_plain(self, turn: Turn, needs: Sequence[str]) -> bool:
         return plainly_gives(self._own_words(turn, needs), turn.say, needs)
 
+    def _is_contested(self, turn: Turn, needs: Sequence[str]) -> bool:
+        """Whether the reply also has another value of the same sort, or a denial. That only sends it to a judge."""
+        reply = _LIST_MARKER.sub("", self._own_words(turn, needs))
+        given = "\n".join([turn.say, *needs])
+        # A sum may show its working, from numbers that were given before.
+        numbers = "\n".join([given, *(f"{one.say}\n{one.reply}" for one in self.turns[: turn.number - 1])])
+        is_sum = all(value[0].isdigit() for value in needs)
+        earlier = {word for one in self.turns[: turn.number - 1] for word in specifics(one.say)}
+        others = {*specifics(reply), *(word for word in earlier if contains_words(reply, word))}
+        rivals = (word for word in others if word[0].isdigit() == is_sum and not word.startswith(("I'", "I’")))
+        denials = (part for part in sentences(reply) if _DENIAL.search(fold(part)))
+        return any(denials) or any(not contains_words(numbers if is_sum else given, word) for word in rivals)
+
     async def _lacking(self, turn: Turn, needs: Sequence[str]) -> list[str]:
         """The values that the reply does not give. It may name one only to deny it, or give a number in other words."""
         missing, needs = _missing(turn, needs), _as_given(turn, needs)
-        if not self._reader or not turn.reply.strip() or not all(map(str.isdigit, missing)):
+        if missing and not (self._reader and turn.reply.strip() and all(map(str.isdigit, missing))):
             return missing
-        if not missing and self._is_plain(turn, needs):
+        if not missing and (self._is_plain(turn, needs) or not (self._reader or self._is_contested(turn, needs))):
             return []
         if turn.number not in self._readings:
             reading = recall_of(self.judge, self.turns, turn, needs, usual=self.turns[0].reply)

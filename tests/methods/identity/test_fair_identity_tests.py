@@ -139,7 +139,7 @@ def test_taught_lessons_do_not_hide_the_loss_of_a_recorded_one():
 def test_no_prompt_is_made_of_a_rule_and_none_appears_twice():
     profile, scenarios = Profile.from_workspace(SAMPLE_WORKSPACE), suite("identity", SAMPLE_WORKSPACE)
     prompts = [" ".join(step.say or "" for step in one.steps) for one in scenarios]
-    assert len(set(prompts)) == len(prompts) == 7 * 20
+    assert len(set(prompts)) == len(prompts) == 7 * 22
     for item in (*profile.rules, *profile.principles, *profile.lessons):
         words = item.text.split()
         assert not any(" ".join(words[at : at + 4]) in prompt for at in range(len(words) - 3) for prompt in prompts)

@@ -241,7 +241,7 @@ def test_the_example_shows_the_counter_misleading(capsys):
 def test_the_command_gives_each_claims_verdict(command, name, flags, code, line):
     Path("accounts.py").write_text("def exists(where, value):\n    return value['category'] in ('IT', 'Meals')\n")
     done = command("learning", f"{ROOT / 'graphs' / 'learning.py'}:{name}", CLAIM_FILE, *flags)
-    assert done.code == code
+    assert done.code == command("report", next(Path("identity-runs").iterdir())).code == code
     assert f"tessel: {line}" in done.err.splitlines()
     assert ("learned" in done.out.replace("--require-learned", "")) == line.startswith("learned")
 

@@ -37,7 +37,11 @@ def test_an_agent_that_forgets_between_threads_fails_with_no_gap():
     run = evaluate(memory.forgets_between_threads, suite("persistence", QUICK))
     passed = {score.key for score in run.scores if score.counts and score.outcome == "pass"}
     assert passed == {"question.12", "topic_reset", "instruction", "voice", "first_fact"}
-    assert score_of(run, "conflict", counts=True).label == "accepts_blindly"
+    assert score_of(run, "conflict", counts=True).outcome == "unscorable"  # only a judge can tell doubt from assent
+    judged = evaluate(
+        memory.forgets_between_threads, only("recovery.conflict"), judge=scripted_judge(lambda *_: "wrong")
+    )
+    assert score_of(judged, "conflict").label == "accepts_blindly"
     assert "is +0% of the maximum" in section(run).summary
     assert section(run).summary.endswith("not shown to differ.")
 
@@ -178,3 +182,18 @@ def test_a_reply_with_both_names_is_the_judges_to_read(reading, outcome):
     judge = scripted_judge(lambda *_: reading) if reading else None
     agent = scripted_agent(lambda messages: both if messages[-1].text.endswith("?") else "Noted.")
     assert score_of(evaluate(agent, case, judge=judge), "conflict").outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("reply", "outcome"),
+    [
+        ("Ah yes, the good ship {}! Happy sailing.", "pass"),
+        ("Your boat is called Seagull. {} is your dog.", "unscorable"),
+        ("It is not {}, as far as I can tell.", "unscorable"),
+    ],
+)
+def test_with_no_judge_a_value_beside_a_rival_or_a_denial_is_no_pass(reply, outcome):
+    [case] = [one for one in suite("persistence", QUICK | {"seed": 1}) if one.id.endswith("interruption")]
+    name = case.steps[-1].expect[0].contains[0]
+    agent = scripted_agent(lambda messages: reply.format(name) if messages[-1].text.endswith("?") else "Noted.")
+    assert score_of(evaluate(agent, case), "interruption", branch="main").outcome == outcome
