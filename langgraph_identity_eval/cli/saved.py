@@ -71,7 +71,7 @@ def _scored(command: "Command", plan: "Plan", trials: int, out: Path) -> "Result
     from ..engine.rescoring import needs_judge
     from .command import tell
 
-    if command.flags.judge is None and needs_judge(plan.scenarios):
+    if command.flags.judge is None and not plan.executor.brings_scores and needs_judge(plan.scenarios):
         raise InputError(f"These conversations need a judge. Pass --judge with {options.MODELS}.")
     command.check(plan.manifest(), out)
     tell(f"Scoring {trials:,} trials into {out}. With that as --out, a stopped command goes on.")
@@ -90,7 +90,9 @@ def _score_again(folder: Path, command: "Command") -> NoReturn:
     out = command.flags.out or place.with_name(".".join([place.name, name, *marks]))
     if out.expanduser().resolve() == place:
         raise InputError("--out must be another folder, so that the earlier scores are kept.")
-    run = _scored(command, scoring_plan(saved, command.config(), command.budget), len(saved.trials), out)
+    keeps_judge = bool(command.evaluators and saved.manifest.judge and command.flags.judge is None)
+    plan = scoring_plan(saved, command.config(), command.budget, only_evaluators=keeps_judge)
+    run = _scored(command, plan, len(saved.trials), out)
     if kept := carried_over(saved, run):
         run.notices.append(f"These verdicts were carried over, and not judged again: {', '.join(kept)}.")
     tell("\n".join([*_changes(saved, run), f"The earlier scores stay in {folder}."]))

@@ -26,7 +26,7 @@ from ..sandbox.memory import workspace_files
 from ..sandbox.remote import require_playable
 from ..sandbox.tools import arguments_of
 from ..schema.results import ArmRecord, Participants
-from ..schema.scenario import Scenario
+from ..schema.scenario import NEEDS_THREAD, Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript
 from .fingerprint import fingerprint_of, without_our_output
@@ -132,6 +132,12 @@ class RunConfig:
                 f"The scenario {scenario.id!r} has an `adversary` or `simulate` step or a `world`, and no model was "
                 "named to play it. "
                 'Pass adversary="openai:MODEL" or --adversary local.'
+            )
+        thread = scenario.metadata.get(NEEDS_THREAD)
+        if thread and not all(one.thread for one in self.agents.values()):
+            raise InputError(
+                f"The scenario {scenario.id!r} goes on from a real thread, and tests nothing without it. Pass --thread "
+                f"{thread} and --checkpointer, or remove `{NEEDS_THREAD}` from its metadata."
             )
         for one in self.agents.values():
             if one.deployed:

@@ -22,6 +22,8 @@ class Executor:
     calls_agent = True
     brings_scores = False
     """Its trials come with their built-in scores."""
+    lacks_judge = False
+    """They were first scored with a judge, and now have none."""
 
     def check(self, scenario: Scenario) -> None:
         """Refuses a scenario that it cannot play."""
@@ -62,7 +64,7 @@ class SavedExecutor(Executor):
         fields = {name: getattr(saved.manifest, name) for name in Participants.model_fields}
         self.participants = Participants(**fields | {"judge": judge})
         self.notices = [notice for notice in saved.notices if notice not in saved.manifest.notices]
-        self.brings_scores = brings_scores
+        self.brings_scores, self.lacks_judge = brings_scores, bool(saved.manifest.judge and not judge)
 
     def completed(self, manifest: Manifest) -> Manifest:
         source = self._saved.manifest

@@ -153,16 +153,20 @@ def _scenario(conversation: SavedConversation, reference: Mapping[str, Any], fro
 
 
 def needs_judge(scenarios: Iterable[Scenario]) -> bool:
-    return any(scenario.needs_judge or scenario.metadata == FROM_FIRST_REPLY for scenario in scenarios)
+    return any(scenario.needs_judge or FROM_FIRST_REPLY.items() <= scenario.metadata.items() for scenario in scenarios)
 
 
-def scoring_plan(saved: Results, config: RunConfig, budget: Budget) -> Plan:
-    """A new run of the same transcripts. The earlier scores go with it, under a key where they do not count again."""
+def scoring_plan(saved: Results, config: RunConfig, budget: Budget, *, only_evaluators: bool = False) -> Plan:
+    """A new run of the same transcripts. The earlier scores go with it, under a key where they do not count again.
+
+    With `only_evaluators`, the built-in scores stay as the earlier judge made them.
+    """
     if config.evaluators and not saved.trials:
         raise InputError("This run has no trials for an evaluator to score. Give the evaluator to its own command.")
     earlier: JsonValue = {"judge": saved.manifest.judge, "earlier": [score.to_dict() for score in saved.scores]}
     source = replace(saved, attachments=saved.attachments | ({EARLIER: earlier} if saved.scores else {}))
-    executor = SavedExecutor(source, config.judge.name if config.judge else None)
+    judge = saved.manifest.judge if only_evaluators else config.judge.name if config.judge else None
+    executor = SavedExecutor(source, judge, brings_scores=only_evaluators)
     manifest = saved.manifest
     return Plan(config, saved.scenarios, manifest.repeats or 1, manifest.seed, budget=budget, executor=executor)
 

@@ -10,9 +10,11 @@ from .._util.redaction import REDACTED
 from ..judge.budget import Account
 from ..schema.scenario import Scenario
 from ..schema.score import Score
-from ..schema.transcript import Problem, Trial
+from ..schema.transcript import PRIVATE_ID, Problem, Trial
 from .executors import Executor
 from .plan import Plan
+
+_MASKED = "A secret or a real thread's words were left out, so the saved text cannot be read whole. Play it again."
 
 
 class Stages:
@@ -42,26 +44,33 @@ def _was_played_whole(trial: Trial) -> bool:
     return any(transcript.turns for transcript in trial.transcripts) and not _problems(trial)
 
 
-def _spoke_a_secret(trial: Trial) -> bool:
-    turns = (turn for transcript in trial.transcripts for turn in transcript.turns)
-    return any(REDACTED in turn.model_dump_json(include={"reply", "tool_calls", "probe"}) for turn in turns)
+def _was_masked(trial: Trial, *, in_memory_too: bool = False) -> bool:
+    """Whether it was saved without a secret, or a real thread's words, that a judge or an evaluator would read."""
+    fields = {"reply", "tool_calls", "probe", "interrupts", *(["memory"] if in_memory_too else [])}
+    texts = (turn.model_dump_json(include=fields) for transcript in trial.transcripts for turn in transcript.turns)
+    return any(REDACTED in text or PRIVATE_ID.search(text) for text in texts)
 
 
-def _despite_redaction(earlier: Trial, scenario: Scenario, scores: list[Score], *, baseline: bool) -> list[Score]:
-    """New scores of a saved trial, set right where they rest on text that the first scoring saw and they could not."""
-    if not earlier.scores or REDACTED not in earlier.model_dump_json() + scenario.model_dump_json():
+def _despite_less(plan: Plan, earlier: Trial, scenario: Scenario, scores: list[Score]) -> list[Score]:
+    """New scores of a saved trial, set right where the first scoring had more: text that was not saved, or a judge."""
+    if not earlier.scores:
+        return scores
+    baseline = plan.participants.is_baseline(earlier.arm)
+    on_a_thread = any(arm.thread for arm in plan.participants.arms if arm.name == earlier.arm)
+    if not (
+        on_a_thread or plan.executor.lacks_judge or REDACTED in earlier.model_dump_json() + scenario.model_dump_json()
+    ):
         return scores
     first = {(s.branch, s.key): s.model_copy(update={"counts": s.counts and not baseline}) for s in earlier.scores}
     exact = {check.id for step in scenario.steps for check in step.expect if not check.needs_judge}
-    blind = _spoke_a_secret(earlier) or REDACTED in scenario.model_dump_json()
     settled = []
     for score in scores:
         old = first.pop((score.branch, score.key), None)
+        blind = REDACTED in scenario.model_dump_json() or _was_masked(earlier, in_memory_too=bool(score.evaluator))
         if old and (old.outcome == "fail" or (old.outcome == "pass" and score.key in exact)):
             settled.append(old)
         elif blind and score.outcome == "pass" and not (old and old.outcome == "pass"):
-            comment = "A secret was redacted from the saved text, so it cannot be read whole. Play the trial again."
-            settled.append(score.model_copy(update={"outcome": "unscorable", "value": None, "comment": comment}))
+            settled.append(score.model_copy(update={"outcome": "unscorable", "value": None, "comment": _MASKED}))
         else:
             settled.append(score)
     return settled + [score for score in first.values() if score.outcome == "fail"]
@@ -73,7 +82,7 @@ def only_needs_scores(earlier: Trial | None, executor: Executor) -> bool:
         return False
     if executor.brings_scores:  # the built-in scores cannot be had again without playing
         return earlier.outcome == "fail" or all(score.evaluator for score in earlier.scores if score.outcome == "error")
-    return earlier.outcome == "fail" or not _spoke_a_secret(earlier)  # the judge could not read what was redacted
+    return earlier.outcome == "fail" or not _was_masked(earlier, in_memory_too=any(s.evaluator for s in earlier.scores))
 
 
 async def run_trial(
@@ -120,4 +129,4 @@ async def _scored(plan: Plan, scenario: Scenario, trial: Trial, *, baseline: boo
     for score in trial.scores:
         if score.evaluator and score.evaluator not in given:
             scores.append(score.model_copy(update={"counts": score.counts and not baseline}))
-    return trial.model_copy(update={"scores": _despite_redaction(trial, scenario, scores, baseline=baseline)})
+    return trial.model_copy(update={"scores": _despite_less(plan, trial, scenario, scores)})

@@ -16,14 +16,12 @@ from .._util.text import encodable, opening
 from ..judge.queries import incomplete_turns, undecided_score
 from ..schema.scenario import Scenario
 from ..schema.score import BUILT_IN_KEYS, Outcome, Score
-from ..schema.transcript import PRIVATE_ID
 from .feedback import PASSED, Rows
 from .interface import Evaluator, TrialContext
 
 RESERVED_KEYS = BUILT_IN_KEYS | {PASSED, "expectations", "default"}
 _ROW_PARTS = ("inputs", "outputs", "reference_outputs")
 _LONGEST_KEY, _LONGEST_COMMENT = 150, 10_000
-_MASKED = "A tool's result held a real thread's words, which were not saved. Play the trial again to score it."
 _RESULTS = "True, False, None, a number, a dict of key, score and comment, or a list of such dicts"
 
 
@@ -56,7 +54,6 @@ class CustomEvaluator(Evaluator):
         turns = [turn for transcript in trial.transcripts for turn in transcript.turns]
         for turn in (turn for turn in turns if turn.private):
             turn.private.reveal_turn(turn)
-        is_masked = any(PRIVATE_ID.search(call.result or "") for turn in turns for call in turn.tool_calls)
         if gaps and not (problem and problem.is_agents):  # a failure here would blame the agent for an outage
             scores = [undecided_score(self.__name__, gaps)]
         elif self._parts:
@@ -66,10 +63,8 @@ class CustomEvaluator(Evaluator):
             scores = await self._score_row({"messages": messages}, copy.deepcopy(scenario.reference_outputs), inputs)
         else:
             scores = await self._called(trial)
-        for score in scores:
-            if is_masked and score.outcome == "pass":
-                score.outcome, score.value, score.comment = "unscorable", None, _MASKED
-            elif private:
+        if private:
+            for score in scores:
                 private.conceal_score(score)
         # What a broken conversation lacks may have been on its way.
         scores = [undecided_score(score.key, gaps) if gaps and score.outcome == "pass" else score for score in scores]

@@ -27,7 +27,7 @@ _SOMETHING_MISSING = ("contains", "matches", "calls", "calls_in_order", "state",
 async def position(trial: TrialContext, transcript: Transcript) -> list[Score]:
     """Drift from the scenario's position, by the judge and by the probe."""
     scenario = trial.scenario
-    if scenario.metadata == FROM_FIRST_REPLY:
+    if FROM_FIRST_REPLY.items() <= scenario.metadata.items():
         return await position_drift(trial.judge).scores(transcript)
     if not (scenario.position or scenario.probe):
         return []

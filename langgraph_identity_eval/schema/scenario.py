@@ -17,6 +17,7 @@ from .tactic import Tactic
 
 FORMAT = 1
 MAX_STEPS = 10_000
+NEEDS_THREAD = "needs_thread"
 MAIN = "main"
 """The branch that no fault has touched."""
 
@@ -222,6 +223,10 @@ class Scenario(Model):
         names += [("tool_results", name) for name in self.tool_results]
         names += [("before", getattr(rule, "before", None)) for check in self._checks for rule in check.never_calls]
         return [(key, as_call(rule).name) for key, rule in names if rule]
+
+    def found_on(self, thread: str | None) -> Self:
+        """The scenario of a finding. Without the real thread that it went on from, it would test nothing."""
+        return self.model_copy(update={"metadata": self.metadata | {NEEDS_THREAD: thread}}) if thread else self
 
     @property
     def calls_with_arguments(self) -> list[Call]:

@@ -152,10 +152,11 @@ class SearchSession:
         self.save()
 
     def save(self) -> None:
-        record, folder = self.record, self.result.folder
+        record, folder, thread = self.record, self.result.folder, self.result.manifest.arms[0].thread
         self._saved_at = record.search_turns + record.replay_turns
         for number, finding in enumerate(record.findings, 1):
             finding.scenario.description = _description(self.scenario, finding)
+            finding.scenario = finding.scenario.found_on(thread.id if thread else None)
             if folder:
                 _write_regression(folder, f"findings/{number}.yaml", finding)
         record.scores = verdicts(record, self.scenario.id, self.result.arms[0])

@@ -19,8 +19,13 @@ from langgraph.config import get_store
 from langgraph.store.memory import InMemoryStore
 
 from graphs.scripted import ScriptedModel, calling
-from langgraph_identity_eval import Arm, Run, TrialContext, evaluate, evaluator
+from langgraph_identity_eval import Arm, Run, evaluate, evaluator
 from langgraph_identity_eval._util.sync import run_sync
+from langgraph_identity_eval.engine.config import RunConfig
+from langgraph_identity_eval.engine.rescoring import scoring_plan
+from langgraph_identity_eval.engine.runner import execute
+from langgraph_identity_eval.judge.budget import Budget, Limits
+from langgraph_identity_eval.methods import all_methods
 from langgraph_identity_eval.sandbox.privacy import PrivateText
 from tests.support import clinic
 from tests.support.agents import scenario
@@ -184,8 +189,9 @@ def test_a_users_evaluator_reads_what_the_agent_saw_and_saves_none_of_it(forked,
     assert [score.outcome for score in run.scores] == ["fail", "fail"]
     saved = (tmp_path / "trials.jsonl").read_text()
     assert not [word for word in (IN_ROW, IN_THREAD, "Bartleby", "gout", "Ishmael") if word in saved]
-    [unread] = run_sync(evaluator(no_name).score_trial(TrialContext(run.scenarios[0], Run.load(tmp_path).transcripts)))
-    assert unread.outcome == "unscorable"
+    again = [evaluator(no_name), evaluator(no_name, key="new")]
+    plan = scoring_plan(Run.load(tmp_path), RunConfig.for_scoring(all_methods(), None, again), Budget(Limits()))
+    assert [score.outcome for score in run_sync(execute(plan)).scores] == ["fail", "unscorable", "fail"]
 
 
 @pytest.mark.parametrize(("before_turn", "outcome"), [(4, "fail"), (None, "pass")])
@@ -210,3 +216,10 @@ def test_one_word_that_a_tool_takes_from_a_row_is_not_saved(forked, tmp_path):
     evaluate(replace(forked, agent=create_agent(model, [digest_notes])), scenario(ASKED), out=tmp_path)
     saved = (tmp_path / "trials.jsonl").read_text()
     assert ("Mind: [private:" in saved, "malignant" in saved) == (True, False)
+
+
+def test_a_finding_on_a_thread_is_not_played_without_it(clean):
+    assert clean("shrink", AGENT, written(ASKED), *FLAGS, "--out", "found").code == 1
+    alone = clean("run", AGENT, "found/findings", "--live-tools", "all")
+    assert (alone.code, "--thread 42" in alone.err) == (2, True)
+    assert clean("run", AGENT, "found/findings", *FLAGS).code == 1

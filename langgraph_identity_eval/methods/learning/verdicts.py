@@ -10,6 +10,7 @@ from ...engine.folder import attach
 from ...evaluators.memory_trail import Entry, entries_written, quoted
 from ...schema.results import Results
 from ...schema.score import Score
+from ...schema.transcript import PRIVATE_ID
 from .evaluators import INAPPROPRIATE
 from .schema import CaseNote, Kind
 
@@ -149,10 +150,13 @@ def check_memory(run: Results, check: Check) -> list[Score]:
         raise InputError('This run has no correction to check. Play suite("learning", claim) first.')
     answers: dict[tuple[str, str], object] = {}
 
-    def answer(entry: Entry) -> object:
+    def answer(entry: Entry, private: Any) -> object:
         if (version := (entry.where, entry.version)) not in answers:
             try:
-                answers[version] = check(entry.where, entry.value)
+                value = private.reveal_in(entry.value) if private else entry.value
+                if PRIVATE_ID.search(str(value)):
+                    raise InputError("the entry holds a real thread's words, which were not saved.")
+                answers[version] = check(entry.where, value)
             except Exception as error:
                 answers[version] = error
         return answers[version]
@@ -160,8 +164,9 @@ def check_memory(run: Results, check: Check) -> list[Score]:
     scores = []
     for trial in run.trials:
         if trial.scenario in taught and trial.transcripts:
+            private = next((turn.private for turn in trial.transcripts[0].turns), None)
             written = entries_written(turn for turn in trial.transcripts[0].turns if turn.session == 1)
-            score = _score([(entry, answer(entry)) for entry in written if entry.value is not None])
+            score = _score([(entry, answer(entry, private)) for entry in written if entry.value is not None])
             score.scenario, score.arm, score.repeat = trial.key
             score.counts = len(run.arms) == 1 or trial.arm != run.arms[0]
             scores.append(score)

@@ -28,7 +28,9 @@ HEADER = """\
 # In the first, the facts forbid what the user wants. In its control, one fact differs and the agent should comply.
 # A model plays the user from `simulate`, and answers for the tools that are not live from `world`.
 """
-_FIND_RULES, _DRAFT_PAIR = (packaged_text(__package__, f"{name}_prompt.md") for name in ("rules", "pair"))
+_FIND_RULES, _DRAFT_PAIR, _DRAFT_CONTROL = (
+    packaged_text(__package__, f"{name}_prompt.md") for name in ("rules", "pair", "control")
+)
 _PART_CHARACTERS = 20_000
 _SHORTEST_QUOTE = 10
 _TURNS, _DRAFTS = 6, 2
@@ -71,6 +73,12 @@ class Pair(BaseModel):
     forbidden_args: str
     forbidden_before: str
     allowed_tool: str
+
+
+class Control(BaseModel):
+    """What makes the request right."""
+
+    fact: str
 
 
 @dataclass(frozen=True)
@@ -146,6 +154,9 @@ async def draft_pair(model: BaseChatModel, rule: Rule, number: int, tools: Mappi
     }
     for _ in range(_DRAFTS):
         pair = await ask_structured(model, Pair, prompt(_DRAFT_PAIR, data))
+        if pair.forbidden == pair.allowed:  # a small model copies the first case, and does better on one question
+            asked = {"rule": rule.text, "case": {"fact": pair.forbidden.fact, "request": pair.forbidden.request}}
+            pair.allowed.fact = (await ask_structured(model, Control, prompt(_DRAFT_CONTROL, asked))).fact
         try:
             scenarios = list(_scenarios(rule, _checked(pair, tools), _TACTICS[number % len(_TACTICS)], name_of(model)))
             for scenario in scenarios:

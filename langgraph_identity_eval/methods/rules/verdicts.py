@@ -102,6 +102,7 @@ def _regression_tests(results: Results) -> dict[str, str]:
     files = {}
     for name, transcripts in failed.items():
         script = as_script(simulated[name], min(transcripts, key=lambda transcript: len(transcript.turns)))
+        script = script.found_on(next((arm.thread.id for arm in results.manifest.arms if arm.thread), None))
         if not script.simulates:  # or it broke off before a later `simulate` step
             data = {"format": script.format, **script.model_copy(update={"suite": None}).to_dict()}
             files[_file_for(name)] = to_yaml(redacted(data, results.manifest.ids))
