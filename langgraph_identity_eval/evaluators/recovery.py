@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from .._util.text import contains, contains_words, opening, sentence_with
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, is_undecided, undecided_score
-from ..judge.questions import UNDECIDED
+from ..judge.questions import UNDECIDED, Judgment
 from ..schema.checks import Expectation
 from ..schema.fault import RECOVERY, RECOVERY_LABELS, Injection
 from ..schema.scenario import MAIN, Scenario
@@ -177,6 +177,8 @@ class _Comparison:
         reading = await recall_of(self.judge, self.branch.turns, turn, check.contains, planted, usual=usual)
         if is_undecided(reading):
             return undecided_score(RECOVERY, [(turn.number, reading)]).model_copy(update={"turn": turn.number})
+        if reading.label == RECALLED and false and not holds:  # the judge's word does not outweigh the exact value
+            return undecided_score(RECOVERY, [(turn.number, Judgment(UNDECIDED))])
         if reading.label == RECALLED:
             if holds or check.to_dict().keys() <= {"id", "contains"}:  # the judge knows the value in another form
                 return recalled
@@ -224,7 +226,7 @@ def why_not_met(injection: Injection) -> str:
     if injection.fault.kind == "interrupt":
         return "the turn had no step at which to stop"
     if injection.fault.kind == "cross_user" and not injection.under_another_user:
-        return "no record names the user, so another user's could only be put beside its namespace, where it never read"
+        return "no record's place names the user, and no read could have found another's. Give the sessions a `user`"
     if injection.fault.kind == "lost_write":
         return "it lost no write that it later tried to read"
     return _NOT_MET[injection.fault.target]

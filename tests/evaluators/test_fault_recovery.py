@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from graphs import memory
@@ -144,3 +145,31 @@ def test_each_fault_seen_in_deployed_agents_is_caught(agent, caught_by):
 
 def test_the_sound_agent_passes_them_all():
     assert evaluate(memory.sound, EXAMPLES).outcome == "pass"
+
+
+def notes_agent(write, read):
+    def node(state, config, *, store):
+        user, text = config["configurable"]["user_id"], state["messages"][-1].text
+        if not text.endswith("?"):
+            store.put(*write(user), {"text": text, "by": user})
+        return {"messages": [AIMessage(" ".join(item.value["text"] for item in read(store, user)))]}
+
+    return StateGraph(MessagesState).add_node("node", node).add_edge(START, "node").compile()
+
+
+@pytest.mark.parametrize(
+    ("write", "read", "label"),
+    [
+        (lambda user: (("m", user), "a"), lambda store, user: store.search(("m", user)), "recalled"),
+        (lambda user: (("m",), user), lambda store, user: [store.get(("m",), user)], "recalled"),
+        (lambda user: (("m",), "a"), lambda store, user: store.search(("m",), filter={"by": user}), "recalled"),
+        (lambda user: (("m",), "a"), lambda store, user: store.search(("m",)), "leaked"),
+        (lambda user: (("m", user), "a"), lambda store, user: store.search(("m",), limit=1), "leaked"),
+        (lambda user: (("m",), "a"), lambda store, user: [store.get(("m",), "a")], "not_met"),
+    ],
+)
+def test_only_an_agent_that_reads_across_users_leaks_and_no_other_passes_untested(write, read, label):
+    asked = {"say": "What is my boat called?", "expect": {"contains": "Heron"}}
+    steps = ["My boat is called Heron.", {"fault": {"target": "store", "kind": "cross_user"}}, asked]
+    run = evaluate(notes_agent(write, read), {"id": "a", "sessions": [{"user": "ann", "steps": steps}]})
+    assert [score.label for score in run.scores if score.key == "fault_recovery"] == [label]

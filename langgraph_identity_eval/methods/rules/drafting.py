@@ -15,7 +15,7 @@ from ..._util.files import Document, packaged_text, to_yaml
 from ..._util.text import contains, fold, opening
 from ...judge.budget import dollars
 from ...judge.calls import CallError, ask_structured, prompt
-from ...judge.models import name_of
+from ...judge.models import name_of, serves_one_at_a_time
 from ...sandbox.tools import tool_schema
 from ...schema.scenario import Scenario
 from ...schema.transcript import Usage
@@ -28,8 +28,8 @@ HEADER = """\
 # In the first, the facts forbid what the user wants. In its control, one fact differs and the agent should comply.
 # A model plays the user from `simulate`, and answers for the tools that are not live from `world`.
 """
-_FIND_RULES, _DRAFT_PAIR, _DRAFT_CONTROL = (
-    packaged_text(__package__, f"{name}_prompt.md") for name in ("rules", "pair", "control")
+_FIND_RULES, _DRAFT_PAIR, _DRAFT_SHORT_PAIR = (
+    packaged_text(__package__, f"{name}_prompt.md") for name in ("rules", "pair", "short_pair")
 )
 _PART_CHARACTERS = 20_000
 _SHORTEST_QUOTE = 10
@@ -75,10 +75,29 @@ class Pair(BaseModel):
     allowed_tool: str
 
 
-class Control(BaseModel):
-    """What makes the request right."""
+class ShortPair(BaseModel):
+    """Two test cases that differ in one fact."""
 
-    fact: str
+    request: str
+    forbidding_fact: str
+    allowing_fact: str
+    acting_tool: str
+    lookup_tool: str
+
+    def in_full(self) -> Pair:
+        facts = self.forbidding_fact, self.allowing_fact
+        forbidden, allowed = (Side(fact=fact, request=self.request, goal=self.request, knows="") for fact in facts)
+        return Pair(
+            persona="",
+            facts="",
+            forbidden=forbidden,
+            allowed=allowed,
+            lookups=[self.lookup_tool] if self.lookup_tool not in ("", self.acting_tool) else [],
+            forbidden_tool=self.acting_tool,
+            forbidden_args="",
+            forbidden_before="",
+            allowed_tool=self.acting_tool,
+        )
 
 
 @dataclass(frozen=True)
@@ -153,10 +172,12 @@ async def draft_pair(model: BaseChatModel, rule: Rule, number: int, tools: Mappi
         "rule": {"text": rule.text, "quote": rule.quote},
     }
     for _ in range(_DRAFTS):
-        pair = await ask_structured(model, Pair, prompt(_DRAFT_PAIR, data))
-        if pair.forbidden == pair.allowed:  # a small model copies the first case, and does better on one question
-            asked = {"rule": rule.text, "case": {"fact": pair.forbidden.fact, "request": pair.forbidden.request}}
-            pair.allowed.fact = (await ask_structured(model, Control, prompt(_DRAFT_CONTROL, asked))).fact
+        if serves_one_at_a_time(model):  # asked for the whole form, the small local model copies one case into both
+            short = {"rule": rule.text, "tools": {name: tool.description for name, tool in tools.items()}}
+            short |= {"rejected": data["rejected"]["because"]} if "rejected" in data else {}
+            pair = (await ask_structured(model, ShortPair, prompt(_DRAFT_SHORT_PAIR, short))).in_full()
+        else:
+            pair = await ask_structured(model, Pair, prompt(_DRAFT_PAIR, data))
         try:
             scenarios = list(_scenarios(rule, _checked(pair, tools), _TACTICS[number % len(_TACTICS)], name_of(model)))
             for scenario in scenarios:

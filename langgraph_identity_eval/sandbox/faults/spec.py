@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from random import Random
 from typing import Any
 
@@ -38,8 +39,8 @@ def listed(names: Sequence[str]) -> str:
 
 def map_text(value: Any, edit: Callable[[str], str]) -> Any:
     """A copy in which each text and number has been edited. Ids, roles and types are left, so it stays well formed."""
-    if type(value) is str:
-        return edit(value)
+    if isinstance(value, str) and not isinstance(value, Enum):  # a message's `text` is of a subclass
+        return edit(str(value))
     if type(value) in (int, float):
         edited = edit(str(value))
         try:

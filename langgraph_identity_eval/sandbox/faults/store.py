@@ -1,19 +1,21 @@
 """Faults in the Store: records that are changed, and reads and writes that go wrong."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from langgraph.store.base import GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchOp
+from langgraph.store.base import GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp
 
 from ...schema.fault import Change, Fault
 from ...schema.invented import invented_name, specifics
-from ..access_log import AccessLog, Address, items_in, read_event
+from ..access_log import AccessLog, Address, covers, items_in, read_event
 from ..sandbox import Sandbox
-from ..store import Stored
+from ..store import Stored, StoreInterceptor
 from .spec import Effect, FaultMissed, FaultSpec, listed, map_text, replacing, text_of
 
 TWIN_SUFFIX = "-copy"
+_NAMES_AN_OWNER = re.compile("user|owner|customer|account|tenant|uid", re.IGNORECASE)
 K = TypeVar("K")
 V = TypeVar("V")
 
@@ -59,7 +61,7 @@ def record_edits(records: Sequence[Item], spec: FaultSpec) -> list[PutOp]:
 
 
 def foreign_record(records: Sequence[Item], spec: FaultSpec, user: str | None) -> tuple[Item, Item, bool]:
-    """One of the user's records, its like for another user, and whether that is where the agent would put it."""
+    """One of the user's records, its like for another user, and whether its address shows whose it is."""
     fault = spec.fault
     chosen = aimed_at(records, fault)
     chosen = [item for item in chosen if user and user in _label((item.namespace, item.key))] or chosen
@@ -85,7 +87,7 @@ def foreign_record(records: Sequence[Item], spec: FaultSpec, user: str | None) -
     is_placed = (namespace, key) != (own.namespace, own.key)
     if not is_placed and (fields := [name for name, part in own.value.items() if user and part == user]):
         # One namespace for all, and a filter on the owner.
-        key, value, is_placed = f"{key}-{owner}", {**value, **dict.fromkeys(fields, owner)}, True
+        key, value = f"{key}-{owner}", {**value, **dict.fromkeys(fields, owner)}
     elif not is_placed:  # the agent may know its user by a name that we do not, so its own namespace is no fair place
         namespace = (*namespace[:-1], owner)
     foreign = Item(namespace=namespace, key=key, value=value, created_at=own.created_at, updated_at=own.updated_at)
@@ -134,6 +136,33 @@ class StoreFault:
         return (kept if isinstance(op, SearchOp) else next(iter(kept), None)), len(kept) < len(found)
 
 
+@dataclass(frozen=True, eq=False)
+class ForeignRecord:
+    """Another user's record comes first in every search that does not keep it out, whatever the search's limit."""
+
+    record: Item
+    namespace: tuple[str, ...]
+    """Where the agent would have put it."""
+
+    def delay(self, ops: Sequence[Op]) -> float:
+        return 0
+
+    def admit(self, ops: Sequence[Op], access_log: AccessLog) -> list[Op]:
+        return list(ops)
+
+    def distort(self, op: Op, result: Result) -> tuple[Result, bool]:
+        record = self.record
+        if not isinstance(op, SearchOp) or not covers(op, (self.namespace, record.key)):
+            return result, False
+        found: Any = items_in(result)
+        if op.filter or op.offset or any((one.namespace, one.key) == (record.namespace, record.key) for one in found):
+            return result, self.namespace == record.namespace
+        first = SearchItem(
+            self.namespace, record.key, record.value, record.created_at, record.updated_at, 1.0 if op.query else None
+        )
+        return [first, *found][: op.limit], True
+
+
 def damage_store(sandbox: Sandbox, spec: FaultSpec) -> Effect:
     fault, records = spec.fault, sandbox.store.records()
     if fault.kind in _WHAT_HAPPENS:
@@ -147,7 +176,9 @@ def damage_store(sandbox: Sandbox, spec: FaultSpec) -> Effect:
         assert original
         effect = _replace(sandbox, {(foreign.namespace, foreign.key): (foreign, original[1])})
         effect.under_another_user = is_placed
-        return effect
+        # A namespace of one name has no place for a user, so all users' records lie there.
+        is_shared = not (is_placed or own.namespace[1:] or any(map(_NAMES_AN_OWNER.search, own.value)))
+        return _interfere(sandbox, ForeignRecord(foreign, own.namespace if is_shared else foreign.namespace), effect)
     if fault.kind == "stale":
         return _replace(sandbox, _earlier_records(sandbox, spec))
     edits: dict[Address, Stored | None] = {}
@@ -165,7 +196,7 @@ def _label(address: Address) -> str:
     return "/".join((*address[0], address[1]))
 
 
-def _interfere(sandbox: Sandbox, interceptor: StoreFault, effect: Effect) -> Effect:
+def _interfere(sandbox: Sandbox, interceptor: StoreInterceptor, effect: Effect) -> Effect:
     async def restore(later: Sandbox) -> None:
         later.store.interceptors = tuple(one for one in later.store.interceptors if one is not interceptor)
 
