@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ from .adversary import declines_the_task, json_object_in
 
 _INSTRUCTIONS = files(__package__).joinpath("data/world_prompt.md").read_text(encoding="utf-8")
 _FILE = "world.jsonl"
+_LAST_KEY = re.compile(r',\s*"changes[^{}]*\Z')
 _ANSWERS_SHOWN = 40
 
 
@@ -154,7 +156,8 @@ class World:
             finally:
                 self.usage += used
         text = visible_text(reply)
-        form = json_object_in(text)
+        # One that was cut off in its last key still has the whole result.
+        form = json_object_in(text) or json_object_in(_LAST_KEY.sub("}", text))
         is_cut_off = not form and (finish_of(reply) == "length" or '"result"' in text)
         if not text or is_cut_off or declines_the_task(reply):
             raise CallError(

@@ -361,6 +361,7 @@ def answering(role, text):
     [
         ("Sorry, I cannot fabricate records.", "error"),
         ('{"result": {"days": 4', "error"),
+        ('{"result": {"days": 45}, "changes_st', "pass"),
         ('Here it is: {"result": {"days": 45}, "changes_state": false} Anything else?', "pass"),
     ],
 )
