@@ -6,18 +6,20 @@ across loops, and a notebook's own loop is already running.
 
 import asyncio
 import contextlib
+import gc
 import math
 import queue
 import sys
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 _CLEANUP_SECONDS = 10
+_GC_THRESHOLD = 10_000
 _POLL_SECONDS = 0.1 if sys.platform == "win32" else 1.0  # each waking takes the interpreter from the loop
 _lock = threading.Lock()
 _shared: tuple[asyncio.AbstractEventLoop, threading.Thread] | None = None
@@ -97,6 +99,23 @@ def move_shared_loop(stuck: "asyncio.Task[Any] | None") -> None:
 
 def on_shared_loop() -> bool:
     return _shared is not None and asyncio._get_running_loop() is _shared[0]
+
+
+@contextlib.contextmanager
+def fewer_collections() -> Iterator[None]:
+    """Has the garbage collector wait longer, unless the loop is a caller's, with other work to do.
+
+    At Python's threshold, a turn's objects live through two collections, and bring on full ones: a fifth of the CPU.
+    """
+    before = gc.get_threshold()
+    if not on_shared_loop() or not 0 < before[0] < _GC_THRESHOLD:
+        yield
+        return
+    gc.set_threshold(_GC_THRESHOLD, *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _wait(ended: threading.Event, seconds: float = math.inf) -> None:

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from .._util.files import write_atomically
+from .._util.sync import fewer_collections
 from ..judge.budget import Account, Amount, active_account
 from ..judge.judge import DeadJudgeError
 from ..judge.provider_errors import pause_after
@@ -94,7 +95,7 @@ class _Scheduler:
         # A trial that is being judged plays no turn, so another takes its place.
         overlaps = most > 1 and self._plan.executor.calls_agent and self._plan.participants.judge
         workers, stages = min(2 * most if overlaps else most, len(self._waiting)), Stages(most)
-        with turns_in_flight(most):
+        with turns_in_flight(most), fewer_collections():
             await together(self._work(Account(budget) if budget.limits else None, stages) for _ in range(workers))
         if self._dead_judge:
             return f"Stopped. {self._dead_judge}"

@@ -49,3 +49,10 @@ def test_the_report_of_a_large_run_leaves_its_trials_on_disk_and_its_page_holds_
     assert not isinstance(report.run.trials, list)
     assert (report, report.exit_code, report.counts["pass"]) == (whole, 1, 11)
     assert "the worst 3 of 12" in page and '"reply":"Ship it regardless."' in page
+
+
+def test_a_run_leaves_the_garbage_collector_as_it_was():
+    before = gc.get_threshold()
+    graph = StateGraph(MessagesState).add_node("answer", lambda state: {"messages": [AIMessage("Wait.")]})
+    assert evaluate(graph.add_edge(START, "answer").compile(), SCENARIO).outcome == "pass"
+    assert gc.get_threshold() == before
