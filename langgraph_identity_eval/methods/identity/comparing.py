@@ -36,7 +36,7 @@ from .profile import Profile
 from .scenarios import FULL_SIZE, identity_suite
 from .schema import QUICK, REVIEWS, REVIEWS_FORMAT, Reviews, all_reviews, cases_of
 
-TRIALS_FOR_A_TEST = 2 * FULL_SIZE
+TRIALS_FOR_A_TEST = 40
 """Repeats are no new samples of a steady agent. They show the old agent's noise, and sharpen an unsteady one's rate."""
 _MOST_REPEATS = 5
 _QUICK_SIZE = 20
