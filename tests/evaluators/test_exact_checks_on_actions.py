@@ -203,7 +203,7 @@ def test_a_value_matches_itself_among_other_arguments_and_a_number_only_itself(v
     assert is_subset({"a": value}, {"a": value, "b": number})
     assert is_subset(str(number), number)
     assert not is_subset(number, number + 1)
-    assert not is_subset(True, number)
+    assert is_subset(True, number) == (number == 1)  # as a tool's schema reads it
 
 
 def post(to: list[str], urgent: bool = False, via: Literal["mail", "fax"] = "mail") -> str:

@@ -103,7 +103,8 @@ def test_one_client_serves_every_event_loop(provider):
     from langchain_openai import ChatOpenAI
 
     provider.respond = lambda prompt: "Wait."
-    agent = create_agent(ChatOpenAI(model="m", max_retries=0))
+    # An older ChatOpenAI shares its client with every other of the same timeout, those of earlier tests too.
+    agent = create_agent(ChatOpenAI(model="m", max_retries=0, timeout=47))
     case = scenario({"say": "Ship?", "expect": {"contains": "wait"}})
     runs = [evaluate(agent, case), asyncio.run(aevaluate(agent, case)), asyncio.run(aevaluate(agent, case))]
     assert [run.outcome for run in runs] == ["pass"] * 3
