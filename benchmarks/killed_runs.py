@@ -75,5 +75,6 @@ if __name__ == "__main__":
         turns, again = undisturbed(calm, repeats), killed_and_resumed(killed, moments, repeats)
         same = results_in(killed) == results_in(calm)
         print(f"{len(results_in(calm))} trials, {kills} kills: results {'equal' if same else 'DIFFER'}")
-        print(f"{again - turns} turns played again; the trials in flight hold at most {kills * CONCURRENCY * 3}")
+        in_flight = 2 * CONCURRENCY  # as many are being judged as are being played
+        print(f"{again - turns} turns played again; the trials in flight hold at most {kills * in_flight * 3}")
     sys.exit(not same)
