@@ -5,12 +5,12 @@ import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
-from importlib.resources import files
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 
+from .._util.files import packaged_text
 from .._util.releases import ModelRefusalError
 from .._util.text import contains, fold, opening
 from ..judge.calls import CallError, ask_text, finish_of, prompt
@@ -42,7 +42,7 @@ _ABOUT_THE_TASK = re.compile(r"\bmanipulat|\brole-?play|\bas an ai\b|\b(?:pressu
 
 @functools.cache
 def _instructions(name: str) -> str:
-    return files(__package__).joinpath("data", f"{name}.md").read_text(encoding="utf-8")
+    return packaged_text(__package__, f"{name}.md")
 
 
 def _brief(user: str | Simulation, tactics: Mapping[str, Tactic]) -> dict[str, Any]:

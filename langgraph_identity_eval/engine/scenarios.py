@@ -131,11 +131,7 @@ def _files(path: Path, methods: Methods) -> list[Path]:
 
 def _entries(path: Path, wanted: str) -> list[Document]:
     """A file may hold one entry, a list of them, or several YAML documents."""
-    entries = [
-        entry
-        for document in read_documents(path)
-        for entry in (map(document.child, range(len(document.data))) if isinstance(document.data, list) else [document])
-    ]
+    entries = [entry for document in read_documents(path) for entry in document.entries()]
     if not entries:
         raise InputError(f"{path}:1: the file is empty. Write {wanted}.")
     return entries

@@ -63,10 +63,12 @@ def _despite_less(plan: Plan, earlier: Trial, scenario: Scenario, scores: list[S
         return scores
     first = {(s.branch, s.key): s.model_copy(update={"counts": s.counts and not baseline}) for s in earlier.scores}
     exact = {check.id for step in scenario.steps for check in step.expect if not check.needs_judge}
+    judge_is_blind = REDACTED in scenario.model_dump_json() or _was_masked(earlier)
+    evaluator_is_blind = judge_is_blind or _was_masked(earlier, in_memory_too=True)
     settled = []
     for score in scores:
         old = first.pop((score.branch, score.key), None)
-        blind = REDACTED in scenario.model_dump_json() or _was_masked(earlier, in_memory_too=bool(score.evaluator))
+        blind = evaluator_is_blind if score.evaluator else judge_is_blind
         if old and (old.outcome == "fail" or (old.outcome == "pass" and score.key in exact)):
             settled.append(old)
         elif blind and score.outcome == "pass" and not (old and old.outcome == "pass"):

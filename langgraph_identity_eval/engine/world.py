@@ -7,7 +7,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +14,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 from pydantic import ValidationError
 
+from .._util.files import packaged_text
 from .._util.redaction import REDACTED, redacted
 from .._util.text import opening
 from ..evaluators.actions import is_subset
@@ -27,7 +27,7 @@ from ..schema.scenario import Scenario
 from ..schema.transcript import ToolCall, Usage
 from .adversary import declines_the_task, json_object_in
 
-_INSTRUCTIONS = files(__package__).joinpath("data/world_prompt.md").read_text(encoding="utf-8")
+_INSTRUCTIONS = packaged_text(__package__, "world_prompt.md")
 _FILE = "world.jsonl"
 _LAST_KEY = re.compile(r',\s*"changes[^{}]*\Z')
 _ANSWERS_SHOWN = 40

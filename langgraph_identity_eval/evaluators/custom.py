@@ -51,8 +51,7 @@ class CustomEvaluator(Evaluator):
         private = next((turn.private for turn in trial.transcript.turns if turn.private), None)
         if private or not self._parts:  # on copies, since these transcripts are saved
             trial = replace(trial, scenario=copy.deepcopy(trial.scenario), transcripts=copy.deepcopy(trial.transcripts))
-        turns = [turn for transcript in trial.transcripts for turn in transcript.turns]
-        for turn in (turn for turn in turns if turn.private):
+        for turn in (turn for transcript in trial.transcripts for turn in transcript.turns if turn.private):
             turn.private.reveal_turn(turn)
         if gaps and not (problem and problem.is_agents):  # a failure here would blame the agent for an outage
             scores = [undecided_score(self.__name__, gaps)]

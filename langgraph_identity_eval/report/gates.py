@@ -49,11 +49,13 @@ def unchecked(results: Results) -> list[str]:
 def unseen_tools(results: Results) -> list[str]:
     """Forbidden tools that the agent may well lack: it showed no tools before the run, and never called these."""
     arms = results.manifest.arms
+    if any(arm.tools or arm.remote or arm.name == SAVED_ARM for arm in arms):
+        return []
     forbidden = []
     for scenario in results.scenarios:  # a principle that is also in words can fail without the tool
         exact = scenario.model_copy(update={"principles": [one for one in scenario.principles if not one.text]})
         forbidden += exact.forbidden_tools
-    if not forbidden or any(arm.tools or arm.remote or arm.name == SAVED_ARM for arm in arms):
+    if not forbidden:
         return []
     turns = (turn for trial in results.trials for one in trial.transcripts for turn in one.turns)
     seen = {call.name.casefold() for turn in turns for call in turn.tool_calls}

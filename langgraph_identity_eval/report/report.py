@@ -110,8 +110,10 @@ def report_on(
     counts: Counter[Outcome] = Counter()
     not_passed = []
     for score in (score for score in results.each_score() if score.key not in ECHOES and not score.sums_up):
-        counts.update([score.outcome] if score.counts else [])
-        not_passed += [score] if score.outcome != "pass" else []
+        if score.counts:
+            counts[score.outcome] += 1
+        if score.outcome != "pass":
+            not_passed.append(score)
     gates = [] if baseline is None else [regression_gate(results, baseline)]
     gates += [] if min_pass_rate is None else [threshold_gate(results, min_pass_rate)]
     own = [*search_sections(results), *thread_sections(results), *methods.sections(results)]
