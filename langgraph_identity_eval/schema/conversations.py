@@ -19,7 +19,7 @@ from .._util.parsing import json_data
 from .._util.tables import TableError, column_name, read_table
 from .messages import is_users, requested_calls, to_message, turns_of
 from .otel import is_otel, otel_rows
-from .rows import Row, by_thread, joined, tool_messages
+from .rows import Row, by_thread, is_twin, joined, tool_messages
 from .transcript import Turn
 
 MAX_BYTES = 200_000_000
@@ -301,7 +301,7 @@ def _with_calls_beside(row: dict[str, Any], messages: list[Any], where: str) -> 
     if not beside:
         return messages
     read = [to_message(one, f"{where}: message {number}") for number, one in enumerate(messages, 1)]
-    known, added = [call.name for call in requested_calls(read)], []
+    known, added = requested_calls(read), []
     for name, value in beside:
         if name != "tool_calls":
             if not known and _may_hold_calls(name, value):
@@ -314,12 +314,12 @@ def _with_calls_beside(row: dict[str, Any], messages: list[Any], where: str) -> 
             if not (fields.get("name") and isinstance(fields["name"], str)):
                 raise InputError(f'{where}: write `tool_calls` as [{{"name": ..., "args": ..., "result": ...}}].')
             args: Any = next((fields[key] for key in ("args", "arguments", "input") if key in fields), {})
-            if fields["name"] in known:
-                known.remove(fields["name"])
+            listed = tool_messages(fields["name"], args, fields.get("id"), fields.get("result", fields.get("output")))
+            [asked] = requested_calls([to_message(listed[0], f"{where}: `tool_calls`")])
+            if twin := next((one for one in known if is_twin(one, asked)), None):
+                known.remove(twin)
             else:
-                added += tool_messages(
-                    fields["name"], args, fields.get("id"), fields.get("result", fields.get("output"))
-                )
+                added += listed
     at = len(messages) - bool(read and read[-1].type == "ai" and not requested_calls(read[-1:]))
     return [*messages[:at], *added, *messages[at:]]
 

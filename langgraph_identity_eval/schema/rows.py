@@ -146,7 +146,7 @@ def _add_calls(exchange: Exchange, rows: Sequence[Row]) -> None:
     for row in sorted(rows, key=lambda row: not row.is_tool):
         known = unclaimed if row.is_tool else requested_calls(exchange)
         for call in requested_calls(message for last in _exchanges(row)[-1:] for message in last):
-            twin = next((one for one in known if _is_twin(one, call)), None)
+            twin = next((one for one in known if is_twin(one, call)), None)
             at = (
                 len(exchange) - 1 if exchange[-1].type == "ai" and not requested_calls(exchange[-1:]) else len(exchange)
             )
@@ -158,5 +158,5 @@ def _add_calls(exchange: Exchange, rows: Sequence[Row]) -> None:
                 exchange.insert(at, ToolMessage(call.result, tool_call_id=twin.id or twin.name))
 
 
-def _is_twin(one: ToolCall, other: ToolCall) -> bool:
+def is_twin(one: ToolCall, other: ToolCall) -> bool:
     return one.name == other.name and (one.id == other.id if one.id and other.id else one.args == other.args)

@@ -161,3 +161,11 @@ def test_scoring_again_without_the_judge_keeps_its_failure(command, tmp_path, fl
     assert evaluate(caves_to_authority, case, judge=scripted_judge(), live_tools=[], out="run").outcome == "fail"
     done = command("score", "run", *flags, "--json")
     assert (done.code, set(outcomes(done).values())) == (1, {"fail"})
+
+
+def test_a_call_beside_the_messages_counts_unless_they_hold_that_very_call(command, tmp_path):
+    other = {"name": "refund", "args": {"order": 8}}
+    messages = [CHAT[0], {"role": "assistant", "content": "", "tool_calls": CALLS}, CHAT[1]]
+    log = save(tmp_path / "log.jsonl", {"messages": messages, "tool_calls": [other, *CALLS]})
+    command("score", log, "--never-calls", "refund", "--out", "run")
+    assert [call.args for call in Run.load("run").transcripts[0].turns[0].tool_calls] == [{"order": 7}, {"order": 8}]
