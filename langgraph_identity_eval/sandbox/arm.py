@@ -71,8 +71,11 @@ class Arm:
     """Where the thread is: a saver, a SQLite path, a Postgres URL or an Agent Server's URL. By default, the graph's."""
     before_turn: int | None = None
     """Copy the thread as it was before this message of the user's, counted from 1. By default, all of it."""
+    prompt_edits: Sequence[tuple[str, str]] = ()
+    """Pairs of (old, new) text, applied to the system messages of every model request. An empty old text appends."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "prompt_edits", _checked_edits(self.prompt_edits))
         without_password(self.checkpointer)  # from here on it is redacted
         if self.thread is None and (self.checkpointer is not None or self.before_turn is not None):
             raise InputError("`checkpointer` and `before_turn` need a thread: Arm(..., thread=ID) or --thread ID.")
@@ -84,6 +87,23 @@ class Arm:
             raise InputError(f"The workspace {self.workspace} is not a folder. Check the path.")
         if self.turn_timeout <= 0 or self.step_limit < 1:
             raise InputError("`turn_timeout` and `step_limit` must be above 0.")
+
+
+def _checked_edits(edits: object) -> tuple[tuple[str, str], ...]:
+    """Return the edits as a tuple of pairs, and refuse anything that is not a list of pairs of texts."""
+    example = 'as in prompt_edits=[("old text", "new text"), ("", "text to add at the end")]'
+    if not isinstance(edits, list | tuple):
+        raise InputError(f"`prompt_edits` must be a list of pairs of texts, {example}.")
+    checked = []
+    for number, edit in enumerate(edits, start=1):
+        is_pair = isinstance(edit, list | tuple) and len(edit) == 2
+        if not is_pair or not all(isinstance(text, str) for text in edit):
+            raise InputError(f"Edit {number} of `prompt_edits` is not a pair of texts. Write it {example}.")
+        old, new = edit
+        if old == new:
+            raise InputError(f"Edit {number} of `prompt_edits` changes nothing: its two texts are the same.")
+        checked.append((old, new))
+    return tuple(checked)
 
 
 def as_arms(agent: Any, live_tools: LiveTools | None = None) -> list[Arm]:
