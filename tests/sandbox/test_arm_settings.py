@@ -1,6 +1,7 @@
 import pytest
 
-from langgraph_identity_eval import Arm, InputError
+from langgraph_identity_eval import Arm
+from langgraph_identity_eval._util.errors import InputError
 
 
 def test_prompt_edits_read_from_json_become_pairs():
