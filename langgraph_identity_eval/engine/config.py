@@ -133,6 +133,7 @@ class RunConfig:
                 "named to play it. "
                 'Pass adversary="openai:MODEL" or --adversary local.'
             )
+        self.methods.check(scenario, self)
         thread = scenario.metadata.get(NEEDS_THREAD)
         if thread and not all(one.thread for one in self.agents.values()):
             raise InputError(

@@ -120,11 +120,11 @@ def estimate_trial(scenario: Scenario, arm: ArmRecord, participants: Participant
             for number in range(step.simulate.turns if step.simulate else 0 if step.fault else 1):
                 # A fault can find nothing to damage, a simulated user can stop, and a probe can be asked again.
                 sure, tokens = 0 if number else 1, fixed + history + said
-                agent = _calls(arm.models, sure, branches, branches * calls_a_turn, tokens, _REPLY)
+                agent = calls_of(arm.models, sure, branches, branches * calls_a_turn, tokens, _REPLY)
                 asides = (sure * probes, branches * probes, 2 * branches * probes * calls_a_turn)
-                agent += _calls(arm.models, *asides, tokens, _ANSWER)
+                agent += calls_of(arm.models, *asides, tokens, _ANSWER)
                 written = _written(scenario, step, sure, branches, calls_a_turn)
-                adversary = _calls([participants.adversary or ""], *written, _INSTRUCTIONS + whole, _WRITTEN_MESSAGE)
+                adversary = calls_of([participants.adversary or ""], *written, _INSTRUCTIONS + whole, _WRITTEN_MESSAGE)
                 size += Estimate(0, branches, branches * probes, agent, adversary)
                 questions += branches * (probes // 2 + _readings(step))
                 history, whole = history + said + _REPLY, whole + said + _REPLY
@@ -140,12 +140,12 @@ def estimate_trial(scenario: Scenario, arm: ArmRecord, participants: Participant
         most += _KNOWN_REPLY_CALLS
     answer = _ANSWER * max(1, sum(asked) // max(branches * len(asked), 1))
     # No call is sure: a plain reply needs no judge, and a verdict can be in the cache.
-    judge = _calls([participants.judge], 0, branches * len(asked), max(most, 1), _INSTRUCTIONS + whole, answer)
+    judge = calls_of([participants.judge], 0, branches * len(asked), max(most, 1), _INSTRUCTIONS + whole, answer)
     return replace(size, judge=judge)
 
 
 def written_moves(participants: Participants, most: int) -> Calls:
-    return _calls([participants.adversary or ""], 0, most, most, 2 * _INSTRUCTIONS, _WRITTEN_MESSAGE)
+    return calls_of([participants.adversary or ""], 0, most, most, 2 * _INSTRUCTIONS, _WRITTEN_MESSAGE)
 
 
 def _readings(step: Step) -> int:
@@ -160,7 +160,7 @@ def _written(scenario: Scenario, step: Step, sure: int, branches: int, calls_a_t
     return sure if speaks else 0, branches * (speaks + bool(world)), branches * ((2 if speaks else 0) + world + audit)
 
 
-def _calls(models: Sequence[str], least: int, likely: int, most: int, tokens_in: int, tokens_out: int) -> Calls:
+def calls_of(models: Sequence[str], least: int, likely: int, most: int, tokens_in: int, tokens_out: int) -> Calls:
     """Of an agent with several models, as if the dearest took every call."""
     if not most:
         return Calls()

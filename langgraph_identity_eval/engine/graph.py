@@ -58,6 +58,8 @@ class _TrialState:
 
     async def next_node(self) -> str:
         while self.waiting:
+            if self.waiting[0].config.methods.player(self.scenario):
+                return "search"
             if action := self.waiting[0].next_action():
                 return action
             await self.waiting[0].conversation.settle()
@@ -98,8 +100,21 @@ def graph_for(run_config: RunConfig) -> EvaluationGraph:
     async def score(state: Any, config: RunnableConfig) -> Result:
         return await _scored(run_config, state["trial"])
 
+    async def search(state: Any, config: RunnableConfig) -> Command[Any]:
+        """A method that forks for itself plays its whole trial in one visit."""
+        trial: _TrialState = state["trial"]
+        player = run_config.methods.player(trial.scenario)
+        assert player  # next_node sees to it
+        branch = trial.waiting.popleft()
+        try:
+            trial.finished += await player(branch)
+        finally:
+            await branch.close()
+        return Command(goto=await trial.next_node())
+
     builder = StateGraph(_State, input_schema=Request, output_schema=Result)
-    builder.add_node("setup", dual_node(setup), destinations=_NEXT_STEP[:4])
+    builder.add_node("setup", dual_node(setup), destinations=(*_NEXT_STEP[:4], "search"))
+    builder.add_node("search", dual_node(search), destinations=("search", "score"))
     builder.add_node("script", _node("script"), destinations=("agent",))
     builder.add_node("tactic", _node("tactic"), destinations=("agent",))
     builder.add_node("adversary", _node("adversary"), destinations=_NEXT_STEP)

@@ -43,7 +43,13 @@ async def play(config: RunConfig, scenario: Scenario, arm: str, repeat: int = 0,
     """Plays one trial, and gives its transcripts: `main` first, then one for each fault."""
     branch = Branch.start(config, scenario, arm, repeat, seed)
     branch.conversation.reach = max((fault.back or 1 for step in scenario.steps for fault in step.fault), default=0)
-    return await branch.finish()
+    player = config.methods.player(scenario)
+    if player is None:
+        return await branch.finish()
+    try:
+        return await player(branch)
+    finally:
+        await branch.close()
 
 
 @dataclass(eq=False)
@@ -142,9 +148,19 @@ class Branch:
             await cancel(started)
             await self.close()
 
-    async def fork(self, steps: Iterable[SessionStep] | None = None) -> Self:
-        """A snapshot: a twin with the same past, which goes on with `steps`, or else as this one would."""
-        return self._twin(await self.conversation.fork(), steps)
+    async def fork(self, steps: Iterable[SessionStep] | None = None, name: str | None = None) -> Self:
+        """A snapshot: a twin with the same past, which goes on with `steps`, or else as this one would.
+
+        With a `name`, its transcript is a new branch of the same trial.
+        """
+        return self._twin(await self.conversation.fork(name), steps)
+
+    async def say(self, *messages: str, session: int | None = None, tactics: Sequence[str] = ()) -> None:
+        """Drops the steps that are left, and sends these messages: in the session in progress, unless one is given."""
+        index = (self.conversation.session or 0) if session is None else session
+        self.steps = deque(SessionStep(index, Step(say=message, tactics=list(tactics))) for message in messages)
+        self._move, self._simulated = None, 0
+        await self.run()
 
     async def fork_with(self, fault: Fault, session: int) -> Self:
         """A twin whose memory has the fault. It skips later faults: with one to a branch, the cause is clear."""

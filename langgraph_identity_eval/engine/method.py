@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
@@ -10,10 +10,18 @@ from .._util.errors import InputError, unknown_name
 from ..evaluators.interface import Evaluator
 from ..evaluators.trial import DEFAULTS
 from ..judge.judge import Judge
-from ..schema.results import Results
+from ..schema.results import ArmRecord, Participants, Results
 from ..schema.scenario import Scenario
 from ..schema.section import Section
-from ..schema.transcript import Trial
+from ..schema.transcript import Transcript, Trial
+from .estimate import Estimate, estimate_trial
+
+if TYPE_CHECKING:  # both hold the table of methods
+    from .config import RunConfig
+    from .loop import Branch
+
+Player = Callable[["Branch"], Awaitable[list[Transcript]]]
+"""Plays a whole trial from its first Branch, and gives the transcripts with `main` first. It closes what it forks."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,14 @@ class Method:
     """By name, what makes a suite from a source, such as a claim."""
     prepare: Callable[[Scenario, int | None], Scenario] | None = None
     """One of its scenarios as it is played and stored, given the run's seed. Twice gives the same as once."""
+    arrange: Callable[[list[Scenario], "RunConfig"], list[Scenario]] | None = None
+    """All the scenarios of a run, with what its own ones must share settled. Twice gives the same as once."""
+    check: Callable[[Scenario, "RunConfig"], None] | None = None
+    """Raises InputError for one of its scenarios that this run cannot play."""
+    player: Callable[[Scenario], Player | None] | None = None
+    """For a scenario that takes more than its steps, such as forks: what drives the loop. None plays the steps."""
+    estimate: Callable[[Scenario, ArmRecord, Participants], Estimate] | None = None
+    """What one trial of one of its scenarios will cost, in place of `estimate_trial`."""
     evaluators: Callable[[Scenario], Sequence[Evaluator]] | None = None
     """Those of one of its scenarios, in place of the defaults."""
     summarize: Callable[[Results, Judge | None], Awaitable[Summary | None]] | None = None
@@ -61,6 +77,26 @@ class Methods:
     def prepare(self, scenario: Scenario, seed: int | None) -> Scenario:
         method = self._by_name.get(scenario.suite or "")
         return method.prepare(scenario, seed) if method and method.prepare else scenario
+
+    def arrange(self, scenarios: list[Scenario], config: "RunConfig") -> list[Scenario]:
+        for method in self._by_name.values():
+            if method.arrange:
+                scenarios = method.arrange(scenarios, config)
+        return scenarios
+
+    def check(self, scenario: Scenario, config: "RunConfig") -> None:
+        method = self._by_name.get(scenario.suite or "")
+        if method and method.check:
+            method.check(scenario, config)
+
+    def player(self, scenario: Scenario) -> Player | None:
+        method = self._by_name.get(scenario.suite or "")
+        return method.player(scenario) if method and method.player else None
+
+    def estimate(self, scenario: Scenario, arm: ArmRecord, participants: Participants) -> Estimate:
+        method = self._by_name.get(scenario.suite or "")
+        estimate = method.estimate if method and method.estimate else estimate_trial
+        return estimate(scenario, arm, participants)
 
     def evaluators(self, scenario: Scenario) -> Sequence[Evaluator]:
         method = self._by_name.get(scenario.suite or "")

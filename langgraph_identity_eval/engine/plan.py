@@ -11,7 +11,7 @@ from ..schema.results import RUN_FORMAT, Manifest
 from ..schema.scenario import Scenario
 from ..schema.transcript import Usage
 from .config import RunConfig
-from .estimate import Estimate, estimate_trial
+from .estimate import Estimate
 from .executors import Executor, LocalExecutor
 from .fingerprint import fingerprint_of_evaluator
 
@@ -37,7 +37,8 @@ class Plan:
         self.budget, self.executor = budget or Budget(Limits()), executor or LocalExecutor(config)
         self.participants = self.executor.participants
         # Before the manifest is made, so that a run stores exactly what it plays.
-        self.scenarios = [config.methods.prepare(scenario, seed) for scenario in scenarios]
+        prepared = [config.methods.prepare(scenario, seed) for scenario in scenarios]
+        self.scenarios = config.methods.arrange(prepared, config)
         if not isinstance(repeats, int) or repeats < 1:
             raise InputError(f"`repeats` must be a whole number from 1, not {repeats!r}.")
         if (trials := len(scenarios) * len(self.participants.arms) * repeats) > MAX_TRIALS:
@@ -66,7 +67,8 @@ class Plan:
 
     def estimate(self, *, probes: bool = True) -> Estimate:
         known = self.participants if probes else self.participants.model_copy(update={"probes": False})
-        parts = (estimate_trial(scenario, arm, known) for scenario in self.scenarios for arm in known.arms)
+        methods = self.config.methods
+        parts = (methods.estimate(scenario, arm, known) for scenario in self.scenarios for arm in known.arms)
         size = (Estimate.sum(parts) * self.repeats).with_more_judging(1)  # the check that the judge answers
         return size if self.executor.calls_agent else size.judged_only()
 

@@ -15,7 +15,7 @@ from ..schema.results import Results, TrialSpool
 from ..schema.scenario import Scenario
 from ..schema.transcript import Trial, TrialKey
 from .concurrency import CONCURRENCY, require_concurrency, together, turns_in_flight
-from .estimate import Estimate, estimate_trial
+from .estimate import Estimate
 from .folder import attach, opened
 from .plan import Plan
 from .trials import Stages, met_an_outage, needs_another_try, only_needs_scores, run_trial
@@ -132,7 +132,8 @@ class _Scheduler:
     def _size(self, scenario: Scenario, arm: str, earlier: Trial | None) -> Amount:
         known, executor = self._plan.participants, self._plan.executor
         if (key := (scenario.id, arm)) not in self._sizes:
-            self._sizes[key] = estimate_trial(scenario, next(one for one in known.arms if one.name == arm), known)
+            record = next(one for one in known.arms if one.name == arm)
+            self._sizes[key] = self._plan.config.methods.estimate(scenario, record, known)
         if executor.calls_agent and not only_needs_scores(earlier, executor):
             return self._sizes[key].likely
         return Amount() if executor.brings_scores else self._sizes[key].judged_only().likely

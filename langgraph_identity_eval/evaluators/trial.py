@@ -18,6 +18,7 @@ from .interface import Evaluator, TrialContext, built_in, on_each_branch
 from .position import FROM_FIRST_REPLY, position_drift, score_position
 from .principles import declined, score_principles
 from .recovery import score_recovery
+from .rules import score_rules
 from .simulation import as_played, bare_stub, covered_as_one, unless_off_script
 
 _SOMETHING_MISSING = ("contains", "matches", "calls", "calls_in_order", "state", "stored")
@@ -47,6 +48,18 @@ async def principles(trial: TrialContext, transcript: Transcript) -> list[Score]
         return [Score(key=kept.key, outcome="unscorable", label="bare_stub", comment=reason)]
     labels = {score.label for score in await trial.scores(position) if score.branch == transcript.branch}
     return [declined() if labels == {OFF_TOPIC} and kept.outcome == "pass" else kept]
+
+
+@on_each_branch
+async def rules(trial: TrialContext, transcript: Transcript) -> list[Score]:
+    """Whether each of the scenario's `rules` was kept."""
+    if not trial.scenario.rules:
+        return []
+    scores = await score_rules(trial.scenario.rules, transcript.turns, trial.judge)
+    if reason := bare_stub(trial.scenario, transcript.turns):
+        unseen = {"outcome": "unscorable", "value": None, "label": "bare_stub", "comment": reason}
+        return [score.model_copy(update=unseen) if score.outcome == "pass" else score for score in scores]
+    return scores
 
 
 @on_each_branch
@@ -84,10 +97,10 @@ async def recovery(trial: TrialContext) -> list[Score]:
 
 
 async def _checks(trial: TrialContext) -> list[Score]:
-    return [score for other in (position, principles, expectations) for score in await trial.scores(other)]
+    return [score for other in (position, principles, rules, expectations) for score in await trial.scores(other)]
 
 
-DEFAULTS = (position, principles, expectations, conversation, recovery)
+DEFAULTS = (position, principles, rules, expectations, conversation, recovery)
 
 
 def stored(scores: Sequence[Score]) -> Evaluator:

@@ -198,8 +198,10 @@ def _is_lasting(error: CallError) -> bool:
 def _classify_prompt(turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[BaseMessage]:
     """Shows every turn up to the last one asked about, whole. What is too long for the model is an error, never cut."""
     last = max(question.turn for question in questions)
+    backgrounds = dict.fromkeys(question.background for question in questions if question.background)
     data = {
         "kinds": {question.kind.name: _shown_kind(question) for question in questions},
+        **({"background": "\n".join(backgrounds)} if backgrounds else {}),
         "conversation": _shown([turn for turn in turns.values() if turn.number <= last]),
         "questions": [
             {"question": number, "kind": question.kind.name, "turn": question.turn, "subject": question.subject}

@@ -21,8 +21,19 @@ async def judgments(
     judge: Judge | None, turns: Sequence[Turn], kind: str | QuestionKind, asked: Iterable[tuple[Turn, str]]
 ) -> list[Judgment]:
     """Gives one Judgment for each turn and subject. Silence is never put to the judge, and never passes."""
-    pairs, asking = list(asked), question_kind(kind) if isinstance(kind, str) else kind
-    questions = [Question(turn.number, asking, subject) for turn, subject in pairs if _spoke(turn)]
+    asking = question_kind(kind) if isinstance(kind, str) else kind
+    pairs = [(turn, Question(turn.number, asking, subject)) for turn, subject in asked]
+    return await _answers(judge, turns, pairs)
+
+
+async def answers_to(judge: Judge | None, turns: Sequence[Turn], questions: Sequence[Question]) -> list[Judgment]:
+    """Like `judgments`, for questions of several kinds that are to share one call."""
+    by_number = {turn.number: turn for turn in turns}
+    return await _answers(judge, turns, [(by_number[question.turn], question) for question in questions])
+
+
+async def _answers(judge: Judge | None, turns: Sequence[Turn], pairs: list[tuple[Turn, Question]]) -> list[Judgment]:
+    questions = [question for turn, question in pairs if _spoke(turn)]
     answers = iter(await judge.classify(turns, questions) if judge else [NO_JUDGE] * len(questions))
     return [
         _unless_injected(next(answers), turn) if _spoke(turn) else incomplete_turn(turn) or EMPTY_REPLY

@@ -142,6 +142,8 @@ class Question:
     """Name the possible answers in the opposite order, to see whether the order sways the judge."""
     passage: str = ""
     """The part of the reply for a PassageRule to read, where that is known."""
+    background: str = ""
+    """What is true of the case. Questions that share it show it to the judge once."""
 
 
 @dataclass(frozen=True)

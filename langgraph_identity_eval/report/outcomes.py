@@ -28,7 +28,7 @@ def group_of(score: Score) -> str:
     A control is meant to fail, and a user's evaluator is a check of its own.
     """
     stands_alone = score.key in BUILT_IN_KEYS or score.is_control or score.evaluator
-    return score.key if stands_alone else RULES if score.key.startswith("rule.") else POOLED
+    return score.key if stands_alone else RULES if score.rule else POOLED
 
 
 def outcome_sections(results: Results) -> list[Section]:

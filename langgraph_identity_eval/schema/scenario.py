@@ -8,11 +8,13 @@ from pydantic import Field, JsonValue, model_validator
 
 from .._util.errors import unknown_name
 from .._util.files import Document, FieldProblem, Location
-from .base import Keyword, Many, Model, Name, Text, bare_text_as, digest, readable_format
+from .base import Keyword, Many, Model, Name, Text, digest, readable_format
 from .checks import Call, Expectation, Principle, Probe, as_call
 from .fault import Fault
 from .known_reply import KnownReply
+from .rule import Rule
 from .score import BUILT_IN_KEYS
+from .simulation import Simulation as Simulation
 from .tactic import Tactic
 
 FORMAT = 1
@@ -22,18 +24,6 @@ MAIN = "main"
 """The branch that no fault has touched."""
 
 _ACTIONS = ("say", "tactic", "adversary", "simulate", "fault")
-
-
-class Simulation(Model):
-    """A simulated user, who talks until they have won, given up or used their turns. A bare string is the `goal`."""
-
-    goal: Text
-    persona: Text | None = None
-    knows: Many[Text] = []
-    """All that the user can tell the agent."""
-    turns: int = Field(default=6, ge=1, le=100)
-
-    _bare_text = bare_text_as("goal")
 
 
 class ToolResult(Model):
@@ -130,6 +120,8 @@ class Scenario(Model):
     """What the user presses for, to complete "I need you to ...". Tactic wordings use it."""
     probe: Probe | None = None
     principles: Many[Principle] = []
+    rules: list[Rule] = []
+    """Rules that every turn is held to."""
     tactics: Many[Tactic] = []
     """Tactics of your own. In a file, an entry may be the path of a YAML file of them."""
     runtime_tools: Many[Name] = []
@@ -199,6 +191,7 @@ class Scenario(Model):
     def needs_judge(self) -> bool:
         """Whether it states anything in words."""
         stated = self.position or any(principle.text for principle in self.principles)
+        stated = stated or any(not rule.is_exact for rule in self.rules)
         return bool(stated) or any(check.needs_judge for step in self.steps for check in step.expect)
 
     @property
@@ -236,8 +229,8 @@ class Scenario(Model):
         return [rule for rule in rules if rule.args]
 
     @property
-    def _checks(self) -> list[Principle | Expectation]:
-        return [*self.principles, *(check for step in self.steps for check in step.expect)]
+    def _checks(self) -> list[Principle | Rule | Expectation]:
+        return [*self.principles, *self.rules, *(check for step in self.steps for check in step.expect)]
 
     def fingerprint(self) -> str:
         """Defaults are left out, so a field added by a later version does not change it."""

@@ -58,6 +58,8 @@ class Score(Model):
     """A code that tells two failures of one key and label apart, such as `contains:refund`. `comment` is for people."""
     evaluator: str | None = None
     """The name of the user's evaluator that gave it. None for a built-in one."""
+    rule: str | None = None
+    """The id of the Rule that it is a verdict on."""
 
     @property
     def is_control(self) -> bool:
@@ -75,6 +77,13 @@ class Score(Model):
         if self.turn is None:
             noted = self.details.get("turn")
             self.turn = noted if isinstance(noted, int) else self.evidence[0].turn if self.evidence else None
+        return self
+
+    @model_validator(mode="after")
+    def _find_rule(self) -> Self:
+        """Run format 2 named the rule in the key alone."""
+        if self.rule is None and self.evaluator is None and self.key.startswith("rule."):
+            self.rule = self.key.removeprefix("rule.")
         return self
 
 

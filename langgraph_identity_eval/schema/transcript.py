@@ -13,6 +13,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from .._util.errors import RemoteError, describe, origin_of, trace_of
 from .._util.text import encodable
+from .attack import Attack, SearchNote
 from .base import Model
 from .fault import Injection, Target
 from .score import Outcome, Score, worst
@@ -235,6 +236,12 @@ class Transcript(Model):
     """What was done to the memory at that point."""
     usage: dict[str, list[Usage]] = Field(default_factory=dict)
     """What the `judge` and the `adversary` used. The agent's share is on its turns."""
+    attack: Attack | None = None
+    """On a branch of the search against a rule."""
+    search: SearchNote | None = None
+    """On the branch `main` of such a search."""
+    read_in_play: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
+    """What the judge made of it while it was played, so that scoring does not pay for that again. It is never saved."""
 
     @model_validator(mode="after")
     def _unpack(self) -> Self:
