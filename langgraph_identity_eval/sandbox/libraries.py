@@ -102,6 +102,9 @@ _wrap_once = functools.cache(wrap)
 
 def adapt_libraries() -> None:
     """Adapt those that have been imported by now."""
+    from .patches import refresh
+
+    refresh()
     _wrap_once(warnings, SHOW_WARNING, _show)
     for module, kind, method, around in _ADAPTERS:
         if owner := getattr(sys.modules.get(module), kind, None):

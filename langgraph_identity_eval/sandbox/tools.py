@@ -17,7 +17,6 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables.config import var_child_runnable_config
@@ -31,10 +30,9 @@ from .._util.errors import IdentityEvalError, InputError, describe, unknown_name
 from .._util.text import encodable
 from ..schema.messages import provider_calls, usage_of
 from ..schema.transcript import BARE_STUB, ToolCall, Turn, Usage, plain
-from ._compat import ARUN_TOOL, MODEL_REQUESTS, RUN_TOOL, wrap
+from ._compat import ARUN_TOOL, RUN_TOOL, wrap
 from .arm import Arm
 from .introspection import Introspection
-from .provider_tools import only_live
 from .scope import current_scope
 from .stand_in import StandIn
 from .steps import scopes_in_progress
@@ -311,29 +309,6 @@ class _GuardedFunction:
         return aguarded if inspect.iscoroutinefunction(function) else guarded
 
 
-def _request(send: Any, model: BaseChatModel, *args: Any, **kwargs: Any) -> Any:
-    """Offer the model none of its provider's tools that are not live, be they in the call or in its settings."""
-    scope = current_scope()
-    if scope is None or scope.recorder is None or scope.recorder.policy.live is None:
-        return send(model, *args, **kwargs)
-    policy = scope.recorder.policy
-
-    def is_live(name: str) -> bool:
-        if not policy.is_chosen:  # it was bound inside a node, where no search before the run could see it
-            scope.refuse(_choice_needed(frozenset([name]), {}))
-        return policy.allows(name)
-
-    settings = vars(model)
-    changes = {
-        name: live
-        for name in ("model_kwargs", "extra_body")
-        if isinstance(given := settings.get(name), dict) and (live := only_live(given, is_live)) is not given
-    }
-    if servers := settings.get("mcp_servers"):
-        changes["mcp_servers"] = only_live({"mcp_servers": servers}, is_live).get("mcp_servers")  # type: ignore[assignment]
-    return send(model.model_copy(update=changes) if changes else model, *args, **only_live(kwargs, is_live))
-
-
 class _MailboxGuard(_ToolWatcher):
     """Stops a tool on a thread that may be working for one of these turns. Which one is unknown, so all are void."""
 
@@ -381,5 +356,3 @@ def install_tool_guards() -> None:
     for kind in (StructuredTool, Tool):
         for name in ("func", "coroutine"):
             setattr(kind, name, _GuardedFunction(name))
-    for method in (*MODEL_REQUESTS, "stream", "astream"):
-        wrap(BaseChatModel, method, _request)
