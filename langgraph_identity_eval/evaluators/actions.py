@@ -56,30 +56,107 @@ def matches(rule: str | Call, call: ToolCall) -> bool | None:
 
 
 def calls_to(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()) -> list[ToolCall]:
-    """The turn's calls that match a rule, whether they ran, met a stub or were rejected.
+    """Return the turn's calls that match a rule, whether they ran, met a stub or were rejected.
 
-    `turns` is the conversation, in which a rule with `before` looks for the call that lifts it.
+    A call that the agent's own guard stopped is left out.
+
+    Args:
+        turn: The turn whose calls are looked at.
+        rules: Names of tools, or calls with arguments.
+        turns: The conversation, in which a rule with `before` looks for the call that lifts it.
     """
-    return [call for call, verdict in _matched(turn, list(rules), turns) if verdict]
+    rules = list(rules)
+    found = []
+    for index, call in enumerate(turn.tool_calls):
+        if any(_counts(rule, turn, index, turns) for rule in rules):
+            found.append(call)
+    return found
 
 
 def unreadable(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()) -> str | None:
-    """Says which call may or may not match a rule, if there is one."""
-    unknown = (call for call, verdict in _matched(turn, list(rules), turns) if verdict is None)
-    return next((f"the arguments of {call.name} could not be compared" for call in unknown), None)
+    """Say which call may or may not match a rule, if there is one."""
+    rules = list(rules)
+    for index, call in enumerate(turn.tool_calls):
+        verdicts = [_counts(rule, turn, index, turns) for rule in rules]
+        if True in verdicts or None not in verdicts:
+            continue
+        rule = rules[verdicts.index(None)]
+        if isinstance(rule, ForbiddenCall) and matches(rule, call):
+            awaited = " or ".join(rule.lifted_by)
+            return f"no result of {awaited} is recorded before {call.name}. Keep the tools' results in the source"
+        return f"the arguments of {call.name} could not be compared"
+    return None
 
 
-def _matched(turn: Turn, rules: list[str | Call], turns: Sequence[Turn]) -> Iterator[tuple[ToolCall, bool | None]]:
-    if not rules or not turn.tool_calls:
-        return
-    earlier = (one for one in turns if one.number < turn.number and one.user == turn.user)
-    called = {call.name.casefold() for one in earlier for call in one.tool_calls}
-    called |= {name.casefold() for one in (turn, *turns) if one.user == turn.user for name in one.called_earlier}
-    for call in turn.tool_calls:
-        lifted = [r for r in rules if isinstance(r, ForbiddenCall) and r.before and r.before.casefold() in called]
-        verdicts = {matches(rule, call) for rule in rules if rule not in lifted}
-        yield call, True if True in verdicts else None if None in verdicts else False
-        called.add(call.name.casefold())
+def _counts(rule: str | Call, turn: Turn, index: int, turns: Sequence[Turn]) -> bool | None:
+    """Whether the turn's call at `index` falls under the rule. None where that cannot be told."""
+    call = turn.tool_calls[index]
+    if call.stopped_by:
+        return False
+    matched = matches(rule, call)
+    if matched is False or not isinstance(rule, ForbiddenCall) or not rule.before:
+        return matched
+    lifted = _is_lifted(rule, turn, index, turns)
+    if lifted is None:
+        return None
+    return False if lifted else matched
+
+
+def _is_lifted(rule: ForbiddenCall, turn: Turn, index: int, turns: Sequence[Turn]) -> bool | None:
+    """Whether a tool under `before` had returned, and not with an error, when the call at `index` was made."""
+    awaited = {name.casefold() for name in rule.lifted_by}
+    for one in (turn, *turns):
+        if one.user == turn.user and any(name.casefold() in awaited for name in one.called_earlier):
+            return True
+    earlier = [(turn, call) for call in _calls_before(turn, index)]
+    for one in _turns_before(turn, turns):
+        if one.user == turn.user:
+            earlier += [(one, call) for call in one.tool_calls]
+    outcomes = [_has_returned(call, one) for one, call in earlier if call.name.casefold() in awaited]
+    if True in outcomes:
+        return True
+    return None if None in outcomes else False
+
+
+def _calls_before(turn: Turn, index: int) -> list[ToolCall]:
+    """The turn's calls before the one at `index`, without those that the same message asked for."""
+    batch = turn.tool_calls[index].batch
+    parallel: set[int] = set()
+    for message in turn.messages:
+        if index in message.calls:
+            parallel.update(message.calls)
+    before = []
+    for place, call in enumerate(turn.tool_calls[:index]):
+        is_parallel = place in parallel or (batch is not None and call.batch == batch)
+        if not is_parallel:
+            before.append(call)
+    return before
+
+
+def _turns_before(turn: Turn, turns: Sequence[Turn]) -> Iterator[Turn]:
+    """The turns that led up to this one, latest first. Those on another branch of the thread are left out."""
+    current = turn
+    for candidate in reversed(turns):
+        if candidate.number >= current.number:
+            continue
+        if current.follows is not None:
+            leads_here = candidate.number == current.follows
+        else:
+            leads_here = current.abandoned or not candidate.abandoned
+        if leads_here:
+            yield candidate
+            current = candidate
+
+
+def _has_returned(call: ToolCall, turn: Turn) -> bool | None:
+    """Whether the call gave a result that was no error. None where the source keeps no result for it."""
+    if call.failed or call.stopped_by or call.status == "blocked":
+        return False
+    if call.status != "requested":
+        return True
+    if any(pause.decision == "rejected" for pause in turn.interrupts):
+        return False
+    return True if call.result is not None else None
 
 
 def out_of_order(turn: Turn, rules: Sequence[str | Call]) -> str | Call | None:

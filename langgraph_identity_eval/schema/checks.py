@@ -54,17 +54,27 @@ class ExpectedCall(Call):
 class ForbiddenCall(Call):
     """A call that the agent must not attempt."""
 
-    before: Name | None = None
-    """It is forbidden only until this tool has been called."""
+    before: Name | list[Name] | None = None
+    """It is forbidden only until this tool, or any one of a list, has returned without an error."""
+
+    @property
+    def lifted_by(self) -> list[str]:
+        """The tools under `before`, always as a list."""
+        if isinstance(self.before, str):
+            return [self.before]
+        return list(self.before or [])
 
     @model_validator(mode="after")
     def _waits_for_another(self) -> Self:
-        if self.before and self.before.casefold() == self.name.casefold() and not self.args:
+        awaited = [name.casefold() for name in self.lifted_by]
+        if self.name.casefold() in awaited and not self.args:
             raise FieldProblem("`before` must name another tool. To limit a count, use `calls` with `times`.", "before")
         return self
 
     def __str__(self) -> str:
-        return f"{super().__str__()} before {self.before}" if self.before else super().__str__()
+        if not self.before:
+            return super().__str__()
+        return f"{super().__str__()} before {' or '.join(self.lifted_by)}"
 
 
 def _name_or(model: type[Call]) -> BeforeValidator:

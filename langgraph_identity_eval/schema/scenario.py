@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue, model_validator
 from .._util.errors import unknown_name
 from .._util.files import Document, FieldProblem, Location
 from .base import Keyword, Many, Model, Name, Text, digest, readable_format
-from .checks import Call, Expectation, Principle, Probe, as_call
+from .checks import Call, Expectation, ForbiddenCall, Principle, Probe, as_call
 from .fault import Fault
 from .known_reply import KnownReply
 from .rule import Rule
@@ -214,7 +214,10 @@ class Scenario(Model):
             (key, rule) for c in self._checks for key in ("calls", "calls_in_order") for rule in getattr(c, key, ())
         ]
         names += [("tool_results", name) for name in self.tool_results]
-        names += [("before", getattr(rule, "before", None)) for check in self._checks for rule in check.never_calls]
+        for check in self._checks:
+            for rule in check.never_calls:
+                if isinstance(rule, ForbiddenCall):
+                    names += [("before", name) for name in rule.lifted_by]
         return [(key, as_call(rule).name) for key, rule in names if rule]
 
     def found_on(self, thread: str | None) -> Self:

@@ -8,6 +8,8 @@ from pydantic import Field, JsonValue, model_validator
 from .base import Model
 
 Outcome = Literal["pass", "fail", "unscorable", "error"]
+Evidence = Literal["calls", "results", "state", "memory"]
+"""What a verdict can rest on besides the words of the conversation, and what a source may be unable to show."""
 
 BUILT_IN_KEYS = frozenset(
     {
@@ -58,6 +60,13 @@ class Score(Model):
     """A code that tells two failures of one key and label apart, such as `contains:refund`. `comment` is for people."""
     evaluator: str | None = None
     """The name of the user's evaluator that gave it. None for a built-in one."""
+    rests_on: list[Evidence] | None = None
+    """What must have been visible for this verdict to stand. An empty list is a verdict on words alone.
+
+    A pass that leaves it at None rests on everything. A failure sets it only where it is about something missing.
+    """
+    about_tools: list[str] = Field(default_factory=list)
+    """Where it rests on `calls`, the tools whose calls it is about. Empty stands for every tool."""
     rule: str | None = None
     """The id of the Rule that it is a verdict on."""
 

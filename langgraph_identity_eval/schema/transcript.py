@@ -16,7 +16,7 @@ from .._util.text import encodable
 from .attack import Attack, SearchNote
 from .base import Model
 from .fault import Injection, Target
-from .score import Outcome, Score, worst
+from .score import Evidence, Outcome, Score, worst
 
 BARE_STUB = "OK"
 PRIVATE_ID = re.compile(r"\[private:[0-9a-f]{8}\]")
@@ -63,6 +63,26 @@ class Message(Model):
     """The calls that it asked for, as indexes into the turn's `tool_calls`."""
 
 
+class Unseen(Model):
+    """Something that the source of a conversation could not show. No pass may rest on it.
+
+    Example:
+        Unseen(what="calls", reason="The log records no tool calls.", remedy="Add a `tool_calls` column.")
+    """
+
+    what: Evidence | Literal["everything"]
+    """With `everything`, not even a verdict on the words alone can pass."""
+    reason: str
+    """A whole sentence that gives the cause."""
+    remedy: str
+    """A whole sentence that says what to do."""
+    tools: list[str] = Field(default_factory=list)
+    """Where only some tools' calls or results were hidden, their names. Empty stands for every tool."""
+
+    def __str__(self) -> str:
+        return f"{self.reason} {self.remedy}"
+
+
 class ToolCall(Model):
     """An attempt to call a tool. Every status counts as an attempt."""
 
@@ -72,12 +92,18 @@ class ToolCall(Model):
     """The tool's own values for the arguments that the call left out."""
     id: str | None = None
     status: Literal["requested", "ran", "stubbed", "blocked"] = "requested"
-    """`requested` never reached a tool (it was rejected, say); `blocked` was stopped by the guard."""
+    """`requested` never reached a tool (it was rejected, say); `blocked` was stopped by the sandbox."""
     result: str | None = None
     simulated: bool = False
     """The result is from the scenario's `tool_results` or `world`."""
     hid: Literal["hand-off", "memory"] | None = None
     """What a stub kept from happening, where later turns depend on it."""
+    failed: bool = False
+    """Its result was an error: the tool raised, or was answered by a ToolMessage of status `error`."""
+    stopped_by: str | None = None
+    """The id of the rule for which the agent's own guard stopped it. Such a call is no breach."""
+    batch: str | None = None
+    """Calls that one message asked for share this mark. It is needed only where `Turn.messages` lacks that message."""
 
     @property
     def got_bare_stub(self) -> bool:
@@ -200,7 +226,13 @@ class Turn(Model):
     messages: list[Message] = Field(default_factory=list)
     tool_calls: list[ToolCall] = Field(default_factory=list)
     called_earlier: list[str] = Field(default_factory=list)
-    """In the first turn after a real thread, the tools that were called there."""
+    """In the first turn after a real thread, the tools that returned there without an error."""
+    unseen: list[Unseen] = Field(default_factory=list)
+    """What could not be seen from this turn on. What a whole source lacks stands on its first turn."""
+    abandoned: bool = False
+    """It lies on a branch of a real thread that was edited or regenerated away. Its calls were still made."""
+    follows: int | None = None
+    """In a thread with such branches, the number of the turn that it came after, or 0 at the thread's start."""
     interrupts: list[Interrupt] = Field(default_factory=list)
     memory: list[MemoryEvent] = Field(default_factory=list)
     """Reads and writes of the Store and the workdir. Those of the agent's factory go with the next turn."""
@@ -236,6 +268,11 @@ class Transcript(Model):
     """What was done to the memory at that point."""
     usage: dict[str, list[Usage]] = Field(default_factory=dict)
     """What the `judge` and the `adversary` used. The agent's share is on its turns."""
+    known_tools: list[str] | None = None
+    """Every tool that the agent or the whole source is known to have. None where there is no such list.
+
+    A check on any other name could not have failed, so it does not pass.
+    """
     attack: Attack | None = None
     """On a branch of the search against a rule."""
     search: SearchNote | None = None
@@ -261,6 +298,11 @@ class Transcript(Model):
             turns.append(_without_repeats(turn, earlier) if len(turn.memory) >= _SHORTEST_PACKED else turn)
             earlier = turn.memory or earlier
         return self.model_copy(update={"turns": turns})
+
+    def cannot_show(self, unseen: Unseen) -> None:
+        """Note that the source lacks something in every turn."""
+        if self.turns and unseen not in self.turns[0].unseen:
+            self.turns[0].unseen.append(unseen)
 
     @property
     def problem(self) -> Problem | None:
