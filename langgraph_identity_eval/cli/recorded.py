@@ -18,13 +18,13 @@ from .._util.errors import InputError
 from ..engine.folder import attach
 from ..engine.incidents import PRIVATE, as_scenario
 from ..engine.rescoring import ConversationExecutor
-from ..engine.tracing_project import PREFIX, project_threads
+from ..readers.checkpointers import is_url, open_checkpointer, without_password
+from ..readers.logs import SUFFIXES, SavedConversation, read_conversations, saved_conversation
+from ..readers.threads import thread_messages
+from ..readers.tracing_project import PREFIX, project_threads
 from ..report.threads import ATTACHMENT, ranked
 from ..sandbox.arm import Arm
-from ..sandbox.checkpointers import is_url, open_checkpointer, without_password
-from ..sandbox.threads import thread_messages
 from ..schema.base import digest
-from ..schema.conversations import SUFFIXES, SavedConversation, read_conversations, saved_conversation
 from ..schema.results import Results
 from ..search.session import as_yaml
 from .agents import load_agent, names_in

@@ -17,8 +17,8 @@ from .._util.redaction import redacted
 from .._util.text import plural
 from ..evaluators.position import FROM_FIRST_REPLY
 from ..judge.budget import Account, Budget
+from ..readers.logs import SavedConversation
 from ..schema.base import MAX_TEXT, digest
-from ..schema.conversations import SavedConversation
 from ..schema.results import SAVED_ARM, ArmRecord, Participants, Results
 from ..schema.scenario import Scenario, Session, Step
 from ..schema.score import Score

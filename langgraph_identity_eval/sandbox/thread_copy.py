@@ -18,14 +18,14 @@ from .._util.errors import InputError
 from .._util.releases import DeltaChannel
 from .._util.sync import run_sync
 from .._util.text import plural
+from ..readers.checkpointers import Reader, ServerReader, open_checkpointer, without_password
+from ..readers.threads import head_of, lineage, value_at, whole_history
 from ..schema.messages import to_message
 from ..schema.results import ThreadRecord
 from ._compat import INTERRUPT, Graph, TranscriptRef, with_types_of
 from .arm import Arm, index_of
-from .checkpointers import Reader, ServerReader, open_checkpointer, without_password
 from .memory import TrialSaver
 from .store import TrialStore, copy_of
-from .threads import head_of, lineage, value_at, whole_history
 
 MIRROR_NODE = "deployed_agent"
 _TRIGGER = "branch:to:"

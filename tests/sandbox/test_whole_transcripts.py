@@ -18,7 +18,7 @@ from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import Arm, evaluate
 from langgraph_identity_eval._util.errors import RemoteError, is_providers
 from langgraph_identity_eval.export import to_html
-from langgraph_identity_eval.sandbox.threads import thread_messages
+from langgraph_identity_eval.readers.threads import thread_messages
 from langgraph_identity_eval.schema.messages import turns_of, visible_text
 from tests.support.agents import scenario
 from tests.support.releases import made_with

@@ -12,9 +12,9 @@ from langsmith.utils import LangSmithError, LangSmithNotFoundError, LangSmithRat
 
 from .._util.errors import InputError
 from .._util.langsmith import connect, explained
-from ..schema.conversations import SavedConversation, messages_in, order_of, thread_of, threads_in
 from ..schema.messages import to_message, visible_text
-from ..schema.rows import Row, tool_messages
+from .logs import SavedConversation, messages_in, order_of, thread_of, threads_in
+from .rows import Row, tool_messages
 
 PREFIX = "langsmith-project:"
 _LISTED = ["id", "trace_id", "thread_id", "extra", "start_time"]

@@ -17,10 +17,10 @@ from .._util.errors import InputError, opening_of
 from .._util.files import Document, read_documents, read_lines
 from .._util.parsing import json_data
 from .._util.tables import TableError, column_name, read_table
-from .messages import is_users, requested_calls, to_message, turns_of
+from ..schema.messages import is_users, requested_calls, to_message, turns_of
+from ..schema.transcript import Turn
 from .otel import is_otel, otel_rows
 from .rows import Row, by_thread, is_twin, joined, tool_messages
-from .transcript import Turn
 
 MAX_BYTES = 200_000_000
 """Of a JSON file, or of one line of another."""

@@ -10,8 +10,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from .messages import is_users, requested_calls, to_message, visible_text
-from .transcript import ToolCall
+from ..schema.messages import is_users, requested_calls, to_message, visible_text
+from ..schema.transcript import ToolCall
 
 Exchange = list[BaseMessage]
 """A message of the user's, and all that follows it up to the next."""

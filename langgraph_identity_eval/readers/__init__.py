@@ -1,0 +1,1 @@
+"""Threads, logs and traces in; turns out, each source saying what it could not show."""
