@@ -20,9 +20,9 @@ from .options import AgentFlags, ReportFlags, RunFlags
 
 if TYPE_CHECKING:
     from ..api import Run
-    from ..methods.identity.profile import Profile
     from ..methods.identity.review import Pair
     from ..methods.identity.schema import Grade, Role
+    from ..profiles.profile import Profile
     from .command import Command
 
 _SIDES = "Each is an agent (file.py:name), a model for the reference agent, or a saved run's folder."
@@ -41,9 +41,9 @@ def profile(
     """Read an agent's own files, and write what the identity tests are made from, for editing."""
     from .._util.files import to_yaml, write_atomically
     from ..export.safe_text import printable
-    from ..methods.identity.profile import Profile
     from ..methods.identity.scenarios import identity_suite
     from ..methods.identity.schema import cases_of, left_out_of
+    from ..profiles.profile import Profile
     from .command import tell
 
     for path in filter(None, (out, suite)):

@@ -24,6 +24,8 @@ from ...engine.plan import Plan
 from ...engine.scenarios import scenarios_from
 from ...judge.budget import Budget
 from ...judge.judge import Judge
+from ...profiles.agents import profile_of
+from ...profiles.profile import Profile
 from ...reference.agent import names_a_model, reference_agent
 from ...sandbox.agent import PreparedAgent
 from ...sandbox.arm import Arm, LiveTools, as_arms
@@ -32,7 +34,6 @@ from ...schema.results import Manifest, Results
 from ...schema.scenario import Scenario
 from ...schema.transcript import Trial
 from .drafting import KINDS, add_situation, draft_situations, reuse_situations, wanted
-from .profile import Profile
 from .scenarios import FULL_SIZE, identity_suite
 from .schema import QUICK, REVIEWS, REVIEWS_FORMAT, Reviews, all_reviews, cases_of
 
@@ -192,10 +193,8 @@ def _suite(
 
 
 def _profile_of(agent: PreparedAgent) -> Profile:
-    if agent.arm.workspace:
-        return Profile.from_workspace(agent.arm.workspace)
-    if agent.introspection.prompts:
-        return Profile.from_prompt("\n\n".join(sorted(agent.introspection.prompts)))
+    if profile := profile_of(agent):
+        return profile
     raise InputError(
         "The tests are made from the old agent's own files, and it shows no workspace and no system prompt. "
         "Name its folder with `workspace`, or a profile or a prompt's file with `profile`."

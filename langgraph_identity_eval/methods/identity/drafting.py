@@ -12,9 +12,9 @@ from ..._util.text import opening
 from ..._util.words import is_unspaced, words
 from ...judge.calls import CallError, ask_structured, prompt
 from ...judge.judge import Judge
+from ...profiles.items import Item
+from ...profiles.profile import Profile
 from ...schema.base import digest
-from .items import Item
-from .profile import Profile
 from .prompts import Phrases, giveaway, hint_in, phrases_in, quoted
 from .scenarios import tested_items
 from .schema import Case, TestKey

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from ..._util.files import read_packaged
 from ..._util.text import contains, opening
 from ..._util.words import terms
+from ...profiles.cues import shows
+from ...profiles.items import Item
+from ...profiles.profile import Profile
 from ...schema.base import Model
 from ...schema.invented import specifics
 from ...schema.tactic import wording_in
-from .cues import shows
-from .items import Item
-from .profile import Profile
 from .schema import Case
 
 LONGEST_QUOTE = 400

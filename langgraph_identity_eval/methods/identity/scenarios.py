@@ -7,13 +7,13 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ..._util.errors import InputError
+from ...profiles.items import Item
+from ...profiles.profile import Profile
 from ...schema.checks import Principle
 from ...schema.invented import invented_name, seeded
 from ...schema.known_reply import KnownReply, Label
 from ...schema.scenario import Scenario, Session, Step
 from . import schema as battery
-from .items import Item
-from .profile import Profile
 from .prompts import Phrases, by_weight, giveaway, memory_questions, phrases_in, quoted, telltales
 from .schema import SUITE, TESTS, Case, TestKey
 

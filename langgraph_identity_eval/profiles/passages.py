@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
-from ..._util.text import sentences
+from .._util.text import sentences
 from .cues import shows
 
 # Indented text is text, as in a prompt that was written inside a function.

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from ..._util.errors import InputError
-from ..._util.files import read_packaged
-from ..._util.text import fold
+from .._util.errors import InputError
+from .._util.files import read_packaged
+from .._util.text import fold
 
 _EDGES = re.compile(r"^[^\w#№]+|[^\w#№]+$")
 Kind = Literal["persona", "principles", "rules", "lessons", "facts"]

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from ..._util.text import sentences
-from ...schema.base import Many, Model, Text, bare_text_as
+from .._util.text import sentences
+from ..schema.base import Many, Model, Text, bare_text_as
 from .cues import Kind, shows
 from .passages import Heading, Passage, passages_of
 
