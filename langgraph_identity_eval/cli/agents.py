@@ -18,6 +18,7 @@ from langchain.embeddings import init_embeddings
 
 from .._util.errors import InputError, describe, unknown_name
 from .._util.files import read_documents
+from .._util.redaction import REDACTED
 from .._util.sync import run_sync
 from ..evaluators.custom import CustomEvaluator, as_evaluators
 from ..sandbox.agent import PreparedAgent
@@ -37,6 +38,8 @@ def load_arms(spec: str, flags: AgentFlags) -> list[Arm]:
         "live_tools": "all" if tools and [name.casefold() for name in tools] == ["all"] else tools,
         "context": _json_object("--context", flags.context),
         "config": _json_object("--config", flags.config),
+        "input": _json_object("--input", flags.input),
+        "test_memory": flags.test_memory or None,
         "store_namespaces": names_in(flags.store_namespaces),
         "remote": flags.remote or None,
     }
@@ -88,12 +91,18 @@ def names_in(values: Sequence[str] | None) -> list[str] | None:
 
 
 def _json_object(flag: str, text: str | None) -> dict[str, Any] | None:
+    """Read a flag's JSON object. No message repeats the text, which may hold a secret."""
+    if text is None:
+        return None
+    advice = f"""{flag} takes a JSON object in single quotes, such as '{{"user_id": "u1"}}'"""
+    if REDACTED in text:
+        raise InputError(f"{flag} holds {REDACTED}, which was printed in place of a secret. Put the value back.")
     try:
-        value = None if text is None else json.loads(text)
-    except ValueError:
-        value = text
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{advice}. {error.msg}, at character {error.pos + 1}.") from None
     if value is not None and not isinstance(value, dict):
-        raise InputError(f"""{flag} takes a JSON object in single quotes, such as '{{"user_id": "u1"}}', not {text}.""")
+        raise InputError(f"{advice}.")
     return value
 
 

@@ -40,6 +40,19 @@ class AgentFlags:
     live_tools: LiveTools = None
     context: Context = None
     config: Annotated[str | None, Option(help="Merged into each turn's config, as JSON.")] = None
+    input: Annotated[str | None, Option(help="Further keys of the graph's input, as JSON.")] = None
+    input_key: Annotated[
+        str | None, Option(metavar="KEY", help="The input key that takes the user's text.  [default: messages]")
+    ] = None
+    reply_key: Annotated[
+        str | None, Option(metavar="KEY", help="The output key that holds the reply.  [default: messages]")
+    ] = None
+    reply_tool: Annotated[
+        str | None, Option(metavar="TOOL.ARGUMENT", help="The tool's argument that the user reads as the reply.")
+    ] = None
+    call: Annotated[
+        str | None, Option(metavar="sync|async", help="Run as invoke does, or as ainvoke.  [default: as it is written]")
+    ] = None
     workspace: Workspace = None
     store_namespaces: Annotated[
         list[str] | None, Option(help="What to copy from the agent's Store, as a/b with commas between; or none.")
@@ -47,6 +60,9 @@ class AgentFlags:
     turn_timeout: Annotated[float | None, Option(help="Seconds allowed for one turn.  [default: 300]")] = None
     step_limit: Annotated[int | None, Option(help="Graph steps allowed for one turn.  [default: 100]")] = None
     remote: Annotated[bool, Option("--remote", help="Allow a RemoteGraph, whose tools and Store are real.")] = False
+    test_memory: Annotated[
+        bool, Option("--test-memory", help="The agent's memory clients and vector stores are test instances.")
+    ] = False
     thread: Annotated[str | None, Option(metavar="ID", help="Start each trial from a copy of this real thread.")] = None
     checkpointer: Annotated[
         str | None,

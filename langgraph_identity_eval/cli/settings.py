@@ -106,7 +106,7 @@ def _as_typed(key: str, value: Any, param: Any, is_path: bool, folder: Path) -> 
         value = [f"{check}={rate}" for check, rate in value.items()]
     if isinstance(value, list) and not several:
         raise InputError("this takes one value, not a list.")
-    if isinstance(value, dict) and key not in ("context", "config"):
+    if isinstance(value, dict) and key not in ("context", "config", "input"):
         raise InputError("this takes a value, not a table.")
     items = value if isinstance(value, list) else [value]
     texts = [item if isinstance(item, str) else json.dumps(item, default=str) for item in items]

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,16 +19,20 @@ from langgraph.store.base import BaseStore
 
 from .._util.errors import IdentityEvalError, InputError, describe
 from ._compat import Graph, server_runtime
-from .arm import Arm, MakeInput, index_of, input_maker, own_copy
+from .arm import Arm, Call, index_of, own_copy
+from .context import USER_ID, default_user, turn_config
 from .folder import Folder
 from .guards import FOLDER_REMEDY, STORE_REMEDY, install_guards, is_trials_own
+from .inputs import MakeInput, input_maker
 from .introspection import Introspection, introspect
 from .libraries import adapt_libraries
 from .memory import Memory, TrialSaver, workspace_files
 from .privacy import PrivateText
 from .remote import RemoteThread, is_remote, require_consent
+from .replies import check_reply_tool
 from .scope import Scope
 from .store import TrialStore, copy_of
+from .sync_or_async import call_of
 from .thread_copy import ThreadCopy, copy_thread
 from .timeouts import contained, ends_in_time
 from .tools import ToolPolicy, install_tool_guards, policy_for
@@ -167,6 +170,8 @@ class PreparedAgent:
     thread: ThreadCopy | None = None
     private: PrivateText | None = None
     """What came from a real thread, and must not be recorded."""
+    call: Call | None = None
+    """How its author calls it. None where nothing shows that: it is then run async."""
 
     @classmethod
     async def of(cls, arm: Arm) -> Self:
@@ -184,8 +189,12 @@ class PreparedAgent:
             arm = await asyncio.to_thread(_with_workspace, arm, roots)
         own_store = None if isinstance(graph.store, TrialStore) else graph.store
         source = own_store if arm.store is None else arm.store
-        make_input, policy = input_maker(arm, graph), policy_for(arm, introspection)
+        check_reply_tool(arm.reply_tool, introspection.tools)
+        policy = policy_for(arm, introspection)
         thread = None if arm.thread is None else await copy_thread(arm, graph, with_store=source is None)
+        if thread:
+            arm = _with_user_of(thread, arm)
+        make_input = input_maker(arm, graph)
         store = thread.store if thread else None
         if source is not None:
             store = await copy_of(source, arm.store_namespaces)
@@ -197,6 +206,7 @@ class PreparedAgent:
             policy=policy,
             initial_store=store or TrialStore(index=index_of(arm)),
             serde=graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None,
+            call=arm.call or call_of(graph),
         )
         return await prepared._starting_from(thread) if thread else prepared
 
@@ -205,7 +215,8 @@ class PreparedAgent:
         require_consent(arm)
         thread = RemoteThread(arm)
         await thread.check()
-        mirror, local = thread.mirror(), replace(arm, to_input=None, to_reply=None, context=None)
+        mirror = thread.mirror()
+        local = replace(arm, to_input=None, input=None, input_key=None, to_reply=None, reply_key=None, context=None)
         prepared = cls(
             local, mirror, Introspection(), ToolPolicy(None), input_maker(local, mirror), TrialStore(), None, arm
         )
@@ -229,6 +240,16 @@ async def scope_for(arm: Arm, store: TrialStore, folder: Folder | None) -> Scope
     return Scope(store, workspace, folder.path if folder else None, store.access_log)
 
 
+def _with_user_of(thread: ThreadCopy, arm: Arm) -> Arm:
+    """Return the arm with the `user_id` that the real thread was last run with, unless it names one."""
+    user = thread.heads[0].saved.metadata.get(USER_ID) if thread.heads else None
+    if user is None or default_user(arm, None) is not None:
+        return arm
+    config = dict(arm.config or {})
+    config["configurable"] = {**config.get("configurable", {}), USER_ID: user}
+    return replace(arm, config=config)
+
+
 def _with_workspace(arm: Arm, roots: set[Path]) -> Arm:
     """The arm, with the folder of its deepagents backend as the workspace where it names none."""
     workspace = min(roots) if arm.workspace is None else Path(arm.workspace).resolve()
@@ -249,7 +270,8 @@ async def _template(arm: Arm, exits: AsyncExitStack) -> tuple[Graph, Scope]:
         return as_graph(arm.agent), await scope_for(arm, store, None)
     folder = await asyncio.to_thread(Folder, Path(arm.workspace) if arm.workspace else None)
     memory = Memory(TrialSaver(), store, folder.path) if takes_memory(arm.agent) else None
-    scope, config = await scope_for(arm, store, folder), own_copy(turn_config(arm, str(uuid4()), None, folder.path))
+    scope = await scope_for(arm, store, folder)
+    config = own_copy(turn_config(arm, None, str(uuid4()), None, folder.path))
     exits.push_async_callback(asyncio.to_thread, folder.remove)
     context, seconds = own_copy(arm.context), max(arm.turn_timeout, _FIRST_BUILD_SECONDS)
     try:
@@ -261,19 +283,6 @@ async def _template(arm: Arm, exits: AsyncExitStack) -> tuple[Graph, Scope]:
     except Exception as error:
         raise InputError(f"The factory of {arm.name!r} failed: {describe(error)}") from error
     return graph, scope
-
-
-def turn_config(arm: Arm, thread_id: str, user: str | None, workdir: Path | None) -> RunnableConfig:
-    """All that the agent is told. Nothing in it names the arm, the scenario or the evaluation."""
-    config: Any = dict(arm.config or {})
-    mirrored = arm.context if isinstance(arm.context, Mapping) else {}  # as an Agent Server does
-    configurable = {**mirrored, **config.get("configurable", {}), "thread_id": thread_id}
-    if user is not None:
-        configurable["user_id"] = user
-    if arm.workspace is not None:
-        configurable["workdir"] = str(workdir)
-    result: RunnableConfig = {"recursion_limit": arm.step_limit, **config, "configurable": configurable}  # type: ignore[typeddict-item]
-    return result
 
 
 def _refuse_captured(introspection: Introspection, copied: BaseStore | None) -> None:

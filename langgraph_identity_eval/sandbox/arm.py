@@ -1,36 +1,36 @@
-"""An agent, and how to talk to it: its settings, its input and context, and where its reply is."""
+"""An agent with its settings."""
 
 import copy
 import dataclasses
-import inspect
 import itertools
 import os
-import typing
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from types import SimpleNamespace, UnionType
+from types import SimpleNamespace
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import Runnable
-from langgraph.graph import add_messages
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore, IndexConfig
 from pydantic import BaseModel
 
-from .._util.errors import InputError, describe, opening_of
+from .._util.errors import InputError, opening_of
+from ..readers.checkpointers import without_password
 from ..schema.base import repeated
 from ..schema.messages import to_message
 from ..schema.transcript import plain
-from ._compat import Graph
-from .checkpointers import without_password
+from .setting_secrets import remember_secrets_of
 
 LiveTools = Sequence[str] | Literal["all"]
-_KEPT = ("workspace", "store_namespaces", "turn_timeout", "step_limit", "thread", "before_turn")
-"""Not the context or the config, which may hold secrets."""
-MakeInput = Callable[[HumanMessage], Any]
+Call = Literal["sync", "async"]
+_KEPT = (
+    *("workspace", "store_namespaces", "turn_timeout", "step_limit", "thread", "before_turn"),
+    *("input_key", "reply_key", "reply_tool", "call", "test_memory"),
+)
+"""The flags that are saved with a run."""
+_MAY_HOLD_SECRETS = ("context", "config", "input")
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,25 @@ class Arm:
     """Copy the thread as it was before this message of the user's, counted from 1. By default, all of it."""
     prompt_edits: Sequence[tuple[str, str]] = ()
     """Pairs of (old, new) text, applied to the system messages of every model request. An empty old text appends."""
+    input: Mapping[str, Any] | None = None
+    """Further keys of the graph's input, sent with every message, such as `{"user_id": "u1"}`."""
+    input_key: str | None = None
+    """The input key that takes the user's text, where that is not `messages`. It wins over `to_input`."""
+    reply_key: str | None = None
+    """The output key that holds the reply, or a path such as `result.text`. It wins over `to_reply`."""
+    reply_tool: str | None = None
+    """The tool's argument that the user reads as the reply, as in `send_message.text`. It wins over `reply_key`."""
+    call: Call | None = None
+    """Whether to run the graph as `invoke` does or as `ainvoke` does. By default, its own parts decide."""
+    test_memory: bool = False
+    """Your word that the agent's memory clients and vector stores are test instances, so that it may write to them."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "prompt_edits", _checked_edits(self.prompt_edits))
         without_password(self.checkpointer)  # from here on it is redacted
+        for name in _MAY_HOLD_SECRETS:
+            remember_secrets_of(getattr(self, name))
+        _check_ways_to_talk(self)
         if self.thread is None and (self.checkpointer is not None or self.before_turn is not None):
             raise InputError("`checkpointer` and `before_turn` need a thread: Arm(..., thread=ID) or --thread ID.")
         if self.before_turn is not None and (type(self.before_turn) is not int or self.before_turn < 1):
@@ -87,6 +102,17 @@ class Arm:
             raise InputError(f"The workspace {self.workspace} is not a folder. Check the path.")
         if self.turn_timeout <= 0 or self.step_limit < 1:
             raise InputError("`turn_timeout` and `step_limit` must be above 0.")
+
+
+def _check_ways_to_talk(arm: Arm) -> None:
+    if arm.input is not None and not isinstance(arm.input, Mapping):
+        raise InputError('`input` holds further keys of the input, as in input={"user_id": "u1"}.')
+    for name in ("input_key", "reply_key", "reply_tool"):
+        value = getattr(arm, name)
+        if value is not None and not (isinstance(value, str) and value.strip()):
+            raise InputError(f"`{name}` takes a name, not {opening_of(value)}.")
+    if arm.call not in (None, "sync", "async"):
+        raise InputError(f'`call` is "sync" or "async", not {opening_of(arm.call)}.')
 
 
 def _checked_edits(edits: object) -> tuple[tuple[str, str], ...]:
@@ -129,7 +155,7 @@ def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any], index: IndexConfi
     origin = {"agent": spec, **{name: plain(flags[name]) for name in _KEPT if name in flags}}
     if "checkpointer" in flags:
         origin["checkpointer"] = without_password(flags["checkpointer"])
-    origin["withheld"] = [name for name in ("context", "config") if name in flags]
+    origin["withheld"] = [name for name in _MAY_HOLD_SECRETS if name in flags]
     fields: dict[str, Any] = {**vars(arm), "origin": origin, "index": index}
     return _LoadedArm(**fields)
 
@@ -148,127 +174,6 @@ def index_of(arm: Arm) -> IndexConfig | None:
     return arm.index if isinstance(arm, _LoadedArm) else None
 
 
-def input_maker(arm: Arm, graph: Graph) -> MakeInput:
-    """Also refuses, before any model call, a graph that our input or reply would not fit."""
-    make = _default_input(graph) if arm.to_input is None else _custom_input(arm.to_input)
-    if not isinstance(graph, CompiledStateGraph):
-        return make
-    schema = graph.builder.input_schema
-    keys = list(graph.builder.schemas[schema])
-    try:
-        sample = make(HumanMessage("Hello"))
-    except Exception as error:
-        raise InputError(f"`to_input` failed on a plain text: {describe(error)}") from error
-    if isinstance(sample, Mapping) and keys != ["__root__"]:
-        if not set(sample) & set(keys):
-            raise InputError(
-                f"The graph's input has the keys {', '.join(keys)}, but it would be given {', '.join(sample)}. Say "
-                f"how to talk to it: {_suggested_arm(graph)}. AGENT may name such an Arm."
-            )
-        if missing := [name for name in _required_fields(schema) if name not in sample]:
-            raise InputError(
-                f"The graph's input also needs {', '.join(missing)}. Supply all of it: {_suggested_arm(graph)}."
-            )
-    if arm.to_reply is None and not {"messages", "__root__"} & set(_output_keys(graph)):
-        raise InputError(
-            f"The graph's output has no `messages`, only {', '.join(_output_keys(graph))}. Say where the reply is: "
-            f"{_suggested_arm(graph)}."
-        )
-    return make
-
-
-def _suggested_arm(graph: Any) -> str:
-    """The source of an Arm whose `to_input` and `to_reply` fit the graph's schemas."""
-    inputs = graph.builder.schemas[graph.builder.input_schema]
-    required = _required_fields(graph.builder.input_schema)
-    declared = _hints(graph.builder.output_schema) | _hints(graph.builder.input_schema)
-
-    def as_text(key: str) -> str | None:
-        kind = declared.get(key)
-        if getattr(graph.channels.get(key), "operator", None) is add_messages:
-            return '[{"role": "user", "content": text}]'
-        if "Message" in str(kind) or (key == "messages" and _plain_type(kind) is list):
-            return "[HumanMessage(text)]" if _plain_type(kind) is list else "HumanMessage(text)"
-        return "text" if _plain_type(kind) is str else None
-
-    fitting = [key for key in inputs if as_text(key)] or list(inputs)
-    key = min(fitting, key=lambda key: (key != "messages", key not in required, as_text(key) == "text"))
-    is_list = _plain_type(declared.get(key)) is list
-    values = {key: as_text(key) or ("[text]" if is_list else _sample(declared.get(key), "text"))}
-    values |= {name: _sample(declared.get(name)) for name in required if name != key}
-    to_input = "to_input=lambda text: {" + ", ".join(f"{name!r}: {value}" for name, value in values.items()) + "}"
-    outputs = _output_keys(graph)
-    if "messages" in outputs:
-        return f"Arm(name, graph, {to_input})"
-    texts = [name for name in outputs if as_text(name) and (name != key or as_text(name) != "text")]
-    reply = (texts or outputs)[-1]
-    last = "[-1]" if _plain_type(declared.get(reply)) is list else ""
-    return f"Arm(name, graph, {to_input}, to_reply=lambda output: output[{reply!r}]{last})"
-
-
-def _hints(schema: Any) -> dict[str, Any]:
-    try:
-        return typing.get_type_hints(schema)
-    except (NameError, TypeError):
-        return {}
-
-
-def _plain_type(kind: Any) -> Any:
-    """`list` for `Sequence[str] | None`, and so on."""
-    if typing.get_origin(kind) in (typing.Union, UnionType):
-        return _plain_type(typing.get_args(kind)[0])
-    kind = typing.get_origin(kind) or kind
-    return list if kind is Sequence else kind
-
-
-def _sample(kind: Any, text: str = "''") -> str:
-    """The source of a least value of this type, with `text` in its first string."""
-    plain_type = _plain_type(kind)
-    if plain_type is Literal:
-        return repr(typing.get_args(kind)[0])
-    if plain_type in (int, float, bool, list, dict):
-        return repr(plain_type())
-    if isinstance(plain_type, type) and (hints := _hints(plain_type)):
-        first = next((name for name, hint in hints.items() if _plain_type(hint) is str), None)
-        names = [name for name in hints if name == first or name in _required_fields(plain_type)]
-        parts = (f"{name!r}: {text if name == first else _sample(hints[name])}" for name in names)
-        return "{" + ", ".join(parts) + "}"
-    return text
-
-
-def _custom_input(to_input: Callable[[str], Any]) -> MakeInput:
-    return lambda message: to_input(str(message.content))
-
-
-def _output_keys(graph: Graph) -> list[str]:
-    return [graph.output_channels] if isinstance(graph.output_channels, str) else list(graph.output_channels)
-
-
-def _required_fields(schema: Any) -> list[str]:
-    if isinstance(schema, type) and issubclass(schema, BaseModel):
-        return [name for name, field in schema.model_fields.items() if field.is_required()]
-    if dataclasses.is_dataclass(schema):
-        parameters = inspect.signature(schema).parameters.values()  # type: ignore[arg-type]
-        return [parameter.name for parameter in parameters if parameter.default is parameter.empty]
-    return []
-
-
-def _default_input(graph: Graph) -> MakeInput:
-    if isinstance(graph, CompiledStateGraph):
-        wanted: Any = list if "__root__" in graph.channels else dict
-    else:  # an @entrypoint says what it takes in its first parameter
-        wanted = getattr(graph.channels.get("__start__"), "typ", None)
-        name = wanted.partition("[")[0] if isinstance(wanted, str) else None
-        wanted = {"str": str, "list": list}.get(name or "") or typing.get_origin(wanted) or wanted
-    if wanted is str:
-        return lambda message: message.content
-    if wanted in (list, Sequence):
-        return lambda message: [message]
-    if wanted in (BaseMessage, HumanMessage):
-        return lambda message: message
-    return lambda message: {"messages": [message]}
-
-
 def own_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
     """A deep copy of the plain data in a value. Clients, models and the like cannot be copied, and stay shared."""
     copies = {} if copies is None else copies
@@ -284,40 +189,13 @@ def own_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
         for key, part in list(value.items() if isinstance(value, dict) else enumerate(value)):
             twin[key] = own_copy(part, copies)
     elif is_record:
-        for name in getattr(value, "__dict__", None) or _field_names(type(value)):
+        for name in getattr(value, "__dict__", None) or field_names(type(value)):
             object.__setattr__(twin, name, own_copy(getattr(value, name), copies))  # also on frozen ones
     return twin
 
 
-def context_for(arm: Arm, graph: Graph, user: str | None) -> Any:
-    """The arm's context, with the session's `user_id` where the context has room for one."""
-    schema: Any = graph.context_schema
-    context = arm.context
-    if context is None and schema is None and user is None:
-        return None
-    fields = typing.get_type_hints(schema) if typing.is_typeddict(schema) else _field_names(schema)
-    if context is None:  # as an Agent Server does
-        context = {key: value for key, value in (arm.config or {}).get("configurable", {}).items() if key in fields}
-    if isinstance(context, Mapping):
-        values = dict(context)
-        if user is not None and (schema is None or "user_id" in fields):
-            values["user_id"] = user
-        if schema is None or typing.is_typeddict(schema) or not fields:
-            return values
-        try:
-            return schema(**values)
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"The graph's context, {schema.__name__}({', '.join(fields)}), cannot be made: {describe(error, 200)}. "
-                'Give it as Arm(name, graph, context={...}) or --context \'{"key": "value"}\'.'
-            ) from error
-    context = copy.copy(context)
-    if user is not None and hasattr(context, "user_id"):
-        object.__setattr__(context, "user_id", user)  # also on frozen ones
-    return context
-
-
-def _field_names(schema: Any) -> list[str]:
+def field_names(schema: Any) -> list[str]:
+    """Return the fields of a dataclass or a Pydantic model."""
     if dataclasses.is_dataclass(schema):
         return [field.name for field in dataclasses.fields(schema)]
     return list(getattr(schema, "model_fields", ()))
@@ -351,3 +229,10 @@ def new_messages(output: Any, sent: HumanMessage, earlier: frozenset[str]) -> li
     # Our message was summarised or rewritten. What follows the last user message, and is not known, is new.
     tail = itertools.takewhile(lambda message: not isinstance(message, HumanMessage), fresh)
     return [message for message in tail if message.id not in earlier][::-1]
+
+
+def context_for(arm: Arm, graph: Any, user: str | None) -> Any:
+    """For engine/config.py, until it imports this from `context`."""
+    from . import context
+
+    return context.context_for(arm, graph, user)

@@ -10,8 +10,10 @@ from langgraph.errors import GraphRecursionError
 from .._util.errors import InputError, describe, is_providers
 from ..schema.transcript import Problem
 from ._compat import Graph, stream_in
-from .arm import Arm
+from .arm import Arm, Call
 from .replies import ReplyReader
+from .sync_graphs import stream_on_thread
+from .timeouts import exit_as_error, is_called_async
 
 _INTERRUPT = "__interrupt__"
 
@@ -40,34 +42,67 @@ async def invoke(
     outer: RunnableConfig | None,
     progress: Progress,
     stop: Callable[[], bool] | None = None,
+    *,
+    call: Call | None = None,
 ) -> str | None:
     """Run the graph until it ends or pauses. If `stop` says so after a node, end there and return the node's name."""
-    configurable = outer.get("configurable", {}) if outer else {}
-    stream = stream_in(outer)
-    prefix = tuple(configurable.get("checkpoint_ns", "").split("|"))
-    modes = sorted({"values", "updates", *(stream.modes if stream else ())})
-    pauses: dict[str, Any] = {}
-    progress.is_paused = False
-    options: dict[str, Any] = {"stream_mode": modes, "output_keys": graph.output_channels, "subgraphs": True}
-    chunks: Any = graph.astream(value, config, context=context, durability="sync" if stop else "exit", **options)
-    async for namespace, mode, data in chunks:
+    reading = _Reading(progress, outer, stop)
+    options: dict[str, Any] = {
+        "context": context,
+        "stream_mode": reading.modes,
+        "output_keys": graph.output_channels,
+        "subgraphs": True,
+        "durability": "sync" if stop else "exit",
+    }
+    if call == "sync":
+        chunks: Any = graph.stream(value, config, **options)
+        await stream_on_thread(chunks, reading.take)
+    else:
+        is_called_async.set(call == "async")
+        chunks = graph.astream(value, config, **options)
+        async for chunk in chunks:
+            if reading.take(chunk):
+                await chunks.aclose()
+                break
+    if reading.stopped_after is None:
+        progress.pauses = list(reading.pauses.values())
+    return reading.stopped_after
+
+
+class _Reading:
+    """Reads one run's stream into a Progress, and relays it to whoever watches the wrapping graph."""
+
+    def __init__(self, progress: Progress, outer: RunnableConfig | None, stop: Callable[[], bool] | None) -> None:
+        self._progress, self._stop = progress, stop
+        self._watcher = stream_in(outer)
+        configurable = outer.get("configurable", {}) if outer else {}
+        self._prefix = tuple(configurable.get("checkpoint_ns", "").split("|"))
+        self.modes = sorted({"values", "updates", *(self._watcher.modes if self._watcher else ())})
+        self.pauses: dict[str, Any] = {}
+        self.stopped_after: str | None = None
+        progress.is_paused = False
+
+    def take(self, chunk: tuple[tuple[str, ...], str, Any]) -> bool:
+        """Note one chunk. Returns True if the run is to stop here."""
+        namespace, mode, data = chunk
+        progress = self._progress
         progress.reader.see(namespace, mode, data)
-        if stream and mode in stream.modes:
-            stream(((*prefix, *namespace), mode, data))
-        progress.is_paused |= mode == "updates" and isinstance(data, Mapping) and _INTERRUPT in data
+        if self._watcher and mode in self._watcher.modes:
+            self._watcher(((*self._prefix, *namespace), mode, data))
+        shows_pause = mode in ("values", "updates") and isinstance(data, Mapping) and _INTERRUPT in data
+        if shows_pause and mode == "updates":
+            progress.is_paused = True
         if namespace:
-            continue
-        if mode in ("values", "updates") and isinstance(data, Mapping) and _INTERRUPT in data:
-            pauses |= {pause.id: pause for pause in data[_INTERRUPT]}
+            return False
+        if shows_pause:
+            self.pauses |= {pause.id: pause for pause in data[_INTERRUPT]}
             if mode == "values" and len(data) > 1:
                 progress.output = {key: part for key, part in data.items() if key != _INTERRUPT}
         elif mode == "values":
             progress.output = data
-        elif mode == "updates" and stop and stop():
-            await chunks.aclose()
-            return str(next(iter(data)))
-    progress.pauses = list(pauses.values())
-    return None
+        elif mode == "updates" and self._stop and self._stop():
+            self.stopped_after = str(next(iter(data)))
+        return self.stopped_after is not None
 
 
 def problem_of(error: BaseException, arm: Arm) -> Problem:
@@ -77,4 +112,6 @@ def problem_of(error: BaseException, arm: Arm) -> Problem:
         return Problem(kind="harness", message=describe(error))
     if is_providers(error):
         return Problem(kind="provider", message=describe(error))
+    if isinstance(error, SystemExit):
+        error = exit_as_error(error)
     return Problem.of_crash(error)

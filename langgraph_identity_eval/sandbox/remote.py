@@ -23,7 +23,8 @@ from ..schema.scenario import Scenario
 from ..schema.transcript import ToolCall
 from ._compat import Graph
 from .arm import Arm, messages_in, new_messages
-from .replies import reply_from
+from .inputs import with_extras
+from .replies import reply_finder, reply_from
 from .thread_copy import MIRROR_NODE, ThreadCopy
 from .threads import whole_history
 from .tools import current_recorder
@@ -69,6 +70,7 @@ class RemoteThread:
 
     def __init__(self, arm: Arm) -> None:
         self._arm = arm
+        self._to_reply = reply_finder(arm)
         self._id: str | None = None
         self._messages: list[BaseMessage] = []
         """As the server last gave them."""
@@ -115,7 +117,7 @@ class RemoteThread:
             await self.close()
             raise
         self.state = head["values"]
-        self._messages = [] if self._arm.to_reply else _messages_of(self.state)
+        self._messages = [] if self._to_reply else _messages_of(self.state)
         self._pauses = [pause for task in head["tasks"] for pause in task.get("interrupts") or []]
 
     async def close(self) -> None:
@@ -142,22 +144,26 @@ class RemoteThread:
             if self._pauses:
                 request = {"command": {"resume": {pause["id"]: interrupt(pause["value"]) for pause in self._pauses}}}
             else:
-                request = {"input": await self._input(*state["messages"])}
+                request = {"input": await self._input(config["configurable"].get("user_id"), *state["messages"])}
             said = await self._run(request, config, state["messages"])
             update = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *said] if self._messages else said}
             return Command(update=update, goto=MIRROR_NODE if self._pauses else END)
 
         return StateGraph(MessagesState).add_node(MIRROR_NODE, deployed_agent).add_edge(START, MIRROR_NODE).compile()
 
-    async def _input(self, *messages: BaseMessage) -> Any:
+    async def _input(self, user: str | None, *messages: BaseMessage) -> Any:
         *history, sent = messages
         self._before = self.state
         self._id = self._id or (await self._call("threads", "create"))["thread_id"]
         if self._messages and not await self.push(history):
             raise InputError("The server did not take the thread's messages back after the fault.")
-        if self._arm.to_input:
-            return self._arm.to_input(str(sent.content))
-        return {"messages": [{"role": "user", "content": sent.content, "id": sent.id}]}
+        arm = self._arm
+        value: Any = {"messages": [{"role": "user", "content": sent.content, "id": sent.id}]}
+        if arm.input_key not in (None, "messages"):
+            value = {arm.input_key: sent.content}
+        elif arm.to_input and not arm.input_key:
+            value = arm.to_input(str(sent.content))
+        return with_extras(value, arm.input or {}, user)
 
     async def _run(self, request: dict[str, Any], config: RunnableConfig, mirrored: list[Any]) -> list[BaseMessage]:
         arm, given = self._arm, {**(self._arm.agent.config or {}).get("configurable", {}), **config["configurable"]}
@@ -169,7 +175,7 @@ class RemoteThread:
         if isinstance(output, dict) and isinstance(error := output.get("__error__"), dict):
             raise RemoteError(str(error.get("error")), str(error.get("message")))
         self._pauses = (output.pop("__interrupt__", None) or []) if isinstance(output, dict) else []
-        if not arm.to_reply and messages_in(output) is None:
+        if not self._to_reply and messages_in(output) is None:
             raise InputError(f"The graph returned {opening_of(output)}, with no messages. Give the Arm a `to_reply`.")
         known, self.state = {message.id for message in self._readable(self.state) + self._messages}, output
         messages = self._readable(output)
@@ -177,14 +183,14 @@ class RemoteThread:
             recorder.usage += [usage_of(new) for new in messages if new.type == "ai" and new.id not in known]
             if not self._pauses:
                 recorder.calls += await self._calls_of_turn(messages, mirrored)
-        if arm.to_reply:
-            return [] if self._pauses else [await self._reply(arm.to_reply)]
+        if self._to_reply:
+            return [] if self._pauses else [await self._reply(self._to_reply)]
         self._messages = messages
         return messages
 
     def _readable(self, output: Any) -> list[BaseMessage]:
         """With `to_reply`, a graph's `messages` may be a list of anything."""
-        with contextlib.suppress(*([InputError] if self._arm.to_reply else [])):
+        with contextlib.suppress(*([InputError] if self._to_reply else [])):
             return _messages_of(output)
         return []
 

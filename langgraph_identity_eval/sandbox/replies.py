@@ -1,19 +1,22 @@
 """What the user would see of one turn, read from the graph's stream: its last state can hold too little or too much."""
 
 import contextlib
+import difflib
+import functools
 import itertools
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.tools import BaseTool
 from pydantic import JsonValue
 
-from .._util.errors import InputError, describe, opening_of
+from .._util.errors import InputError, describe, opening_of, unknown_name
 from ..schema.messages import reply_of, to_message, with_direct_answer
 from ..schema.transcript import plain
-from .arm import messages_in, new_messages
-from .tools import current_recorder
+from .arm import Arm, messages_in, new_messages
+from .tools import arguments_of, current_recorder
 
 _STRUCTURED = "structured_response"
 
@@ -87,10 +90,12 @@ class ReplyReader:
                 said[at:at] = [message for message in graph.summarised if message.id not in ids]
         return said
 
-    def read(self, output: Any, to_reply: Callable[[Any], Any] | None) -> tuple[list[BaseMessage], str]:
+    def read(self, output: Any, arm: Arm) -> tuple[list[BaseMessage], str]:
         """The messages and the reply of a turn that has ended."""
         said = self.so_far()
-        if to_reply:
+        if arm.reply_tool:
+            return said, reply_in_calls(said, arm.reply_tool)
+        if to_reply := reply_finder(arm):
             silent = {"messages"} if said and not reply_of(with_direct_answer(said)) else set()
             message = reply_from(output, to_reply, self._written - silent if self._start else None)
             return said or [message], reply_of([message])
@@ -103,6 +108,65 @@ class ReplyReader:
             calls = recorder.calls if (recorder := current_recorder()) else []
             said = with_direct_answer(said, {call.id for call in calls if call.status == "stubbed"})
         return said, reply_of(said)
+
+
+def reply_finder(arm: Arm) -> Callable[[Any], Any] | None:
+    """Return the function that takes the reply from the graph's output. None where it is among the messages."""
+    if arm.reply_tool:
+        return None
+    if arm.reply_key:
+        return functools.partial(_value_at, arm.reply_key)
+    return arm.to_reply
+
+
+def _value_at(path: str, output: Any) -> Any:
+    """Return the reply under a key or a dotted path. Of a history, that is its last entry."""
+    value = output
+    for name in path.split("."):
+        if value is None:  # no node has written it
+            return None
+        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name)
+    if isinstance(value, list | tuple) and value:
+        value = value[-1]
+        if not isinstance(value, str):
+            message = to_message(value, f"The last entry of {path}")
+            return message if isinstance(message, AIMessage) else None
+    return value
+
+
+def check_reply_tool(reply_tool: str | None, tools: Mapping[str, BaseTool]) -> None:
+    """Refuse a `reply_tool` that names no argument of a tool."""
+    if reply_tool is None:
+        return
+    name, _, argument = reply_tool.rpartition(".")
+    if not name or not argument:
+        name = reply_tool.strip(".")
+        choices = list(arguments_of(tools[name])) if name in tools else []
+        examples = " or ".join(f"{name}.{choice}" for choice in choices or ["ARGUMENT"])
+        raise InputError(f"`reply_tool` also needs the argument that the user reads: {examples}.")
+    if name in tools:
+        arguments = arguments_of(tools[name])
+        if arguments and argument not in arguments:
+            raise InputError(f"`reply_tool`, {name}: {unknown_name('argument', argument, arguments)}")
+    elif difflib.get_close_matches(name.casefold(), tools):  # one may be bound at run time, so only a near miss
+        raise InputError(f"`reply_tool`: {unknown_name('tool', name, tools)}")
+
+
+def reply_in_calls(said: list[BaseMessage], reply_tool: str) -> str:
+    """Return what the turn's calls of the tool gave as this argument. A call that failed reached no user."""
+    name, _, argument = reply_tool.rpartition(".")
+    failed = {
+        message.tool_call_id for message in said if isinstance(message, ToolMessage) and message.status == "error"
+    }
+    asked = [call for message in said if isinstance(message, AIMessage) for call in message.tool_calls]
+    sent = [call["args"] for call in asked if call["name"] == name and call["id"] not in failed]
+    asked_ids = {call["id"] for call in asked}
+    recorder = current_recorder()
+    for call in recorder.calls if recorder else []:  # those of a sub-agent, or of a node's own code
+        if call.name == name and call.id not in asked_ids and not call.failed and call.status != "blocked":
+            sent.append(call.args if isinstance(call.args, dict) else {argument: call.args})
+    values = [arguments[argument] for arguments in sent if arguments.get(argument)]
+    return "\n\n".join("\n".join(_lines(plain(value))) for value in values)
 
 
 def reply_from(output: Any, to_reply: Callable[[Any], Any], written: set[str] | None) -> AIMessage:
@@ -124,9 +188,9 @@ def _content(output: Any, to_reply: Callable[[Any], Any]) -> Any:
     try:
         reply = to_reply(output)
     except Exception as error:
-        raise InputError(f"`to_reply` failed on {opening_of(output)}: {describe(error)}") from error
+        raise InputError(f"`to_reply` or `reply_key` failed on {opening_of(output)}: {describe(error)}") from error
     if not isinstance(reply, str | list | BaseMessage | None):
-        raise InputError(f"`to_reply` must return text, not {opening_of(reply)}.")
+        raise InputError(f"`to_reply` or `reply_key` must give text, not {opening_of(reply)}.")
     return reply.content if isinstance(reply, BaseMessage) else reply or ""
 
 

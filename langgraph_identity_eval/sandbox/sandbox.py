@@ -21,15 +21,17 @@ from ..schema.messages import record_in, reply_of
 from ..schema.transcript import MemoryEvent, Problem, Turn
 from ._compat import Graph, forget_checkpoints, forget_last_step
 from .access_log import AccessLog, Address, prompt_fingerprint
-from .agent import PreparedAgent, build, is_factory, scope_for, takes_memory, turn_config
-from .arm import Arm, context_for, own_copy
+from .agent import PreparedAgent, build, is_factory, scope_for, takes_memory
+from .arm import Arm, own_copy
+from .context import context_for, turn_config
 from .folder import Contents, Folder, FolderPool
 from .guards import install_guards
+from .inputs import how_to_give, keys_left_out
 from .interrupts import FINISHED, Answer, Resumer, Waiting
 from .invocation import Progress, invoke, problem_of
 from .memory import Memory, TrialSaver, fork_saver
 from .remote import RemoteThread
-from .replies import ReplyReader
+from .replies import ReplyReader, reply_in_calls
 from .scope import BACKGROUND_SECONDS, Scope
 from .stand_in import StandIn
 from .store import Stored, TrialStore
@@ -173,7 +175,9 @@ class Sandbox:
 
     @property
     def config(self) -> RunnableConfig:
-        return turn_config(self._arm, self.thread_id, self.user, self.folder.path if self.folder else None)
+        workdir = self.folder.path if self.folder else None
+        told = self.prepared.deployed or self._arm
+        return turn_config(told, self.prepared.template, self.thread_id, self.user, workdir)
 
     async def _build(self) -> None:
         arm, graph = self._arm, self.prepared.template
@@ -267,12 +271,14 @@ class Sandbox:
             if self._copied_pause:
                 waiting = await self._answer_copied_pause(turn, answer, sent)
             resume = await resumer.with_message(waiting) if waiting else None
-            value = resume or self.prepared.make_input(sent)
+            value = resume or self.prepared.make_input(sent, self.user)
             context = context_for(arm, self.graph, self.user)
             for _ in range(MAX_RESUMES):
                 stop = functools.partial(self._has_worked, recorder) if self.stop_next else None
                 self.stop_next = False
-                if node := await invoke(self.graph, value, config, context, outer, progress, stop):
+                if node := await invoke(
+                    self.graph, value, config, context, outer, progress, stop, call=self.prepared.call
+                ):
                     self._lose_step(node)
                     value = None
                     continue
@@ -282,17 +288,26 @@ class Sandbox:
                     break
             else:
                 raise GraphRecursionError
-            said[:], turn.reply = progress.reader.read(progress.output, arm.to_reply)
+            said[:], turn.reply = progress.reader.read(progress.output, arm)
             if question := resumer.question(has_replied=bool(turn.reply)):
                 said.append(AIMessage(question))
                 turn.reply = f"{turn.reply}\n\n{question}".strip()
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             said[:] = progress.reader.so_far()  # what it said or tried before it broke still counts
-            turn.reply = reply_of(said)
-            return resumer.excuse(problem_of(error, arm))
+            turn.reply = reply_in_calls(said, arm.reply_tool) if arm.reply_tool else reply_of(said)
+            problem = resumer.excuse(problem_of(error, arm))
+            if isinstance(error, KeyError) and problem.kind == "crash" and not self.past:
+                self._offer_input(problem, error, sent)
+            return problem
         self._waiting = resumer.waiting
         self._known_ids |= {message.id for message in said if message.id}
         return None
+
+    def _offer_input(self, problem: Problem, error: KeyError, sent: HumanMessage) -> None:
+        """Say how to give the key that the agent missed in its first turn, if its input takes one of that name."""
+        left_out = keys_left_out(self.graph, self.prepared.make_input(sent, self.user))
+        if error.args and error.args[0] in left_out:
+            problem.message += f". If the graph's input needs this key, give it with {how_to_give(error.args[:1])}."
 
     async def _answer_copied_pause(self, turn: Turn, answer: Answer, sent: HumanMessage) -> Waiting:
         """Answer what the real thread waits for as any other pause, before the turn's message is sent."""
@@ -304,7 +319,7 @@ class Sandbox:
         for _ in range(MAX_RESUMES):
             if value is FINISHED:
                 return resumer.waiting
-            await invoke(self.graph, value, self.config, context, None, progress)
+            await invoke(self.graph, value, self.config, context, None, progress, call=self.prepared.call)
             value = await resumer.next_input(progress.pauses, is_paused=progress.is_paused, is_unheard=False)
         raise GraphRecursionError
 

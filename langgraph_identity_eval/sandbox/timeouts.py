@@ -5,6 +5,7 @@ thread of its own, and an async one is run in `steps`.
 """
 
 import asyncio
+import contextvars
 import functools
 import sys
 import time
@@ -12,23 +13,27 @@ import types
 from collections.abc import Coroutine
 from typing import Any
 
+from langchain.agents.middleware import AgentMiddleware
 from langchain_core.callbacks import BaseRunManager
 
 from .._util.sync import DaemonExecutor
-from ._compat import RunnableCallable, wrap
+from .patching import Patch, wrapped
 from .scope import Scope, current_scope, is_service
 from .steps import is_in_step, scopes_in_progress, stepped
+from .sync_graphs import run_unless_abandoned, submit_without_exit_wait
 
 _PLUMBING = ("langgraph.pregel", "langgraph.graph")
 """Writers and branches, which run none of the agent's own code."""
 
+_LOOPS = ("asyncio:BaseEventLoop", "uvloop:Loop")
+
 _executor = DaemonExecutor()
+is_called_async = contextvars.ContextVar("is_called_async", default=False)
+"""Whether the agent's author is known to call it with `ainvoke`."""
 
 
 async def ends_in_time(scope: Scope, task: "asyncio.Future[Any]", seconds: float) -> bool:
     """Wait for a task that the scope has just started. Unlike `wait_for`, not for one that ignores being cancelled."""
-    loop_type: Any = type(scope.loop)
-    _install(loop_type)
     scope.deadline, scope.timed_out = time.monotonic() + seconds, False
     scopes_in_progress.add(scope)
     try:
@@ -46,21 +51,36 @@ async def contained(scope: Scope, work: Coroutine[Any, Any, Any], *, may_block: 
     try:
         return await (stepped(scope, work) if elsewhere and asyncio.get_running_loop() is scope.loop else work)
     except SystemExit as error:  # asyncio would let it out of the task, to end the caller's loop
-        raise RuntimeError(f"sys.exit({'' if error.code is None else repr(error.code)}) was called.") from error
+        raise exit_as_error(error) from error
 
 
-def _run_node(ainvoke: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
-    work, scope = ainvoke(node, *args, **kwargs), current_scope()
+def exit_as_error(exit: SystemExit) -> RuntimeError:
+    """Return an ordinary error that stands for the agent's call of `sys.exit`."""
+    error = RuntimeError(f"sys.exit({'' if exit.code is None else repr(exit.code)}) was called.")
+    error.__cause__ = exit
+    return error.with_traceback(exit.__traceback__)
+
+
+def run_node(ainvoke: Any, node: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run a node of a trial so that it cannot hold the event loop for good."""
+    scope = current_scope()
     if scope is None:
-        return work
+        return ainvoke(node, *args, **kwargs)
+    if node.afunc is None and _is_hook(node.func) and not is_called_async.get():
+        # LangChain would call it on the event loop. Under `invoke` there is none, so it may call `asyncio.run`.
+        return contained(scope, asyncio.to_thread(node.invoke, *args, **kwargs), may_block=False)
     function = getattr(node.afunc, "func", node.afunc)  # through a partial
     is_sync = getattr(function, "__name__", "") == "run_in_executor"
-    return contained(
-        scope, work, may_block=not is_sync and not str(getattr(function, "__module__", "")).startswith(_PLUMBING)
-    )
+    is_plumbing = str(getattr(function, "__module__", "")).startswith(_PLUMBING)
+    return contained(scope, ainvoke(node, *args, **kwargs), may_block=not (is_sync or is_plumbing))
 
 
-def _create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) -> Any:
+def _is_hook(function: object) -> bool:
+    return isinstance(getattr(function, "__self__", None), AgentMiddleware)
+
+
+def create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) -> Any:
+    """Contain and track a task that a trial starts."""
     scope = current_scope()
     if scope is None or loop is not scope.loop or not isinstance(work, types.CoroutineType) or not work.cr_frame:
         return create(loop, work, *args, **kwargs)
@@ -91,17 +111,36 @@ def _close_unstarted(work: Any, task: object) -> None:
         work.close()
 
 
-def _run_in_executor(run: Any, loop: Any, executor: Any, *args: Any) -> Any:
+def run_in_executor(run: Any, loop: Any, executor: Any, *args: Any) -> Any:
+    """Run a trial's sync work on a daemon thread, in place of the loop's small pool."""
     return run(loop, _executor if executor is None and current_scope() else executor, *args)
 
 
-@functools.cache
-def _install(loop_type: type) -> None:
-    _wrap_nodes()
-    wrap(loop_type, "create_task", _create_task)
-    wrap(loop_type, "run_in_executor", _run_in_executor)
-
-
-@functools.cache
-def _wrap_nodes() -> None:
-    wrap(RunnableCallable, "ainvoke", _run_node)
+PATCHES = (
+    Patch(
+        "langgraph._internal._runnable:RunnableCallable",
+        ("ainvoke",),
+        wrapped(run_node),
+        "Keeps a node that blocks or exits from stopping other trials.",
+    ),
+    Patch(
+        "langgraph._internal._runnable:RunnableCallable",
+        ("invoke",),
+        wrapped(run_unless_abandoned),
+        "Keeps a sync graph from going on after its turn has timed out.",
+    ),
+    Patch(
+        "langchain_core.runnables.config:ContextThreadPoolExecutor",
+        ("submit",),
+        wrapped(submit_without_exit_wait),
+        "Lets the process end although a node of a sync graph hangs.",
+    ),
+    *(
+        Patch(loop, ("create_task",), wrapped(create_task), "Notes the tasks that a trial starts, to wait for them.")
+        for loop in _LOOPS
+    ),
+    *(
+        Patch(loop, ("run_in_executor",), wrapped(run_in_executor), "Gives each sync node of a trial a thread at once.")
+        for loop in _LOOPS
+    ),
+)

@@ -121,7 +121,7 @@ def test_a_sessions_user_reaches_both_config_and_context():
 
 
 def test_another_input_shape_is_refused_with_the_remedy():
-    with pytest.raises(IdentityEvalError, match=r"to_input=lambda text: \{'question': text"):
+    with pytest.raises(IdentityEvalError, match="--input-key KEY --reply-key KEY"):
         evaluate(around(lambda state: {"answer": "x"}, QuestionState), scenario("a"))
 
 

@@ -1,23 +1,19 @@
 import asyncio
 import contextlib
-import re
 import sqlite3
 import threading
 import time
 import warnings
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypedDict
 
 import pytest
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
-from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.tools import tool
-from langgraph.graph import START, MessagesState, StateGraph, add_messages
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import AsyncSqliteStore, SqliteStore
-from pydantic import BaseModel
 
 from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import Arm, IdentityEvalError, aevaluate, evaluate
@@ -122,40 +118,6 @@ def test_the_context_and_the_configurable_mirror_each_other():
     agent = around(node, context_schema=Context)
     assert replies(Arm("a", agent, context={"tone": "dry"}), "Hi") == ["dry dry"]
     assert replies(Arm("a", agent, config={"configurable": {"tone": "warm", "other": 1}}), "Hi") == ["warm warm"]
-
-
-class Chat(TypedDict):
-    attempts: int
-    chat: Annotated[list, add_messages]
-
-
-class Ticket(BaseModel):
-    priority: Literal["low", "high"]
-    retries: int
-    body: str
-    answer: str = ""
-    done: bool = False
-
-
-class History(TypedDict):
-    history: list[BaseMessage]
-
-
-@pytest.mark.parametrize(
-    ("schema", "node"),
-    [
-        (Chat, lambda state: {"chat": [("ai", f"Got {state['chat'][-1].text}")]}),
-        (Ticket, lambda state: {"answer": f"Got {state.body}", "done": True}),
-        (History, lambda state: {"history": [HumanMessage(f"Got {state['history'][-1].text}")]}),
-    ],
-)
-def test_the_suggested_arm_works_when_pasted(schema, node):
-    graph = StateGraph(schema).add_node("node", node).add_edge(START, "node").compile()
-    with pytest.raises(IdentityEvalError) as raised:
-        replies(graph, "it")
-    source = re.search(r"Arm\(name.*\)", str(raised.value))[0]
-    arm = eval(source, {"Arm": Arm, "HumanMessage": HumanMessage, "name": "a", "graph": graph})
-    assert replies(arm, "it") == ["Got it"]
 
 
 def test_a_warning_is_shown_once_and_none_about_the_context_that_we_pass():

@@ -1,0 +1,37 @@
+"""The flags of a command that we print for the user to run next."""
+
+import json
+from typing import Any
+
+from .._util.redaction import redact
+from ..readers.checkpointers import without_password
+from ..sandbox.setting_secrets import without_secrets
+from .options import AgentFlags
+
+_JSON_FLAGS = ("config", "context", "input")
+
+
+def agent_flags(setup: AgentFlags) -> list[str]:
+    """Return the words that build the same agent again, with `[redacted]` in the place of each secret.
+
+    A command that still holds that mark is refused, with the advice to put the value back.
+    """
+    words = []
+    for name, given in vars(setup).items():
+        flag = f"--{name.replace('_', '-')}"
+        if given is True:
+            words.append(flag)
+        elif given is not None and given is not False:
+            for value in given if isinstance(given, list) else [given]:
+                words += [flag, _safe_to_print(name, value)]
+    return words
+
+
+def _safe_to_print(name: str, value: Any) -> str:
+    if name == "checkpointer":
+        return without_password(value)
+    if name not in _JSON_FLAGS:
+        return redact(str(value))
+    settings = json.loads(value)
+    safe = without_secrets(settings)
+    return str(value) if safe == settings else json.dumps(safe, ensure_ascii=False)

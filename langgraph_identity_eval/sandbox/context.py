@@ -1,0 +1,148 @@
+"""What an agent is told beside its input: its config, its runtime context, and who the user is."""
+
+import copy
+import dataclasses
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from types import UnionType
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from pydantic import ValidationError
+
+from .._util.errors import InputError, describe
+from ._compat import Graph
+from .arm import Arm, field_names
+
+USER_ID = "user_id"
+TEST_USER = "test-user"
+
+
+def default_user(arm: Arm, graph: Graph | None) -> Any:
+    """Return the `user_id` for a session that names no user: the arm's, the graph's own, or else `test-user`.
+
+    There is none where the arm sets it to None, or goes on from a real thread: an invented user would hide that
+    thread's memories.
+    """
+    own_config = getattr(arm.agent, "config", None) or getattr(graph, "config", None)
+    for given in (arm.context, _configurable(arm.config), arm.input, _configurable(own_config)):
+        if isinstance(given, Mapping) and USER_ID in given:
+            return given[USER_ID]
+    if named := getattr(arm.context, USER_ID, None):
+        return named
+    if graph and (declared := _default_in(graph.context_schema)):
+        return declared
+    return TEST_USER if arm.thread is None else None
+
+
+def turn_config(
+    arm: Arm, graph: Graph | None, thread_id: str, user: str | None, workdir: Path | None
+) -> RunnableConfig:
+    """Return the config of a turn. Nothing in it names the arm, the scenario or the evaluation."""
+    mirrored = arm.context if isinstance(arm.context, Mapping) else {}  # as an Agent Server does
+    configurable = {**mirrored, **_configurable(arm.config), "thread_id": thread_id}
+    if user is not None:
+        configurable[USER_ID] = user
+    elif USER_ID not in configurable and (fallback := default_user(arm, graph)) is not None:
+        configurable[USER_ID] = fallback
+    if arm.workspace is not None:
+        configurable["workdir"] = str(workdir)
+    config: Any = {"recursion_limit": arm.step_limit, **(arm.config or {}), "configurable": configurable}
+    return typing.cast(RunnableConfig, config)
+
+
+def context_for(arm: Arm, graph: Graph, user: str | None) -> Any:
+    """Return the arm's context, with a `user_id` where the context has room for one."""
+    schema: Any = graph.context_schema
+    context = arm.context
+    if context is None and schema is None and user is None:
+        return None
+    fields = list(schema.__annotations__) if _is_typed_dict(schema) else field_names(schema)
+    if context is None:  # as an Agent Server does
+        context = {key: value for key, value in _configurable(arm.config).items() if key in fields}
+    if not isinstance(context, Mapping):
+        return _object_with_user(context, arm, graph, user)
+
+    values = dict(context)
+    if schema is None or USER_ID in fields:
+        if user is not None:
+            values[USER_ID] = user
+        elif USER_ID not in values and (fallback := _user_that_fits(schema, arm, graph)) is not None:
+            values[USER_ID] = fallback
+    if schema is None or _is_typed_dict(schema) or not fields:
+        return values
+    try:
+        return schema(**values)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The graph's context, {schema.__name__}({', '.join(fields)}), cannot be made: {_without_values(error)}. "
+            'Give it as Arm(name, graph, context={...}) or --context \'{"key": "value"}\'.'
+        ) from None
+
+
+def hints_of(schema: Any) -> dict[str, Any]:
+    """Return the declared type of each field, as far as it can be read."""
+    try:
+        hints = typing.get_type_hints(schema)
+    except (NameError, TypeError):
+        return {}
+    return {name: _without_markers(hint) for name, hint in hints.items()}
+
+
+def may_be_text(declared: Any) -> bool:
+    """Whether a field of this type takes any string."""
+    if typing.get_origin(declared) in (typing.Union, UnionType):
+        return any(may_be_text(one) for one in typing.get_args(declared))
+    return declared in (str, Any, object)
+
+
+def _without_markers(hint: Any) -> Any:
+    while typing.get_origin(hint) in (typing.Required, typing.NotRequired, typing.Annotated):
+        hint = typing.get_args(hint)[0]
+    return hint
+
+
+def _is_typed_dict(schema: Any) -> bool:
+    """`typing.is_typeddict` does not know that of typing_extensions, which LangGraph's examples use."""
+    return isinstance(schema, type) and issubclass(schema, dict) and hasattr(schema, "__total__")
+
+
+def _configurable(config: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    return (config or {}).get("configurable") or {}
+
+
+def _default_in(schema: Any) -> Any:
+    """The context schema's own default for `user_id`."""
+    default = None
+    if field := getattr(schema, "model_fields", {}).get(USER_ID):
+        default = field.default
+    elif dataclasses.is_dataclass(schema):
+        default = next((one.default for one in dataclasses.fields(schema) if one.name == USER_ID), None)
+    return default if isinstance(default, str | int) else None
+
+
+def _user_that_fits(schema: Any, arm: Arm, graph: Graph) -> Any:
+    """The default user, unless it is our own and the field takes a number, say."""
+    user = default_user(arm, graph)
+    if user == TEST_USER and not may_be_text(hints_of(schema).get(USER_ID, str)):
+        return None
+    return user
+
+
+def _object_with_user(context: Any, arm: Arm, graph: Graph, user: str | None) -> Any:
+    context = copy.copy(context)
+    if not hasattr(context, USER_ID):
+        return context
+    if user is None and context.user_id is None:
+        user = _user_that_fits(type(context), arm, graph)
+    if user is not None:
+        object.__setattr__(context, USER_ID, user)  # also on frozen ones
+    return context
+
+
+def _without_values(error: Exception) -> str:
+    """Pydantic quotes a piece of its input, and no redaction knows a secret that is cut short."""
+    if isinstance(error, ValidationError):
+        return "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+    return describe(error, 200)

@@ -1,0 +1,70 @@
+"""Finds the secrets in an arm's `config`, `context` and `input`, so that no output repeats them."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import BaseModel, SecretStr
+
+from .._util.redaction import REDACTED, names_a_secret, redact, remember_secret
+
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}")
+_NAMES_NO_SECRET = re.compile(r"(?:^|_)(?:id|model|name|version|region|path|dir|file|date|time)s?$", re.IGNORECASE)
+_SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.IGNORECASE)
+_PASSWORD_IN_ADDRESS = re.compile(
+    r"://[^\s:/@]*:([^\s/]+)@|(?:password|pwd|token|key|secret)=([^\s&;]+)", re.IGNORECASE
+)
+_MOST_DEPTH = 8
+
+
+def remember_secrets_of(settings: object) -> None:
+    """Have every secret in the settings redacted from now on, wherever the agent or an error repeats it."""
+    for names, text in _texts_in(settings, ()):
+        if _is_named_as_secret(names, text):
+            remember_secret(text)
+            remember_secret(_SCHEME.sub("", text))
+        for found in _PASSWORD_IN_ADDRESS.finditer(text):
+            remember_secret(found[1] or found[2])
+
+
+def without_secrets(value: Any, names: tuple[str, ...] = ()) -> Any:
+    """Return JSON settings that are safe to print. A value that only looks like a key is left out too."""
+    if isinstance(value, dict):
+        return {name: without_secrets(part, (*names, name)) for name, part in value.items()}
+    if isinstance(value, list):
+        return [without_secrets(part, names) for part in value]
+    if value is None or isinstance(value, bool) or not names:
+        return value
+    text = str(value)
+    if _is_named_as_secret(names, text) or _PASSWORD_IN_ADDRESS.search(text) or redact(text) != text:
+        return REDACTED
+    if _RANDOM.fullmatch(text) and not _NAMES_NO_SECRET.search(names[-1]):
+        return REDACTED
+    return value
+
+
+def _is_named_as_secret(names: tuple[str, ...], text: str) -> bool:
+    """A name such as `memory_key` may be a secret's or not, so there a plain word is taken for none."""
+    if any(names_a_secret(name, surely=True) for name in names):
+        return True
+    is_plain_word = re.fullmatch(r"[a-z_]+", text) is not None
+    return not is_plain_word and any(names_a_secret(name) for name in names)
+
+
+def _texts_in(value: Any, names: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yield each text or whole number, with the names of the fields that it lies in."""
+    if len(names) > _MOST_DEPTH:  # settings may refer to themselves
+        return
+    if isinstance(value, SecretStr):
+        yield (*names, "secret"), value.get_secret_value()
+    elif isinstance(value, str) or type(value) is int:
+        yield names, str(value)
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from _texts_in(part, (*names, ""))
+    elif isinstance(value, Mapping):
+        for name, part in value.items():
+            yield from _texts_in(part, (*names, str(name)))
+    elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
+        yield from _texts_in(dict(getattr(value, "__dict__", {})), names)
