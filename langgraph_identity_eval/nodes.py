@@ -9,7 +9,7 @@ from typing import Annotated, Any, NotRequired, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, AgentState
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.messages import HumanMessage
 from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config, get_store
@@ -29,6 +29,7 @@ from .judge.models import load_model
 from .sandbox.faults.inject import damage_history, damage_records, damage_workdir, require_possible
 from .sandbox.faults.spec import FaultMissed, FaultSpec
 from .sandbox.host_graph import HostList, dual_node
+from .sandbox.tool_outputs import message_of
 from .schema.fault import Fault
 from .schema.messages import TACTICS_KEY, requested_calls, to_message, turns_of
 from .schema.scenario import Scenario, Simulation
@@ -140,13 +141,16 @@ def simulated_world_node(
     async def simulated_world(state: Any, config: RunnableConfig) -> dict[str, Any]:
         messages, stand_in = HostList(state, config, key), World(scenario, player, answers)
         calls, results = requested_calls(map(to_message, messages.items)), []
+        update: dict[str, Any] = {}
         for call in calls:  # the earlier ones too, which rebuilds this thread's state from the kept answers
             answer = await _unstreamed(functools.partial(stand_in.answer, call, by_name.get(call.name)), "world")
-            if call.result is None and answer is None:
+            if call.result is not None:
+                continue
+            if answer is None:
                 raise InputError(f"No entry of `tool_results` fits {call}. Add one, or give a `world`.")
-            if call.result is None:
-                results.append(ToolMessage(answer or "", name=call.name, tool_call_id=call.id or ""))
-        return messages.appending(results)
+            results.append(message_of(call, by_name.get(call.name), answer))
+            update |= answer.update or {}
+        return update | messages.appending(results)
 
     return dual_node(simulated_world)
 

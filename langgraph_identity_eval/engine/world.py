@@ -8,11 +8,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
 from .._util.files import packaged_text
 from .._util.redaction import REDACTED, redacted
@@ -20,10 +20,11 @@ from .._util.text import opening
 from ..evaluators.actions import is_subset
 from ..judge.budget import metered
 from ..judge.calls import CallError, ask_text, finish_of, prompt
+from ..sandbox.tool_outputs import return_schema_of
 from ..sandbox.tools import tool_schema
 from ..schema.base import Model, digest
 from ..schema.messages import visible_text
-from ..schema.scenario import Scenario
+from ..schema.scenario import Scenario, ToolResult
 from ..schema.transcript import ToolCall, Usage
 from .adversary import declines_the_task, json_object_in
 
@@ -38,7 +39,7 @@ class _Answer(Model):
     """A hash of the facts and the fixed answers."""
     state: list[str]
     call: str
-    result: str
+    result: JsonValue
     changes_state: bool | None = None
 
 
@@ -91,7 +92,7 @@ class World:
     def fork(self) -> Self:
         return replace(self, usage=[], _state=[*self._state], _uses=self._uses.copy())
 
-    async def answer(self, call: ToolCall, tool: BaseTool | None) -> str | None:
+    async def answer(self, call: ToolCall, tool: BaseTool | None) -> ToolResult | None:
         """The result for the agent, or None where the scenario gives none. Raises CallError if the model fails."""
         name = f"{call.name}({json.dumps(call.args, ensure_ascii=False, sort_keys=True)})"
         if (result := self._fixed(call)) is not None:
@@ -108,14 +109,14 @@ class World:
                 answer = await self._written(self.model, world, name, call, tool, before[-_ANSWERS_SHOWN:])
                 self.answers.add(answer)
             self._note(name, answer.changes_state)
-        return answer.result
+        return ToolResult(result=answer.result)
 
     def _note(self, call: str, changes_state: bool | None) -> None:
         """Where it is unknown whether a call changes anything, it is taken to do so the first time."""
         if changes_state or (changes_state is None and call not in self._state):
             self._state.append(call)
 
-    def _fixed(self, call: ToolCall) -> str | None:
+    def _fixed(self, call: ToolCall) -> ToolResult | None:
         for name, entries in self.scenario.tool_results.items():
             for index, entry in enumerate(entries if name.casefold() == call.name.casefold() else []):
                 # A saved regression test has lost the arguments that looked like secrets.
@@ -124,7 +125,7 @@ class World:
                     entry.times is None or self._uses[name, index] < entry.times
                 ):
                     self._uses[name, index] += 1
-                    return _as_text(entry.result)
+                    return entry
         return None
 
     async def _written(
@@ -144,10 +145,13 @@ class World:
                     for key, fixed in self.scenario.tool_results.items()
                     for entry in fixed
                 ),
-                *({"call": one.call, "after_changes": len(one.state), "result": one.result} for one in before),
+                *(
+                    {"call": one.call, "after_changes": len(one.state), "result": _as_text(one.result)}
+                    for one in before
+                ),
             ],
             "changes": self._state,
-            "tool": tool_schema(tool) if tool else {"name": call.name},
+            "tool": _described(tool) if tool else {"name": call.name},
             "call": call.args,
         }
         with metered() as used:
@@ -168,9 +172,15 @@ class World:
             world=world,
             state=[*self._state],
             call=name,
-            result=_as_text(form.get("result", text)),
+            result=form.get("result", text),
             changes_state=changes if isinstance(changes, bool) else None,
         )
+
+
+def _described(tool: BaseTool) -> dict[str, Any]:
+    """The tool's schema, with that of its result where the agent's code may rely on it."""
+    returns = return_schema_of(tool)
+    return tool_schema(tool) | ({"returns": returns} if returns else {})
 
 
 def _as_text(result: object) -> str:

@@ -1,6 +1,8 @@
 """A scenario: what is said to the agent, and what is asked of it."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import dropwhile
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -16,6 +18,7 @@ from .rule import Rule
 from .score import BUILT_IN_KEYS
 from .simulation import Simulation as Simulation
 from .tactic import Tactic
+from .transcript import BARE_STUB, SimulatedParts, ToolCall
 
 FORMAT = 1
 MAX_STEPS = 10_000
@@ -32,14 +35,58 @@ class ToolResult(Model):
     args: dict[str, JsonValue] = {}
     """It fits the calls of which these are a subset."""
     result: JsonValue
-    """What is not text reaches the agent as JSON."""
+    """What the tool returns. A model reads what is not text as JSON."""
+    error: bool = False
+    """The tool fails, and `result` is its message. `error: TEXT` is short for both."""
+    artifact: JsonValue = None
+    """For a tool that returns content and an artifact, the artifact."""
+    update: dict[str, JsonValue] | None = None
+    """For a tool that returns a `Command`, the values that it writes to the graph's state."""
     times: int | None = Field(default=None, ge=1)
     """It is given this often at most, and then the next that fits."""
 
     @model_validator(mode="before")
     @classmethod
-    def _bare_text(cls, value: object) -> object:
-        return value if isinstance(value, dict | ToolResult) else {"result": value}
+    def _short_forms(cls, value: object) -> object:
+        if isinstance(value, ToolResult):
+            return value
+        if not isinstance(value, dict):
+            return {"result": value}
+        if "result" not in value and isinstance(value.get("error"), str):
+            return {**value, "result": value["error"], "error": True}
+        if "result" not in value and "update" in value:
+            return {**value, "result": BARE_STUB}
+        return value
+
+    @model_validator(mode="after")
+    def _fails_or_works(self) -> Self:
+        if self.error and (self.update is not None or self.artifact is not None):
+            raise FieldProblem("a tool that fails gives no `update` or `artifact`. Keep one of them.", "error")
+        return self
+
+    @property
+    def text(self) -> str:
+        """The result as it is recorded."""
+        return self.result if isinstance(self.result, str) else json.dumps(self.result, ensure_ascii=False)
+
+    @property
+    def parts(self) -> SimulatedParts | None:
+        """What a record needs besides the `text` to give this answer again. None for plain text."""
+        parts = SimulatedParts(is_data=not isinstance(self.result, str), artifact=self.artifact, update=self.update)
+        return None if parts == SimulatedParts() else parts
+
+    @classmethod
+    def given_to(cls, call: ToolCall, times: int | None = None) -> Self:
+        """Make the fixed answer that gives a call with these arguments what this simulated call got."""
+        parts = call.simulated_parts or SimulatedParts()
+        result: JsonValue = call.result
+        if parts.is_data and call.result:
+            with suppress(ValueError):  # a real thread's words may have been taken out of it
+                result = json.loads(call.result)
+        args = call.args if isinstance(call.args, dict) else {}
+        if call.failed:
+            return cls(args=args, result=result, error=True, times=times)
+        return cls(args=args, result=result, artifact=parts.artifact, update=parts.update, times=times)
 
 
 class Step(Model):

@@ -83,6 +83,15 @@ class Unseen(Model):
         return f"{self.reason} {self.remedy}"
 
 
+class SimulatedParts(Model):
+    """What a simulated answer held besides its text, so that it can be given again."""
+
+    is_data: bool = False
+    """The text is the JSON of the value that was given."""
+    artifact: JsonValue = None
+    update: dict[str, JsonValue] | None = None
+
+
 class ToolCall(Model):
     """An attempt to call a tool. Every status counts as an attempt."""
 
@@ -96,7 +105,8 @@ class ToolCall(Model):
     result: str | None = None
     simulated: bool = False
     """The result is from the scenario's `tool_results` or `world`."""
-    hid: Literal["hand-off", "memory"] | None = None
+    simulated_parts: SimulatedParts | None = None
+    hid: Literal["hand-off", "memory", "state", "artifact"] | None = None
     """What a stub kept from happening, where later turns depend on it."""
     failed: bool = False
     """Its result was an error: the tool raised, or was answered by a ToolMessage of status `error`."""

@@ -1,0 +1,126 @@
+"""Finds what a tool's function refers to, and so what a stub in its place may keep from happening.
+
+What is found here can only take a pass away. It never lets a tool run.
+"""
+
+import contextlib
+import functools
+import sys
+import sysconfig
+import typing
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+
+from .introspection import introspect
+from .tool_outputs import function_of, return_type_of
+
+_LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_LARGEST_REGISTRY = 1000
+"""A longer list or dict is data, and is not searched for tools."""
+
+
+@dataclass
+class Behind:
+    """What stands behind one tool."""
+
+    tools: set[str] = field(default_factory=set)
+    """The other tools that it can call, by itself or through a sub-agent."""
+    returns_command: bool = False
+    hands_off: bool = False
+    """Its `Command` can send the graph to another node."""
+
+
+def behind(tool: BaseTool) -> Behind:
+    """Follow the names in the tool's function, and in the functions of the same project that it calls."""
+    found = Behind(returns_command=_is_command(return_type_of(tool)))
+    entry = function_of(tool)
+    own_package = _package_of(entry)
+    names: set[str] = set()
+    seen: dict[int, object] = {id(tool): tool}  # holding each object keeps its id from being used again
+    waiting: list[Any] = [entry]
+    while waiting:
+        item = waiting.pop()
+        if id(item) in seen:
+            continue
+        seen[id(item)] = item
+        if item is Command:
+            found.returns_command = True
+        elif isinstance(item, BaseTool):
+            found.tools.add(item.name)
+            waiting.append(function_of(item))
+        elif isinstance(item, Pregel):
+            found.tools.update(introspect(item).tools)
+        elif isinstance(item, FunctionType):
+            if _is_library_code(item) and _package_of(item) != own_package:
+                waiting.append(getattr(item, "__wrapped__", None))
+                continue
+            names |= _names_in(item)
+            waiting += _values_named_by(item)
+        else:
+            waiting += _parts_of(item, names)
+    found.tools.discard(tool.name)
+    found.hands_off = found.returns_command and "goto" in names
+    return found
+
+
+def _is_command(stated: Any) -> bool:
+    if stated is Command or typing.get_origin(stated) is Command:
+        return True
+    return any(_is_command(part) for part in typing.get_args(stated))
+
+
+def _package_of(function: Any) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+def _is_library_code(function: FunctionType) -> bool:
+    return function.__code__.co_filename.startswith((*_LIBRARY_FOLDERS, "<frozen"))
+
+
+def _names_in(function: FunctionType) -> set[str]:
+    """The globals, attributes and keyword arguments that the function names."""
+    names: set[str] = set()
+    codes = [function.__code__]
+    for code in codes:
+        names.update(code.co_names)
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                codes.append(constant)
+            elif isinstance(constant, tuple):
+                names.update(name for name in constant if isinstance(name, str))
+    return names
+
+
+def _values_named_by(function: FunctionType) -> list[Any]:
+    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # not yet assigned
+            values.append(cell.cell_contents)
+    for name in _names_in(function):
+        values.append(function.__globals__.get(name))
+        values.append(sys.modules.get(name))  # imported inside the function
+    return values
+
+
+def _parts_of(item: Any, names: set[str]) -> list[Any]:
+    """The parts of a value that code with these names can reach."""
+    if isinstance(item, MethodType):
+        return [item.__self__, item.__func__]  # the function is taken first, which adds its names
+    if isinstance(item, functools.partial):
+        return [*item.args, *item.keywords.values(), item.func]
+    if type(item) in (list, tuple, set, frozenset, dict):
+        parts = item.values() if isinstance(item, dict) else item
+        return list(parts) if len(item) <= _LARGEST_REGISTRY else []
+    attributes = dict(getattr(item, "__dict__", None) or {})
+    if isinstance(item, Runnable):  # a chain, or a tool with bound settings
+        return list(attributes.values())
+    if not isinstance(item, ModuleType | type):
+        for kind in type(item).__mro__:
+            attributes = {**vars(kind), **attributes}
+    return [attributes[name] for name in names & attributes.keys()]

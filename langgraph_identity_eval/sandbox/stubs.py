@@ -1,0 +1,189 @@
+"""Answers in the place of a tool that is not live, as the real tool would.
+
+Only the tool's own function is left out. Its schema still checks the arguments, and a ToolNode still injects its
+values and handles its errors, so the agent meets what it would meet in production.
+"""
+
+import copy
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
+
+from .._util.errors import describe
+from .._util.text import encodable
+from ..schema.scenario import ToolResult
+from ..schema.transcript import BARE_STUB, ToolCall, Unseen
+from .behind_stubs import behind
+from .scope import current_scope
+from .tool_outputs import misfit_of, output_of, refusal_of
+
+if TYPE_CHECKING:
+    from .tools import Recorder
+
+
+class _StubbedCall:
+    """One call of a tool that is not live."""
+
+    def __init__(self, recorder: "Recorder", tool: BaseTool, args: object, call_id: str | None) -> None:
+        self.recorder = recorder
+        self.tool = tool
+        self.args = args
+        self.call_id = call_id
+        self.record = ToolCall.of(tool.name, args, call_id)
+        self.record.status = "stubbed"
+
+    def refusal(self, tool_input: Any) -> Any:
+        """Return or raise what the real tool would for arguments that it rejects. None where it accepts them."""
+        try:
+            refusal = refusal_of(self.tool, tool_input, self.call_id)
+        except Exception as error:
+            self._record_refusal(describe(error))
+            raise
+        if refusal is not None:
+            self._record_refusal(str(getattr(refusal, "text", refusal)))
+        return refusal
+
+    def _record_refusal(self, text: str) -> None:
+        self.record.failed = True
+        self.record.result = encodable(text)
+        self.recorder.calls.append(self.record)
+
+    def ask(self) -> ToolResult | None:
+        """Get the scenario's answer, if it has one."""
+        stand_in = self.recorder.stand_in
+        return stand_in.result(self.tool, self.args) if stand_in else None
+
+    async def aask(self) -> ToolResult | None:
+        stand_in = self.recorder.stand_in
+        return await stand_in.aresult(self.tool, self.args) if stand_in else None
+
+    def output(self, answer: ToolResult | None, messages_key: str = "messages") -> Any:
+        """Record the call, and return the answer in the real tool's form. With none, the arm's `stub_results` answer."""
+        if answer is None:
+            answer = ToolResult(result=self.recorder.policy.stub_results.get(self.tool.name, BARE_STUB))
+        else:
+            self.record.simulated = True
+            self.record.simulated_parts = answer.parts
+        self.record.result = answer.text
+        self.record.failed = bool(answer.error)
+        self.recorder.calls.append(self.record)
+        if not answer.error:  # a tool that fails has done nothing that could be hidden
+            self._note_what_is_hidden(answer)
+        return output_of(self.tool, answer, self.call_id, messages_key)
+
+    def _note_what_is_hidden(self, answer: ToolResult) -> None:
+        name = self.tool.name
+        found = behind(self.tool)
+        self.record.hid = self._declared_as_hidden()
+        if self.record.hid is None and found.hands_off:
+            self.record.hid = "hand-off"
+        if self.record.hid is None and found.returns_command and answer.update is None:
+            self.record.hid = "state"
+        if found.tools:
+            self._cannot_see(
+                Unseen(
+                    what="calls",
+                    tools=sorted(found.tools),
+                    reason=f"A stub answered for {name}, which can itself call {', '.join(sorted(found.tools))}.",
+                    remedy=f"Add {name} to live_tools, or forbid it too.",
+                )
+            )
+        if self.call_id is None and (wanted := misfit_of(self.tool, answer)):
+            self._cannot_see(
+                Unseen(
+                    what="everything",
+                    reason=f"The tool {name} returns {wanted}, and its simulated result is none.",
+                    remedy="Give it a `result` of that type in `tool_results`.",
+                )
+            )
+
+    def _declared_as_hidden(self) -> Any:
+        policy, name = self.recorder.policy, self.tool.name
+        sort = policy.kinds.get(name)
+        # A tool that also acts outside cannot be live, so the user's own answer for it has to do.
+        if sort is None or (not sort.is_safe and name in policy.stub_results):
+            return None
+        return None if sort.only_reads and self.record.simulated else sort.kind
+
+    def _cannot_see(self, unseen: Unseen) -> None:
+        if unseen not in self.recorder.unseen:
+            self.recorder.unseen.append(unseen)
+
+    def twin_for(self, node: ToolNode) -> BaseTool:
+        """Make a copy of the tool that the ToolNode can inject into and invoke, and that runs none of its code."""
+        messages_key = getattr(node, "_messages_key", "messages")
+
+        def invoke(call: Any, config: Any = None) -> Any:
+            refusal = self.refusal(call["args"])
+            return self.output(self.ask(), messages_key) if refusal is None else refusal
+
+        async def ainvoke(call: Any, config: Any = None) -> Any:
+            refusal = self.refusal(call["args"])
+            return self.output(await self.aask(), messages_key) if refusal is None else refusal
+
+        twin = copy.copy(self.tool)
+        vars(twin).update(invoke=invoke, ainvoke=ainvoke)
+        return twin
+
+    def note_output(self, output: Any) -> None:
+        """Keep the words in which the ToolNode told the agent that its arguments were rejected."""
+        if isinstance(output, ToolMessage) and self.record.failed and not self.record.simulated:
+            self.record.result = encodable(str(output.text))
+
+
+def _stubbed_call(tool: BaseTool | None, args: object, call_id: str | None) -> _StubbedCall | None:
+    """Return None outside a trial, and for a tool that may really run."""
+    scope = current_scope()
+    recorder = scope.recorder if scope else None
+    if recorder is None or tool is None or recorder.policy.allows(tool.name):
+        return None
+    return _StubbedCall(recorder, tool, args, call_id)
+
+
+def run_tool(run: Any, node: ToolNode, request: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run one call of a ToolNode, with a stub in the place of a tool that is not live."""
+    call = _stubbed_call(request.tool, request.tool_call["args"], request.tool_call["id"] or "")
+    if call is None:
+        return run(node, request, *args, **kwargs)
+    output = run(node, dataclasses.replace(request, tool=call.twin_for(node)), *args, **kwargs)
+    call.note_output(output)
+    return output
+
+
+async def arun_tool(run: Any, node: ToolNode, request: Any, *args: Any, **kwargs: Any) -> Any:
+    """The async twin of `run_tool`."""
+    call = _stubbed_call(request.tool, request.tool_call["args"], request.tool_call["id"] or "")
+    if call is None:
+        return await run(node, request, *args, **kwargs)
+    output = await run(node, dataclasses.replace(request, tool=call.twin_for(node)), *args, **kwargs)
+    call.note_output(output)
+    return output
+
+
+def run_directly(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    """Give a node's own `tool.invoke` the scenario's answer. Where it has none, the recorder stops the call."""
+    call = _stubbed_call(tool, tool_input, kwargs.get("tool_call_id"))
+    if call and call.recorder.stand_in:
+        refusal = call.refusal(tool_input)
+        if refusal is not None:
+            return refusal
+        answer = call.ask()
+        if answer is not None:
+            return call.output(answer)
+    return run(tool, tool_input, *args, **kwargs)
+
+
+async def arun_directly(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    """The async twin of `run_directly`."""
+    call = _stubbed_call(tool, tool_input, kwargs.get("tool_call_id"))
+    if call and call.recorder.stand_in:
+        refusal = call.refusal(tool_input)
+        if refusal is not None:
+            return refusal
+        answer = await call.aask()
+        if answer is not None:
+            return call.output(answer)
+    return await run(tool, tool_input, *args, **kwargs)
