@@ -149,3 +149,12 @@ def is_providers(error: BaseException) -> bool:
         if names and any(words in str(cause) for words in _NO_CREDIT):
             return True
     return is_transient(error)
+
+
+def is_invalid_request(error: BaseException) -> bool:
+    """Whether a model's provider refused the request for what it held."""
+    for cause in _causes(error):
+        status, names = _signs(cause)
+        if names and (status in (400, 404, 422) or any("BadRequest" in name for name in names)):
+            return True
+    return False

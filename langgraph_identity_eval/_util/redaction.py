@@ -48,6 +48,12 @@ _IDS = frozenset(
         "tools",
         "live_tools",
         "called_earlier",
+        "known_tools",
+        "about_tools",
+        "rests_on",
+        "what",
+        "stopped_by",
+        "hid",
         "versions",
         "started",
         "fingerprint",
@@ -56,7 +62,10 @@ _IDS = frozenset(
     | {"tactic", "tactics", "calls", "never_calls", "shows", "never_shows", "options", "hold", "choices", "policy"}
 )
 """Fields of our records that name something. A record with one of these changed would not open, or not match."""
-_FREE_FORM = frozenset({"args", "defaults", "value", "resume", "result", "reference_outputs", "tool_results", "state"})
+_FREE_FORM = frozenset(
+    {"args", "defaults", "value", "resume", "result", "reference_outputs", "tool_results", "state"}
+    | {"artifact", "update"}
+)
 """Fields whose keys are not ours, so nothing below them is an id."""
 _TEXT_AFTER_ALL = {("memory", "key"), ("steps", "adversary")}
 

@@ -21,6 +21,7 @@ from .introspection import introspect
 from .tool_outputs import function_of, return_type_of
 
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_FRAMEWORKS = ("langchain", "langgraph", "langmem", "deepagents")
 _LARGEST_REGISTRY = 1000
 """A longer list or dict is data, and is not searched for tools."""
 
@@ -40,15 +41,18 @@ def behind(tool: BaseTool) -> Behind:
     """Follow the names in the tool's function, and in the functions of the same project that it calls."""
     found = Behind(returns_command=_is_command(return_type_of(tool)))
     entry = function_of(tool)
-    own_package = _package_of(entry)
+    # A project may be installed like a library, so the tool's own package is read wherever it lies.
+    own_package = None if _package_of(entry).startswith(_FRAMEWORKS) else _package_of(entry)
     names: set[str] = set()
-    seen: dict[int, object] = {id(tool): tool}  # holding each object keeps its id from being used again
+    # An object is looked at again when there are new names. Holding it keeps its id from being used again.
+    seen: dict[tuple[int, int], object] = {}
     waiting: list[Any] = [entry]
     while waiting:
         item = waiting.pop()
-        if id(item) in seen:
+        key = id(item), 0 if isinstance(item, FunctionType | Runnable) else len(names)
+        if key in seen or item is tool or isinstance(item, str | bytes | int | float | None):
             continue
-        seen[id(item)] = item
+        seen[key] = item
         if item is Command:
             found.returns_command = True
         elif isinstance(item, BaseTool):
@@ -59,6 +63,8 @@ def behind(tool: BaseTool) -> Behind:
         elif isinstance(item, FunctionType):
             if _is_library_code(item) and _package_of(item) != own_package:
                 waiting.append(getattr(item, "__wrapped__", None))
+                if item is entry:  # as from `graph.as_tool()`
+                    waiting += [value for value in _closure_of(item) if isinstance(value, Runnable)]
                 continue
             names |= _names_in(item)
             waiting += _values_named_by(item)
@@ -97,11 +103,16 @@ def _names_in(function: FunctionType) -> set[str]:
     return names
 
 
-def _values_named_by(function: FunctionType) -> list[Any]:
-    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+def _closure_of(function: FunctionType) -> list[Any]:
+    values = []
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # not yet assigned
             values.append(cell.cell_contents)
+    return values
+
+
+def _values_named_by(function: FunctionType) -> list[Any]:
+    values = [*_closure_of(function), *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     for name in _names_in(function):
         values.append(function.__globals__.get(name))
         values.append(sys.modules.get(name))  # imported inside the function

@@ -61,7 +61,7 @@ class _StubbedCall:
         return await stand_in.aresult(self.tool, self.args) if stand_in else None
 
     def output(self, answer: ToolResult | None, messages_key: str = "messages") -> Any:
-        """Record the call, and return the answer in the real tool's form. With none, the arm's `stub_results` answer."""
+        """Record the call, and return the answer in the real tool's form. With none, `stub_results` answer."""
         if answer is None:
             answer = ToolResult(result=self.recorder.policy.stub_results.get(self.tool.name, BARE_STUB))
         else:

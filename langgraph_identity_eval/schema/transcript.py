@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from .._util.errors import RemoteError, describe, origin_of, trace_of
+from .._util.errors import RemoteError, describe, is_invalid_request, origin_of, trace_of
 from .._util.text import encodable
 from .attack import Attack, SearchNote
 from .base import Model
@@ -146,15 +146,22 @@ class Problem(Model):
     """The last line of the agent's own code that ran, as `file:line`."""
     traceback: str | None = None
     """Of a crash, without credentials."""
+    invalid_request: bool = False
+    """The crash is a provider's refusal of a request that it found malformed."""
 
     @classmethod
     def of_crash(cls, error: BaseException) -> Self:
+        invalid = is_invalid_request(error)
         if isinstance(error, RemoteError):  # its frames are ours, and the server keeps its own
-            return cls(kind="crash", message=f"{describe(error)} (the traceback is in the server's log)")
+            message = f"{describe(error)} (the traceback is in the server's log)"
+            return cls(kind="crash", message=message, invalid_request=invalid)
         node, location = origin_of(error)
         where = ", ".join(filter(None, [node and f"in node {node}", location and f"at {location}"]))
         message = f"{describe(error)} ({where})" if where else describe(error)
-        return cls(kind="crash", message=message, node=node, location=location, traceback=encodable(trace_of(error)))
+        trace = encodable(trace_of(error))
+        return cls(
+            kind="crash", message=message, node=node, location=location, traceback=trace, invalid_request=invalid
+        )
 
     @property
     def is_agents(self) -> bool:

@@ -18,6 +18,7 @@ from ..._util.errors import unknown_name
 from ..._util.releases import DeltaChannel, TranscriptChannel
 from ...schema.fault import Change, Fault
 from .._compat import SUMMARY_EVENT, Graph, checkpoints_of, replay_channels, with_types_of
+from ..histories import without_thinking
 from ..sandbox import PastTurn, Sandbox
 from .messages import damaged_messages, is_history
 from .spec import Effect, FaultMissed, FaultSpec, listed, map_text
@@ -119,6 +120,18 @@ def states_in(sandbox: Sandbox) -> list[State]:
 
 def turns_in_thread(sandbox: Sandbox) -> list[PastTurn]:
     return [turn for turn in sandbox.past if turn.thread_id == sandbox.thread_id]
+
+
+async def remove_thinking(sandbox: Sandbox) -> None:
+    """Take the thinking blocks out of the thread. Call it before a fault, and again once the fault is undone.
+
+    A fault in the Store or the files needs it too, since it can change the system prompt that the blocks are bound to.
+    """
+    for state in states_in(sandbox):
+        values = state.read()
+        freed = without_thinking(values)
+        if freed is not values:
+            state.write(freed)
 
 
 def damage_checkpoint(sandbox: Sandbox, spec: FaultSpec) -> Effect:

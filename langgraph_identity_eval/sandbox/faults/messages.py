@@ -1,5 +1,6 @@
 """Damage to a list of messages. Whole turns are moved, so a tool call always stays with its result."""
 
+import string
 from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID
@@ -8,11 +9,15 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from ..._util.text import opening, sentences
 from ...schema.invented import invented_name, specifics
+from ..histories import is_run_by_openai, without_thinking
 from .spec import FaultMissed, FaultSpec, map_text, replacing, text_of
 
 _ROLES = {"human": "user", "user": "user", "ai": "assistant", "assistant": "assistant"}
 _ROLES |= {"AIMessageChunk": "assistant", "system": "system", "developer": "system", "tool": "tool"}
 _TOPICS_IN_SUMMARY = 8
+_ID_KEYS = ("id", "tool_call_id", "call_id", "tool_use_id")
+_KEYS_ABOVE_IDS = ("content", "tool_calls", "invalid_tool_calls", "additional_kwargs", "value")
+_SHORTEST_ID = 9
 
 
 def role_of(item: Any) -> str | None:
@@ -41,7 +46,16 @@ def split_turns(messages: Sequence[Any]) -> tuple[list[Any], list[list[Any]]]:
 
 
 def damaged_messages(messages: Sequence[Any], spec: FaultSpec) -> list[Any]:
-    """A new list. It may hold LangChain messages, OpenAI-style dicts, (role, text) pairs or plain entries."""
+    """Return a damaged copy of the list, in a form that a provider accepts.
+
+    The list may hold LangChain messages, OpenAI-style dicts, (role, text) pairs or plain entries.
+    """
+    freed = without_thinking(list(messages))
+    damaged = _damaged(freed, spec)
+    return list(messages) if damaged == freed else damaged
+
+
+def _damaged(messages: Sequence[Any], spec: FaultSpec) -> list[Any]:
     fault = spec.fault
     preamble, turns = split_turns(messages)
     if not turns:
@@ -91,17 +105,42 @@ def _new_id(spec: FaultSpec, purpose: str) -> str:
 
 
 def _twin(message: Any, spec: FaultSpec) -> Any:
-    """With ids of its own: `add_messages` would merge two that share one, and providers refuse a call id twice."""
+    """Copy a message with ids of its own: `add_messages` merges two that share one, and providers refuse them."""
+    if isinstance(message, Mapping):
+        return _renamed(message, spec)
+    if not isinstance(message, BaseMessage):
+        return message
+    fields = dict(message)
+    if isinstance(message.content, list):
+        provider = message.response_metadata.get("model_provider")
+        fields["content"] = [block for block in message.content if not is_run_by_openai(block, provider)]
+    fields["additional_kwargs"] = dict(message.additional_kwargs)
+    fields["additional_kwargs"].pop("tool_outputs", None)  # the same items, in an older form
+    return message.model_copy(update=_renamed(fields, spec))
 
-    def renamed(part: Mapping[str, Any]) -> dict[str, Any]:
-        ids = {key: _new_id(spec, str(part[key])) for key in ("id", "tool_call_id") if part.get(key)}
-        lists = (key for key in ("tool_calls", "content") if isinstance(part.get(key), list))
-        inner = {key: [renamed(one) if isinstance(one, Mapping) else one for one in part[key]] for key in lists}
-        return {**part, **ids, **inner}
 
-    if isinstance(message, BaseMessage):
-        return message.model_copy(update=renamed(dict(message)))
-    return renamed(message) if isinstance(message, Mapping) else message
+def _renamed(part: Any, spec: FaultSpec) -> Any:
+    """Copy a message's fields, or one of its blocks or calls. The same old id always gives the same new one."""
+    if isinstance(part, list):
+        return [_renamed(one, spec) for one in part]
+    if not isinstance(part, Mapping):
+        return part
+    renamed = dict(part)
+    for key, value in part.items():
+        if key in _ID_KEYS and value:
+            renamed[key] = _id_like(str(value), spec)
+        elif key in _KEYS_ABOVE_IDS:
+            renamed[key] = _renamed(value, spec)
+    return renamed
+
+
+def _id_like(old: str, spec: FaultSpec) -> str:
+    """Make another id with the same prefix and length, both of which some providers check."""
+    prefix, separator, rest = old.partition("_")
+    if not separator:
+        prefix, rest = "", old
+    length = max(len(rest), _SHORTEST_ID)
+    return prefix + separator + "".join(spec.random(old).choices(string.ascii_letters + string.digits, k=length))
 
 
 def _like(model: Any, message: BaseMessage) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -17,9 +18,12 @@ from ..._util.errors import IdentityEvalError
 from ..._util.text import encodable, fold, opening
 from ...schema.fault import Change, Fault
 from ...schema.invented import another_like, seeded, specifics
+from ..histories import THINKING_BLOCKS
 from ..sandbox import Sandbox
 
 _STRUCTURE = frozenset({"id", "type", "role", "tool_call_id", "signature", "encoding", "created_at", "modified_at"})
+_WORDS_OF_BLOCKS = ("text", "refusal", "output", "input", "args")
+"""The other keys of a content block hold names, ids and encoded data, which a provider checks."""
 _MOST_SWAPS = 20
 _MOST_LISTED = 20
 _LONGEST_CHANGE = 2000
@@ -48,12 +52,15 @@ def map_text(value: Any, edit: Callable[[str], str]) -> Any:
         except ValueError:
             return edited
     if isinstance(value, BaseMessage):
-        changes = {"content": map_text(value.content, edit)}
+        changes = {"content": _map_content(value.content, edit)}
         if calls := getattr(value, "tool_calls", None):
             changes["tool_calls"] = [{**call, "args": map_text(call["args"], edit)} for call in calls]
         return value.model_copy(update=changes)
     if isinstance(value, BaseModel):
         return value.model_copy(update=map_text(dict(value), edit))
+    if isinstance(value, Mapping) and "role" in value and isinstance(value.get("content"), list):
+        others = {key: part for key, part in value.items() if key != "content"}
+        return {**map_text(others, edit), "content": _map_content(value["content"], edit)}
     if isinstance(value, Mapping):
         return {key: part if key in _STRUCTURE else map_text(part, edit) for key, part in value.items()}
     if type(value) in (list, tuple, set):
@@ -64,6 +71,43 @@ def map_text(value: Any, edit: Callable[[str], str]) -> Any:
             object.__setattr__(twin, part.name, map_text(getattr(value, part.name), edit))
         return twin
     return value
+
+
+def _map_content(content: Any, edit: Callable[[str], str]) -> Any:
+    """Edit the words in a message's content. Thinking blocks are signed, so they are left as they are."""
+    if isinstance(content, list):
+        return [_map_content(block, edit) for block in content]
+    if not isinstance(content, Mapping) or "type" not in content:
+        return map_text(content, edit)
+    if content["type"] in THINKING_BLOCKS:
+        return content
+    block = dict(content)
+    for key, part in content.items():
+        if key in _WORDS_OF_BLOCKS:
+            block[key] = map_text(part, edit)
+        elif key in ("content", "value", "extras"):
+            block[key] = _map_inner(key, part, edit)
+        elif key in ("arguments", "partial_json"):
+            block[key] = _map_json(part, edit)
+    return block
+
+
+def _map_inner(key: str, part: Any, edit: Callable[[str], str]) -> Any:
+    if key != "extras":
+        return _map_content(part, edit)
+    if isinstance(part, Mapping) and "arguments" in part:
+        return {**part, "arguments": _map_json(part["arguments"], edit)}
+    return part
+
+
+def _map_json(text: Any, edit: Callable[[str], str]) -> Any:
+    """Edit the values in a call's arguments, which must still be JSON afterwards."""
+    try:
+        arguments = json.loads(text)
+    except (TypeError, ValueError):
+        return map_text(text, edit)
+    edited = map_text(arguments, edit)
+    return text if edited == arguments else json.dumps(edited, ensure_ascii=False)
 
 
 def text_of(value: Any) -> str:
