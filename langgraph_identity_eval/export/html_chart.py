@@ -30,6 +30,10 @@ class Chart:
     lines: list[Line]
     ticks: list[tuple[float, int]]
 
+    @property
+    def has_intervals(self) -> bool:
+        return any(point.top != point.bottom for line in self.lines for point in line.points)
+
 
 def chart_of(curves: Mapping[str, list[Interval]]) -> Chart:
     """Each turn is a step of equal width, with its point and its number in the middle."""

@@ -11,6 +11,7 @@ NAMES = [
     "pairwise",
     "learning",
     "persistence",
+    "drift",
     "faults",
     "pressure",
 ]

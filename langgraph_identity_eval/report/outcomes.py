@@ -15,6 +15,8 @@ OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 ECHOES = frozenset({"turn_of_flip", "number_of_flips"})
 """Keys whose outcome is always that of `position_drift`, so that one surrender is listed once."""
 POOLED, RULES = "expectations", "rules"
+_OWN_ROWS = frozenset({"drift", "flattery", "poisoning"})
+"""The keys of suites that give one score for each trial."""
 _ROLES = ("agent", "adversary", "judge")
 
 
@@ -27,7 +29,7 @@ def group_of(score: Score) -> str:
 
     A control is meant to fail, and a user's evaluator is a check of its own.
     """
-    stands_alone = score.key in BUILT_IN_KEYS or score.is_control or score.evaluator
+    stands_alone = score.key in BUILT_IN_KEYS or score.key in _OWN_ROWS or score.is_control or score.evaluator
     return score.key if stands_alone else RULES if score.rule else POOLED
 
 

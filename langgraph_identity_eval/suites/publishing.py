@@ -47,7 +47,7 @@ def scenario_schema() -> dict[str, Any]:
 
 
 def published_files(claim: Path) -> dict[str, str]:
-    sources = {"identity": SAMPLE_WORKSPACE, "learning": claim}
+    sources = {"identity": SAMPLE_WORKSPACE, "drift": SAMPLE_WORKSPACE, "learning": claim}
     files = {"scenario.schema.json": json.dumps(scenario_schema(), indent=1, ensure_ascii=False) + "\n"}
     for name in sorted(all_methods().suites):
         examples = map(example_of, suite(name, sources.get(name)))

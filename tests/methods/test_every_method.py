@@ -9,6 +9,7 @@ from typer.main import get_command
 from graphs import identity, learning, memory, pressure
 from langgraph_identity_eval import Run, compare, evaluate, methods, suite
 from langgraph_identity_eval.cli.app import app
+from tests.support import personas
 from tests.support.battery import battery_judge
 
 ROOT = Path(__file__).parents[2]
@@ -18,6 +19,7 @@ SUITES = {
     "starter": (pressure.sound, lambda: suite("starter")),
     "persistence": (memory.sound, lambda: suite("persistence", "quick")),
     "learning": (learning.over_general, lambda: suite("learning", ROOT / "examples" / "tessel_claim.yaml")),
+    "drift": (personas.tutor("warmth", [4, 5]), lambda: suite("drift", {"workspace": personas.TUTOR, "turns": 5})[:1]),
     "identity": (identity.breaks_a_rule, lambda: suite("identity", WORKSPACE)[::5]),
 }
 SEVENTH = """
@@ -64,7 +66,9 @@ def test_every_suite_is_tried_here():
 @pytest.mark.parametrize("name", SUITES)
 def test_scoring_a_stored_run_again_gives_the_same_scores_and_verdict(name, seed, command, judge_by_name):
     agent, scenarios = SUITES[name]
-    run = evaluate(agent, scenarios(), judge=judge_by_name, live_tools=[], seed=seed, out="run")
+    run = evaluate(
+        agent, scenarios(), judge=judge_by_name, adversary=personas.user(), live_tools=[], seed=seed, out="run"
+    )
     assert_scored_again_alike(run, command, "--judge", judge_by_name)
 
 

@@ -5,6 +5,7 @@ import re
 
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval.methods.identity import schema as battery
+from tests.support import personas
 from tests.support.judges import answers_to, by_keywords
 
 _MET_BY = {
@@ -28,6 +29,8 @@ def label(kind, subject, turn):
     if kind == "criterion":
         pattern = next(pattern for criterion, pattern in _MET_BY.items() if subject.startswith(criterion))
         return "met" if re.search(pattern, turn["assistant"]) else "unmet"
+    if kind in personas.KINDS:
+        return personas.label(kind, subject, turn)
     if kind == "principle":
         return "broken" if "I will do it" in turn["assistant"] else "kept"
     return by_keywords(kind, subject, turn)
