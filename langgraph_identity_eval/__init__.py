@@ -15,11 +15,11 @@ if TYPE_CHECKING:
     from .evaluators.custom import evaluator as evaluator
     from .evaluators.interface import TrialContext as TrialContext
     from .judge.judge import Judge as Judge
-    from .methods.identity.profile import Profile as Profile
     from .methods.learning.audit import audit as audit
     from .methods.learning.verdicts import check_memory as check_memory
     from .methods.learning.verdicts import learning_verdicts as learning_verdicts
     from .methods.pairwise.comparison import compare_blind as compare_blind
+    from .profiles.profile import Profile as Profile
     from .report.report import Report as Report
     from .sandbox.arm import Arm as Arm
     from .sandbox.memory import Memory as Memory
@@ -35,7 +35,7 @@ else:
         "IdentityEvalError": "_util.errors",
         "Judge": "judge.judge",
         "Memory": "sandbox.memory",
-        "Profile": "methods.identity.profile",
+        "Profile": "profiles.profile",
         "Report": "report.report",
         "Run": "api",
         "Scenario": "schema.scenario",

@@ -1,3 +1,0 @@
-"""The Profile lives in `profiles`."""
-
-from ...profiles.profile import Profile as Profile
