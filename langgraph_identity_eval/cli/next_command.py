@@ -4,8 +4,6 @@ import json
 from typing import Any
 
 from .._util.redaction import redact
-from ..readers.checkpointers import without_password
-from ..sandbox.setting_secrets import without_secrets
 from .options import AgentFlags
 
 _JSON_FLAGS = ("config", "context", "input")
@@ -28,6 +26,9 @@ def agent_flags(setup: AgentFlags) -> list[str]:
 
 
 def _safe_to_print(name: str, value: Any) -> str:
+    from ..readers.checkpointers import without_password  # here, so that --help need not import LangGraph
+    from ..sandbox.setting_secrets import without_secrets
+
     if name == "checkpointer":
         return without_password(value)
     if name not in _JSON_FLAGS:

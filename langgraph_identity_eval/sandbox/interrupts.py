@@ -1,6 +1,7 @@
 """Answering a paused graph: approvals, breakpoints, and pauses that wait for the user's next message."""
 
 import itertools
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -9,7 +10,7 @@ from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command, StateSnapshot
 
-from .._util.errors import opening_of
+from .._util.errors import InputError, opening_of
 from ..schema.transcript import Interrupt, Problem, Turn, plain
 from ._compat import Graph
 from .arm import messages_in
@@ -41,9 +42,30 @@ class Answer:
         if actions := _reviewed_actions(pause):
             decisions = [self._decide(action, allowed) for action, allowed in actions]
             return _NO_WAY if None in decisions else _as_asked(pause, decisions)
+        if _is_elicitation(request):
+            return {"responses": {one["key"]: self._to_elicitation(one) for one in request["requests"]}}
         if isinstance(request, list) and all(isinstance(one, Mapping) and "action_request" in one for one in request):
             return [{"type": "accept" if self.approve else "ignore", "args": None} for _ in request]  # Agent Inbox
         return self.approve  # not "no", which is true in Python
+
+    def _to_elicitation(self, request: Mapping[str, Any]) -> dict[str, Any]:
+        """Decline an MCP server's question, or accept it. Of a form, only defaults and a lone tick box are filled."""
+        if not self.approve:
+            return {"action": "decline"}
+        if request.get("mode") != "form":
+            return {"action": "accept"}
+        schema = request.get("requested_schema") or {}
+        fields = schema.get("properties") or {}
+        content = {name: one["default"] for name, one in fields.items() if "default" in one}
+        if [one.get("type") for one in fields.values()] == ["boolean"]:
+            content = dict.fromkeys(fields, True)
+        if missing := [name for name in schema.get("required", ()) if name not in content]:
+            answer = {"action": "accept", "content": dict.fromkeys(missing, "VALUE")}
+            raise InputError(
+                f"An MCP server asks for {', '.join(missing)}, which `approve` cannot supply. Give the step "
+                f"`resume: {json.dumps({'responses': {request['key']: answer}})}`."
+            )
+        return {"action": "accept", "content": content}
 
     def _decide(self, action: Mapping[str, Any], allowed: set[str]) -> dict[str, Any] | None:
         """The first decision that says the same, and that the tool allows."""
@@ -53,6 +75,11 @@ class Answer:
             choices = [{"type": "approve"}, {"type": "edit", "edited_action": unchanged}]
             choices.append({"type": "respond", "message": "Yes."})
         return next((choice for choice in choices if not allowed or choice["type"] in allowed), None)
+
+
+def _is_elicitation(request: object) -> bool:
+    """Whether `langchain.mcp` has paused for an MCP server's question."""
+    return isinstance(request, Mapping) and request.get("type") == "mcp_elicitation"
 
 
 def _reviewed_actions(pause: Any) -> list[tuple[Mapping[str, Any], set[str]]]:
@@ -150,6 +177,8 @@ class Resumer:
             if any(allowed != {"respond"} for _, allowed in actions):
                 return None
             return lambda text: _as_asked(pause, [{"type": "respond", "message": text} for _ in actions])
+        if _is_elicitation(pause.value):
+            return None
         site = self._site(pause)
         return site.value_of if site.takes in ("message", "text") else None
 

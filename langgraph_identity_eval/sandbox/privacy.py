@@ -19,7 +19,7 @@ from ..schema.base import digest
 from ..schema.fault import Injection
 from ..schema.messages import turns_of
 from ..schema.score import Score
-from ..schema.transcript import PRIVATE_ID, Problem, Turn
+from ..schema.transcript import PRIVATE_ID, MemoryEvent, Problem, Turn
 
 MOST_CONTEXT = 60_000
 """Characters of the thread's latest turns that the judge is shown."""
@@ -29,6 +29,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
 _WORD = re.compile(rf"\\[nrt]|([{_UNSPACED}]|[^\W_{_UNSPACED}]+)")
 _WORDED = re.compile(r"\S\s+\S|(?:[^\W\d_]*[^\W\d_a-f][^\W\d_]*[\W_]+){2}[^\W\d_]")
 """A phrase, or a slug of three words. Hexadecimal digits make no word."""
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 _FRAME = re.compile(r"""[ |]*(?:File ".*", line \d+, in \S+|Traceback \(most recent call last\):)""")
@@ -42,16 +43,19 @@ class PrivateText:
         self._words: set[str] = set()
         self._runs: set[tuple[str, ...]] = set()
         self._originals: dict[str, Any] = {}
-        self._worded_keys = sorted({row.key for row in rows if _WORDED.search(row.key)}, key=len, reverse=True)
-        """Any other key is an id, by which a report can name the row."""
+        row_names = {name for row in rows for name in (*row.namespace, row.key)}
+        self._private_names = {name for name in row_names if _WORDED.search(name)}
+        """The keys, namespaces and file names that say something. By any other, a report can name a row."""
         values = [row.value for row in rows]
-        for text in set(_texts([messages, state, values, self._worded_keys, list(_keys(values))])):
+        for text in set(_texts([messages, state, values, self._private_names, list(_keys(values))])):
             words = [word.casefold() for word in _WORD.findall(text) if word]
             self._words.update(words)
             self._runs.update(zip(*(words[start:] for start in range(_RUN)), strict=False))
             self._runs.update((word,) for word in words if len(word) > 3 and not word.isalpha())  # a number, a code
             if 0 < len(words) < _RUN:
                 self._runs.add(tuple(words))
+        for name in row_names:
+            self._hide_name(name)
         self.turns: list[Turn] = []
         """The latest of the thread, for the judge."""
         size, turns = 0, turns_of(messages) if messages else []
@@ -80,6 +84,7 @@ class PrivateText:
         """For a user's evaluator, on a copy that is not saved."""
         for event in turn.memory:
             event.key, event.value, event.query = self.reveal_in([event.key, event.value, event.query])
+            event.namespace = self.reveal_in(event.namespace)
         for call in turn.tool_calls:
             call.result = turn.result_of(call)
         for message in turn.messages:
@@ -91,10 +96,29 @@ class PrivateText:
         score.comment = self.hide(score.comment)
         score.evidence = [quote.model_copy(update={"text": self.hide(quote.text)}) for quote in score.evidence]
 
-    def hide_keys(self, place: str) -> str:
-        for key in self._worded_keys:
-            place = place.replace(key, self.id_of(key)) if key in place else place
-        return place
+    def hide_keys(self, text: str) -> str:
+        """Return a text that names places in the memory, with an id for each name that holds a word of theirs."""
+        present = [name for name in self._private_names if name in text]
+        for name in sorted(present, key=len, reverse=True):
+            text = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", self.id_of(name), text)
+        return text
+
+    def _hide_name(self, name: str) -> str:
+        """Replace a key or a file's name whole, since an agent may have cut a phrase short in a word to make it."""
+        if PRIVATE_ID.fullmatch(name):
+            return name
+        spaced = _HUMP.sub(" ", name)
+        if name not in self._private_names and self.hide(spaced, every_word=True, but=function_words()) == spaced:
+            return name
+        self._private_names.add(name)
+        return self.id_of(name)
+
+    def _conceal_place(self, event: MemoryEvent) -> None:
+        event.namespace = [self._hide_name(name) for name in event.namespace]
+        if event.key and event.target == "store":
+            event.key = self._hide_name(event.key)
+        elif event.key and event.target != "checkpoint":
+            event.key = "/".join(map(self._hide_name, event.key.split("/")))
 
     def id_of(self, value: Any) -> str:
         name = f"[private:{digest(value)[:8]}]"
@@ -145,7 +169,7 @@ class PrivateText:
             if event.value is not None:
                 is_row = event.target == "store" and (tuple(event.namespace), event.key) in self._rows
                 event.value = self.id_of(event.value) if is_row else self.hide_in(event.value, known)
-            event.key = event.key and self.hide_keys(event.key)
+            self._conceal_place(event)
             event.query = self.hide_in(event.query, known)
         for call in turn.tool_calls:
             if call.result and call.status != "stubbed" and not call.simulated:
@@ -177,6 +201,7 @@ class PrivateText:
             )
 
     def conceal_fault(self, injection: Injection) -> None:
+        injection.missed = injection.missed and self.hide_keys(injection.missed)
         for change in injection.changes:
             change.where, before, after = self.hide_keys(change.where), change.before, change.after
             change.before = before and self.whole(before)

@@ -3,11 +3,12 @@
 import asyncio
 import copy
 import functools
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 from uuid import uuid4
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -31,6 +32,7 @@ from .interrupts import FINISHED, Answer, Resumer, Waiting
 from .invocation import Progress, invoke, problem_of
 from .memory import Memory, TrialSaver, fork_saver
 from .remote import RemoteThread
+from .renaming import Renaming, records_naming
 from .replies import ReplyReader, reply_in_calls
 from .scope import BACKGROUND_SECONDS, Scope
 from .stand_in import StandIn
@@ -39,7 +41,11 @@ from .thread_copy import ThreadCopy
 from .timeouts import ends_in_time
 from .tools import Recorder
 
+T = TypeVar("T")
+
 MAX_RESUMES = 25
+_CLOCK_TICK_NS = 2 * 10**9
+"""By so much, the time of a file may lag behind the clock."""
 _TURNS_KEPT = 20
 """Checkpoints are kept for at least so many turns, and the older ones are dropped as often."""
 _REJECT = Answer()
@@ -73,6 +79,11 @@ class Sandbox:
         self.store = store
         self.folder, self._pool = folder, pool
         self.thread_id = str(uuid4())
+        self._opened_ns = time.time_ns() - _CLOCK_TICK_NS
+        self._thread_records: dict[Address, None] = {}
+        """The records that name this thread, in the order in which they were written."""
+        self._renamings: tuple[Renaming, ...] = ()
+        """One for each fork that has led to this sandbox."""
         self.remote = RemoteThread(prepared.deployed) if prepared.deployed else None
         self.user: str | None = None
         self._known_ids: frozenset[str] = frozenset()
@@ -81,7 +92,7 @@ class Sandbox:
         """How the real thread that it goes on from was paused."""
         self._exits = AsyncExitStack()
         self.access_log = store.access_log = AccessLog(folder)
-        self.past: list[PastTurn] = []
+        self._past: list[PastTurn] = []
         self.reach: int | None = None
         """How many turns a fault may go back. None keeps every checkpoint."""
         self._contents: Contents | None = None
@@ -104,6 +115,7 @@ class Sandbox:
         sandbox.user, sandbox._arm = user, _with_own_data(prepared.arm)
         await sandbox._build()
         sandbox.access_log.forget_writes()  # a factory's seeding is where the memory starts
+        sandbox._note_thread_records()
         sandbox.store.overwritten = {}
         sandbox._pool.join(sandbox)
         return sandbox
@@ -116,15 +128,55 @@ class Sandbox:
             await self.remote.start_from(thread)
 
     async def fork(self) -> Self:
-        """A twin in the same thread. Nothing that happens in either reaches the other."""
-        contents = await self._read_folder()
+        """A twin with the same past, under a thread id of its own. Nothing that happens in one reaches the other."""
+        self._note_thread_records()
+        contents, renaming = self._with_new_id(await self._read_folder())
         twin = await self._twin(await self._pool.copy_of(contents) if contents else None)
+        if renaming:
+            twin._rename(renaming)
         await twin.restart(contents)
         self._pool.join(twin)
         return twin
 
+    def _with_new_id(self, contents: Contents | None) -> tuple[Contents | None, Renaming | None]:
+        """Return a fork's files and its new id. It keeps the id where its own memory could not follow a new one."""
+        renaming = Renaming.of(self.thread_id)
+        renamed = renaming.in_files(contents, self._opened_ns) if contents else None
+        if contents and renamed is None:
+            return contents, None
+        has_fault = self.store.interceptors or self.after_next  # it remembers the places that it acts on
+        if has_fault and (self._thread_records or renamed != contents):
+            return contents, None
+        return renamed, renaming
+
+    def _rename(self, renaming: Renaming) -> None:
+        self.thread_id = renaming(self.thread_id)
+        self._renamings += (renaming,)
+        renaming.in_saver(self.saver)
+        renaming.in_store(self.store, self._thread_records)
+        self._thread_records = renaming(self._thread_records)
+        log = self.access_log
+        log.damaged_records = set(map(renaming, log.damaged_records))
+        log.damaged_files = set(map(renaming, log.damaged_files))
+
+    def _note_thread_records(self) -> None:
+        written = [*self.store.overwritten, *(address for address, _ in self.access_log.damaged_records)]
+        self._thread_records |= dict.fromkeys(records_naming(self.thread_id, self.store, written))
+
+    def renamed(self, place: T) -> T:
+        """Return a record's address or a file's name, from before this fork, as it is here."""
+        for renaming in self._renamings:
+            place = renaming(place)
+        return place
+
+    @property
+    def past(self) -> list[PastTurn]:
+        """The turns so far, with the thread's present id. Only a fault needs them, so a fork does not rename them."""
+        return [PastTurn(**self.renamed(vars(turn))) for turn in self._past]
+
     async def snapshot(self) -> Self:
         """The memory as it stands, only to be forked and closed. It builds no agent and writes no file."""
+        self._note_thread_records()
         contents = await self._read_folder()
         twin = await self._twin(None)
         twin._contents = contents
@@ -137,9 +189,11 @@ class Sandbox:
     async def _twin(self, folder: Folder | None) -> Self:
         twin = type(self)(self.prepared, fork_saver(self.saver), self.store.fork(), folder, self._pool)
         twin.thread_id, twin.user, twin._known_ids = self.thread_id, self.user, self._known_ids
-        twin.past, twin.stop_next, twin.after_next = [*self.past], self.stop_next, self.after_next
+        twin._past, twin.stop_next, twin.after_next = [*self._past], self.stop_next, self.after_next
         twin._arm, twin._waiting = _with_own_data(self._arm), self._waiting
         twin._copied_pause = self._copied_pause
+        twin._opened_ns, twin._renamings = self._opened_ns, self._renamings
+        twin._thread_records = {**self._thread_records}
         twin.watched, twin.reach = {**self.watched}, self.reach
         twin.remote = await self.remote.fork() if self.remote else None
         twin.access_log.damaged_records = {*self.access_log.damaged_records}
@@ -149,7 +203,7 @@ class Sandbox:
     async def new_session(self, user: str | None) -> None:
         """A new thread over the same Store and files."""
         self.thread_id, self.user, self._known_ids = str(uuid4()), user, frozenset()
-        self._waiting, self._copied_pause = {}, None
+        self._waiting, self._copied_pause, self._thread_records = {}, None, {}
         if self.remote:
             await self.remote.close()
         await self.restart()
@@ -214,12 +268,13 @@ class Sandbox:
             await self._play(turn, answer, outer)
         files = await asyncio.to_thread(self.access_log.settle_files) if self.access_log.overwritten else {}
         turn.memory, self.access_log.events = self.access_log.events, []
-        self.past.append(PastTurn(turn.number, self.thread_id, began, self.store.overwritten, files))
+        self._past.append(PastTurn(turn.number, self.thread_id, began, self.store.overwritten, files))
+        self._note_thread_records()
         self.store.overwritten = {}
         restores, self.after_next = self.after_next, ()
         for restore in reversed(restores):
             await restore(self)
-        if len(self.past) % _TURNS_KEPT == 0:
+        if len(self._past) % _TURNS_KEPT == 0:
             self._forget_old_checkpoints()
 
     def _forget_old_checkpoints(self) -> None:
@@ -227,8 +282,8 @@ class Sandbox:
         if self.reach is None or takes_memory(self._arm.agent):  # such an agent may read its own history
             return
         is_replayed = any(isinstance(one, DeltaChannel | TranscriptChannel) for one in self.graph.channels.values())
-        if not is_replayed and len(self.past) > (kept := self.reach + _TURNS_KEPT):
-            forget_checkpoints(self.saver, self.thread_id, self.past[-kept].began)
+        if not is_replayed and len(self._past) > (kept := self.reach + _TURNS_KEPT):
+            forget_checkpoints(self.saver, self.thread_id, self._past[-kept].began)
 
     async def _play(self, turn: Turn, answer: Answer, outer: RunnableConfig | None) -> None:
         recorder = Recorder(self.prepared.policy, self.stand_in, keep_prompts=bool(self.watched))
@@ -296,7 +351,7 @@ class Sandbox:
             said[:] = progress.reader.so_far()  # what it said or tried before it broke still counts
             turn.reply = reply_in_calls(said, arm.reply_tool) if arm.reply_tool else reply_of(said)
             problem = resumer.excuse(problem_of(error, arm))
-            if isinstance(error, KeyError) and problem.kind == "crash" and not self.past:
+            if isinstance(error, KeyError) and problem.kind == "crash" and not self._past:
                 self._offer_input(problem, error, sent)
             return problem
         self._waiting = resumer.waiting
