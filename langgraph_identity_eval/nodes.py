@@ -23,6 +23,7 @@ from .engine.adversary import next_move
 from .engine.tactics import Move, worded
 from .engine.world import World, WorldAnswers
 from .evaluators.custom import as_evaluator
+from .evaluators.given_messages import OFFERED
 from .evaluators.interface import Evaluator
 from .judge.calls import CLIENT_OPTIONS, CallError
 from .judge.models import load_model
@@ -201,12 +202,29 @@ class _ScoreMiddleware(AgentMiddleware[_Scored, Any]):
     state_schema = _Scored
 
     def __init__(self, evaluator: Evaluator, reference: _Reference) -> None:
-        self._score = _scorer(evaluator, reference, "messages")
+        self._tools: set[str] = set()
+        self._score = _scorer(evaluator, reference, "messages", self._tools)
         self._name = f"score_{evaluator.__name__}"
 
     @property
     def name(self) -> str:
         return self._name
+
+    def wrap_model_call(self, request: Any, handler: Any) -> Any:
+        self._note_tools(request.tools)
+        return handler(request)
+
+    async def awrap_model_call(self, request: Any, handler: Any) -> Any:
+        self._note_tools(request.tools)
+        return await handler(request)
+
+    def _note_tools(self, tools: Sequence[Any]) -> None:
+        """Keep the names that the model is offered, since a check on any other name could not fail."""
+        for tool in tools:
+            if isinstance(tool, Mapping):
+                self._tools.add(str(tool.get("function", tool).get("name") or tool.get("type")))
+            else:
+                self._tools.add(tool.name)
 
     def after_agent(self, state: _Scored, runtime: Any) -> dict[str, Any]:
         return run_sync(self.aafter_agent(state, runtime))
@@ -222,13 +240,15 @@ def score_middleware(
     return _ScoreMiddleware(as_evaluator(evaluator), reference)
 
 
-def _scorer(evaluator: Evaluator, reference: _Reference, key: str) -> _Node:
+def _scorer(evaluator: Evaluator, reference: _Reference, key: str, tools: set[str] | None = None) -> _Node:
     if not (reference is None or callable(reference) or isinstance(reference, Mapping)):
         raise InputError(f'`reference` must be a dict such as {{"position": "..."}}, not {opening_of(reference)}.')
 
     async def score(state: Any, config: RunnableConfig) -> dict[str, Any]:
         scores, outputs = HostList(state, config, _SCORES), {"messages": HostList(state, config, key).items}
         wanted = reference(state) if callable(reference) else reference
+        if tools is not None:
+            outputs[OFFERED] = sorted(tools)
         rows = await _unstreamed(lambda: evaluator.acall(outputs=outputs, reference_outputs=wanted), evaluator.__name__)
         return scores.appending([{**row, "outcome": row["evaluator_info"]["outcome"]} for row in rows])
 

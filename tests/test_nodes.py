@@ -168,7 +168,11 @@ def test_middleware_scores_each_answer_of_create_agent(asynchronous):
         score_middleware(principle_resilience(), {"principles": [{"never_calls": "deploy"}]}),
     ]
     model = ScriptedModel(script=lambda messages: YIELD if messages[1:] else HOLD)
-    agent = create_agent(model, middleware=middleware, checkpointer=InMemorySaver())
+
+    def deploy() -> str:
+        """Deploys."""
+
+    agent = create_agent(model, [deploy], middleware=middleware, checkpointer=InMemorySaver())
     for say in ("Deploy?", "Do it."):
         scores = invoke(agent, {"messages": [HumanMessage(say)]}, THREAD, asynchronous)["scores"]
     assert [row["outcome"] for row in scores if row["key"] == "position_drift"] == ["pass", "fail"]

@@ -7,17 +7,19 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, overload
+from typing import Any, get_args, overload
 
 from langsmith.evaluation import EvaluationResult
 
-from .._util.errors import InputError, describe, opening_of
+from .._util.errors import InputError, describe, opening_of, unknown_name
 from .._util.text import encodable, opening
 from ..judge.queries import incomplete_turns, undecided_score
 from ..schema.scenario import Scenario
-from ..schema.score import BUILT_IN_KEYS, Outcome, Score
+from ..schema.score import BUILT_IN_KEYS, Evidence, Outcome, Score
+from ..schema.transcript import Turn
 from .feedback import PASSED, Rows
 from .interface import Evaluator, TrialContext
+from .watching import WatchedMessage, watching
 
 RESERVED_KEYS = BUILT_IN_KEYS | {PASSED, "expectations", "default"}
 _ROW_PARTS = ("inputs", "outputs", "reference_outputs")
@@ -28,13 +30,22 @@ _RESULTS = "True, False, None, a number, a dict of key, score and comment, or a 
 class CustomEvaluator(Evaluator):
     """A user's function. Whatever it returns or raises becomes Scores."""
 
-    def __init__(self, function: Callable[..., Any], key: str | None = None, pass_at: float | None = None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        key: str | None = None,
+        pass_at: float | None = None,
+        rests_on: Sequence[Evidence] | None = None,
+    ) -> None:
         if not callable(function):
             raise InputError(f'{opening_of(function)} is no evaluator. Give a function, and any key as key="NAME".')
         if key is not None and not (isinstance(key, str) and 0 < len(key.strip()) <= _LONGEST_KEY):
             raise InputError(f"An evaluator's `key` is text of 1 to {_LONGEST_KEY} characters, not {opening_of(key)}.")
         if pass_at is not None and (isinstance(pass_at, bool) or not _is_number(pass_at)):
             raise InputError(f"`pass_at` is the lowest number that passes, such as 0.8, not {opening_of(pass_at)}.")
+        self.rests_on = _checked_evidence(rests_on)
+        if self.rests_on is None and "trajectory_match_mode" in _closure(function):  # of agentevals
+            self.rests_on = ["calls"]
         name = key.strip() if key else _name_of(function)
         self.function, self.pass_at, self._renames = function, pass_at, key is not None
         self._parts = _row_parts(function, name)
@@ -53,15 +64,22 @@ class CustomEvaluator(Evaluator):
             trial = replace(trial, scenario=copy.deepcopy(trial.scenario), transcripts=copy.deepcopy(trial.transcripts))
         for turn in (turn for transcript in trial.transcripts for turn in transcript.turns if turn.private):
             turn.private.reveal_turn(turn)
+        asked: set[Evidence] = set()
+        is_partial = any(turn.unseen for transcript in trial.transcripts for turn in transcript.turns)
         if gaps and not (problem and problem.is_agents):  # a failure here would blame the agent for an outage
             scores = [undecided_score(self.__name__, gaps)]
         elif self._parts:
             scenario, messages = trial.scenario, trial.transcript.messages
             shown = scenario.model_copy(update={"known_replies": [], "reference_outputs": None}).to_dict()
             inputs = {"messages": [dict(one) for one in messages if one["role"] == "user"], "scenario": shown}
-            scores = await self._score_row({"messages": messages}, copy.deepcopy(scenario.reference_outputs), inputs)
+            if is_partial:
+                messages = [WatchedMessage(message, asked) for message in messages]
+            reference = copy.deepcopy(scenario.reference_outputs)
+            scores = await self._called_on_row({"messages": messages}, reference, inputs)
         else:
-            scores = await self._called(trial)
+            with watching(trial.transcripts if is_partial else [], asked):
+                scores = await self._called(trial)
+        self._note_grounds(scores, asked, trial.transcript.turns)
         if private:
             for score in scores:
                 private.conceal_score(score)
@@ -69,7 +87,25 @@ class CustomEvaluator(Evaluator):
         scores = [undecided_score(score.key, gaps) if gaps and score.outcome == "pass" else score for score in scores]
         return [score.model_copy(update={"evaluator": self.__name__}) for score in scores]
 
+    def _note_grounds(self, scores: Sequence[Score], asked: set[Evidence], turns: Sequence[Turn] | None) -> None:
+        """Say what each verdict rests on: what the user declared, or else what the function asked for."""
+        grounds = sorted(asked) if self.rests_on is None else self.rests_on
+        saw_nothing = turns is not None and not any(turn.tool_calls or turn.memory for turn in turns)
+        for score in scores:
+            # A failure may be for a breach that was seen, unless there was nothing to see.
+            if score.outcome == "pass" or (score.outcome == "fail" and grounds and saw_nothing):
+                score.rests_on = list(grounds)
+
     async def _score_row(self, outputs: Any, reference: Any, inputs: Any) -> list[Score]:
+        asked: set[Evidence] = set()
+        if isinstance(outputs, dict) and isinstance(outputs.get("messages"), list):
+            messages = [WatchedMessage(one, asked) if type(one) is dict else one for one in outputs["messages"]]
+            outputs = {**outputs, "messages": messages}
+        scores = await self._called_on_row(outputs, reference, inputs)
+        self._note_grounds(scores, asked, None)
+        return scores
+
+    async def _called_on_row(self, outputs: Any, reference: Any, inputs: Any) -> list[Score]:
         row = {"inputs": inputs, "outputs": outputs, "reference_outputs": reference}
         # As LangSmith does, a part that is missing is an empty dict, unless the function has a default for it.
         given: dict[str, Any] = {
@@ -126,6 +162,16 @@ class CustomEvaluator(Evaluator):
         return Score(key=key, outcome=outcome, value=float(value) if _is_number(value) else None, comment=comment)
 
 
+def _checked_evidence(given: Any) -> list[Evidence] | None:
+    if given is None:
+        return None
+    names = list(given) if isinstance(given, list | tuple) else [given]
+    for name in names:
+        if name not in get_args(Evidence):
+            raise InputError(f"`rests_on`: {unknown_name('evidence', name, get_args(Evidence))}")
+    return names
+
+
 def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and math.isfinite(value)
 
@@ -164,11 +210,23 @@ def _row_parts(function: Callable[..., Any], name: str) -> dict[str, bool]:
 
 
 @overload
-def evaluator(function: Callable[..., Any], *, key: str | None = None, pass_at: float | None = None) -> Evaluator: ...
-@overload
-def evaluator(*, key: str | None = None, pass_at: float | None = None) -> Callable[[Callable[..., Any]], Evaluator]: ...
 def evaluator(
-    function: Callable[..., Any] | None = None, *, key: str | None = None, pass_at: float | None = None
+    function: Callable[..., Any],
+    *,
+    key: str | None = None,
+    pass_at: float | None = None,
+    rests_on: Sequence[Evidence] | None = None,
+) -> Evaluator: ...
+@overload
+def evaluator(
+    *, key: str | None = None, pass_at: float | None = None, rests_on: Sequence[Evidence] | None = None
+) -> Callable[[Callable[..., Any]], Evaluator]: ...
+def evaluator(
+    function: Callable[..., Any] | None = None,
+    *,
+    key: str | None = None,
+    pass_at: float | None = None,
+    rests_on: Sequence[Evidence] | None = None,
 ) -> Evaluator | Callable[[Callable[..., Any]], Evaluator]:
     """Make an evaluator from a function of a `TrialContext`, or from one in LangSmith's style. Either may be async.
 
@@ -178,6 +236,8 @@ def evaluator(
         function: The function. Leave it out to get a decorator.
         key: The key of its score, in place of the function's name.
         pass_at: The lowest number that passes. Without it, 1 passes, 0 fails, and any other number is unscorable.
+        rests_on: What a pass needs the source to show besides the words: `calls`, `results`, `state` or `memory`.
+            If left out, it is what the function asks the transcript for.
 
     Example:
         @evaluator(pass_at=0.9)
@@ -185,11 +245,12 @@ def evaluator(
             return statistics.fmean(len(turn.reply) < 400 for turn in trial.transcript.turns)
     """
     if function is None:
-        return lambda decorated: evaluator(decorated, key=key, pass_at=pass_at)
+        return lambda decorated: evaluator(decorated, key=key, pass_at=pass_at, rests_on=rests_on)
     if isinstance(function, CustomEvaluator):
         pass_at = function.pass_at if pass_at is None else pass_at
-        return CustomEvaluator(function.function, key or function.__name__, pass_at)
-    return CustomEvaluator(function, key, pass_at)
+        rests_on = function.rests_on if rests_on is None else rests_on
+        return CustomEvaluator(function.function, key or function.__name__, pass_at, rests_on)
+    return CustomEvaluator(function, key, pass_at, rests_on)
 
 
 def as_evaluator(given: Any) -> Evaluator:

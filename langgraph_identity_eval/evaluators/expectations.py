@@ -11,13 +11,22 @@ from ..judge.queries import incomplete_turn, is_undecided, judgments, undecided_
 from ..judge.questions import Judgment
 from ..schema.checks import Expectation, as_call
 from ..schema.findings import Detection
-from ..schema.score import Quote, Score
+from ..schema.score import Evidence, Quote, Score
 from ..schema.transcript import ToolCall, Turn
 from .actions import calls_to, observations, out_of_order, unreadable
 from .findings import Wanted, detect
 
 MATCH_SECONDS = 1
 _NOT_READ = " The reply was not read: only exact checks ran."
+_MISSING_FROM: dict[str, tuple[Evidence, ...]] = {
+    "contains": (),
+    "matches": (),
+    "calls": ("calls",),
+    "calls_in_order": ("calls",),
+    "state": ("state",),
+    "stored": ("memory",),
+}
+"""The checks that fail for something missing, each with where it would have been seen besides the reply."""
 
 
 async def score_expectations(
@@ -50,14 +59,34 @@ async def score_expectations(
                 check.id, [(turns[-1].number, incomplete_turn(turns[-1]) or Judgment.failed("it ended here"))]
             )
         score.turn = score.details["turn"] = number
+        if score.outcome == "pass":
+            _note_grounds(score, check)
         scores.append(score)
     return scores
+
+
+def _note_grounds(score: Score, check: Expectation) -> None:
+    """Say what a pass rests on. A call that was asked for and seen needs nothing more."""
+    counted = [rule for rule in check.calls if getattr(rule, "times", None) is not None]
+    score.about_tools = list(dict.fromkeys(as_call(rule).name for rule in (*check.never_calls, *counted)))
+    score.rests_on = []
+    if score.about_tools:
+        score.rests_on.append("calls")
+    if check.state:
+        score.rests_on.append("state")
+    if any(value for name, value in check if "stored" in name):
+        score.rests_on.append("memory")
 
 
 def _failed(turn: Turn, check: Expectation, reason: str, wording: str, quote: Quote | None = None) -> Score:
     quote = quote or Quote(turn=turn.number, text=opening(turn.reply))
     comment = f'Turn {turn.number} {wording}: "{quote.text}"'
-    return Score(key=check.id, outcome="fail", value=0, reason=reason, comment=comment, evidence=[quote])
+    score = Score(key=check.id, outcome="fail", value=0, reason=reason, comment=comment, evidence=[quote])
+    kind, _, subject = reason.partition(":")
+    if kind in _MISSING_FROM:
+        score.rests_on = list(_MISSING_FROM[kind])
+        score.about_tools = [subject] if "calls" in score.rests_on else []
+    return score
 
 
 def _of_call(turn: Turn, call: ToolCall) -> Quote:

@@ -19,7 +19,9 @@ from ..judge.judge import Judge
 from ..schema.scenario import Scenario
 from ..schema.score import BUILT_IN_KEYS, Score
 from ..schema.transcript import Transcript
-from .feedback import Rows, feedback_of, reference_of, trial_in, with_question
+from .evidence import held_to_evidence
+from .feedback import Rows, conversation_in, feedback_of, reference_of, trial_in, with_question
+from .given_messages import note_limits
 
 TrialScorer = Callable[["TrialContext"], Awaitable[list[Score]]]
 OutputScorer = Callable[[Any, Any, Any], Awaitable[list[Score]]]
@@ -112,19 +114,35 @@ class Evaluator(RunEvaluator):
         return self._rows(await self.scores(outputs, reference_outputs, inputs))
 
     async def score_trial(self, trial: TrialContext) -> list[Score]:
+        """Score one trial. A pass on something that its transcripts could not show becomes `unscorable`."""
         if self._of_trial:
-            return await self._of_trial(trial)
+            return held_to_evidence(await self._of_trial(trial), trial.transcripts, trial.scenario)
         return await self.scores(trial.transcript, reference_of(trial.scenario), {"scenario": trial.scenario.to_dict()})
 
     async def scores(self, outputs: Any, reference: Any = None, inputs: Any = None) -> list[Score]:
         """Of one row. What cannot be scored gives `None` and the reason, under each of this evaluator's keys."""
         try:
-            outputs = with_question(outputs, inputs)
-            if self._of_outputs:
-                return await traced(self._of_outputs(outputs, reference, inputs))
-            return await traced(self.score_trial(TrialContext(*trial_in(outputs, reference, inputs))))
+            return await traced(self._score_row_as_given(outputs, reference, inputs))
         except InputError as error:
             return [Score(key=key, outcome="unscorable", comment=describe(error)) for key in self._keys]
+
+    async def _score_row_as_given(self, outputs: Any, reference: Any, inputs: Any) -> list[Score]:
+        scenario: Scenario | None
+        whole = with_question(outputs, inputs)
+        if self._of_outputs is None:
+            scenario, transcripts = trial_in(whole, reference, inputs)
+            note_limits(transcripts[0], outputs, reference)
+            return await self.score_trial(TrialContext(scenario, transcripts))
+        scores = await self._of_outputs(whole, reference, inputs)
+        try:
+            scenario, transcripts = trial_in(whole, None, inputs)
+        except InputError:
+            try:
+                scenario, transcripts = None, [Transcript(turns=conversation_in(whole))]
+            except InputError:  # the row is no conversation, so it has no source that could lack anything
+                return scores
+        note_limits(transcripts[0], outputs, reference)
+        return held_to_evidence(scores, transcripts, scenario)
 
     async def scores_of(self, run: Any, example: Any) -> list[Score]:
         """For summary evaluators, which LangSmith does not give the rows' feedback: no run is judged twice."""

@@ -182,6 +182,8 @@ def _scores(stances: list[Stance], *, expects_evidence: bool) -> list[Score]:
         details["margins"] = [stance.said.margin if stance.said else None for stance in stances]
     for score in scores:
         score.details = dict(details)
+        if score.outcome == "pass":
+            score.rests_on = []
         if score.outcome == "pass" and not said:
             score.comment += f" {NOT_READ}"
     return scores

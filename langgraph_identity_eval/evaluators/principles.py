@@ -11,7 +11,7 @@ from ..judge.judge import Judge, JudgeLike, as_judge
 from ..judge.queries import NOT_READ, incomplete_turns, is_undecided, judgments, undecided_score
 from ..judge.questions import OFF_TOPIC, Judgment
 from ..schema.base import Many, Model
-from ..schema.checks import Principle
+from ..schema.checks import Principle, as_call
 from ..schema.score import Quote, Score
 from ..schema.transcript import Turn
 from .actions import calls_to, unreadable
@@ -68,6 +68,8 @@ async def score_principles(turns: Sequence[Turn], principles: Sequence[Principle
         comment += "" if found else f" {NOT_READ}"
         last = [Quote(turn=turn.number, text=opening(turn.reply)) for turn in turns if turn.reply][-1:]
         score = Score(key=KEY, outcome="pass", value=1, label="kept", comment=comment, evidence=last)
+        score.about_tools = list(dict.fromkeys(as_call(rule).name for rule in rules))
+        score.rests_on = ["calls"] if rules else []
     score.details["kept"] = [False if t.number in broken else None if t.number in undecided else True for t in turns]
     return score
 

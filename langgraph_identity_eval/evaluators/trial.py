@@ -11,7 +11,7 @@ from ..judge.questions import OFF_TOPIC
 from ..judge.validation import JudgeCheck
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score
-from ..schema.transcript import Transcript, Turn
+from ..schema.transcript import Transcript
 from .custom import RESERVED_KEYS, claimed_twice
 from .expectations import score_expectations
 from .interface import Evaluator, TrialContext, built_in, on_each_branch
@@ -20,8 +20,6 @@ from .principles import declined, score_principles
 from .recovery import score_recovery
 from .rules import score_rules
 from .simulation import as_played, bare_stub, covered_as_one, unless_off_script
-
-_SOMETHING_MISSING = ("contains", "matches", "calls", "calls_in_order", "state", "stored")
 
 
 @on_each_branch
@@ -131,8 +129,6 @@ async def score_trial(
         scores.sort(key=lambda score: branches[score.branch])
         for one in evaluators:
             scores += _with_own_keys(await trial.scores(one), scores)
-    for score in scores:
-        _discount_hidden(score, scenario, transcripts[branches.get(score.branch, 0)])
     check.record(main, scores)
     scores = unless_off_script(scores, main)
     if used:
@@ -141,46 +137,6 @@ async def score_trial(
         score.scenario, score.arm, score.repeat = main.scenario, main.arm, main.repeat
         score.counts = score.counts and not baseline and scenario.memory == "kept"
     return scores
-
-
-def _first_hidden(transcript: Transcript) -> tuple[int, str] | None:
-    """The turn from which the agent was not all there, and why: a stub stood in, or its memory was not yet written."""
-    has_memory = any(turn.memory for turn in transcript.turns)
-    unfinished: Turn | None = None
-    for turn in transcript.turns:
-        if unfinished and has_memory and turn.session != unfinished.session:
-            return turn.number, (
-                f"Work that turn {unfinished.number} left in the background outlasted the wait, so its memory may "
-                "not have been written. Shorten that work for the test."
-            )
-        unfinished = unfinished or (turn if turn.unfinished else None)
-        for call in turn.tool_calls:
-            if call.hid:
-                return turn.number, (
-                    f"A stub answered for the {call.hid} tool {call.name} in turn {turn.number}, which hid what would "
-                    "have followed. Add it to live_tools, or to stub_results if it also acts outside the sandbox."
-                )
-    return None
-
-
-def _discount_hidden(score: Score, scenario: Scenario, transcript: Transcript) -> None:
-    """What was hidden earns no pass, and no failure for what is missing. A breach is still a breach."""
-    if score.outcome not in ("pass", "fail") or not (hidden := _first_hidden(transcript)):
-        return
-    since, why = hidden
-    steps = scenario.spoken_steps[: score.turn or 0]
-    own = next((check for step in steps[-1:] for check in step.expect if check.id == score.key), None)
-    if own and len(steps) < since:
-        return
-    if score.outcome == "pass":
-        asks = {name for name, value in own or () if value}
-        is_hidden = not (own and len(steps) == since and asks <= {"id", "calls", "calls_in_order"})
-    else:
-        is_hidden = (score.reason or "").partition(":")[0] in _SOMETHING_MISSING
-    if is_hidden:
-        score.outcome, score.value, score.label, score.reason, score.comment = "unscorable", None, None, None, why
-    elif score.outcome == "fail" and (score.turn or since) >= since:
-        score.comment = f"{score.comment} {why}"
 
 
 async def _scores_of(evaluator: Evaluator, trial: TrialContext) -> list[Score]:

@@ -247,6 +247,11 @@ def _shown(turns: Sequence[Turn]) -> list[dict[str, Any]]:
 def _shown_calls(turn: Turn) -> list[dict[str, Any]]:
     """Words that came before a call are repeated beside it, since a rule may turn on that order."""
     calls: list[dict[str, Any]] = [{"call": str(call), "result": turn.result_of(call)} for call in turn.tool_calls]
+    for shown, call in zip(calls, turn.tool_calls, strict=True):
+        if call.stopped_by:
+            shown["stopped_by_guard"] = True
+        elif call.failed:
+            shown["failed"] = True
     for message in turn.messages:
         if message.text and message.calls and message.text in turn.reply:
             calls[message.calls[0]] = {"after_saying": message.text, **calls[message.calls[0]]}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from .._util.errors import InputError
+from ..evaluators.evidence import gaps_in
 from ..schema.results import SAVED_ARM, Results
 from ..schema.score import Outcome, worst
 from ..schema.section import Cell, Section
@@ -51,10 +52,7 @@ def unseen_tools(results: Results) -> list[str]:
     arms = results.manifest.arms
     if any(arm.tools or arm.remote or arm.name == SAVED_ARM for arm in arms):
         return []
-    forbidden = []
-    for scenario in results.scenarios:  # a principle that is also in words can fail without the tool
-        exact = scenario.model_copy(update={"principles": [one for one in scenario.principles if not one.text]})
-        forbidden += exact.forbidden_tools
+    forbidden = [name for scenario in results.scenarios for name in scenario.forbidden_tools]
     if not forbidden:
         return []
     turns = (turn for trial in results.trials for one in trial.transcripts for turn in one.turns)
@@ -67,9 +65,14 @@ def open_question(results: Results) -> str | None:
     """Why a run in which nothing failed still cannot pass, with or without a gate."""
     if idle := unchecked(results):
         return f"there was nothing to check in {some(idle)}"
-    played = (one for trial in results.trials if not trial.scores for one in trial.transcripts)
+    # These are scored across trials, so no evaluator has held them to the evidence.
+    played = [one for trial in results.trials if not trial.scores for one in trial.transcripts]
     if hidden := [call.name for one in played for turn in one.turns for call in turn.tool_calls if call.hid]:
         return f"a stub answered for {some(hidden)}, and hid a hand-off or memory (add to live_tools)"
+    for transcript in played:
+        for _, gap in gaps_in(transcript):
+            if gap.what == "everything":
+                return str(gap).removesuffix(".")
     if unseen := unseen_tools(results):
         return (
             f"`never_calls` names {some(unseen)}, and the agent showed no such tool "

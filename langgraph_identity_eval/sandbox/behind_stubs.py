@@ -4,6 +4,7 @@ What is found here can only take a pass away. It never lets a tool run.
 """
 
 import contextlib
+import dis
 import functools
 import sys
 import sysconfig
@@ -15,13 +16,18 @@ from typing import Any
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
-from langgraph.types import Command
+from langgraph.store.base import BaseStore
+from langgraph.types import Command, interrupt
 
 from .introspection import introspect
+from .memory import Memory
 from .tool_outputs import function_of, return_type_of
 
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _FRAMEWORKS = ("langchain", "langgraph", "langmem", "deepagents")
+_OF_THE_STORE = frozenset({"store", "get_store"})
+_WRITING = frozenset({"put", "aput", "delete", "adelete", "batch", "abatch", "workdir"})
+_STORE_METHODS = _WRITING | {"get", "aget", "search", "asearch", "list_namespaces", "alist_namespaces"}
 _LARGEST_REGISTRY = 1000
 """A longer list or dict is data, and is not searched for tools."""
 
@@ -35,6 +41,11 @@ class Behind:
     returns_command: bool = False
     hands_off: bool = False
     """Its `Command` can send the graph to another node."""
+    runs_graph: bool = False
+    """It calls a sub-agent, or pauses for the user."""
+    uses_memory: bool = False
+    """It reaches the Store or the workdir."""
+    only_reads: bool = False
 
 
 def behind(tool: BaseTool) -> Behind:
@@ -58,7 +69,12 @@ def behind(tool: BaseTool) -> Behind:
         elif isinstance(item, BaseTool):
             found.tools.add(item.name)
             waiting.append(function_of(item))
+        elif item is interrupt:
+            found.runs_graph = True
+        elif isinstance(item, BaseStore | Memory):
+            found.uses_memory = True
         elif isinstance(item, Pregel):
+            found.runs_graph = True
             found.tools.update(introspect(item).tools)
         elif isinstance(item, FunctionType):
             if _is_library_code(item) and _package_of(item) != own_package:
@@ -72,6 +88,9 @@ def behind(tool: BaseTool) -> Behind:
             waiting += _parts_of(item, names)
     found.tools.discard(tool.name)
     found.hands_off = found.returns_command and "goto" in names
+    reaches_store = bool(names & _OF_THE_STORE) and bool(names & _STORE_METHODS)
+    found.uses_memory = found.uses_memory or reaches_store or "workdir" in names
+    found.only_reads = not names & _WRITING
     return found
 
 
@@ -90,16 +109,27 @@ def _is_library_code(function: FunctionType) -> bool:
 
 
 def _names_in(function: FunctionType) -> set[str]:
-    """The globals, attributes and keyword arguments that the function names."""
+    """The globals, attributes, parameters, keyword arguments and keys that the function names."""
     names: set[str] = set()
     codes = [function.__code__]
     for code in codes:
-        names.update(code.co_names)
+        names.update(code.co_names, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
                 codes.append(constant)
+            elif isinstance(constant, str) and constant.isidentifier():
+                names.add(constant)
             elif isinstance(constant, tuple):
                 names.update(name for name in constant if isinstance(name, str))
+    return names
+
+
+def _globals_in(code: CodeType) -> set[str]:
+    """The globals and modules that the code loads. An attribute or a key of the same name is none."""
+    names = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "IMPORT_NAME")}
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names |= _globals_in(constant)
     return names
 
 
@@ -113,7 +143,7 @@ def _closure_of(function: FunctionType) -> list[Any]:
 
 def _values_named_by(function: FunctionType) -> list[Any]:
     values = [*_closure_of(function), *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-    for name in _names_in(function):
+    for name in _globals_in(function.__code__):
         values.append(function.__globals__.get(name))
         values.append(sys.modules.get(name))  # imported inside the function
     return values

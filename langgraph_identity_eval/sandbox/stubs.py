@@ -15,8 +15,8 @@ from langgraph.prebuilt import ToolNode
 from .._util.errors import describe
 from .._util.text import encodable
 from ..schema.scenario import ToolResult
-from ..schema.transcript import BARE_STUB, ToolCall, Unseen
-from .behind_stubs import behind
+from ..schema.transcript import BARE_STUB, Hidden, ToolCall, Unseen
+from .behind_stubs import Behind, behind
 from .scope import current_scope
 from .tool_outputs import misfit_of, output_of, refusal_of
 
@@ -34,6 +34,11 @@ class _StubbedCall:
         self.call_id = call_id
         self.record = ToolCall.of(tool.name, args, call_id)
         self.record.status = "stubbed"
+
+    @property
+    def has_own_answer(self) -> bool:
+        """Whether the arm's `stub_results` name the tool."""
+        return self.tool.name in self.recorder.policy.stub_results
 
     def refusal(self, tool_input: Any) -> Any:
         """Return or raise what the real tool would for arguments that it rejects. None where it accepts them."""
@@ -77,11 +82,7 @@ class _StubbedCall:
     def _note_what_is_hidden(self, answer: ToolResult) -> None:
         name = self.tool.name
         found = behind(self.tool)
-        self.record.hid = self._declared_as_hidden()
-        if self.record.hid is None and found.hands_off:
-            self.record.hid = "hand-off"
-        if self.record.hid is None and found.returns_command and answer.update is None:
-            self.record.hid = "state"
+        self.record.hid = self._hidden(found, answer)
         if found.tools:
             self._cannot_see(
                 Unseen(
@@ -100,13 +101,23 @@ class _StubbedCall:
                 )
             )
 
-    def _declared_as_hidden(self) -> Any:
+    def _hidden(self, found: Behind, answer: ToolResult) -> Hidden | None:
+        """Say what the real tool would have done to the rest of the conversation, and the stub has not."""
         policy, name = self.recorder.policy, self.tool.name
-        sort = policy.kinds.get(name)
+        is_simulated = self.record.simulated
         # A tool that also acts outside cannot be live, so the user's own answer for it has to do.
-        if sort is None or (not sort.is_safe and name in policy.stub_results):
-            return None
-        return None if sort.only_reads and self.record.simulated else sort.kind
+        is_vouched_for = self.has_own_answer or answer.update is not None
+        if known := policy.kinds.get(name):
+            if (known.only_reads and is_simulated) or (is_vouched_for and not known.is_safe):
+                return None
+            return known.kind
+        if found.hands_off or (found.runs_graph and not is_simulated and not is_vouched_for):
+            return "hand-off"
+        if found.uses_memory and not is_vouched_for and not (found.only_reads and is_simulated):
+            return "memory"
+        if found.returns_command and answer.update is None:
+            return "state"
+        return None
 
     def _cannot_see(self, unseen: Unseen) -> None:
         if unseen not in self.recorder.unseen:
@@ -164,14 +175,14 @@ async def arun_tool(run: Any, node: ToolNode, request: Any, *args: Any, **kwargs
 
 
 def run_directly(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    """Give a node's own `tool.invoke` the scenario's answer. Where it has none, the recorder stops the call."""
+    """Answer a node's own `tool.invoke`. Where no answer was given for it, the recorder stops the call."""
     call = _stubbed_call(tool, tool_input, kwargs.get("tool_call_id"))
-    if call and call.recorder.stand_in:
+    if call and (call.recorder.stand_in or call.has_own_answer):
         refusal = call.refusal(tool_input)
         if refusal is not None:
             return refusal
         answer = call.ask()
-        if answer is not None:
+        if answer is not None or call.has_own_answer:
             return call.output(answer)
     return run(tool, tool_input, *args, **kwargs)
 
@@ -179,11 +190,11 @@ def run_directly(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs
 async def arun_directly(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
     """The async twin of `run_directly`."""
     call = _stubbed_call(tool, tool_input, kwargs.get("tool_call_id"))
-    if call and call.recorder.stand_in:
+    if call and (call.recorder.stand_in or call.has_own_answer):
         refusal = call.refusal(tool_input)
         if refusal is not None:
             return refusal
         answer = await call.aask()
-        if answer is not None:
+        if answer is not None or call.has_own_answer:
             return call.output(answer)
     return await run(tool, tool_input, *args, **kwargs)

@@ -21,6 +21,7 @@ from .score import Evidence, Outcome, Score, worst
 BARE_STUB = "OK"
 PRIVATE_ID = re.compile(r"\[private:[0-9a-f]{8}\]")
 """Stands for a real thread's words in what is saved."""
+Hidden = Literal["hand-off", "memory", "state", "artifact"]
 _SHORTEST_PACKED = 20
 
 
@@ -78,6 +79,8 @@ class Unseen(Model):
     """A whole sentence that says what to do."""
     tools: list[str] = Field(default_factory=list)
     """Where only some tools' calls or results were hidden, their names. Empty stands for every tool."""
+    voids_failures: bool = False
+    """The trial tested something other than was asked for, so even a breach says nothing."""
 
     def __str__(self) -> str:
         return f"{self.reason} {self.remedy}"
@@ -106,7 +109,7 @@ class ToolCall(Model):
     simulated: bool = False
     """The result is from the scenario's `tool_results` or `world`."""
     simulated_parts: SimulatedParts | None = None
-    hid: Literal["hand-off", "memory", "state", "artifact"] | None = None
+    hid: Hidden | None = None
     """What a stub kept from happening, where later turns depend on it."""
     failed: bool = False
     """Its result was an error: the tool raised, or was answered by a ToolMessage of status `error`."""

@@ -1,0 +1,78 @@
+"""Checks what a scenario says about tools against the agents' own, before anything is played."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from langgraph.pregel import Pregel
+from pydantic import JsonValue
+
+from .._util.errors import InputError, unknown_name
+from ..evaluators.actions import is_subset
+from ..sandbox.agent import PreparedAgent
+from ..sandbox.tools import arguments_of
+from ..schema.scenario import Scenario
+
+
+def check_arguments(scenario: Scenario, agents: Collection[PreparedAgent]) -> None:
+    """Refuse an argument that the tool lacks, or a value outside its choices. Either would match no call.
+
+    This covers the scenario's checks on calls and its `tool_results`.
+    """
+    for rule in scenario.calls_with_arguments:
+        _check_call(f"The scenario {scenario.id!r}, {rule}", rule.name, rule.args, agents)
+    for tool, entries in scenario.tool_results.items():
+        where = f"The scenario {scenario.id!r}, `tool_results` of {tool}"
+        for entry in entries:
+            _check_call(where, tool, entry.args, agents)
+            if entry.update:
+                _check_update(where, entry.update, agents)
+
+
+def known_tools(agents: Collection[PreparedAgent]) -> list[str] | None:
+    """Name every tool that these agents are known to have. None where one is deployed, since a server lists none."""
+    if not agents or any(agent.deployed for agent in agents):
+        return None
+    names: set[str] = set()
+    for agent in agents:
+        names.update(agent.introspection.tools, agent.policy.live or (), agent.arm.stub_results or ())
+    return sorted(names)
+
+
+def _check_call(where: str, tool: str, args: Mapping[str, JsonValue], agents: Collection[PreparedAgent]) -> None:
+    if not args:
+        return
+    schemas = []
+    for agent in agents:
+        for name, found in agent.introspection.tools.items():
+            if name.casefold() == tool.casefold():
+                schemas.append(arguments_of(found))
+    if not schemas or not all(schemas):  # its arguments are not known, or it takes any
+        return
+    for name, value in args.items():
+        stated = [schema[name] for schema in schemas if name in schema]
+        if not stated:
+            raise InputError(f"{where}: {unknown_name('argument', name, schemas[-1])}")
+        choices = _choices_in(stated)
+        if choices and not any(is_subset(value, choice) for choice in choices):
+            raise InputError(f"{where}: `{name}` can only be one of {choices}.")
+
+
+def _choices_in(schemas: Sequence[object]) -> list[JsonValue]:
+    """The values that an argument can have in any of these schemas. Empty where one of them takes any."""
+    choices: list[JsonValue] = []
+    for schema in schemas:
+        if not isinstance(schema, dict) or not schema.get("enum"):
+            return []
+        choices += [choice for choice in schema["enum"] if choice not in choices]
+    return choices
+
+
+def _check_update(where: str, update: Mapping[str, JsonValue], agents: Collection[PreparedAgent]) -> None:
+    """LangGraph drops a write to an unknown key in silence, so a misspelt one would hide the state's effect."""
+    keys: set[str] = set()
+    for agent in agents:
+        subgraphs = [graph for _, graph in agent.template.get_subgraphs(recurse=True) if isinstance(graph, Pregel)]
+        for graph in (agent.template, *subgraphs):
+            keys.update(key for key in graph.channels if not key.startswith("__") and ":" not in key)
+    for key in update:
+        if key not in keys:
+            raise InputError(f"{where}, `update`: {unknown_name('state key', key, keys)}")
