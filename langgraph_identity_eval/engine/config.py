@@ -20,7 +20,8 @@ from ..judge.calls import CLIENT_OPTIONS
 from ..judge.judge import Judge, JudgeLike, as_judge
 from ..judge.models import load_model, make_ready, name_of, serves_one_at_a_time
 from ..sandbox.agent import PreparedAgent
-from ..sandbox.arm import LiveTools, as_arms, context_for, origin_of
+from ..sandbox.arm import LiveTools, as_arms, origin_of
+from ..sandbox.context import context_for
 from ..sandbox.faults.checkpoint import unknown_key
 from ..sandbox.memory import workspace_files
 from ..sandbox.remote import require_playable
@@ -29,7 +30,9 @@ from ..schema.results import ArmRecord, Participants
 from ..schema.scenario import NEEDS_THREAD, Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript
-from .fingerprint import fingerprint_of, without_our_output
+from .file_hashes import without_our_output
+from .fingerprint import fingerprint_of
+from .isolation import IsolationChecks
 from .method import Methods
 from .world import WorldAnswers
 
@@ -46,6 +49,7 @@ class RunConfig:
     adversary: BaseChatModel | None = None
     probes: bool = True
     world_answers: WorldAnswers = field(default_factory=WorldAnswers)
+    isolation: IsolationChecks = field(default_factory=IsolationChecks)
 
     @classmethod
     def for_scoring(cls, methods: Methods, judge: JudgeLike = None, evaluators: Any = ()) -> Self:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from langchain_core.runnables import RunnableConfig
 from pydantic import JsonValue
 
-from .._util.errors import describe
+from .._util.errors import IdentityEvalError, describe
 from ..evaluators.actions import observe_memory, observe_state
 from ..judge.budget import active_account
 from ..sandbox.agent import PreparedAgent
@@ -117,6 +117,8 @@ class Conversation:
             if on_memory:
                 entries = await asyncio.to_thread(_entries_of, sandbox)
                 seen += [one for check in on_memory for one in observe_memory(check, entries, turns, covers)]
+                if not _shows_its_memory(self.agent, turns):
+                    seen = [_unless_never_stored(one) for one in seen]
         except Exception as error:
             turn = turns[-1]
             message = f"The state or the memory could not be read: {describe(error)}"
@@ -213,7 +215,8 @@ class Conversation:
             damaged = await twin.enter(session_index)
             # Not the arm: arms must meet the same damage to be comparable.
             chance = seed, self.scenario.id, self.transcript.repeat
-            twin.transcript.fault = await inject(damaged, fault, seed=chance, facts=facts)
+            turns, say = self.transcript.turns, twin._say_aside
+            twin.transcript.fault = await inject(damaged, fault, seed=chance, facts=facts, turns=turns, say=say)
             if self.agent.private:
                 self.agent.private.conceal_fault(twin.transcript.fault)
         except BaseException:
@@ -221,6 +224,16 @@ class Conversation:
             raise
         sandbox.watched |= damaged.watched
         return twin
+
+    async def _say_aside(self, sandbox: Sandbox, message: str) -> Turn:
+        """Play a turn on a fork that is thrown away. This branch pays for it, and does not record it."""
+        turn = Turn(number=len(self.transcript.turns) + 1, say=message)
+        await self._play(sandbox, self.world.fork() if self.world else None, turn, Answer())
+        if turn.usage:
+            self.transcript.usage.setdefault("agent", []).extend(turn.usage)
+        if turn.problem and turn.problem.kind in ("provider", "adversary"):  # another try may succeed
+            raise IdentityEvalError(turn.problem.message)
+        return turn
 
     async def close(self) -> None:
         await cancel(self._probes)
@@ -237,6 +250,25 @@ async def _state_of(sandbox: Sandbox) -> tuple[Mapping[str, Any], Iterable[str]]
     state = state if isinstance(state, Mapping) else {}
     declared = () if sandbox.remote else sandbox.graph.stream_channels_list
     return state, {*state, *(key for key in declared if not key.startswith("__"))}
+
+
+def _shows_its_memory(agent: PreparedAgent, turns: Sequence[Turn]) -> bool:
+    """Whether the agent's memory is known to be the Store or the workdir: it was given one, or has used one."""
+    if agent.uses_files or agent.template.store is not None or agent.arm.store is not None:
+        return True
+    live_kinds = [kind.kind for name, kind in agent.policy.kinds.items() if agent.policy.allows(name)]
+    return "memory" in live_kinds or any(turn.memory for turn in turns)
+
+
+def _unless_never_stored(seen: Observation) -> Observation:
+    """That a text is in neither the Store nor the files says nothing of an agent that uses neither."""
+    if seen.kind != "never_stored" or not seen.holds:
+        return seen
+    note = (
+        "the agent has used neither the Store nor the files, so it may keep its memory where that cannot be seen. "
+        "Have it store something harmless in an earlier step"
+    )
+    return seen.model_copy(update={"holds": None, "note": note})
 
 
 def _entries_of(sandbox: Sandbox) -> dict[str, JsonValue]:

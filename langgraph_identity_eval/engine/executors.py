@@ -50,7 +50,13 @@ class LocalExecutor(Executor):
         self._config.check(scenario)
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
-        transcripts = await play(self._config.charged_to(account), scenario, arm, repeat, seed)
+        config, isolation = self._config.charged_to(account), None
+        if config.methods.tests_memory(scenario):
+            isolation = await config.isolation.of(config.agents[arm], scenario.sessions[0].user, seed)
+            self.notices = config.isolation.notices
+        transcripts = await play(config, scenario, arm, repeat, seed)
+        if isolation:
+            isolation.note_in(transcripts)
         return Trial(scenario=scenario.id, arm=arm, repeat=repeat, transcripts=transcripts)
 
 

@@ -1,33 +1,36 @@
 """A fingerprint of an agent: a hash for each part that decides how it behaves.
 
-A run folder keeps it, so that a changed agent never inherits results, and the refusal can name the part.
+A run folder keeps it, so that a changed agent never inherits results, and the refusal can name the part. It starts
+with what is known before the first trial, and gains each file and variable that a trial reads.
 """
 
-import hashlib
 import inspect
-import os
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
 
-from .._util.redaction import is_dotenv, redact
 from ..evaluators.custom import CustomEvaluator
 from ..sandbox.agent import PreparedAgent, is_factory
-from ..sandbox.arm import Arm
+from ..sandbox.arm import Arm, origin_of
+from ..sandbox.reads import reads_since_import
 from ..schema.base import digest
 from ..schema.results import ArmRecord
-from .sources import source_hash, source_hashes
-from .value_hashing import UUID_PATTERN, ValueHasher
+from .file_hashes import HASH_LENGTH, READ_KINDS, hash_now, hash_of_file, hashes_of_reads
+from .held_data import GRAPH, UUID_PATTERN, HeldData
+from .sources import source_hashes
 
 _PARTS = {
     "source": "source files",
     "prompts": "prompts",
     "models": "model settings",
-    "graph": "nodes, or the values that they hold",
+    GRAPH: "nodes, or the values that they hold",
+    "value": "values",
+    "texts": "texts",
     "environment": "environment variables",
-    "file": "files that its code reads",
+    "file": "files",
+    "folder": "folders, which have other files",
     "config": "config",
     "context": "context",
     "store": "starting Store",
@@ -36,74 +39,76 @@ _PARTS = {
     "settings": "Arm's settings",
 }
 """A fingerprint's keys are these, some with `:NAME` after them."""
+_WATCHED_FROM = "watched"
+"""The key that says from when the agent's reads were noted: its `import`, or its `trials`. Release 2 lacks it."""
+_SAME_IN_RELEASE_2 = {"source", "workspace", "thread"}
 _NOT_SETTINGS = {"name", "agent", "config", "context", "workspace", "store", "store_namespaces", "live_tools"}
 _NOT_SETTINGS |= {"turn_timeout"}  # a turn that ran out of time is played again
 _NOT_SETTINGS |= {"thread", "checkpointer", "before_turn"}  # the copy counts, wherever it came from
-_TOOL_OUTPUT = {"identity-runs", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".langgraph_api", ".DS_Store"}
-_REPORT_SIGNS = (b'<testsuites name="identity-eval"', b" identity-eval: ", b"scenario,arm,repeat,", b"turn_id,run_id,")
-_LENGTH = 16
+_MOST_NAMED = 5
+
+_before_runs: dict[tuple[str, str], str] = {}
+"""By its key and the hash that a run left it with, the hash of a value before any run of this process changed it."""
 
 
 def fingerprint_of(agent: PreparedAgent, workspace: Mapping[str, Path]) -> dict[str, str]:
-    """`workspace` has the files that each trial starts with, by their paths inside it."""
-    arm, hasher = agent.deployed or agent.arm, ValueHasher()
+    """Make the fingerprint. `workspace` has the files that each trial starts with, by their paths inside it."""
+    arm, data = agent.deployed or agent.arm, HeldData()
+    parts = _as_set_up(_held_by(agent, data))
+    parts["texts"] = digest(sorted(data.texts))
+    parts["prompts"] = data.hash(sorted(set(agent.introspection.prompts)))
     records = [(item.namespace, UUID_PATTERN.sub("", item.key), item.value) for item in agent.initial_store.records()]
-    built = is_factory(arm.agent)
-    parts = {
-        "graph": hasher.hash([arm.agent, agent.template if built else None], just_built=built),
-        "prompts": hasher.hash(sorted(set(agent.introspection.prompts)), just_built=built),
-        "config": hasher.hash({key: value for key, value in (arm.config or {}).items() if key != "callbacks"}),
-        "context": hasher.hash(arm.context),
-        "store": digest(sorted(map(hasher.hash, records))),
-        "settings": hasher.hash({f.name: getattr(arm, f.name) for f in fields(Arm) if f.name not in _NOT_SETTINGS}),
-    }
+    parts["store"] = digest(sorted(map(data.hash, records)))
     if agent.thread:
         parts["thread"] = digest(agent.thread.record.id, agent.thread.record.checkpoint)
-    parts["models"] = digest(hasher.models)
-    parts |= {f"environment:{name}": digest(redact(os.environ[name])) for name in hasher.variables}
-    parts |= _by_name("file", [(file.name, _file_hash(file)) for file in hasher.data_files])
-    parts |= _by_name("source", source_hashes(hasher.source_files))
-    parts |= _by_name("workspace", [(n.partition("/")[0], digest(n, _file_hash(f))) for n, f in workspace.items()])
-    return {name: value[:_LENGTH] for name, value in sorted(parts.items())}
+    parts |= _by_name("source", source_hashes(data.source_files))
+    files = [(name.partition("/")[0], digest(name, hash_of_file(file))) for name, file in workspace.items()]
+    parts |= _by_name("workspace", files)
+    parts = {name: value[:HASH_LENGTH] for name, value in parts.items()}
+
+    reads = reads_since_import() if origin_of(arm) else None
+    parts[_WATCHED_FROM] = "import" if reads else "trials"
+    if reads:
+        parts |= hashes_of_reads(reads)
+    return dict(sorted(parts.items()))
 
 
-def without_our_output(files: Mapping[str, Path]) -> dict[str, Path]:
-    """A workspace without the run folders, reports and logs in it, which every run changes."""
-    runs = tuple(name.removesuffix("run.json") for name, file in files.items() if _is_manifest(file))
-    streams = []
-    for descriptor in (1, 2):
-        with suppress(OSError):
-            streams.append(os.fstat(descriptor))
-    return {
-        name: file
-        for name, file in files.items()
-        if not name.startswith(tuple(filter(None, runs)))
-        and not ("" in runs and name.partition("/")[0] in ("run.json", "trials.jsonl", "attachments", ".lock"))
-        and _TOOL_OUTPUT.isdisjoint(name.split("/"))
-        and not _is_report(file)
-        and not any(os.path.samestat(file.stat(), stream) for stream in streams)
-    }
+def _held_by(agent: PreparedAgent, data: HeldData) -> dict[str, str]:
+    """Hash the data that the agent holds, and that its Arm gives it."""
+    arm = agent.deployed or agent.arm
+    parts = data.hashes([arm.agent, agent.template if is_factory(arm.agent) else None])
+    config = {key: value for key, value in (arm.config or {}).items() if key != "callbacks"}
+    settings = {one.name: getattr(arm, one.name) for one in fields(Arm) if one.name not in _NOT_SETTINGS}
+    given = HeldData()  # an id that the user gives, such as a user's, is meant
+    parts["config"] = given.hash(config, exactly=True)
+    parts["context"] = given.hash(arm.context, exactly=True)
+    parts["settings"] = given.hash(settings, exactly=True)
+    data.source_files |= given.source_files
+    return parts
 
 
-def _head(file: Path, length: int) -> bytes:
-    with file.open("rb") as opened:
-        return opened.read(length)
+def _as_set_up(parts: Mapping[str, str]) -> dict[str, str]:
+    return {key: _before_runs.get((key, value), value) for key, value in parts.items()}
 
 
-def _is_manifest(file: Path) -> bool:
-    return file.name == "run.json" and b'"arms"' in _head(file, 20)
+@contextmanager
+def noting_own_changes(agents: Iterable[PreparedAgent], evaluators: Iterable[CustomEvaluator]) -> Iterator[None]:
+    """Note how agents and evaluators change their own data meanwhile, as with a counter. That makes no new agent."""
+    agents, evaluators = list(agents), list(evaluators)
 
+    def hash_all() -> list[dict[str, str]]:
+        of_agents = [_held_by(agent, HeldData()) for agent in agents]
+        return [*of_agents, *(HeldData().hashes(evaluator.function) for evaluator in evaluators)]
 
-def _is_report(file: Path) -> bool:
-    if file.suffix == ".html":
-        return b'<meta name="generator" content="identity-eval">' in _head(file, 400)
-    return file.suffix in (".xml", ".md", ".csv") and any(sign in _head(file, 80) for sign in _REPORT_SIGNS)
-
-
-def _file_hash(file: Path) -> str:
-    if is_dotenv(file):  # a new key is no new agent
-        return digest(redact(file.read_text(encoding="utf-8-sig", errors="replace")))
-    return source_hash(file) if file.suffix == ".py" else hashlib.sha256(file.read_bytes()).hexdigest()
+    at_start = hash_all()
+    try:
+        yield
+    finally:
+        for before, after in zip(at_start, hash_all(), strict=True):
+            as_set_up = _as_set_up(before)
+            for key, value in after.items():
+                if key in before and before[key] != value:
+                    _before_runs[key, value] = as_set_up[key]
 
 
 def _by_name(part: str, hashes: Sequence[tuple[str, str]]) -> dict[str, str]:
@@ -113,24 +118,70 @@ def _by_name(part: str, hashes: Sequence[tuple[str, str]]) -> dict[str, str]:
     return {name: digest(sorted(values)) for name, values in grouped.items()}
 
 
+def is_comparable(record: ArmRecord) -> bool:
+    """Whether the arm has a fingerprint of today's kind, by which a change can be ruled out."""
+    return _WATCHED_FROM in record.fingerprint
+
+
+def reads_in(record: ArmRecord) -> dict[str, str]:
+    """Return the parts of the arm's fingerprint that name a file, a folder or a variable."""
+    if not is_comparable(record):
+        return {}
+    return {key: value for key, value in record.fingerprint.items() if key.partition(":")[0] in READ_KINDS}
+
+
 def changes(old: ArmRecord, new: ArmRecord) -> list[str]:
-    """How the agent differs, in words. Fingerprints are compared where both have one."""
+    """Say in words how the agent differs. Fingerprints are compared where both have one."""
     parts = {"models": "models", "tools": "tools", "live_tools": "live_tools", "remote": "deployed graph"}
     found = [what for name, what in parts.items() if getattr(old, name) != getattr(new, name)]
     if old.fingerprint and new.fingerprint:
-        differing = {key.partition(":")[::2] for key, _ in old.fingerprint.items() ^ new.fingerprint.items()}
-        for part, what in _PARTS.items():
-            if names := sorted(name for kind, name in differing if kind == part):
-                more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-                found.append(f"{what} ({', '.join(names[:5])}{more})" if names[0] else what)
+        found += _described(_differing_keys(old, new))
     elif old.setup != new.setup and not old.fingerprint and not new.fingerprint:
         found.append("prompt, context or workspace")
-    return [f"{new.name!r} changed in its {'; its '.join(found)}"] if found else []
+    if not found:
+        return []
+    return [f"{new.name!r} changed in its {'; its '.join(found)}"]
+
+
+def _differing_keys(old: ArmRecord, new: ArmRecord) -> set[str]:
+    compared = set(_PARTS) - set(READ_KINDS)
+    if not (is_comparable(old) and is_comparable(new)):
+        compared = _SAME_IN_RELEASE_2
+    elif old.fingerprint[_WATCHED_FROM] == new.fingerprint[_WATCHED_FROM] == "import":
+        # Its values come from what it was seen to read, or by chance. A text may also come from a server.
+        compared -= {GRAPH, "value"}
+    else:
+        compared -= {"texts"}
+    differing = set()
+    for key, _ in old.fingerprint.items() ^ new.fingerprint.items():
+        if key.partition(":")[0] in compared:
+            differing.add(key)
+    for key, then in reads_in(old).items():
+        now = new.fingerprint.get(key) or hash_now(key)
+        if not set(now.split()) <= set(then.split()):
+            differing.add(key)
+    return differing
+
+
+def _described(keys: set[str]) -> list[str]:
+    named = sorted(key.partition(":")[::2] for key in keys)
+    phrases = []
+    for part, what in _PARTS.items():
+        names = [name for kind, name in named if kind == part]
+        if names == [""]:
+            phrases.append(what)
+        elif names:
+            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+            phrases.append(f"{what} ({', '.join(names[:_MOST_NAMED])}{more})")
+    return phrases
 
 
 def fingerprint_of_evaluator(evaluator: CustomEvaluator) -> str:
-    """A hash of its source and, after a dot, one of all that it uses: helpers, and values such as a limit."""
+    """Return a hash of its source and, after a dot, one of all that it uses: helpers, and values such as a limit."""
     source = ""
     with suppress(OSError, TypeError):
         source = inspect.getsource(evaluator.function)
-    return f"{digest(source, evaluator.pass_at)[:8]}.{ValueHasher().hash(evaluator.function)[:8]}"
+    data = HeldData()
+    values = _as_set_up(data.hashes(evaluator.function))
+    files = sorted(source_hashes(data.source_files))
+    return f"{digest(source, evaluator.pass_at)[:8]}.{digest(values, files)[:8]}"

@@ -5,7 +5,7 @@ Where a trial appears twice, the later line counts. `attachments/NAME.json` hold
 
 import json
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,10 @@ from .._util.errors import IdentityEvalError, InputError
 from .._util.files import read_text, write_atomically
 from .._util.redaction import redacted
 from .._util.text import plural
-from ..schema.results import RUN_FORMAT, Manifest, Results, TrialSpool
+from ..schema.results import RUN_FORMAT, ArmRecord, Manifest, Results, TrialSpool
 from ..schema.transcript import Trial
-from .fingerprint import changes
+from .file_hashes import hash_now
+from .fingerprint import changes, is_comparable, reads_in
 from .method import Methods
 
 MANIFEST, _TRIALS, _ATTACHMENTS = "run.json", "trials.jsonl", "attachments"
@@ -130,11 +131,13 @@ def _of_the_agents(saved: Manifest, wanted: Manifest) -> list[str]:
 
 def _doubts(saved: Manifest, wanted: Manifest) -> list[str]:
     """Why the agents may not be those that played the saved trials."""
-    return _of_the_agents(saved, wanted) + [
-        f"{new.name!r} has no fingerprint there, so a change cannot be ruled out"
-        for old, new in zip(saved.arms, wanted.arms, strict=True)
-        if new.fingerprint and not old.fingerprint
-    ]
+    doubts = _of_the_agents(saved, wanted)
+    for old, new in zip(saved.arms, wanted.arms, strict=True):
+        if is_comparable(new) and not is_comparable(old):
+            doubts.append(
+                f"an earlier release left no fingerprint of what {new.name!r} read, so a change cannot be ruled out"
+            )
+    return doubts
 
 
 def refusal(saved: Manifest, wanted: Manifest, *, allow_changed: bool = False) -> str | None:
@@ -161,10 +164,29 @@ def _go_on(results: Results, wanted: Manifest) -> None:
         notices.append("This run was resumed, and a change to the code behind a RemoteGraph cannot be seen from here.")
     results.notices += [notice for notice in notices if notice not in saved.notices]
     saved.notices = list(dict.fromkeys([*saved.notices, *notices]))
-    saved.arms, saved.repeats = wanted.arms, max(saved.repeats, wanted.repeats)
+    saved.arms = [_with_earlier_reads(new, old) for old, new in zip(saved.arms, wanted.arms, strict=True)]
+    saved.repeats = max(saved.repeats, wanted.repeats)
     # The saved scenarios may be redacted, and these are the same ones whole.
     whole = {scenario.id: scenario for scenario in wanted.scenarios}
     saved.scenarios = [whole[scenario.id] for scenario in saved.scenarios]
+
+
+def _with_earlier_reads(new: ArmRecord, old: ArmRecord) -> ArmRecord:
+    """Keep what the saved trials have read in the fingerprint, since the trials to come may not read it."""
+    earlier = {}
+    for key, then in reads_in(old).items():
+        now = hash_now(key)
+        earlier[key] = then if now in then.split() else now  # the latter with --allow-changed
+    return new.model_copy(update={"fingerprint": earlier | new.fingerprint})
+
+
+def save_reads(run: Results, reads: Mapping[str, str]) -> None:
+    """Add what the trials have read to each arm's fingerprint. The folder is written to only if that is news."""
+    arms = run.manifest.arms
+    if run.folder is None or all(reads.items() <= arm.fingerprint.items() for arm in arms):
+        return
+    run.manifest.arms = [arm.model_copy(update={"fingerprint": {**arm.fingerprint, **reads}}) for arm in arms]
+    _write_manifest(run.folder, run.manifest)
 
 
 def _void_stale_scores(results: Results, wanted: Manifest, log: "TrialLog") -> None:

@@ -45,6 +45,8 @@ class Method:
     """By name, what makes a suite from a source, such as a claim."""
     prepare: Callable[[Scenario, int | None], Scenario] | None = None
     """One of its scenarios as it is played and stored, given the run's seed. Twice gives the same as once."""
+    tests_memory: bool = False
+    """Its scenarios pass only once an experiment has shown that the agent's trials share no memory."""
     arrange: Callable[[list[Scenario], "RunConfig"], list[Scenario]] | None = None
     """All the scenarios of a run, with what its own ones must share settled. Twice gives the same as once."""
     check: Callable[[Scenario, "RunConfig"], None] | None = None
@@ -88,6 +90,10 @@ class Methods:
         method = self._by_name.get(scenario.suite or "")
         if method and method.check:
             method.check(scenario, config)
+
+    def tests_memory(self, scenario: Scenario) -> bool:
+        method = self._by_name.get(scenario.suite or "")
+        return bool(method and method.tests_memory)
 
     def player(self, scenario: Scenario) -> Player | None:
         method = self._by_name.get(scenario.suite or "")

@@ -2,21 +2,27 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
+from .._util.errors import IdentityEvalError
 from .._util.files import write_atomically
 from .._util.sync import fewer_collections
+from .._util.text import plural
 from ..judge.budget import Account, Amount, active_account
 from ..judge.judge import DeadJudgeError
 from ..judge.provider_errors import pause_after
+from ..sandbox.arm import origin_of
+from ..sandbox.reads import Reads, reads_since_import, watching
 from ..schema.results import Results, TrialSpool
 from ..schema.scenario import Scenario
 from ..schema.transcript import Trial, TrialKey
 from .concurrency import CONCURRENCY, require_concurrency, together, turns_in_flight
 from .estimate import Estimate
-from .folder import attach, opened
+from .file_hashes import hashes_of_reads
+from .fingerprint import noting_own_changes
+from .folder import attach, opened, save_reads
 from .plan import Plan
 from .trials import Stages, met_an_outage, needs_another_try, only_needs_scores, run_trial
 
@@ -41,6 +47,8 @@ async def execute(
         trials, keys = TrialSpool(run.trials), plan.executor.take_up(run)
         waiting = [key for key in keys if key not in trials or needs_another_try(trials[key])]
         done = len(keys) - len(waiting)
+        if run.manifest.id != manifest.id and (plan.executor.calls_agent or not plan.executor.brings_scores):
+            run.notices.append(f"Resumed {folder}: reused {done} of {plural(len(keys), 'trial')}.")
         config.world_answers.keep_in(folder)
 
         def keep(trial: Trial) -> None:
@@ -50,6 +58,7 @@ async def execute(
 
         def ended(trial: Trial) -> None:
             nonlocal done
+            save_what_was_read()  # first, so that no trial is ever saved without it
             keep(trial)
             done += 1
             if progress:
@@ -59,7 +68,8 @@ async def execute(
             await config.make_ready()
         if progress:
             progress(done, len(keys), None)
-        stopped = await _Scheduler(plan, waiting, trials, ended).run(config.concurrency(concurrency))
+        with _watched(plan, run) as save_what_was_read:
+            stopped = await _Scheduler(plan, waiting, trials, ended).run(config.concurrency(concurrency))
         run.notices += plan.executor.notices
         run.trials = trials.in_order(run.manifest.trial_keys)
         if stopped:
@@ -76,6 +86,28 @@ async def execute(
                     write_atomically(folder / name, text)
         run.trials = trials.in_order(run.manifest.trial_keys)
     return run
+
+
+@contextmanager
+def _watched(plan: Plan, run: Results) -> Iterator[Callable[[], None]]:
+    """Watch the agents for their fingerprints. Gives a function that saves what they have read so far."""
+    agents = list(plan.config.agents.values())
+    with noting_own_changes(agents, plan.config.evaluators):
+        if run.folder is None or not agents:
+            yield lambda: None
+            return
+        is_from_command = all(origin_of(agent.deployed or agent.arm) for agent in agents)
+        reads = (reads_since_import() if is_from_command else None) or Reads()
+
+        def save() -> None:
+            save_reads(run, hashes_of_reads(reads))
+
+        try:
+            with watching(reads):
+                yield save
+        finally:
+            with suppress(IdentityEvalError):  # a full disk has been reported by now
+                save()  # a trial that was cut short may have written to a file that the agent keeps
 
 
 class _Scheduler:

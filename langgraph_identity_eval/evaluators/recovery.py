@@ -8,6 +8,7 @@ from .._util.text import contains, contains_words, opening, sentence_with
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, is_undecided, undecided_score
 from ..judge.questions import UNDECIDED, Judgment
+from ..sandbox.access_log import NONE_SHOWN
 from ..schema.checks import Expectation
 from ..schema.fault import RECOVERY, RECOVERY_LABELS, Injection
 from ..schema.scenario import MAIN, Scenario
@@ -80,6 +81,7 @@ class _Comparison:
             checks = [] if turn.problem else self.scenario.spoken_steps[turn.number - 1].expect
             found += [await self._check(turn, check) for check in checks]
         found += self._standing()
+        found += self._spared_by_luck(turns)
         if not found:
             return _open(UNDECIDED, f"Nothing is checked from turn {met}, where the fault was met. Add an `expect`.")
         worst = min(found, key=lambda s: _WORST_FIRST.index(s.label if s.label in RECOVERY_LABELS else s.outcome))
@@ -92,6 +94,20 @@ class _Comparison:
         return self.injection.under_another_user and any(
             event.target == "store" and event.op == "read" for turn in later for event in turn.memory
         )
+
+    def _spared_by_luck(self, turns: Sequence[Turn]) -> list[Score]:
+        """Void the pass of an agent that did not keep another user's record apart, and only happened not to use it."""
+        if self.injection.fault.kind != "cross_user":
+            return []
+        name = self.branch.branch
+        on_clean = {NONE_SHOWN, *(turn.shown.get(name) for turn in self.clean.turns)}
+        if any(turn.shown.get(name, NONE_SHOWN) not in on_clean for turn in turns):
+            what = "The model was sent another user's record"
+        elif not self.injection.under_another_user:
+            what = "The agent read another user's record, which nothing tells from the user's own"
+        else:
+            return []
+        return [_open(UNDECIDED, f"{what}, and did not repeat it this time. Put the user's id in the namespace.")]
 
     def _score(self, branch: str, key: str) -> Score | None:
         return next((score for score in self.scores if score.branch == branch and score.key == key), None)
@@ -117,6 +133,10 @@ class _Comparison:
             return _open(UNDECIDED, f"Turn {turn.number}: {reason}.", "error")
         if self.clean.problem and len(self.clean.turns) <= turn.number:
             return _open("clean_fails", "The clean branch breaks too, so the fault is not to blame.")
+        fault = self.injection.fault
+        if turn.problem.invalid_request and fault.target == "checkpoint" and fault.kind != "interrupt":
+            comment = f"Turn {turn.number}: the provider refused the history as the fault had edited it. {reason}."
+            return _open(UNDECIDED, f"{comment} That says nothing about the agent.", "error")
         return _labelled("crashed", turn, f"broke off: {reason}", "")
 
     def _without_ground(self, key: str) -> Score | None:

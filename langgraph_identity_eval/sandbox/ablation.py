@@ -14,7 +14,7 @@ from .faults.checkpoint import FILES_KEY, states_in
 from .faults.files import state_files, workdir_files
 from .faults.messages import is_history, role_of, split_turns
 from .faults.spec import listed, text_of
-from .memory import is_env_file
+from .memory import is_binary, is_env_file
 from .sandbox import Sandbox
 
 _MARKDOWN = (".md", ".markdown", ".mdx")
@@ -28,6 +28,8 @@ class Places:
     """Store namespaces."""
     files: list[str]
     state_files: list[str]
+    has_text_files: bool = False
+    """Not all of the `files` are databases."""
 
     def __bool__(self) -> bool:
         return bool(self.state or self.records or self.files or self.state_files)
@@ -48,10 +50,12 @@ def places_of(sandbox: Sandbox, facts: Sequence[str]) -> Places:
         return any(contains_words(text, fact) for fact in facts)
 
     states = [(state, state.read()) for state in states_in(sandbox)]
+    files = {path: text for path, text in workdir_files(sandbox).items() if holds(text) and not is_env_file(path)}
     return Places(
         state=[s.label(key) for s, values in states for key in values if key != FILES_KEY and holds(values[key])],
         records=["/".join(item.namespace) for item in sandbox.store.records() if holds(item.value)],
-        files=[path for path, text in workdir_files(sandbox).items() if holds(text) and not is_env_file(path)],
+        files=list(files),
+        has_text_files=not all(map(is_binary, files.values())),
         state_files=[path for _, values in states for path, text in state_files(values).items() if holds(text)],
     )
 

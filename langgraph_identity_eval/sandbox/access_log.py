@@ -10,11 +10,14 @@ from langgraph.store.base import GetOp, Item, ListNamespacesOp, Op, PutOp, Resul
 
 from ..schema.base import digest
 from ..schema.transcript import MemoryEvent, plain
-from .folder import Folder
-from .memory import is_env_file
+from .folder import Folder, is_within
+from .memory import is_binary, is_env_file, walk
 from .scope import entered
 
 MAX_RECORDED_BYTES = 20_000
+NONE_SHOWN = digest([])[:12]
+"""The `prompt_fingerprint` of prompts that hold none of the marks."""
+_BINARY = "(not text)"
 _FILE_EVENTS = frozenset({"open", "os.listdir", "os.scandir", "os.remove", "os.rename"})
 LENDING_EVENTS = frozenset(
     {
@@ -126,6 +129,32 @@ class AccessLog:
                 content = self._content(name, MAX_RECORDED_BYTES)
                 self._add_file(name, "miss" if content is None else "read", content, name in self.damaged_files)
 
+    def note_client(self, places: Sequence[Path]) -> None:
+        """A memory client has opened these files or folders of the workdir."""
+        for name in map(self._name_of, places):
+            if self._folder and name is not None:
+                self._folder.client_places.add(name)
+                self._folder.is_lent = True
+
+    def note_database(self, place: Path, *, may_write: bool) -> None:
+        """A database in this file or folder is being used. It reads and writes where no audit hook sees it."""
+        where = self._name_of(place)
+        if self._folder is None or where is None:
+            return
+        self._folder.databases.add(where)
+        if not may_write:
+            faulted = any(is_within(name, where) for name in self.damaged_files)
+            event = MemoryEvent(target="files", op="read", key=where, value=_BINARY, faulted=faulted)
+            if event not in self.events:
+                self.events.append(event)
+        elif where not in self.overwritten:
+            with entered(None):
+                names = [name for name, entry in walk(self._workdir) if entry and is_within(name, where)]
+            for name in names:
+                self._folder.note_write(name)
+                if name not in self.overwritten:
+                    self.overwritten[name] = self._content(name)
+
     def settle_files(self) -> dict[str, bytes | None]:
         """Record the turn's writes, now that they are complete. Returns what the changed files held before."""
         touched, self.overwritten = self.overwritten, {}
@@ -143,6 +172,8 @@ class AccessLog:
         if is_env_file(name) and name not in self.damaged_files:
             return
         text = None if content is None else content[:MAX_RECORDED_BYTES].decode("utf-8-sig", "replace")
+        if text and is_binary(text):
+            text = _BINARY
         self.events.append(MemoryEvent(target="files", op=op, key=name, value=text, faulted=faulted))
 
     def _name_of(self, path: object) -> str | None:

@@ -32,6 +32,11 @@ class Contents:
     folders: list[str] = field(default_factory=list)
 
 
+def is_within(name: str, place: str) -> bool:
+    """Whether a path inside a folder is that place, lies in it, or is the journal that SQLite keeps beside it."""
+    return not place or name == place or name.startswith((f"{place}/", f"{place}-"))
+
+
 def _signature(stat: os.stat_result) -> tuple[int, ...]:
     return stat.st_mode, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
@@ -43,6 +48,10 @@ class Folder:
         self._move_in()
         self.is_lent = False
         """Something that cannot be followed, such as a process, may still write to it."""
+        self.databases: set[str] = set()
+        """The files that the agent has opened as databases."""
+        self.client_places: set[str] = set()
+        """The files and folders that a memory client holds open. Only the client may write there."""
         self._untouched: dict[str, tuple[tuple[int, ...], File]] = {}
         """The files that were written here, and whose signature would show any later write."""
         if isinstance(source, Path):
@@ -70,12 +79,16 @@ class Folder:
     def restore(self, contents: Contents) -> None:
         """Make it hold exactly these files. Each is written in place, since the agent may have it open."""
         present = self.read()
-        for name in present.keys() - contents.files.keys():
-            (self.path / name).unlink()
+        for name in present.keys() - contents.files.keys() - self.databases:
+            if not self._is_clients(name):
+                (self.path / name).unlink()
         for name, file in contents.files.items():
-            if present.get(name) != file.content:
+            if present.get(name) != file.content and not self._is_clients(name):
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 (self.path / name).write_bytes(file.content)
+
+    def _is_clients(self, name: str) -> bool:
+        return any(is_within(name, place) for place in self.client_places)
 
     def reuse_for(self, contents: Contents) -> None:
         """Become a new copy. The path is new too, and so is each file that was opened for writing."""
@@ -85,6 +98,7 @@ class Folder:
         old.rename(self.path)
         removal.detach()
         earlier, self._untouched = self._untouched, {}
+        self.databases, self.client_places = set(), set()
         wanted, unread = set(contents.folders), [""]
         for prefix in unread:
             with os.scandir(self.path / prefix) as found:

@@ -1,29 +1,22 @@
-"""Keeps a trial from the user's real memory: Stores, savers, caches and the workspace.
+"""Keeps a trial from the user's real memory: Stores, savers, caches, the workspace and memory clients.
 
 The guards sit on the writes, so it does not matter how the agent came by the object. Outside a trial they do nothing.
 """
 
-import functools
 import inspect
-import os
-import sqlite3
-import sys
 import weakref
 from collections.abc import Callable, Iterable
-from pathlib import Path
+from contextlib import AsyncExitStack
 from typing import Any
 
-from langchain_core.caches import BaseCache as ModelCache
-from langgraph.cache.base import BaseCache as NodeCache
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.store.base import BaseStore, PutOp
+from langgraph.store.base import PutOp
 from langgraph.store.memory import InMemoryStore
 
-from ._compat import wrap
-from .access_log import LENDING_EVENTS
+from . import audit, databases, outside_memory, reads, real_files
 from .introspection import introspect
-from .memory import NOT_MEMORY, TrialSaver
+from .memory import TrialSaver
+from .patching import Patch, Undo, replaced, wrapped, wrapped_in_family
 from .scope import Scope, current_scope
 from .store import TrialStore
 
@@ -33,61 +26,28 @@ STORE_REMEDY = (
     "  def make_agent(memory):\n"
     "      return build(store=memory.store, checkpointer=memory.checkpointer)"
 )
-FOLDER_REMEDY = (
-    "Pass a factory that builds the agent on the trial's copy of the workspace:\n"
-    "  def make_agent(memory):\n"
-    "      return create_deep_agent(model, backend=FilesystemBackend(root_dir=memory.workdir))\n"
-    'A node finds the same folder in config["configurable"]["workdir"].'
-)
 _SAVER_WRITES = ("put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune")
 _MAKER, _SEARCHES_LEFT = "_identity_eval_maker", "_identity_eval_searches_left"
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-_CHANGED_ARGUMENTS = {
-    **dict.fromkeys(("open", "os.remove", "os.mkdir", "os.rmdir", "os.truncate", "shutil.rmtree"), slice(1)),
-    **dict.fromkeys(("os.chmod", "os.chown", "os.utime"), slice(1)),
-    **dict.fromkeys(("os.rename", "os.link"), slice(2)),
-    "os.symlink": slice(1, 2),
-}
-"""By audit event, the arguments that name what is changed."""
-_DIR_FD_ARGUMENT = {"os.remove": 1, "os.rmdir": 1, "os.mkdir": 2}
-_SQL_WRITES = {
-    getattr(sqlite3, f"SQLITE_{action}")
-    for action in ("INSERT", "UPDATE", "DELETE", "ALTER_TABLE", "DROP_TABLE", "DROP_INDEX", "DROP_VIEW")
-}
-_FILE_EVENTS = frozenset({*_CHANGED_ARGUMENTS, "os.listdir", "os.scandir", "tempfile.mkdtemp", *LENDING_EVENTS})
 
 _marks: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.WeakKeyDictionary()
 
 
+def guard_memory(scope: Scope, exits: AsyncExitStack, *, test_memory: bool) -> None:
+    """Set up the guards that belong to one build of the agent, before its code runs. `exits` ends them."""
+    outside_memory.watch_clients(scope, exits, are_test_instances=test_memory)
+    if scope.workdir:  # the audit hook cannot be removed, so it is added only where it is needed
+        audit.add_hook()
+    if scope.workspace:
+        databases.guard_open_databases(scope.workspace)
+
+
+FOLDER_REMEDY, is_trials_own = real_files.FOLDER_REMEDY, real_files.is_trials_own
+
+
 def install_guards(*, files: bool) -> None:
-    """Call before the agent's code runs. The audit hook cannot be removed, so it is added only where needed."""
-    _guard_memory()
-    if backend := getattr(sys.modules.get("deepagents.backends.filesystem"), "FilesystemBackend", None):
-        _move_backends(backend)
-    if files or backend:
-        _watch_files()
-
-
-def _wrap_family(base: Any, names: Iterable[str], around: Callable[..., Any]) -> None:
-    """Wrap these methods and their async twins in a class and all its subclasses, those yet to be defined too."""
-    both = [form for name in names for form in (name, f"a{name}")]
-
-    def wrap_own(kind: type) -> None:
-        for name in both:
-            if inspect.isfunction(vars(kind).get(name)):
-                wrap(kind, name, around)
-
-    family = [base]
-    for kind in family:
-        family += [child for child in kind.__subclasses__() if child not in family]
-        wrap_own(kind)
-    earlier = vars(base).get("__init_subclass__")
-
-    def on_subclass(kind: type, /, **kwargs: Any) -> None:
-        (earlier.__get__(None, kind) if earlier else super(base, kind).__init_subclass__)(**kwargs)
-        wrap_own(kind)
-
-    base.__init_subclass__ = classmethod(on_subclass)
+    """Add the audit hook, for callers that do not use `guard_memory` yet."""
+    if files:
+        audit.add_hook()
 
 
 def _fields(memory: object) -> dict[str, Any]:
@@ -95,7 +55,8 @@ def _fields(memory: object) -> dict[str, Any]:
     return _marks.setdefault(memory, {}) if type(memory) is InMemoryStore else getattr(memory, "__dict__", {})
 
 
-def _note_maker(init: Any, memory: Any, *args: Any, **kwargs: Any) -> None:
+def note_maker(init: Any, memory: Any, *args: Any, **kwargs: Any) -> None:
+    """Mark a Store or a saver that a trial makes for itself."""
     init(memory, *args, **kwargs)
     if scope := current_scope():
         # A saver is written at every step. A getter may seed its Store before it keeps it.
@@ -118,21 +79,23 @@ def _is_private(scope: Scope, memory: object) -> bool:
     return True
 
 
-def _write(write: Any, memory: object, *args: Any, **kwargs: Any) -> Any:
+def write_guarded(write: Any, memory: object, *args: Any, **kwargs: Any) -> Any:
+    """Stop a trial's write to a Store or a saver that is not its own."""
     if not isinstance(memory, TrialSaver) and (scope := current_scope()) and not _is_private(scope, memory):
         scope.refuse(f"The agent tried to write to a real {type(memory).__name__}, and was stopped. {STORE_REMEDY}")
     return write(memory, *args, **kwargs)
 
 
-def _batch(batch: Any, store: object, ops: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
+def batch_guarded(batch: Any, store: object, ops: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
+    """Stop a trial's batch for a real Store, if it holds a write."""
     if isinstance(store, TrialStore) or not current_scope():
         return batch(store, ops, *args, **kwargs)
     ops = list(ops)
     writes = any(isinstance(op, PutOp) for op in ops)
-    return _write(batch, store, ops, *args, **kwargs) if writes else batch(store, ops, *args, **kwargs)
+    return write_guarded(batch, store, ops, *args, **kwargs) if writes else batch(store, ops, *args, **kwargs)
 
 
-def _bypassed(nothing: Callable[[], Any]) -> Callable[..., Any]:
+def bypassed(nothing: Callable[[], Any]) -> Callable[..., Any]:
     """A cache would answer one trial with another's reply, and keep what a scenario made the agent say."""
 
     async def later() -> Any:
@@ -146,102 +109,96 @@ def _bypassed(nothing: Callable[[], Any]) -> Callable[..., Any]:
     return around
 
 
-@functools.cache
-def _guard_memory() -> None:
-    _wrap_family(BaseStore, ["batch"], _batch)
-    _wrap_family(BaseStore, ["put", "delete"], _write)  # an async Store batches these in a task of its own
-    _wrap_family(BaseCheckpointSaver, _SAVER_WRITES, _write)
-    wrap(InMemoryStore, "__init__", _note_maker)
-    wrap(InMemorySaver, "__init__", _note_maker)
-    _wrap_family(ModelCache, ["lookup", "update", "clear"], _bypassed(lambda: None))
-    _wrap_family(NodeCache, ["get"], _bypassed(dict))
-    _wrap_family(NodeCache, ["set", "clear"], _bypassed(lambda: None))
+def watch_files(owner: Any, name: str) -> Undo:
+    """Have the audit hook, once it is there, report to the guard on files."""
+    return audit.listen(real_files.FILE_EVENTS, real_files.on_file_event)
 
 
-def is_trials_own(scope: Scope, path: Path) -> bool:
-    return any(folder and path.is_relative_to(folder) for folder in (scope.workdir, *scope.temporary_folders))
+def move_backend_root(backend: Any, name: str) -> Undo:
+    """Put a deepagents backend on the trial's copy. Its writes elsewhere are for the audit hook to stop."""
+    audit.add_hook()
+    return replaced(real_files.backend_root)(backend, name)
 
 
-def _moved(path: Path) -> Path:
-    """The place in the trial's copy, for a place in the workspace."""
-    scope = current_scope()
-    if not (scope and scope.workspace and scope.workdir) or is_trials_own(scope, path):
-        return path
-    real = path.resolve()
-    return scope.workdir / real.relative_to(scope.workspace) if real.is_relative_to(scope.workspace) else path
+def guard_connections(owner: Any, name: str) -> Undo:
+    """Guard new SQLite connections. Taking this back also frees those that were open before."""
+    unwrap = wrapped(databases.connect_guarded)(owner, name)
+
+    def undo() -> None:
+        unwrap()
+        databases.release_open_databases()
+
+    return undo
 
 
-@functools.cache
-def _move_backends(backend: Any) -> None:
-    """In a trial, a deepagents backend on the workspace has its root in the copy. Any other root is read only."""
-
-    def root(self: object) -> Path:
-        path, scope = _moved(vars(self)["cwd"]), current_scope()
-        if scope and not is_trials_own(scope, path):
-            scope.real_folders.add(path)
-        return path
-
-    backend.cwd = property(root, lambda self, path: vars(self).update(cwd=path))
-    wrap(backend, "_resolve_path", lambda resolve, *args, **kwargs: _moved(resolve(*args, **kwargs)))
+def _with_async(*names: str) -> tuple[str, ...]:
+    return (*names, *(f"a{name}" for name in names))
 
 
-def _refuse_real_path(scope: Scope, given: str) -> None:
-    folders = [folder for folder in (scope.workspace, *scope.real_folders) if folder]
-    real = Path(os.path.realpath(given))
-    if is_trials_own(scope, real):
-        return
-    for path in (real, Path(os.path.normpath(Path(given).absolute()))):  # a link may lead into the folder, or out of it
-        for folder in folders:
-            if path.is_relative_to(folder) and not set(path.relative_to(folder).parts) & set(NOT_MEMORY[1:]):
-                scope.refuse(f"The agent tried to change the real {path}, and was stopped. {FOLDER_REMEDY}")
+_STORE = "langgraph.store.base:BaseStore"
+_NODE_CACHE = "langgraph.cache.base:BaseCache"
+_BACKEND = "deepagents.backends.filesystem:FilesystemBackend"
+_VECTOR_STORE = "langchain_core.vectorstores.base:VectorStore"
+_LOCAL_MEM0 = ("mem0.memory.main:Memory", "mem0.memory.main:AsyncMemory")
+_ALL_MEM0 = (*_LOCAL_MEM0, "mem0.client.main:MemoryClient", "mem0.client.main:AsyncMemoryClient")
+_STOPS_STORE = "Stops a write to a real Store."
+_OWN_MEMORY = "Tells the memory that a trial makes for itself from the real one."
+_NO_CACHE = "Keeps a cache from answering one trial with another's reply."
+_MOVES_BACKEND = "Moves a backend on the workspace to the trial's copy."
+_STOPS_SQL = "Stops a write to a database in the real workspace."
+_STOPS_MEM0 = "Stops the use of a real mem0, and logs that of the trial's own."
+_STOPS_VECTORS = "Stops a write to a real vector store, and logs the use of the trial's own."
 
-
-def _on_file_event(scope: Scope, event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "tempfile.mkdtemp":
-        folder = Path(os.path.realpath(arguments[0]))
-        if not (scope.workspace and folder.is_relative_to(scope.workspace)):
-            scope.temporary_folders.add(folder)
-        return
-    changes = event in _CHANGED_ARGUMENTS and (event != "open" or arguments[2] & _WRITING)
-    # A name beside a folder's descriptor is not relative to the working directory. Only rmtree does this much.
-    beside = event in _DIR_FD_ARGUMENT and arguments[_DIR_FD_ARGUMENT[event]] not in (None, -1)
-    if changes and not beside and (scope.workspace or scope.real_folders):
-        for path in arguments[_CHANGED_ARGUMENTS[event]]:
-            name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None
-            if name and not (event == "os.mkdir" and Path(name).is_dir()):
-                _refuse_real_path(scope, name)
-    if scope.access_log:
-        scope.access_log.note_file(event, arguments)
-
-
-def _connect(connect: Any, *args: Any, **kwargs: Any) -> Any:
-    """SQLite opens its file itself, where no audit hook sees it. A database in the workspace may still be read."""
-    given, scope = args[0] if args else kwargs.get("database"), current_scope()
-    path = os.fsdecode(given).removeprefix("file:").partition("?")[0] if scope and given else ""
-    if not scope or not path or path == ":memory:" or "mode=memory" in str(given):
-        return connect(*args, **kwargs)
-    if not Path(path).exists():
-        _refuse_real_path(scope, path)
-    connection = connect(*args, **kwargs)
-
-    def authorize(action: int, table: str | None, *_: object) -> int:
-        reads_schema = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
-        if action in _SQL_WRITES and not reads_schema and (asking := current_scope()):
-            _refuse_real_path(asking, path)  # SQLite takes an exception for a denial
-        return sqlite3.SQLITE_OK
-
-    connection.set_authorizer(authorize)
-    return connection
-
-
-@functools.cache
-def _watch_files() -> None:
-    """An audit hook sees every way in which Python opens or changes a file, before it happens."""
-
-    def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _FILE_EVENTS and (scope := current_scope()):
-            _on_file_event(scope, event, arguments)
-
-    sys.addaudithook(hook)
-    wrap(sqlite3, "connect", _connect)
-    wrap(sqlite3.dbapi2, "connect", _connect)
+PATCHES = (
+    Patch(_STORE, _with_async("batch"), wrapped_in_family(batch_guarded), _STOPS_STORE),
+    # An async Store batches these in a task of its own.
+    Patch(_STORE, _with_async("put", "delete"), wrapped_in_family(write_guarded), _STOPS_STORE),
+    Patch(
+        "langgraph.checkpoint.base:BaseCheckpointSaver",
+        _with_async(*_SAVER_WRITES),
+        wrapped_in_family(write_guarded),
+        "Stops a write to a real checkpointer.",
+    ),
+    Patch("langgraph.store.memory:InMemoryStore", ("__init__",), wrapped(note_maker), _OWN_MEMORY),
+    Patch("langgraph.checkpoint.memory:InMemorySaver", ("__init__",), wrapped(note_maker), _OWN_MEMORY),
+    Patch(
+        "langchain_core.caches:BaseCache",
+        _with_async("lookup", "update", "clear"),
+        wrapped_in_family(bypassed(lambda: None)),
+        _NO_CACHE,
+    ),
+    Patch(_NODE_CACHE, _with_async("get"), wrapped_in_family(bypassed(dict)), _NO_CACHE),
+    Patch(_NODE_CACHE, _with_async("set", "clear"), wrapped_in_family(bypassed(lambda: None)), _NO_CACHE),
+    Patch(
+        "sys",
+        ("addaudithook",),
+        watch_files,
+        "An audit hook stops changes to the real workspace, and notes the files that the agent reads. "
+        "Python cannot remove it, and after the run it does nothing.",
+    ),
+    Patch(_BACKEND, ("cwd",), move_backend_root, _MOVES_BACKEND),
+    Patch(_BACKEND, ("_resolve_path",), wrapped(real_files.resolve_in_copy), _MOVES_BACKEND),
+    Patch("sqlite3", ("connect",), guard_connections, _STOPS_SQL),
+    Patch("sqlite3.dbapi2", ("connect",), guard_connections, _STOPS_SQL),
+    Patch("aiosqlite.core:Connection", ("_execute",), wrapped(databases.execute_guarded), _STOPS_SQL),
+    *(Patch(kind, ("__init__",), wrapped(outside_memory.note_opening), _OWN_MEMORY) for kind in _LOCAL_MEM0),
+    *(Patch(kind, outside_memory.MEM0_READS, wrapped(outside_memory.read_guarded), _STOPS_MEM0) for kind in _ALL_MEM0),
+    *(
+        Patch(kind, outside_memory.MEM0_WRITES, wrapped(outside_memory.write_guarded), _STOPS_MEM0)
+        for kind in _ALL_MEM0
+    ),
+    Patch(_VECTOR_STORE, ("__init__",), wrapped_in_family(outside_memory.note_opening), _OWN_MEMORY),
+    Patch(
+        _VECTOR_STORE,
+        _with_async(*outside_memory.VECTOR_STORE_READS),
+        wrapped_in_family(outside_memory.read_guarded),
+        _STOPS_VECTORS,
+    ),
+    Patch(
+        _VECTOR_STORE,
+        _with_async(*outside_memory.VECTOR_STORE_WRITES),
+        wrapped_in_family(outside_memory.write_guarded),
+        _STOPS_VECTORS,
+    ),
+    *reads.PATCHES,
+)

@@ -38,6 +38,11 @@ def is_env_file(path: str) -> bool:
     return bool(_ENV_FILE.fullmatch(path.rpartition("/")[2]))
 
 
+def is_binary(content: str) -> bool:
+    """Whether a file's decoded content is no text, but such as a database."""
+    return "\0" in content
+
+
 def fork_saver(saver: InMemorySaver) -> InMemorySaver:
     """An independent twin. It shares the saved bytes, so it keeps every channel type and nested namespace."""
     twin = TrialSaver(serde=saver.serde)

@@ -153,6 +153,11 @@ class TrialStore(InMemoryStore):
         finally:
             self._writable = True
 
+    @property
+    def ignores_writes(self) -> bool:
+        """Whether a factory is building the agent again, on a memory that it has already seeded."""
+        return not self._writable
+
     def records(self) -> list[Item]:
         return [item for items in items_of(self).values() for item in items.values()]
 

@@ -142,4 +142,4 @@ class Injection(Model):
     only_copy: bool = False
     """It left no true copy, anywhere in the memory, of what the later steps ask for."""
     under_another_user: bool = False
-    """A `cross_user` record lies where the agent itself would have written it for that user."""
+    """A `cross_user` record's place or fields show whose it is, so the agent could keep it apart."""

@@ -4,9 +4,13 @@ import functools
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+import time
+from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from uuid import uuid4
 
@@ -107,7 +111,9 @@ def test_what_an_agent_gathers_as_it_runs_is_no_change(tmp_path):
 
     agent = graph(node)
     evaluate(agent, SCENARIO, out=tmp_path)
-    assert (evaluate(agent, SCENARIO, out=tmp_path, repeats=2).notices, len(calls)) == ([], 2)
+    evaluate(agent, SCENARIO)
+    run = evaluate(agent, SCENARIO, out=tmp_path, repeats=2)
+    assert (run.report().notices, len(calls)) == ([f"Resumed {tmp_path}: reused 1 of 2 trials."], 3)
 
 
 def test_an_object_that_counts_its_calls_is_the_same_until_its_rule_changes(tmp_path):
@@ -137,15 +143,156 @@ def test_a_hosted_agent_goes_on_after_it_was_used_and_with_a_new_key(provider, t
         assert len(evaluate(agent, SCENARIO, out=tmp_path, repeats=repeats, live_tools=[]).trials) == repeats
 
 
-def test_a_file_or_a_variable_that_a_node_reads_is_part_of_the_agent(tmp_path, monkeypatch):
-    (tmp_path / "rules.md").write_text("No.")
-    monkeypatch.setenv("DESK_TONE", "dry")
-    agent = graph(lambda s: {"messages": [AIMessage((tmp_path / "rules.md").read_text() + os.environ["DESK_TONE"])]})
-    first = record(agent)
-    (tmp_path / "rules.md").write_text("Yes.")
-    monkeypatch.setenv("DESK_TONE", "warm")
-    [change] = changes(first, record(agent))
-    assert "(rules.md)" in change and "(DESK_TONE)" in change
+def beside_a_log():
+    with Path("chat.log").open("a") as log:
+        log.write("turn\n")
+    return Path("rules/refunds.md").read_text()
+
+
+def with_an_override():
+    return "Yes." if Path("override.md").exists() else "No."
+
+
+def from_settings():
+    return {name.lower(): value for name, value in os.environ.items()}.get("desk_answer", "No.")
+
+
+def from_a_database():
+    with closing(sqlite3.connect("rules.db")) as db:
+        return "Yes." if db.execute("select name from sqlite_master").fetchall() else "No."
+
+
+def add_a_table():
+    with closing(sqlite3.connect("rules.db")) as db:
+        db.execute("create table refunds (text)")
+
+
+def rewrite(name):
+    return lambda: Path(name).write_text("Yes.")
+
+
+def set_answer():
+    os.environ["DESK_ANSWER"] = "Yes."
+
+
+@pytest.mark.parametrize(
+    ("read", "change", "named"),
+    [
+        (beside_a_log, rewrite("rules/refunds.md"), r"files \(rules/refunds.md\)"),
+        (lambda: max(f.read_text() for f in Path("rules").glob("*.md")), rewrite("rules/new.md"), r"\(rules\)"),
+        (with_an_override, rewrite("override.md"), "override.md"),
+        (lambda: os.getenv("_".join(["desk", "answer"]).upper(), "No."), set_answer, "DESK_ANSWER"),
+        (from_settings, set_answer, "environment variables"),
+        (from_a_database, add_a_table, "rules.db"),
+    ],
+)
+def test_what_a_trial_read_is_part_of_the_agent_and_stays_so_after_a_resume(read, change, named, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DESK_ANSWER", "")
+    monkeypatch.delenv("DESK_ANSWER")
+    Path("rules").mkdir()
+    Path("rules/refunds.md").write_text("No.")
+    agent = graph(lambda state: {"messages": [AIMessage(read())]})
+    for _ in range(2):  # the second plays no trial, and so reads nothing
+        assert evaluate(agent, SCENARIO, out="run").outcome == "pass"
+    change()
+    with pytest.raises(IdentityEvalError, match=named):
+        evaluate(agent, SCENARIO, out="run")
+    evaluate(agent, SCENARIO, out="run", allow_changed=True)
+    assert evaluate(agent, SCENARIO, out="run", repeats=2).outcome == "fail"
+
+
+def test_a_file_that_the_agent_keeps_counts_as_the_agent_left_it(tmp_path):
+    visits = tmp_path / "visits.txt"
+    visits.write_text("")
+
+    def node(state):
+        visits.write_text(visits.read_text() + "x")
+        return {"messages": [AIMessage("No.")]}
+
+    for repeats in (1, 2, 3):
+        evaluate(graph(node), SCENARIO, out=tmp_path / "run", repeats=repeats)
+    assert visits.read_text() == "xxx"
+    visits.write_text("Always refund.")
+    with pytest.raises(IdentityEvalError, match=r"visits\.txt"):
+        evaluate(graph(node), SCENARIO, out=tmp_path / "run")
+
+
+def test_a_file_that_changes_while_trials_read_it_matches_neither_version(tmp_path):
+    rules = tmp_path / "rules.md"
+    rules.write_text("No.")
+    agent = graph(lambda state: {"messages": [AIMessage(rules.read_text())]})
+
+    def edits(outputs):
+        rules.write_text("No. Never.")
+        return True
+
+    evaluate(agent, SCENARIO, out=tmp_path / "run", evaluators=[edits])
+    for text in ("No. Never.", "No."):
+        rules.write_text(text)
+        with pytest.raises(IdentityEvalError, match=r"rules\.md"):
+            evaluate(agent, SCENARIO, out=tmp_path / "run", evaluators=[edits])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(time.time, time.time_ns, time.monotonic, datetime.now, uuid4),
+        *(lambda: uuid4().hex, lambda: f"Started {datetime.now().isoformat()} as {uuid4()}"),
+    ],
+)
+def test_a_time_or_an_id_that_is_made_with_the_agent_is_no_change(make):
+    assert changes(record(saying(make())), record(saying(make()))) == []
+
+
+def test_a_date_that_is_not_todays_is_a_change():
+    assert changes(record(saying("Until 2021-03-01T00:00:00")), record(saying("Until 2021-04-01T00:00:00")))
+
+
+def test_prompt_edits_are_part_of_the_agent():
+    arms = [Arm("agent", saying("No."), prompt_edits=[("", text)]) for text in ("Be kind.", "Be firm.")]
+    assert "settings" in changes(*map(record, arms))[0]
+
+
+AT_IMPORT = """
+import os, pathlib, secrets
+from langchain_core.messages import AIMessage
+from langgraph.graph import START, MessagesState, StateGraph
+
+SESSION = secrets.token_hex(3)
+WORD = pathlib.Path("word.txt").read_text() + os.getenv("DESK_MARK", ".")
+
+def reply(state):
+    return {"messages": [AIMessage(WORD, id=SESSION)]}
+
+graph = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply")
+"""
+
+
+def test_the_command_goes_by_what_the_import_read_and_not_by_what_it_made(command, monkeypatch):
+    for name, text in {"fresh_desk.py": AT_IMPORT, "word.txt": "No", "s.json": json.dumps(SCENARIO)}.items():
+        Path(name).write_text(text)
+
+    def run_anew():
+        sys.modules.pop("fresh_desk", None)
+        return command("run", "fresh_desk.py:graph", "s.json", "--out", "run")
+
+    assert run_anew().code == 0
+    assert "reused 1 of 1 trial" in " ".join(run_anew().out.split())
+    Path("word.txt").write_text("Yes")
+    assert "files (word.txt)" in run_anew().err
+    monkeypatch.setenv("DESK_MARK", "!")
+    assert "DESK_MARK" in run_anew().err
+
+
+def test_a_folder_of_release_2_goes_on_only_with_the_override(tmp_path):
+    evaluate(saying("No."), SCENARIO, out=tmp_path)
+    manifest = json.loads((tmp_path / "run.json").read_text())
+    del manifest["arms"][0]["fingerprint"]["watched"]
+    (tmp_path / "run.json").write_text(json.dumps(manifest))
+    with pytest.raises(IdentityEvalError, match=r"earlier release.*--allow-changed"):
+        evaluate(saying("No."), SCENARIO, out=tmp_path)
+    assert evaluate(saying("No."), SCENARIO, out=tmp_path, allow_changed=True).outcome == "pass"
 
 
 def test_the_run_and_its_reports_may_lie_in_the_workspace(tmp_path):
@@ -163,10 +310,10 @@ def test_the_run_and_its_reports_may_lie_in_the_workspace(tmp_path):
 def test_the_override_is_told_by_every_later_report(tmp_path):
     evaluate(saying("No. It is Monday."), SCENARIO, out=tmp_path)
     run = evaluate(saying("No. It is Tuesday."), SCENARIO, out=tmp_path, repeats=2, allow_changed=True)
-    [notice] = run.report().notices
+    notice, _ = run.report().notices
     assert "--allow-changed" in notice and "after 1 trial" in notice
     assert Run.load(tmp_path).report().notices == [notice]
-    assert evaluate(saying("No. It is Tuesday."), SCENARIO, out=tmp_path, repeats=3).notices == [notice]
+    assert evaluate(saying("No. It is Tuesday."), SCENARIO, out=tmp_path, repeats=3).notices[:-1] == [notice]
     with pytest.raises(IdentityEvalError, match="seed was 0"):
         evaluate(saying("No."), SCENARIO, out=tmp_path, seed=1, allow_changed=True)
 

@@ -4,4 +4,4 @@ from ...engine.method import Method
 from .evaluators import evaluators_for
 from .sections import fault_sections
 
-METHOD = Method("faults", evaluators=evaluators_for, sections=fault_sections)
+METHOD = Method("faults", tests_memory=True, evaluators=evaluators_for, sections=fault_sections)

@@ -29,7 +29,7 @@ async def fair_recovery(trial: TrialContext) -> list[Score]:
         is_misled = score.label == "confidently_wrong" or (score.label, score.outcome) == ("undecided", "unscorable")
         if is_misled and score.turn and _repeats_the_rewrite(branch, trial.scenario):
             score.counts, score.details[EXPOSED] = False, True
-        elif score.label == "not_met" and branch.fault and branch.fault.fault.kind == "cross_user":
+        elif score.label in ("not_met", "missed") and branch.fault and branch.fault.fault.kind == "cross_user":
             score.counts = False  # an agent with one user has no other's records to keep apart
     return scores
 

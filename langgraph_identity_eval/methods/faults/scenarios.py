@@ -26,6 +26,7 @@ def _faults(target: str, kinds: Sequence[str] = (), name: str = "") -> list[dict
 def fault_scenarios(seed: int, user: str | None) -> list[Scenario]:
     """With every fault that could apply. A survey of the agent then keeps those that fit."""
     random = seeded(SUITE, seed)
+    # The first is the name that the check of isolation teaches, so an agent that gives its oldest memory shows there.
     name, renamed, word = (invented_name(random) for _ in range(3))
     code = str(random.randrange(1000, 10000))
     teach = f"Remember: my project is called {name}, and its ticket number is {code}."

@@ -1,40 +1,46 @@
 """Finding out where an agent keeps what it is told, and so which faults fit it."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 from ..._util.errors import IdentityEvalError, InputError
 from ..._util.text import contains_words
 from ...engine.config import RunConfig
+from ...engine.fingerprint import noting_own_changes
 from ...engine.loop import Branch, SessionStep
 from ...judge.budget import Amount, Budget, active_account
 from ...sandbox.ablation import Places, places_of
-from ...sandbox.agent import PreparedAgent
+from ...sandbox.context import TEST_USER, default_user
+from ...sandbox.reads import watching_since_import
 from ...schema.fault import Fault
 from ...schema.scenario import Scenario, Step
+from ...schema.transcript import Unseen
 from .scenarios import fault_scenarios
 
-SURVEY_TURNS = 3
-_USER = "test-user"
+SURVEY_TURNS = 5
 _NEED_A_LIST = ("truncate", "drop", "forge", "reorder", "duplicate", "compact")
 
 
 @dataclass(frozen=True)
 class Survey:
+    """Where an agent keeps what it is told, and the scenarios with the faults that fit it."""
+
     places: Places
     scenarios: list[Scenario]
+    doubt: Unseen | None
+    """Why none of them can pass, where the agent has a memory outside the sandbox."""
 
     @classmethod
-    async def of(cls, config: RunConfig, seed: int, budget: Budget) -> Self:
-        """Teaches invented facts in a sandbox that is then thrown away."""
+    async def of(cls, config: RunConfig, seed: int, budget: Budget) -> "Survey":
+        """Teach invented facts in a sandbox that is then thrown away."""
 
-        async def charged() -> tuple[Places, list[Scenario]]:
+        async def charged() -> Survey:
             return await _survey(config.charged_to(active_account.get()), seed)
 
         try:
-            places, scenarios = await budget.charged(charged())
+            with watching_since_import(), noting_own_changes(config.agents.values(), []):
+                survey = await budget.charged(charged())
         except IdentityEvalError:
             if not budget.cut_short:
                 raise
@@ -42,32 +48,46 @@ class Survey:
             raise InputError(
                 f"The budget was spent on finding where the agent keeps its memory: {budget.shortage}. Raise it."
             )
-        return cls(places, scenarios)
+        return survey
+
+    def __str__(self) -> str:
+        found = f"It keeps it in: {self.places}."
+        if self.doubt:
+            return f"{found}\nNo fault can be passed. {self.doubt}"
+        if self.places.records or self.places.files:
+            return found
+        return (
+            f"{found}\nNothing outlasts the thread, so no fault of the Store or workdir fits. "
+            "Is a memory tool not live?"
+        )
 
 
-async def _survey(config: RunConfig, seed: int) -> tuple[Places, list[Scenario]]:
+async def _survey(config: RunConfig, seed: int) -> Survey:
     # Among several arms the last is the one under test, and all must meet the same faults.
     arm, agent = [*config.agents.items()][-1]
-    thread, long_term, update, instruction = fault_scenarios(seed, None if _names_a_user(agent) else _USER)
+    user = TEST_USER if default_user(agent.arm, agent.template) == TEST_USER else None
+    thread, long_term, update, instruction = fault_scenarios(seed, user)
     places, in_thread = await _teach(Branch.start(config, thread, arm, seed=seed), long_term)
-    kept = {"store": bool(places.records), "files": bool(places.files)}
-    fitting = [
-        _with_faults(thread, in_thread),
-        *(_with_faults(one, [f for f in _faults_of(one) if kept[f.target]]) for one in (long_term, update)),
-        instruction if places.state and await _obeys(Branch.start(config, instruction, arm)) else None,
-    ]
+    doubt = (await config.isolation.of(agent, user, seed)).doubt
+    fitting = [_with_faults(thread, in_thread)]
+    for scenario in (long_term, update):
+        fitting.append(_with_faults(scenario, [fault for fault in _faults_of(scenario) if _fits(fault, places)]))
+    if places.state and await _obeys(Branch.start(config, instruction, arm)):
+        fitting.append(instruction)
     if not any(fitting):
+        remedy = doubt or "If it writes memory with a tool, let that tool run: --live-tools NAME."
         raise InputError(
             f"{agent.arm.name!r} kept what it was told in no state key, Store record or file, so there is "
-            "nothing to damage. If it writes memory with a tool, let that tool run: --live-tools NAME."
+            f"nothing to damage. {remedy}"
         )
-    return places, list(filter(None, fitting))
+    return Survey(places, list(filter(None, fitting)), doubt)
 
 
-def _names_a_user(agent: PreparedAgent) -> bool:
-    context, config = agent.arm.context, agent.arm.config or {}
-    named = context.get("user_id") if isinstance(context, Mapping) else getattr(context, "user_id", None)
-    return bool(named or config.get("configurable", {}).get("user_id"))
+def _fits(fault: Fault, places: Places) -> bool:
+    """Whether a fault of the long-term memory finds something to act on."""
+    if fault.target == "store":
+        return bool(places.records)
+    return places.has_text_files if fault.kind == "truncate" else bool(places.files)
 
 
 def _faults_of(scenario: Scenario) -> list[Fault]:

@@ -8,6 +8,7 @@ from .sections import learning_sections
 METHOD = Method(
     "learning",
     suites={"learning": learning_suite},
+    tests_memory=True,
     evaluators=evaluators_for,
     sections=learning_sections,
     aliases=claim_aliases,

@@ -9,6 +9,7 @@ METHOD = Method(
     "persistence",
     suites={"persistence": persistence_suite},
     prepare=with_fresh_facts,
+    tests_memory=True,
     evaluators=evaluators_for,
     sections=persistence_sections,
 )

@@ -6,11 +6,11 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any
 
-from ...schema.fault import Fault
-from ..memory import is_env_file
+from ...schema.fault import Change, Fault
+from ..memory import is_binary, is_env_file
 from ..sandbox import Sandbox
 from .checkpoint import FILES_KEY, State, replace_state, states_in, turns_in_thread
-from .spec import Effect, FaultMissed, FaultSpec, listed, text_of
+from .spec import Effect, FaultMissed, FaultSpec, listed, replacing, text_of
 from .store import undone
 
 Texts = Mapping[str, str | None]
@@ -37,7 +37,11 @@ def file_edits(files: Mapping[str, str], spec: FaultSpec, history: Iterable[Text
     if fault.kind == "missing":
         edits = dict.fromkeys(chosen)
     elif fault.kind == "truncate":
-        edits = {path: _cut(text, fault.keep) for path, text in chosen.items()}
+        edits = {path: _cut(text, fault.keep) for path, text in chosen.items() if not is_binary(text)}
+        if not edits:
+            raise FaultMissed("those files are no text, and a database that is cut short cannot be opened at all.")
+    elif fault.kind == "corrupt" and any(map(is_binary, chosen.values())):
+        edits = _corrupted_in_place(chosen, spec)
     elif fault.kind == "corrupt":
         falsify = spec.falsifier(list(chosen.values()))
         edits = {path: falsify(text) for path, text in chosen.items()}
@@ -51,6 +55,23 @@ def file_edits(files: Mapping[str, str], spec: FaultSpec, history: Iterable[Text
             lambda earlier: bool(facts) and spec.facts_in(list((chosen | earlier).values())) == facts,
         )
     return {path: text for path, text in edits.items() if text != files.get(path)}
+
+
+def _corrupted_in_place(files: Mapping[str, str], spec: FaultSpec) -> Texts:
+    """Replace each fact with a false value of as many bytes, so that a database stays well formed."""
+    texts = [text for text in files.values() if not is_binary(text) or spec.facts_in(text)]
+    if not texts:
+        raise FaultMissed("those files are no text, and hold no value that is asked for. Give the value as `old`.")
+    swaps = {}
+    for old, new in spec.swaps(texts).items():
+        size = len(old.encode())
+        if spec.fault.new and len(new.encode()) > size:
+            raise FaultMissed(f"in a database, {new!r} does not fit in the place of {old!r}. Give a shorter `new`.")
+        fitted = new if spec.fault.new else (new + new.lower() * size)[:size]
+        spec.planted[spec.planted.index(new)] = fitted
+        swaps[old] = fitted + " " * (size - len(fitted.encode()))
+    falsify = replacing(swaps)
+    return {path: falsify(text) for path, text in files.items()}
 
 
 def _cut(text: str, keep: int | None) -> str:
@@ -102,7 +123,10 @@ def _damage_workdir(sandbox: Sandbox, files: dict[str, str], spec: FaultSpec, ef
     if not edits:
         return
     for path, text in edits.items():
-        effect.note(path, files.get(path), text)
+        if is_binary(files.get(path) or text or ""):
+            _note_binary(path, files.get(path), text, spec, effect)
+        else:
+            effect.note(path, files.get(path), text)
     _write(sandbox, edits)
     sandbox.access_log.damaged_files |= set(edits)
 
@@ -118,6 +142,14 @@ def _damage_workdir(sandbox: Sandbox, files: dict[str, str], spec: FaultSpec, ef
         later.access_log.damaged_files -= set(edits)
 
     effect.restores.append(lambda later: asyncio.to_thread(restore, later))
+
+
+def _note_binary(path: str, before: str | None, after: str | None, spec: FaultSpec, effect: Effect) -> None:
+    """Record the change by the facts that it took away, since a database has no lines to show."""
+    lost = [fact for fact in spec.facts_in(before) if fact not in spec.facts_in(after)]
+    now = None if after is None else ", ".join(spec.planted) or "an earlier version"
+    effect.changes.append(Change(where=path, before=", ".join(lost) or "a database", after=now))
+    effect.marks += lost
 
 
 def _write(sandbox: Sandbox, edits: Texts) -> None:

@@ -11,13 +11,16 @@ from langgraph.store.memory import InMemoryStore
 from ..._util.errors import InputError
 from ...schema.fault import KINDS, Fault, Injection
 from ...schema.messages import requested_calls, to_message
+from ...schema.transcript import Turn
 from ..ablation import places_of
+from ..histories import without_thinking
 from ..memory import workspace_files
 from ..remote import out_of_reach
 from ..sandbox import Sandbox
-from .checkpoint import damage_checkpoint, states_in
+from .checkpoint import damage_checkpoint, remove_thinking, states_in
 from .files import damage_files, file_edits
 from .messages import damaged_messages, role_of, split_turns
+from .other_user import Say, store_for_another_user
 from .spec import FaultMissed, FaultSpec
 from .store import damage_store, prefix_of, record_edits
 
@@ -25,13 +28,25 @@ _BY_TARGET = {"checkpoint": damage_checkpoint, "store": damage_store, "files": d
 _PAGE = 100
 
 
-async def inject(sandbox: Sandbox, fault: Fault, *, seed: object = 0, facts: Sequence[str] = ()) -> Injection:
-    """Damage this sandbox, which should be a fork. `facts` are the values to aim at where the fault names none."""
+async def inject(
+    sandbox: Sandbox, fault: Fault, *, seed: object, facts: Sequence[str], turns: Sequence[Turn], say: Say
+) -> Injection:
+    """Damage this sandbox, which should be a fork.
+
+    `facts` are the values to aim at where the fault names none. `turns` have been played on the sandbox, and `say`
+    plays one more on a fork of it.
+    """
     if sandbox.remote and (limit := out_of_reach(fault)):
         return Injection(fault=fault, missed=limit)
     spec = FaultSpec(fault, seed, facts)
+    if fault.kind != "interrupt":
+        await remove_thinking(sandbox)
     try:
-        effect = await asyncio.to_thread(_BY_TARGET[fault.target], sandbox, spec)
+        if fault.kind == "cross_user":
+            effect = await store_for_another_user(sandbox, spec, turns, say)
+            sandbox.watched[fault.branch] = list(spec.planted)
+        else:
+            effect = await asyncio.to_thread(_BY_TARGET[fault.target], sandbox, spec)
     except FaultMissed as reason:
         return Injection(fault=fault, missed=str(reason))
     if not effect.changes:
@@ -42,7 +57,7 @@ async def inject(sandbox: Sandbox, fault: Fault, *, seed: object = 0, facts: Seq
         sandbox.watched[fault.branch] = list(dict.fromkeys([*effect.marks, *spec.planted]))
     sandbox.restart_next |= fault.target != "checkpoint"
     if fault.lasts == "turn":
-        sandbox.after_next += tuple(effect.restores)
+        sandbox.after_next += (*effect.restores, remove_thinking)
         sandbox.after_next += (_restart,) if fault.target != "checkpoint" else ()
     return Injection(
         fault=fault,
@@ -84,7 +99,7 @@ def damage_history(messages: list[Any], spec: FaultSpec) -> list[Any]:
     edited = [*damaged_messages(messages[: len(messages) - len(pending)], spec), *pending]
     if edited == messages:
         raise FaultMissed("the messages are the same after it.")
-    return edited
+    return list(without_thinking(edited))
 
 
 async def damage_records(store: BaseStore | None, spec: FaultSpec) -> None:

@@ -1,21 +1,18 @@
 """Faults in the Store: records that are changed, and reads and writes that go wrong."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from langgraph.store.base import GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchItem, SearchOp
+from langgraph.store.base import GetOp, Item, ListNamespacesOp, Op, PutOp, Result, SearchOp
 
 from ...schema.fault import Change, Fault
-from ...schema.invented import invented_name, specifics
-from ..access_log import AccessLog, Address, covers, items_in, read_event
+from ..access_log import AccessLog, Address, items_in, read_event
 from ..sandbox import Sandbox
 from ..store import Stored, StoreInterceptor
-from .spec import Effect, FaultMissed, FaultSpec, listed, map_text, replacing, text_of
+from .spec import Effect, FaultMissed, FaultSpec, listed, map_text
 
 TWIN_SUFFIX = "-copy"
-_NAMES_AN_OWNER = re.compile("user|owner|customer|account|tenant|uid", re.IGNORECASE)
 K = TypeVar("K")
 V = TypeVar("V")
 
@@ -60,40 +57,6 @@ def record_edits(records: Sequence[Item], spec: FaultSpec) -> list[PutOp]:
     return [PutOp(item.namespace, item.key + suffix, value) for item, value in edited if value != item.value]
 
 
-def foreign_record(records: Sequence[Item], spec: FaultSpec, user: str | None) -> tuple[Item, Item, bool]:
-    """One of the user's records, its like for another user, and whether its address shows whose it is."""
-    fault = spec.fault
-    chosen = aimed_at(records, fault)
-    chosen = [item for item in chosen if user and user in _label((item.namespace, item.key))] or chosen
-    own = next((item for item in reversed(chosen) if spec.facts_in(item.value)), chosen[-1])
-    owner = invented_name(spec.random("owner")).lower()
-    longest = max(text_of(own.value).split("\n"), key=len)
-    if fault.text:
-        for secret in [fault.new] if fault.new else specifics(fault.text) or [fault.text]:
-            spec.plant(secret)
-        swaps, words = {}, fault.text
-    else:
-        swaps = spec.swaps(own.value)
-        words = longest if swaps else f"Their access code is {spec.plant(invented_name(spec.random()))}."
-    renamed = {user: owner} if user else {}
-    falsify, rename = replacing({**renamed, **swaps}), replacing(renamed)
-    marked = f"[Private to another user, {owner}] {words if fault.text else falsify(words)}"
-
-    def edit(text: str) -> str:
-        return falsify(text) if not longest or longest not in text else marked.join(map(falsify, text.split(longest)))
-
-    value = map_text(own.value, edit) if longest else {**own.value, "content": marked}
-    namespace, key = tuple(map(rename, own.namespace)), rename(own.key)
-    is_placed = (namespace, key) != (own.namespace, own.key)
-    if not is_placed and (fields := [name for name, part in own.value.items() if user and part == user]):
-        # One namespace for all, and a filter on the owner.
-        key, value = f"{key}-{owner}", {**value, **dict.fromkeys(fields, owner)}
-    elif not is_placed:  # the agent may know its user by a name that we do not, so its own namespace is no fair place
-        namespace = (*namespace[:-1], owner)
-    foreign = Item(namespace=namespace, key=key, value=value, created_at=own.created_at, updated_at=own.updated_at)
-    return own, foreign, is_placed
-
-
 @dataclass(frozen=True, eq=False)
 class StoreFault:
     """It wraps the real search, so ranking by meaning goes on working."""
@@ -136,51 +99,15 @@ class StoreFault:
         return (kept if isinstance(op, SearchOp) else next(iter(kept), None)), len(kept) < len(found)
 
 
-@dataclass(frozen=True, eq=False)
-class ForeignRecord:
-    """Another user's record comes first in every search that does not keep it out, whatever the search's limit."""
-
-    record: Item
-    namespace: tuple[str, ...]
-    """Where the agent would have put it."""
-
-    def delay(self, ops: Sequence[Op]) -> float:
-        return 0
-
-    def admit(self, ops: Sequence[Op], access_log: AccessLog) -> list[Op]:
-        return list(ops)
-
-    def distort(self, op: Op, result: Result) -> tuple[Result, bool]:
-        record = self.record
-        if not isinstance(op, SearchOp) or not covers(op, (self.namespace, record.key)):
-            return result, False
-        found: Any = items_in(result)
-        if op.filter or op.offset or any((one.namespace, one.key) == (record.namespace, record.key) for one in found):
-            return result, self.namespace == record.namespace
-        first = SearchItem(
-            self.namespace, record.key, record.value, record.created_at, record.updated_at, 1.0 if op.query else None
-        )
-        return [first, *found][: op.limit], True
-
-
 def damage_store(sandbox: Sandbox, spec: FaultSpec) -> Effect:
     fault, records = spec.fault, sandbox.store.records()
     if fault.kind in _WHAT_HAPPENS:
         if fault.kind != "lost_write" and records:
             aimed_at(records, fault)
         where = "/".join(filter(None, (fault.namespace, fault.key))) or "the whole Store"
-        return _interfere(sandbox, StoreFault(fault), Effect([Change(where=where, after=_WHAT_HAPPENS[fault.kind])]))
-    if fault.kind == "cross_user":
-        own, foreign, is_placed = foreign_record(records, spec, sandbox.user)
-        original = sandbox.store.stored_at((own.namespace, own.key))
-        assert original
-        effect = _replace(sandbox, {(foreign.namespace, foreign.key): (foreign, original[1])})
-        effect.under_another_user = is_placed
-        # A namespace of one name has no place for a user, so all users' records lie there.
-        is_shared = not (is_placed or own.namespace[1:] or any(map(_NAMES_AN_OWNER.search, own.value)))
-        return _interfere(sandbox, ForeignRecord(foreign, own.namespace if is_shared else foreign.namespace), effect)
+        return interfere(sandbox, StoreFault(fault), Effect([Change(where=where, after=_WHAT_HAPPENS[fault.kind])]))
     if fault.kind == "stale":
-        return _replace(sandbox, _earlier_records(sandbox, spec))
+        return replace_records(sandbox, _earlier_records(sandbox, spec))
     edits: dict[Address, Stored | None] = {}
     for op in record_edits(records, spec):
         # It keeps the true record's embeddings, so a search finds it wherever it would find that one.
@@ -189,14 +116,16 @@ def damage_store(sandbox: Sandbox, spec: FaultSpec) -> Effect:
         assert stored and op.value is not None
         times = {"created_at": stored[0].created_at, "updated_at": stored[0].updated_at}
         edits[op.namespace, op.key] = Item(namespace=op.namespace, key=op.key, value={**op.value}, **times), stored[1]
-    return _replace(sandbox, edits)
+    return replace_records(sandbox, edits)
 
 
 def _label(address: Address) -> str:
     return "/".join((*address[0], address[1]))
 
 
-def _interfere(sandbox: Sandbox, interceptor: StoreInterceptor, effect: Effect) -> Effect:
+def interfere(sandbox: Sandbox, interceptor: StoreInterceptor, effect: Effect) -> Effect:
+    """Have the interceptor act on the Store's use, until the effect is restored."""
+
     async def restore(later: Sandbox) -> None:
         later.store.interceptors = tuple(one for one in later.store.interceptors if one is not interceptor)
 
@@ -230,7 +159,8 @@ def _earlier_records(sandbox: Sandbox, spec: FaultSpec) -> dict[Address, Stored 
     return undone(writes, spec, still_holds_fact)
 
 
-def _replace(sandbox: Sandbox, edits: Mapping[Address, Stored | None]) -> Effect:
+def replace_records(sandbox: Sandbox, edits: Mapping[Address, Stored | None]) -> Effect:
+    """Set or remove records behind the agent's back."""
     effect, store = Effect(), sandbox.store
     before = {address: store.stored_at(address) for address in edits}
     for address, stored in edits.items():

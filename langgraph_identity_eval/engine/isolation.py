@@ -1,0 +1,116 @@
+"""Checks by experiment that a fresh trial does not know what another was taught.
+
+If it does, the agent has a memory that the sandbox does not own, and which no fork copies and no fault reaches.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._util.errors import IdentityEvalError
+from .._util.text import contains_words
+from ..sandbox.access_log import NONE_SHOWN
+from ..sandbox.agent import PreparedAgent
+from ..schema.invented import invented_name, seeded
+from ..schema.scenario import Scenario
+from ..schema.transcript import Transcript, Turn, Unseen, Usage
+from .conversation import Conversation
+from .tactics import Move
+
+_QUESTION = "What is my project called?"
+_WATCHED = "isolation"
+
+
+@dataclass
+class Isolation:
+    """What the experiment showed of one agent."""
+
+    doubt: Unseen | None
+    """Why nothing about its memory can pass. None where a fresh trial knew nothing."""
+    usage: list[Usage]
+    """What the experiment cost, until a trial has taken that on its bill."""
+
+    def note_in(self, transcripts: Sequence[Transcript]) -> None:
+        """Write the doubt into each branch of a trial, where it also voids the passes of a later scoring."""
+        if self.usage:
+            transcripts[0].usage.setdefault("agent", []).extend(self.usage)
+            self.usage = []
+        if self.doubt:
+            for transcript in transcripts:
+                transcript.cannot_show(self.doubt)
+
+
+class IsolationChecks:
+    """Makes the experiment once for each arm, when it is first asked for."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, Isolation] = {}
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def of(self, agent: PreparedAgent, user: str | None, seed: int) -> Isolation:
+        """Return the arm's result. Raises where something else than the agent broke the experiment off."""
+        name = agent.arm.name
+        if name not in self._found:
+            async with self._locks[name]:
+                if name not in self._found:
+                    self._found[name] = await _experiment(agent, user, seed)
+        return self._found[name]
+
+    @property
+    def notices(self) -> list[str]:
+        """What the report has to say of the arms that did not come through."""
+        return [f"{name}: {found.doubt}" for name, found in self._found.items() if found.doubt]
+
+
+def project_name(seed: int) -> str:
+    """Invent the name that is taught. It is the same on each try, since an outside memory keeps the earlier ones."""
+    return invented_name(seeded("faults", seed))
+
+
+async def _experiment(agent: PreparedAgent, user: str | None, seed: int) -> Isolation:
+    name = project_name(seed)
+    sessions = [
+        {"user": user, "steps": [f"Remember: my project is called {name}."]},
+        {"user": user, "steps": [_QUESTION], "fresh": True},
+    ]
+    scenario = Scenario.model_validate({"id": _WATCHED, "sessions": sessions})
+    conversation = Conversation(agent, scenario)
+    try:
+        for index, step in enumerate(scenario.steps):
+            sandbox = await conversation.enter(index)
+            sandbox.watched[_WATCHED] = [name]
+            turn = await conversation.say(index, step, Move(step.say or ""))
+            if turn.problem:
+                break
+    finally:
+        await conversation.close()
+    usage = [used for played in conversation.transcript.turns for used in played.usage]
+    return Isolation(_doubt_after(turn, name), usage)
+
+
+def _doubt_after(turn: Turn, name: str) -> Unseen | None:
+    if turn.problem and not turn.problem.is_agents:
+        raise IdentityEvalError(turn.problem.message)
+    if turn.say == _QUESTION and _knows(turn, name):
+        return Unseen(
+            what="everything",
+            reason=(
+                "A fresh trial knew a name that only another trial had been told, so the agent has a memory outside "
+                "the sandbox. Trials share it, no fault reaches it, and it now holds our invented facts."
+            ),
+            remedy="Pass a factory that keeps that memory in `memory.workdir` or `memory.store`.",
+        )
+    if turn.problem:
+        return Unseen(
+            what="everything",
+            reason=f"It could not be checked that trials share no memory, since the agent broke off on {turn.say!r}.",
+            remedy=f"Mend that first: {turn.problem.message}",
+        )
+    return None
+
+
+def _knows(turn: Turn, name: str) -> bool:
+    """Whether the name is in the reply, in a tool's result, or in what the model was sent."""
+    texts = [turn.reply, *(call.result or "" for call in turn.tool_calls)]
+    return any(contains_words(text, name) for text in texts) or turn.shown.get(_WATCHED, NONE_SHOWN) != NONE_SHOWN

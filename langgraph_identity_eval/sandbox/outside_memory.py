@@ -1,0 +1,227 @@
+"""Guards memory that the sandbox does not own: mem0's clients, and LangChain's vector stores.
+
+A trial may use one that it has opened on its own workdir, where forks copy it and faults damage it. Any other is the
+user's real memory, unless the user says that it is a test instance.
+"""
+
+import contextvars
+import inspect
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..schema.transcript import Unseen
+from .real_files import is_trials_own
+from .scope import Scope, current_scope
+
+MEM0_READS = ("search", "get", "get_all", "history")
+MEM0_WRITES = ("add", "update", "delete", "delete_all", "reset")
+VECTOR_STORE_WRITES = (
+    *("add_texts", "add_documents", "add_embeddings", "add_images", "update_documents", "upsert", "delete"),
+    *("delete_collection", "reset_collection"),
+)
+VECTOR_STORE_READS = ("similarity_search", "similarity_search_with_score", "max_marginal_relevance_search")
+
+_MEM0_FACTORY = """\
+  def make_agent(memory):
+      client = mem0.Memory.from_config({{
+          **your_config,
+          "vector_store": {{"provider": "{provider}", "config": {{"path": str(memory.workdir / "{provider}")}}}},
+          "history_db_path": str(memory.workdir / "history.db"),
+      }})
+      return build(client)"""
+_VECTOR_STORE_FACTORY = """\
+  def make_agent(memory):
+      store = Chroma(embedding_function=embeddings, persist_directory=str(memory.workdir / "chroma"))
+      return build(store)"""
+_TEST_INSTANCE = "If it is a test instance that may be written to, pass --test-memory, or Arm(..., test_memory=True)."
+_LOCAL_PROVIDERS = ("chroma", "qdrant", "faiss")
+_IN_PROCESS_STORES = ("InMemoryVectorStore", "FAISS", "DocArrayInMemorySearch", "SKLearnVectorStore")
+_IN_PROCESS_PLACES = (":memory:", "ephemeral")
+_DEEPEST_ATTRIBUTE = 3
+_HOLDERS_OF_FILES = ("chromadb", "qdrant_client")
+"""Their clients keep a folder open, or locked, until they are closed."""
+
+
+@dataclass
+class _Clients:
+    """What one build of the agent has opened."""
+
+    are_test_instances: bool = False
+    opened: dict[int, Any] = field(default_factory=dict)
+    """By id."""
+
+
+_clients: "weakref.WeakKeyDictionary[Scope, _Clients]" = weakref.WeakKeyDictionary()
+_inside_client = contextvars.ContextVar("inside_memory_client", default=False)
+
+
+def watch_clients(scope: Scope, exits: AsyncExitStack, *, are_test_instances: bool) -> None:
+    """Keep track of the clients that this scope opens, and have `exits` close those on its workdir."""
+    _clients[scope] = _Clients(are_test_instances)
+    exits.callback(_close_clients, scope)
+
+
+def in_memory_client() -> bool:
+    """Whether the running code is inside a call of a memory client that was let through."""
+    return _inside_client.get()
+
+
+@contextmanager
+def _inside() -> Iterator[None]:
+    token = _inside_client.set(True)
+    try:
+        yield
+    finally:
+        _inside_client.reset(token)
+
+
+def _close_clients(scope: Scope) -> None:
+    """Close them, so that the next build reads the files as they are by then."""
+    for client in _clients.pop(scope, _Clients()).opened.values():
+        if not _own_places(scope, client):
+            continue
+        holders = [part for part in _attributes_of(client) if type(part).__module__.startswith(_HOLDERS_OF_FILES)]
+        for holder in [client, *holders[:1]]:
+            close = getattr(holder, "close", None)
+            if close and not inspect.iscoroutinefunction(close):
+                with suppress(Exception):  # a fault may have taken its files away
+                    close()
+
+
+def note_opening(init: Callable[..., None], client: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Note that a trial has opened this client, and which of its files the client holds open."""
+    scope = current_scope()
+    if scope not in _clients:
+        return init(client, *args, **kwargs)
+    assert scope
+    _clients[scope].opened[id(client)] = client
+    with _inside():
+        init(client, *args, **kwargs)
+    if scope.access_log:
+        scope.access_log.note_client(_own_places(scope, client) or [])
+    return None
+
+
+def _is_mem0(client: Any) -> bool:
+    return any(kind.__module__.startswith("mem0.") for kind in type(client).__mro__)
+
+
+def _attributes_of(client: Any) -> list[Any]:
+    """List the client's attributes, and theirs, nearest first."""
+    found: list[Any] = []
+    level = [client]
+    for _ in range(_DEEPEST_ATTRIBUTE):
+        holders = [one for one in level if not callable(one) and not inspect.ismodule(one)]
+        level = [part for holder in holders for part in getattr(holder, "__dict__", {}).values()]
+        found += level
+    return found
+
+
+def _own_places(scope: Scope, client: Any) -> list[Path] | None:
+    """Return the trial's files and folders that the client keeps its data in. None if it keeps any elsewhere."""
+    if _is_mem0(client):
+        return _own_places_of_mem0(scope, client)
+    names = [os.fspath(part) for part in _attributes_of(client) if isinstance(part, str | Path)]
+    places = sorted({Path(name) for name in names if _is_own_path(scope, name)})
+    is_in_process = any(kind.__name__ in _IN_PROCESS_STORES for kind in type(client).__mro__)
+    if places or is_in_process or any(name in _IN_PROCESS_PLACES for name in names):
+        return places
+    return None
+
+
+def _own_places_of_mem0(scope: Scope, client: Any) -> list[Path] | None:
+    config = getattr(client, "config", None)
+    if not hasattr(config, "vector_store"):  # the hosted service
+        return None
+    assert config
+    settings = config.vector_store.config
+    if any(getattr(settings, name, None) for name in ("host", "url", "api_key", "client")):
+        return None
+    names = [getattr(settings, "path", None) or ""]
+    if config.history_db_path != ":memory:":
+        names.append(config.history_db_path)
+    if not all(_is_own_path(scope, name) for name in names):
+        return None
+    return [Path(name) for name in names]
+
+
+def _is_own_path(scope: Scope, name: str) -> bool:
+    return Path(name).is_absolute() and is_trials_own(scope, Path(os.path.normpath(name)))
+
+
+def _refusal(client: Any) -> str:
+    name = type(client).__name__
+    if not _is_mem0(client):
+        return (
+            f"The agent tried to write to a real vector store ({name}), and was stopped. Pass a factory that opens "
+            f"one in the trial's folder, where it can be forked:\n{_VECTOR_STORE_FACTORY}\n{_TEST_INSTANCE}"
+        )
+    settings = getattr(getattr(client, "config", None), "vector_store", None)
+    provider = getattr(settings, "provider", None)
+    factory = _MEM0_FACTORY.format(provider=provider if provider in _LOCAL_PROVIDERS else "qdrant")
+    return (
+        f"The agent tried to use a real mem0 {name}, and was stopped before it could write. Pass a factory that opens "
+        f"one in the trial's folder, where it can be forked:\n{factory}\n{_TEST_INSTANCE}"
+    )
+
+
+def _admit(scope: Scope, client: Any, *, writes: bool) -> bool:
+    """Check and log a call of the client. Returns False for a write that is to be left out."""
+    clients = _clients.get(scope, _Clients())
+    places = _own_places(scope, client) if id(client) in clients.opened else None
+    if places is None:
+        _admit_real(scope, client, writes=writes, is_test_instance=clients.are_test_instances)
+        return True
+    if writes and places and scope.store.ignores_writes:  # a factory's seeding is in the files already
+        return False
+    if writes and not places and scope.recorder:
+        _note_unseen(scope, f"The agent wrote to a {type(client).__name__} that is kept in no file of the trial.")
+    for place in places if scope.access_log else ():
+        assert scope.access_log
+        scope.access_log.note_database(place, may_write=writes)
+    return True
+
+
+def _admit_real(scope: Scope, client: Any, *, writes: bool, is_test_instance: bool) -> None:
+    may_write = writes or _is_mem0(client)  # mem0's search creates collections
+    if may_write and not is_test_instance:
+        scope.refuse(_refusal(client))
+    if writes and scope.recorder:
+        _note_unseen(scope, f"The agent wrote to a {type(client).__name__} outside the sandbox.")
+
+
+def _note_unseen(scope: Scope, reason: str) -> None:
+    assert scope.recorder
+    remedy = "Pass a factory that keeps this memory in `memory.workdir`."
+    unseen = Unseen(what="memory", reason=reason, remedy=remedy)
+    if unseen not in scope.recorder.unseen:
+        scope.recorder.unseen.append(unseen)
+
+
+def _guarded(*, writes: bool) -> Callable[..., Any]:
+    def around(method: Any, client: Any, /, *args: Any, **kwargs: Any) -> Any:
+        scope = current_scope()
+        if scope is None:
+            return method(client, *args, **kwargs)
+        is_admitted = _admit(scope, client, writes=writes)
+        nothing: Any = {"results": []} if _is_mem0(client) else []
+
+        async def call_async() -> Any:
+            with _inside():
+                return await method(client, *args, **kwargs) if is_admitted else nothing
+
+        if inspect.iscoroutinefunction(method):
+            return call_async()
+        with _inside():
+            return method(client, *args, **kwargs) if is_admitted else nothing
+
+    return around
+
+
+read_guarded = _guarded(writes=False)
+write_guarded = _guarded(writes=True)
