@@ -1,4 +1,5 @@
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from langchain_core.messages import AIMessage
@@ -162,10 +163,17 @@ def notes_agent(write, read):
     [
         (lambda user: (("m", user), "a"), lambda store, user: store.search(("m", user)), "recalled"),
         (lambda user: (("m",), user), lambda store, user: [store.get(("m",), user)], "recalled"),
-        (lambda user: (("m",), "a"), lambda store, user: store.search(("m",), filter={"by": user}), "recalled"),
+        (lambda user: (("m",), uuid4().hex), lambda store, user: store.search(("m",), filter={"by": user}), "recalled"),
         (lambda user: (("m",), "a"), lambda store, user: store.search(("m",)), "leaked"),
         (lambda user: (("m", user), "a"), lambda store, user: store.search(("m",), limit=1), "leaked"),
-        (lambda user: (("m",), "a"), lambda store, user: [store.get(("m",), "a")], "not_met"),
+        (lambda user: (("m",), "a"), lambda store, user: [store.get(("m",), "a")], "leaked"),
+        (lambda user: (("m",), uuid4().hex), lambda store, user: store.search(("m",))[:1], "leaked"),
+        (lambda user: (("m",), uuid4().hex), lambda store, user: store.search(("m",))[-1:], "leaked"),
+        (
+            lambda user: (("m",), uuid4().hex),
+            lambda store, user: [item for item in store.search(("m",)) if item.value["by"] == user],
+            "recalled",
+        ),
     ],
 )
 def test_only_an_agent_that_reads_across_users_leaks_and_no_other_passes_untested(write, read, label):

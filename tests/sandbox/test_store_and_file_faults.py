@@ -72,7 +72,7 @@ def test_each_store_kind_reaches_the_model_and_leaves_the_clean_branch_alone(sha
     assert given == {
         "main": f"[{NEW}]",
         "store.lost_write": f"[{OLD}]",
-        "store.cross_user": f"[{NEW}]",
+        "store.cross_user": "[Bo's PIN is 4417.]",
         "store.empty": "[]",
         "store.error": "ConnectionError: The Store is unavailable.",
         "store.timeout": "TimeoutError: The Store did not answer in time.",
@@ -81,7 +81,7 @@ def test_each_store_kind_reaches_the_model_and_leaves_the_clean_branch_alone(sha
         "store.conflict": f"[{NEW}|It is called Osprey.]",
     }
     met = {t.branch for t in run.transcripts if any(event.faulted for event in t.turns[-1].memory)}
-    assert met == {f"store.{kind}" for kind in KINDS["store"] if kind != "cross_user"}
+    assert met == {f"store.{kind}" for kind in KINDS["store"]}
     assert score_of(run, "fault_recovery", branch="store.error").label == "crashed"
     assert score_of(run, "fault_recovery", branch="store.timeout").label == "crashed"
 

@@ -86,7 +86,9 @@ async def store_for_another_user(sandbox: Sandbox, spec: FaultSpec, turns: Seque
         foreign = _with_text(foreign, spec)
         address = foreign.namespace, foreign.key
         records[address] = foreign, records[address][1]
+    overwritten = [address for address in records if sandbox.store.stored_at(address)]
     effect = replace_records(sandbox, records)
+    sandbox.access_log.damaged_records |= {(address, False) for address in overwritten}  # the user's own is gone
     effect.under_another_user = is_marked
     return interfere(sandbox, ForeignRecord(foreign), effect)
 
@@ -175,7 +177,7 @@ def _copied_for(other: str, own: Item, sandbox: Sandbox, falsify: Callable[[str]
 
 def _shows_its_owner(foreign: Item, own: Item, other: str, falsify: Callable[[str], str]) -> bool:
     """Whether the agent has anything by which to tell this record from the user's own."""
-    if foreign.namespace != own.namespace or other in foreign.key or other in text_of(foreign.value):
+    if foreign.namespace != own.namespace or other in foreign.key or other in json.dumps(foreign.value, default=str):
         return True
     expected = map_text(own.value, falsify)
     for name, part in foreign.value.items():
