@@ -12,7 +12,6 @@ from langchain_core.language_models import BaseChatModel
 from .._util.errors import InputError, unknown_name
 from .._util.langsmith import traced
 from .._util.redaction import remember_secrets_in
-from ..evaluators.actions import is_subset
 from ..evaluators.custom import CustomEvaluator, as_evaluators, require_own_keys
 from ..evaluators.trial import score_trial, stored
 from ..judge.budget import Account
@@ -25,7 +24,6 @@ from ..sandbox.context import context_for
 from ..sandbox.faults.checkpoint import unknown_key
 from ..sandbox.memory import workspace_files
 from ..sandbox.remote import require_playable
-from ..sandbox.tools import arguments_of
 from ..schema.results import ArmRecord, Participants
 from ..schema.scenario import NEEDS_THREAD, Scenario
 from ..schema.score import Score
@@ -34,6 +32,7 @@ from .file_hashes import without_our_output
 from .fingerprint import fingerprint_of
 from .isolation import IsolationChecks
 from .method import Methods
+from .tool_checks import check_arguments, known_tools
 from .world import WorldAnswers
 
 
@@ -90,6 +89,8 @@ class RunConfig:
     ) -> list[Score]:
         """Scores one trial, by its method's evaluators and the user's. `built_in_scores` stand in for the former."""
         for transcript in transcripts:
+            if transcript.known_tools is None:
+                transcript.known_tools = known_tools(self.agents.values())
             if (agent := self.agents.get(transcript.arm)) and agent.private:
                 for turn in transcript.turns:  # a saved trial has lost the judge's context
                     turn.private = agent.private
@@ -157,20 +158,7 @@ class RunConfig:
         agents = self.agents.values()
         if any(one.introspection.tools for one in agents) and not any(one.deployed for one in agents):
             self._check_tool_names(scenario)
-            self._check_arguments(scenario)
-
-    def _check_arguments(self, scenario: Scenario) -> None:
-        """An argument that the tool lacks, or a value outside its choices, matches no call."""
-        tools = [item for one in self.agents.values() for item in one.introspection.tools.items()]
-        for rule in scenario.calls_with_arguments:
-            schemas = [arguments_of(tool) for name, tool in tools if name.casefold() == rule.name.casefold()]
-            for name, value in rule.args.items() if schemas and all(schemas) else ():
-                where, found = f"The scenario {scenario.id!r}, {rule}", [one[name] for one in schemas if name in one]
-                if not found:
-                    raise InputError(f"{where}: {unknown_name('argument', name, schemas[-1])}")
-                choices = [one.get("enum") if isinstance(one, dict) else None for one in found]
-                if all(choices) and not any(is_subset(value, choice) for one in choices for choice in one or ()):
-                    raise InputError(f"{where}: `{name}` can only be one of {choices[-1]}.")
+            check_arguments(scenario, agents)
 
     def _check_tool_names(self, scenario: Scenario) -> None:
         """To forbid a tool that no arm has could never fail, and to demand a misspelt one could never pass."""
