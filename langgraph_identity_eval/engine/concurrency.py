@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from .._util.errors import InputError
 from ..sandbox.agent import PreparedAgent
+from ..sandbox.patches import run_is_on
 
 T = TypeVar("T")
 CONCURRENCY = 8
@@ -25,10 +26,14 @@ def require_concurrency(concurrency: object) -> None:
 
 @contextmanager
 def turns_in_flight(most: int) -> Iterator[None]:
-    """Bounds the turns of all work that is started in this block. Outside one, forks are played in order."""
+    """Bounds the turns of all work that is started in this block. Outside one, forks are played in order.
+
+    For the sandbox, such a block is a run: its guards stay on throughout.
+    """
     bound, shared = _bound.set(asyncio.Semaphore(most)), _is_shared.set(most > 1)
     try:
-        yield
+        with run_is_on():
+            yield
     finally:
         _bound.reset(bound)
         _is_shared.reset(shared)

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.channels import BaseChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
@@ -76,10 +77,10 @@ RUN_TOOL, ARUN_TOOL = "_execute_tool_sync", "_execute_tool_async"
 """The methods of ToolNode that run one tool, inside any middleware."""
 _ChatModel = _imported("langchain_core.language_models", "BaseChatModel")
 _has_events = hasattr(_ChatModel, "_iter_v2_events") or Version(version("langchain-core")) >= Version("1.9")
-MODEL_REQUESTS = ("_generate_with_cache", "_agenerate_with_cache") + (
-    ("_iter_v2_events", "_aiter_v2_events") if _has_events else ()
-)
-"""With `stream` and `astream`, every way from a chat model to its provider."""
+MODEL_EVENTS = ("_iter_v2_events", "_aiter_v2_events") if _has_events else ()
+"""With `stream`, `astream` and the two that generate, every way from a chat model to its provider."""
+CALLBACK_HOOKS: list[Any] = _imported("langchain_core.tracers.context", "_configure_hooks")
+"""What `register_configure_hook` adds to. LangChain has no function that takes a hook out again."""
 KEPT_STORE = "_store"
 """Where langmem keeps a Store."""
 SHOW_WARNING = "_showwarnmsg"
@@ -88,7 +89,7 @@ SUMMARY_EVENT = "_summarization_event"
 """The state key in which deepagents keeps the index at which it cuts the messages."""
 
 require(_imported("langgraph.prebuilt", "ToolNode"), RUN_TOOL, ARUN_TOOL)
-require(_ChatModel, *MODEL_REQUESTS)
+require(_ChatModel, "_generate_with_cache", "_agenerate_with_cache", *MODEL_EVENTS)
 require(RunnableCallable(lambda state: state), "afunc")
 require(InMemoryStore(), "_data", "_vectors", "_filter_items", "_apply_put_ops", "_insertinmem_store")
 require(InMemorySaver(), "storage", "writes", "blobs")
@@ -200,6 +201,12 @@ def server_runtime(store: object, context: object) -> object:
     return runtime(access_context="threads.create_run", user=None, store=store, context=context)
 
 
+def is_in_graph() -> bool:
+    """Whether the running code was called by a graph's node."""
+    config = var_child_runnable_config.get()
+    return config is not None and _READ_KEY in config.get("configurable", {})
+
+
 def channels_in(config: RunnableConfig) -> Mapping[str, Any] | None:
     """The channels of the graph whose node was given this config. None outside any graph."""
     reader = config.get("configurable", {}).get(_READ_KEY)
@@ -225,3 +232,18 @@ def show_as_subgraph(outer: Graph, node: str, inner: Graph) -> None:
 def hide_from_streams(graph: Graph, key: str) -> None:
     """Keep a state key out of what the graph streams."""
     require(graph, "stream_channels").stream_channels = [name for name in graph.stream_channels_list if name != key]
+
+
+def messages_from(model: Any, given: Any) -> list[Any]:
+    """The messages that a chat model makes of its input, be that a text, a prompt or a list of dicts."""
+    return list(require(model, "_convert_input")._convert_input(given).to_messages())
+
+
+def api_route_of(model: Any, request: Mapping[str, Any]) -> dict[str, bool]:
+    """The settings that hold a model to the API that it would choose for this request. Empty if it has only one."""
+    payload = {**(vars(model).get("model_kwargs") or {}), **request}
+    for setting in ("use_responses_api", "use_interactions_api"):
+        chooses = getattr(model, f"_{setting}", None)
+        if chooses and chooses(payload):
+            return {setting: True}
+    return {}

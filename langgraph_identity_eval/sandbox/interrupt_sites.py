@@ -57,7 +57,7 @@ def _uses_in(frame: FrameType | None, keys: tuple[str, ...], text_keys: frozense
     if frame is None:
         return
     if frame.f_globals.get("__name__", "").startswith(
-        ("langchain_core.tools", "langgraph_identity_eval.sandbox.tools")
+        ("langchain_core.tools", "langgraph_identity_eval.sandbox.tool_guard")
     ):
         yield "text", keys
         return

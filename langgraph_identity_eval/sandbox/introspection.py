@@ -1,14 +1,15 @@
 """Finds what a graph's nodes refer to: tools, models, prompts, and any real Store, saver or folder."""
 
+import asyncio
 import dis
 import gc
 import itertools
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Queue, SimpleQueue
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -23,11 +24,19 @@ from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
 from ._compat import reflector_of, require, store_of_manager
-from .provider_tools import names_of
+from .provider_tools import names_of, servers_of
 
 STORE_KEEPERS = {"MemoryStoreManager": "langmem.knowledge.extraction", "LocalReflectionExecutor": "langmem.reflection"}
 """Classes, with their modules, whose Store is replaced by the trial's."""
-_LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseCallbackHandler)
+MAILBOXES = (Queue, SimpleQueue, asyncio.Queue, deque)
+"""Through these, a job can reach a thread or a task with no trace of its trial."""
+
+
+class Opaque:
+    """A guard of ours that an agent's function refers to. What it refers to in turn is no part of the agent."""
+
+
+_LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseCallbackHandler, Opaque)
 _LIBRARIES = sys.stdlib_module_names | {
     *("langchain", "langchain_core", "langgraph", "langgraph_sdk", "langsmith", "langmem", "deepagents", "trustcall"),
     *(
@@ -62,8 +71,13 @@ class Introspection:
     models: list[BaseLanguageModel[Any]] = field(default_factory=list)
     folders: set[Path] = field(default_factory=set)
     """The roots of its deepagents backends."""
-    has_mailbox: bool = False
-    """It holds a SimpleQueue or a deque, through which work can reach a thread with no trace of its trial."""
+    mailboxes: list[object] = field(default_factory=list)
+    """The queues that it holds."""
+    all_tools: list[BaseTool] = field(default_factory=list)
+    """Unlike `tools`, with each of several tools that have one name."""
+    nodes: set[str] = field(default_factory=set)
+    provider_servers: frozenset[str] = frozenset()
+    """The MCP servers among `provider_tools`."""
     provider_tools: frozenset[str] = frozenset()
     """Those of `tools` that the model's provider runs. An MCP server among them may have tools of any name."""
     plain_functions: frozenset[str] = frozenset()
@@ -80,6 +94,7 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
     functions: dict[str, FunctionType] = {}
     while waiting:
         node, item = waiting.popleft()
+        found.nodes.add(node.rpartition("/")[2])
         if issubclass(type(item), _LEAVES) or id(item) in seen:
             continue
         seen[id(item)] = item
@@ -102,10 +117,12 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
         else:
             if issubclass(kind, BaseTool):
                 found.tools.setdefault(item.name, item)
-            elif kind in (deque, SimpleQueue):
-                found.has_mailbox = True
+                found.all_tools.append(item)
+            elif issubclass(kind, MAILBOXES):
+                found.mailboxes.append(item)
             elif kind is dict:
                 of_provider.update(names_of(item))
+                found.provider_servers |= frozenset(servers_of(item))
             elif issubclass(kind, RunnableBindingBase):
                 specs = (spec.get("function", spec) for spec in item.kwargs.get("tools") or () if type(spec) is dict)
                 offered.update(str(spec.get("name")) for spec in specs)
@@ -123,7 +140,38 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
     found.plain_functions = frozenset(offered & functions.keys() - found.tools.keys())
     for name in sorted(found.provider_tools | found.plain_functions):
         found.tools[name] = Tool(name, functions.get(name) if name in found.plain_functions else None, "")
+        found.all_tools.append(found.tools[name])
     return found
+
+
+def reachable(roots: Iterable[Any]) -> Iterator[Any]:
+    """Yield these values and all that they refer to, by the same paths as `introspect` follows."""
+    seen: dict[int, object] = {}
+    waiting = list(roots)
+    while waiting:
+        item = waiting.pop()
+        if issubclass(type(item), _LEAVES) or id(item) in seen:
+            continue
+        seen[id(item)] = item
+        yield item
+        if not holds_agent_parts([item]):
+            waiting.extend(part for part in _referents(item) if _may_matter(part))
+
+
+def holds_agent_parts(items: Iterable[Any]) -> bool:
+    """Whether one of these is a tool, a graph, a model or a memory, whose use a check could be about."""
+    parts = (BaseTool, Pregel, BaseLanguageModel, BaseStore, BaseCheckpointSaver)
+    return any(issubclass(type(item), parts) or _is_guarded_function(item) for item in items)
+
+
+def _is_guarded_function(item: Any) -> bool:
+    defaults = item.__kwdefaults__ if type(item) is FunctionType else None
+    return any(isinstance(value, Opaque) for value in (defaults or {}).values())
+
+
+def is_library(module: object) -> bool:
+    """Whether the module is part of Python, or of a library that agents are built with."""
+    return _package(module) in _LIBRARIES
 
 
 def _may_matter(item: Any) -> bool:
@@ -160,7 +208,7 @@ def _package(module: object) -> str:
 def _referents(item: Any) -> list[Any]:
     kind = type(item)
     if kind is FunctionType:
-        return [item.__closure__, item.__defaults__, item.__kwdefaults__, item.__dict__, *_named_globals(item)]
+        return [item.__closure__, item.__defaults__, item.__kwdefaults__, item.__dict__, *_globals_of(item)]
     if kind is MethodType:
         return [item.__self__, item.__func__]
     if issubclass(kind, type):
@@ -170,15 +218,20 @@ def _referents(item: Any) -> list[Any]:
     return [kind, *gc.get_referents(item)]
 
 
-def _named_globals(function: FunctionType) -> list[Any]:
-    if _package(function.__globals__.get("__name__")) in _LIBRARIES:
+def _globals_of(function: FunctionType) -> list[Any]:
+    return named_globals(function.__code__, function.__globals__)
+
+
+def named_globals(entry: CodeType, namespace: Mapping[str, Any]) -> list[Any]:
+    """The globals that the user's code names, also as attributes of the user's other modules."""
+    if is_library(namespace.get("__name__")):
         return []
-    codes = [function.__code__]
+    codes = [entry]
     for code in codes:
         codes.extend(constant for constant in code.co_consts if isinstance(constant, CodeType))
     loaded = {op.argval for code in codes for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
     names = {name for code in codes for name in code.co_names}
-    values = [function.__globals__[name] for name in loaded if name in function.__globals__]
+    values = [namespace[name] for name in loaded if name in namespace]
     values += [sys.modules[name] for name in names if name in sys.modules]  # imported inside the function
     entered: set[str] = set()
     for value in values:  # `memory.store`, where `memory` is one of the user's modules

@@ -1,7 +1,6 @@
 """What other libraries need in order to work in a trial as they do in an application. Nothing changes outside one."""
 
 import asyncio
-import functools
 import inspect
 import sys
 import warnings
@@ -10,17 +9,18 @@ from typing import Any
 from langgraph.types import interrupt
 
 from .._util.sync import on_shared_loop
-from ._compat import KEPT_STORE, SHOW_WARNING, empty_twin, store_of_manager, twin_executor, wrap
+from ._compat import empty_twin, store_of_manager, twin_executor
 from .interrupt_sites import site_of
-from .introspection import STORE_KEEPERS
+from .patching import Undo, replaced
 from .scope import current_scope
 from .store import TrialStore
 
 _TWINS = "_identity_eval_twins"
 _shown: set[tuple[type, str]] = set()
+_holding_trials_stores: list[object] = []
 
 
-def _send(send: Any, pool: Any, request: Any) -> Any:
+def send_on_own_connection(send: Any, pool: Any, request: Any) -> Any:
     """Give each event loop its own connections. One that another loop opened fails, and the agent would be blamed."""
     if not (current_scope() or on_shared_loop()):
         return send(pool, request)
@@ -32,13 +32,14 @@ def _send(send: Any, pool: Any, request: Any) -> Any:
     return send(twins[loop], request)
 
 
-async def _close(close: Any, pool: Any) -> None:
+async def close_own_connections(close: Any, pool: Any) -> None:
+    """Close a pool together with the connections that it was given for this loop."""
     if twin := vars(pool).get(_TWINS, {}).pop(asyncio.get_running_loop(), None):
         await close(twin)
     await close(pool)
 
 
-def _submit(submit: Any, executor: object, *args: Any, **kwargs: Any) -> Any:
+def reflect_at_once(submit: Any, executor: object, *args: Any, **kwargs: Any) -> Any:
     """langmem puts off writing until the user has been quiet for a while. In a trial, that time passes at once.
 
     Each job has a worker of its own, or it would wait behind those of every other trial.
@@ -55,8 +56,7 @@ def _submit(submit: Any, executor: object, *args: Any, **kwargs: Any) -> Any:
     return future
 
 
-@functools.cache
-def _follow_trials_store(kind: Any) -> None:
+def _trials_store(name: str) -> property:
     """langmem's manager and executor keep the first Store that they see. Each trial, and the user, see their own."""
 
     def store(holder: object) -> object:
@@ -65,10 +65,29 @@ def _follow_trials_store(kind: Any) -> None:
             return scope.store
         return None if isinstance(held, TrialStore) else held
 
-    setattr(kind, KEPT_STORE, property(store, lambda holder, value: vars(holder).update({KEPT_STORE: value})))
+    def keep(holder: object, value: object) -> None:
+        vars(holder)[name] = value
+        if isinstance(value, TrialStore):
+            _holding_trials_stores.append(holder)
+
+    return property(store, keep)
 
 
-def _pause(init: Any, error: Exception, *args: Any, **kwargs: Any) -> None:
+def follow_trials_store(kind: Any, name: str) -> Undo:
+    """Put `_trials_store` on a class of langmem's. Afterwards, none of its objects keeps a trial's Store."""
+    restore = replaced(_trials_store)(kind, name)
+
+    def undo() -> None:
+        restore()
+        while _holding_trials_stores:
+            fields = vars(_holding_trials_stores.pop())
+            if isinstance(fields[name], TrialStore):
+                fields[name] = None
+
+    return undo
+
+
+def note_pause(init: Any, error: Exception, *args: Any, **kwargs: Any) -> None:
     """Note where `interrupt()` was called, which its pause does not say."""
     init(error, *args, **kwargs)
     scope, raiser = current_scope(), sys._getframe(2)
@@ -78,7 +97,7 @@ def _pause(init: Any, error: Exception, *args: Any, **kwargs: Any) -> None:
         scope.interrupt_sites[error.args[0][0].id] = site_of(raiser.f_back, text_keys)
 
 
-def _show(show: Any, warning: warnings.WarningMessage) -> None:
+def show_once(show: Any, warning: warnings.WarningMessage) -> None:
     """The agent is built and run many times, and a warning of its libraries is worth showing once."""
     if current_scope():
         key = warning.category, str(warning.message)
@@ -89,26 +108,7 @@ def _show(show: Any, warning: warnings.WarningMessage) -> None:
     show(warning)
 
 
-_ADAPTERS = (
-    ("httpcore", "AsyncConnectionPool", "handle_async_request", _send),
-    ("httpcore2", "AsyncConnectionPool", "handle_async_request", _send),
-    ("httpcore", "AsyncConnectionPool", "aclose", _close),
-    ("httpcore2", "AsyncConnectionPool", "aclose", _close),
-    ("langgraph.errors", "GraphInterrupt", "__init__", _pause),
-    ("langmem.reflection", "LocalReflectionExecutor", "submit", _submit),
-)
-_wrap_once = functools.cache(wrap)
-
-
 def adapt_libraries() -> None:
-    """Adapt those that have been imported by now."""
     from .patches import refresh
 
     refresh()
-    _wrap_once(warnings, SHOW_WARNING, _show)
-    for module, kind, method, around in _ADAPTERS:
-        if owner := getattr(sys.modules.get(module), kind, None):
-            _wrap_once(owner, method, around)
-    for kind, module in STORE_KEEPERS.items():
-        if owner := getattr(sys.modules.get(module), kind, None):
-            _follow_trials_store(owner)

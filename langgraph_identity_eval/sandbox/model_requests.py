@@ -1,32 +1,96 @@
-"""The hook on the agent's model requests. Every request of a trial passes through it on the way to the provider."""
+"""The hook on the agent's model requests. It applies `prompt_edits`, and withholds the provider's tools."""
 
+import functools
+from collections.abc import Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from ..schema.transcript import Unseen
+from ._compat import api_route_of, messages_from
+from .choices import choice_of_tools, refuse_with
+from .outside_actions import trusted
 from .provider_tools import only_live
-from .scope import current_scope
-from .tools import _choice_needed
+from .scope import Scope, current_scope
+from .tools import Recorder, current_recorder
+
+
+def generate(send: Any, model: BaseChatModel, messages: Any, *args: Any, **kwargs: Any) -> Any:
+    """Edit the prompts before the callbacks hear of them, so that a trace shows what was really sent."""
+    recorder = current_recorder()
+    if recorder and recorder.editor:
+        messages = [recorder.editor.apply(prompt) for prompt in messages]
+    return send(model, messages, *args, **kwargs)
+
+
+def stream(send: Any, model: BaseChatModel, input: Any, *args: Any, **kwargs: Any) -> Any:
+    """Pass a streamed request through the hook. Its input may still be a text, a prompt or a list of dicts."""
+    recorder = current_recorder()
+    if recorder and recorder.editor:
+        input = messages_from(model, input)
+    return stream_events(send, model, input, *args, **kwargs)
+
+
+def stream_events(send: Any, model: BaseChatModel, messages: Any, *args: Any, **kwargs: Any) -> Any:
+    """Pass a request through the hook, and return what sending it returns."""
+    scope = current_scope()
+    if scope is None or scope.recorder is None:
+        return send(model, messages, *args, **kwargs)
+    if scope.recorder.editor:
+        messages = scope.recorder.editor.apply(messages)
+    model, settings = _without_provider_tools(scope, scope.recorder, model, kwargs)
+    return send(model, messages, *args, **settings)
 
 
 def send_request(send: Any, model: BaseChatModel, *args: Any, **kwargs: Any) -> Any:
-    """Offer the model none of its provider's tools that are not live, be they in the call or in its settings."""
-    scope = current_scope()
-    if scope is None or scope.recorder is None:
-        return send(model, *args, **kwargs)
-    policy = scope.recorder.policy
+    """Pass a request through the hook. What the model then sends is not the node's own doing."""
+    with trusted():
+        return stream_events(send, model, *args, **kwargs)
 
-    def is_live(name: str) -> bool:
-        if not policy.is_chosen:  # it was bound inside a node, where no search before the run could see it
-            scope.refuse(_choice_needed(frozenset([name]), {}))
-        return policy.allows(name)
 
-    settings = vars(model)
-    changes = {
-        name: live
-        for name in ("model_kwargs", "extra_body")
-        if isinstance(given := settings.get(name), dict) and (live := only_live(given, is_live)) is not given
-    }
-    if servers := settings.get("mcp_servers"):
-        changes["mcp_servers"] = only_live({"mcp_servers": servers}, is_live).get("mcp_servers")  # type: ignore[assignment]
-    return send(model.model_copy(update=changes) if changes else model, *args, **only_live(kwargs, is_live))
+async def asend_request(send: Any, model: BaseChatModel, *args: Any, **kwargs: Any) -> Any:
+    """The async twin of `send_request`."""
+    with trusted():
+        return await stream_events(send, model, *args, **kwargs)
+
+
+def _without_provider_tools(
+    scope: Scope, recorder: Recorder, model: BaseChatModel, request: Mapping[str, Any]
+) -> tuple[BaseChatModel, Mapping[str, Any]]:
+    """Take the provider's tools that are not live out of the request, and out of a copy of the model's settings."""
+    if recorder.policy.live is None:
+        return model, request
+    is_live = functools.partial(_is_offered, scope, recorder)
+    fields = vars(model)
+    changes: dict[str, Any] = {}
+    for name in ("model_kwargs", "extra_body"):
+        given = fields.get(name)
+        if isinstance(given, dict) and (live := only_live(given, is_live)) is not given:
+            changes[name] = live
+    for name in ("mcp_servers", "search_parameters"):
+        given = {name: fields.get(name)}
+        if given[name] and (live := only_live(given, is_live)) is not given:
+            changes[name] = live.get(name)
+    settings = only_live(request, is_live)
+    if not changes and settings is request:
+        return model, request
+    # A client may choose its API by the tools, and the other API refuses some of what the agent sends.
+    changes |= api_route_of(model, request)
+    return model.model_copy(update=changes) if changes else model, settings
+
+
+def _is_offered(scope: Scope, recorder: Recorder, name: str) -> bool:
+    policy = recorder.policy
+    if not policy.is_chosen:  # it was bound inside a node, where no search before the run could see it
+        refuse_with(scope, choice_of_tools(policy.live or (), [name]))
+    if policy.allows(name):
+        return True
+    recorder.cannot_see(
+        Unseen(
+            what="calls",
+            tools=[name],
+            reason=f"The provider runs {name}, so the model was not offered it.",
+            remedy="Add it to live_tools if it is safe to run.",
+        )
+    )
+    return False

@@ -1,29 +1,225 @@
-"""The one table of all that the sandbox changes in the user's process, each change with its reason."""
+"""The one table of all that the sandbox changes in the user's process, each change with its reason.
 
-import threading
+The patches are on while a run is on, and for as long as work that a trial started goes on. Then they are taken off.
+"""
 
-from . import guards, model_requests, timeouts
-from ._compat import MODEL_REQUESTS
-from .patching import Patch, Undo, wrapped
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
+from .._util.sync import DaemonThread
+from . import following, guards, libraries, model_requests, outside_actions, stubs, timeouts, tool_guard
+from ._compat import ARUN_TOOL, KEPT_STORE, MODEL_EVENTS, RUN_TOOL, SHOW_WARNING
+from .introspection import STORE_KEEPERS
+from .patching import Patch, Undo, replaced, wrapped
+from .scope import Scope, entered
+from .tool_guard import lock, runs, scopes
+
+_MODEL = "langchain_core.language_models:BaseChatModel"
+_TOOL = "langchain_core.tools.base:BaseTool"
+_TOOL_NODE = "langgraph.prebuilt:ToolNode"
+_LOOP = "asyncio:BaseEventLoop"
+
+_HOOK = "Applies `prompt_edits`, and withholds the provider's tools that are not live."
+_STUB = "Has a stub answer for a tool that is not live."
+_GUARD = "Refuses a call that cannot be put to a trial, and lets a live tool act outside the sandbox."
+_FIELD = "Records and guards a call of a tool's bare function."
+_POOL = "Makes a pool's job part of the trial that submitted it."
+_REQUEST = "Stops a node that sends a request other than a read by itself."
+_PROCESS = "Stops a node that starts a process by itself."
+_CONNECTIONS = "Gives each event loop its own connections."
+_FORKS = ("fork", "posix_spawn", "posix_spawnp") if sys.platform != "win32" else ("startfile",)
+
+
+def _import(load: Any, name: str, *args: Any) -> Any:
+    module = load(name, *args)
+    if name in _MODULES:
+        with lock:
+            if scopes or runs:
+                refresh()
+    return module
+
+
+# Of two patches on one attribute, the later is the outer one.
 PATCHES: tuple[Patch, ...] = (
+    # Model requests
+    Patch(_MODEL, ("generate", "agenerate"), wrapped(model_requests.generate), _HOOK),
+    Patch(_MODEL, ("_generate_with_cache",), wrapped(model_requests.send_request), _HOOK),
+    Patch(_MODEL, ("_agenerate_with_cache",), wrapped(model_requests.asend_request), _HOOK),
+    Patch(_MODEL, ("stream", "astream"), wrapped(model_requests.stream), _HOOK),
+    Patch(_MODEL, MODEL_EVENTS, wrapped(model_requests.stream_events), _HOOK),
+    # Tools
     Patch(
-        "langchain_core.language_models:BaseChatModel",
-        (*MODEL_REQUESTS, "stream", "astream"),
-        wrapped(model_requests.send_request),
-        "Withholds the provider's tools that are not live.",
+        "langchain_core.tracers.context",
+        ("_configure_hooks",),
+        tool_guard.add_callback_hook,
+        "Records every tool call and stops one that is not live, whatever config the call was given.",
     ),
+    Patch(_TOOL_NODE, (RUN_TOOL,), wrapped(stubs.run_tool), _STUB),
+    Patch(_TOOL_NODE, (ARUN_TOOL,), wrapped(stubs.arun_tool), _STUB),
+    Patch(_TOOL, ("run",), wrapped(stubs.run_directly), _STUB),
+    Patch(_TOOL, ("arun",), wrapped(stubs.arun_directly), _STUB),
+    Patch(_TOOL_NODE, (RUN_TOOL, ARUN_TOOL), wrapped(tool_guard.run_in_tool_node), _GUARD),
+    Patch(_TOOL, ("run",), wrapped(tool_guard.run_tool), _GUARD),
+    Patch(_TOOL, ("arun",), wrapped(tool_guard.arun_tool), _GUARD),
+    Patch(
+        "langchain_core.tools.structured:StructuredTool",
+        ("func", "coroutine"),
+        replaced(tool_guard.GuardedField),
+        _FIELD,
+    ),
+    Patch("langchain_core.tools.simple:Tool", ("func", "coroutine"), replaced(tool_guard.GuardedField), _FIELD),
+    Patch(_TOOL, ("__init__",), wrapped(tool_guard.make_tool), "Finds the tools that a factory or a node makes."),
+    Patch(
+        _TOOL,
+        ("__code__",),
+        tool_guard.restore_functions_later,
+        "Swaps the code of each function of a tool that is not live, so that a saved reference to it is guarded too.",
+    ),
+    # Nodes that act by themselves
+    Patch("httpx:Client", ("send",), wrapped(outside_actions.send_request), _REQUEST),
+    Patch("httpx:AsyncClient", ("send",), wrapped(outside_actions.send_request), _REQUEST),
+    Patch("httpx2:Client", ("send",), wrapped(outside_actions.send_request), _REQUEST),
+    Patch("httpx2:AsyncClient", ("send",), wrapped(outside_actions.send_request), _REQUEST),
+    Patch("requests:Session", ("send",), wrapped(outside_actions.send_request), _REQUEST),
+    Patch("subprocess:Popen", ("__init__",), wrapped(outside_actions.open_process), _PROCESS),
+    Patch("os", ("system", *_FORKS), wrapped(outside_actions.run_command), _PROCESS),
+    Patch("multiprocessing.process:BaseProcess", ("start",), wrapped(outside_actions.start_python), _PROCESS),
+    # Memory
     *getattr(guards, "PATCHES", ()),
+    # Threads, tasks and time limits
     *getattr(timeouts, "PATCHES", ()),
+    Patch("threading:Thread", ("start",), wrapped(following.start_thread), "Makes a new thread part of its trial."),
+    Patch("concurrent.futures:ThreadPoolExecutor", ("submit",), wrapped(following.submit), _POOL),
+    Patch("langgraph_identity_eval._util.sync:DaemonExecutor", ("submit",), wrapped(following.submit), _POOL),
+    Patch(
+        "concurrent.futures:Future",
+        ("add_done_callback",),
+        wrapped(following.add_done_callback),
+        "Makes a future's callback part of the trial that added it.",
+    ),
+    Patch(_LOOP, ("create_task",), wrapped(following.create_task), "Has the turn wait for a task of the agent's."),
+    Patch(_LOOP, ("call_at",), wrapped(following.call_at), "Has the turn wait for a timer of the agent's."),
+    Patch(
+        _LOOP,
+        ("call_soon_threadsafe",),
+        wrapped(following.call_soon_threadsafe),
+        "Has the turn wait for what the agent hands to another thread's loop.",
+    ),
+    # Libraries
+    Patch(
+        "importlib._bootstrap",
+        ("_find_and_load",),
+        wrapped(_import),
+        "Patches a library that a node or a factory imports only when it runs.",
+    ),
+    Patch(
+        "httpcore:AsyncConnectionPool",
+        ("handle_async_request",),
+        wrapped(libraries.send_on_own_connection),
+        _CONNECTIONS,
+    ),
+    Patch("httpcore:AsyncConnectionPool", ("aclose",), wrapped(libraries.close_own_connections), _CONNECTIONS),
+    Patch(
+        "httpcore2:AsyncConnectionPool",
+        ("handle_async_request",),
+        wrapped(libraries.send_on_own_connection),
+        _CONNECTIONS,
+    ),
+    Patch("httpcore2:AsyncConnectionPool", ("aclose",), wrapped(libraries.close_own_connections), _CONNECTIONS),
+    Patch(
+        "langgraph.errors:GraphInterrupt",
+        ("__init__",),
+        wrapped(libraries.note_pause),
+        "Notes where `interrupt()` was called.",
+    ),
+    Patch(
+        "langmem.reflection:LocalReflectionExecutor",
+        ("submit",),
+        wrapped(libraries.reflect_at_once),
+        "Skips the delay before langmem writes a memory.",
+    ),
+    *(
+        Patch(f"{module}:{kind}", (KEPT_STORE,), libraries.follow_trials_store, "Gives langmem the trial's Store.")
+        for kind, module in STORE_KEEPERS.items()
+    ),
+    Patch("warnings", (SHOW_WARNING,), wrapped(libraries.show_once), "Shows each warning of the agent's only once."),
 )
 
-_lock = threading.RLock()
+_MODULES = {patch.module for patch in PATCHES}
+_POLL_SECONDS = 0.1
 _on: dict[Patch, Undo] = {}
+_reaper: DaemonThread | None = None
 
 
 def refresh() -> None:
     """Put on the patches of the libraries that have been imported by now."""
-    with _lock:
+    with lock:
         for patch in PATCHES:
             if patch not in _on and (owner := patch.owner()) is not None:
                 _on[patch] = patch.put_on(owner)
+
+
+def open_scope(scope: Scope) -> None:
+    """Put the patches on for a new scope. They stay on until it is closed and its work has ended."""
+    with lock:
+        scopes.add(scope)
+    refresh()
+
+
+def close_scope(scope: Scope) -> None:
+    """Say that the scope will play no more turns."""
+    scope.is_closed = True
+    _take_off_what_is_not_needed()
+
+
+@contextmanager
+def run_is_on() -> Iterator[None]:
+    """Keep the patches on between trials too, so that no tool runs for a job that a trial has left in a queue."""
+    run = tool_guard.Run()
+    token = tool_guard.current_run.set(run)
+    with lock:
+        runs.add(run)
+    try:
+        with entered(None):  # the run's own code, with the user's evaluators, may call any tool
+            yield
+    finally:
+        tool_guard.current_run.reset(token)
+        with lock:
+            runs.discard(run)
+        _take_off_what_is_not_needed()
+
+
+def _take_off_what_is_not_needed() -> bool:
+    """Returns whether some patches stay on for the sake of work that a closed scope has left behind."""
+    global _reaper
+    with lock:
+        states = set()
+        for scope in list(scopes):
+            states.add(scope.let_go() if scope.is_closed else "open")
+            if scope.has_ended:
+                scopes.discard(scope)
+        if not runs and not states & {"open", "busy"}:
+            for patch in reversed(list(_on)):
+                # A thread that sleeps may never wake. It keeps the guards, but not our hold on the standard library.
+                if "resting" not in states or patch.module.partition(".")[0] in sys.stdlib_module_names:
+                    _on.pop(patch)()
+        is_lingering = bool(states & {"busy", "resting"})
+        if is_lingering and _reaper is None:
+            _reaper = DaemonThread(target=_reap, name="identity-eval-patches", daemon=True)
+            _reaper.start()
+        return is_lingering
+
+
+def _reap() -> None:
+    global _reaper
+    pause = _POLL_SECONDS / 10
+    while True:
+        time.sleep(pause)
+        pause = min(pause * 2, _POLL_SECONDS)
+        with lock:
+            if not _take_off_what_is_not_needed():
+                _reaper = None
+                return

@@ -1,84 +1,162 @@
 """Tools that the model's provider runs, such as web search and remote MCP servers.
 
-No stub can answer for one, so one that is not live is taken out of the request.
+No stub can answer for one, so one that is not live is taken out of the request. We list what the agent runs itself,
+and take all else for the provider's, so a tool that we have never heard of is withheld too.
 """
 
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from langchain_core.tools import BaseTool
+from pydantic import BaseModel
+from pydantic.alias_generators import to_snake
+
+IsLive = Callable[[str], bool]
+
 _KNOWN_TYPE = re.compile(
     r"(web_search|web_fetch|x_search|file_search|code_interpreter|code_execution|image_generation)(_preview)?[\d_]*"
 )
 _RUN_BY_THE_AGENT = re.compile(
-    r"(function|custom|namespace|object|bash|text_editor|memory|computer\w*|(local_)?shell|apply_patch|tool_search\w*)"
+    r"(function|custom|namespace|object|bash|text_editor|memory|computer\w*|local_shell|apply_patch|tool_search\w*)"
     r"[\d_]*"
 )
-_GEMINI = ("google_search", "google_search_retrieval", "google_maps", "url_context", "code_execution", "file_search")
+_SERVER_TYPES = ("mcp", "mcp_toolset", "mcp_server", "url")
+_GEMINI = (
+    *("google_search", "google_search_retrieval", "google_maps", "url_context", "code_execution", "file_search"),
+    *("enterprise_web_search", "parallel_ai_search", "exa_ai_search"),
+)
+"""Keys by which a dict is known to be one of Gemini's tools even before it is offered."""
+_FUNCTION_KEYS = ("name", "title", "function", "properties")
+"""A dict that has no `type` and one of these describes a function."""
+_KEYS_OF_THE_AGENT = ("function_declarations", "computer_use", "tool_spec", "cache_point")
+_SEARCH_SETTINGS = ("web_search_options", "search_parameters")
+"""Settings that switch a provider's web search on without a tool."""
 
 
-def _server_name(spec: Mapping[str, Any]) -> str | None:
-    if spec.get("type") == "url" and "url" in spec:
-        return spec.get("name")
-    return spec.get("server_label") or spec.get("mcp_server_name") if "type" in spec else None
+def servers_of(spec: Mapping[str, Any]) -> list[str]:
+    """The names of the MCP servers that a dict offers."""
+    kind = spec.get("type")
+    if not isinstance(kind, str):
+        listed = spec.get("mcp_servers") or spec.get("mcpServers")
+        if not isinstance(listed, list | tuple) or len(spec) > 1:
+            return []
+        return [_name_of_gemini_server(server) for server in listed if "type" not in _fields_of(server)]
+    if kind not in _SERVER_TYPES or (kind == "url" and "url" not in spec):
+        return []
+    name = spec.get("server_label") or spec.get("mcp_server_name") or spec.get("name")
+    return [name] if isinstance(name, str) else []
+
+
+def _name_of_gemini_server(server: Any) -> str:
+    return str(_fields_of(server).get("name") or "mcp_servers")
 
 
 def _allowed_tools(spec: Mapping[str, Any]) -> list[str]:
     listed = spec.get("allowed_tools") or (spec.get("tool_configuration") or {}).get("allowed_tools") or []
-    return list(listed.get("tool_names", []) if isinstance(listed, Mapping) else listed)
+    if isinstance(listed, Mapping):
+        listed = listed.get("tool_names") or []
+    return [name for name in listed if isinstance(name, str)]
+
+
+def _is_run_by_the_agent(spec: Mapping[str, Any]) -> bool:
+    if spec["type"] == "shell":  # in a container, it runs at OpenAI
+        return _fields_of(spec.get("environment")).get("type", "local") == "local"
+    return bool(_RUN_BY_THE_AGENT.fullmatch(spec["type"]))
 
 
 def names_of(spec: Mapping[str, Any], *, is_offered: bool = False) -> list[str]:
     """The provider's tools that a dict offers. An MCP server goes by its own name, and by those of the tools it lists.
 
-    With `is_offered`, the dict is known to be a tool, so a type that we do not know counts as the provider's.
+    With `is_offered`, the dict is known to be a tool, so one that we do not know counts as the provider's.
     """
+    servers = servers_of(spec)
     kind = spec.get("type")
     if not isinstance(kind, str):
-        return [name for name in _GEMINI if isinstance(spec.get(name), dict) and (is_offered or len(spec) == 1)]
-    if kind in ("mcp", "mcp_toolset", "url"):
-        return [server, *_allowed_tools(spec)] if isinstance(server := _server_name(spec), str) else []
+        if len(spec) != 1:
+            return []
+        return servers or [name for name in _GEMINI if isinstance(spec.get(name), dict)]
+    if servers:
+        return [*servers, *_allowed_tools(spec)]
     if known := _KNOWN_TYPE.fullmatch(kind):
         return [known[1]]
-    return [str(spec.get("name") or kind)] if is_offered and not _RUN_BY_THE_AGENT.fullmatch(kind) else []
+    if kind == "shell" and "environment" in spec and not _is_run_by_the_agent(spec):
+        return [kind]
+    if is_offered and not _is_run_by_the_agent(spec):
+        return [str(spec.get("name") or kind)]
+    return []
 
 
-def _live_part(spec: Any, is_live: Callable[[str], bool]) -> Any:
+def _fields_of(spec: Any) -> Mapping[str, Any]:
+    """A dict, or an object of a provider's client, as a dict. Empty for a tool, a function or a class."""
+    if isinstance(spec, BaseModel) and not isinstance(spec, BaseTool):
+        return {name: value for name, value in spec if value is not None}
+    return spec if isinstance(spec, Mapping) else {}
+
+
+def _live_part(spec: Any, is_live: IsLive) -> Any:
     """The tool as it may be offered, or None."""
-    fields = spec.model_dump(exclude_none=True) if hasattr(spec, "google_search") else spec
-    names = names_of(fields, is_offered=True) if isinstance(fields, Mapping) else []
-    live = [name for name in names if is_live(name)]
-    if live == names:
+    fields = _fields_of(spec)
+    if not isinstance(fields.get("type"), str):
+        is_function = any(key in fields for key in _FUNCTION_KEYS)
+        return spec if is_function else _live_keys(spec, fields, is_live)
+    names = names_of(fields, is_offered=True)
+    if not names or is_live(names[0]):
         return spec
-    if "type" not in fields:
-        return {key: part for key, part in fields.items() if part and key not in names} | {
-            name: fields[name] for name in live
-        } or None
-    if not live or names[0] in live:
-        return spec if live else None
+    live = [name for name in names[1:] if is_live(name)]
+    if not live:
+        return None
     if "tool_configuration" in fields:
         return {**fields, "tool_configuration": {**fields["tool_configuration"], "allowed_tools": live}}
     return {**fields, "allowed_tools": live}
 
 
-def only_live(request: Mapping[str, Any], is_live: Callable[[str], bool]) -> Mapping[str, Any]:
+def _live_keys(spec: Any, fields: Mapping[str, Any], is_live: IsLive) -> Any:
+    """For Gemini and Bedrock, where each key of a dict is a tool of its own."""
+    given = {key: value for key, value in fields.items() if value is not None}
+    kept = {}
+    for key, value in given.items():
+        name = to_snake(key)
+        if name == "mcp_servers":
+            if servers := [server for server in value if is_live(_name_of_gemini_server(server))]:
+                kept[key] = servers
+        elif name in _KEYS_OF_THE_AGENT or is_live(name):
+            kept[key] = value
+    if kept == given:
+        return spec
+    return kept or None
+
+
+def only_live(request: Mapping[str, Any], is_live: IsLive) -> Mapping[str, Any]:
     """A request's settings without the provider's tools that are not live. The same object, where there are none."""
     result = dict(request)
+    is_changed = False
     for key in ("tools", "mcp_servers"):
-        if isinstance(offered := request.get(key), list | tuple):
-            kept = [part for spec in offered if (part := _live_part(spec, is_live)) is not None]
-            if kept != list(offered):
-                result[key] = kept
-                choice = request.get("tool_choice")
-                if not kept:
-                    del result[key]
-                if not kept or (isinstance(choice, Mapping) and _is_withheld(choice, offered, is_live)):
-                    result.pop("tool_choice", None)
-    if request.get("web_search_options") is not None and not is_live("web_search"):
-        del result["web_search_options"]
-    return request if result == request else result
+        offered = request.get(key)
+        if not isinstance(offered, list | tuple):
+            continue
+        parts = [_live_part(spec, is_live) for spec in offered]
+        if all(part is spec for part, spec in zip(parts, offered, strict=True)):
+            continue
+        is_changed = True
+        result[key] = [part for part in parts if part is not None]
+        if not result[key]:
+            del result[key]
+        if _forces_a_withheld_tool(request.get("tool_choice"), offered, is_live):
+            result.pop("tool_choice", None)
+    if is_changed and not result.get("tools"):  # providers refuse these where there is no tool
+        result.pop("tool_choice", None)
+        result.pop("parallel_tool_calls", None)
+    for key in _SEARCH_SETTINGS:
+        if request.get(key) is not None and not is_live("web_search"):
+            is_changed = True
+            del result[key]
+    return result if is_changed else request
 
 
-def _is_withheld(choice: Mapping[str, Any], offered: Any, is_live: Callable[[str], bool]) -> bool:
-    names = {name for spec in offered if isinstance(spec, Mapping) for name in names_of(spec, is_offered=True)}
-    return any(name in names and not is_live(name) for name in (*names_of(choice), choice.get("name", "")))
+def _forces_a_withheld_tool(choice: Any, offered: Any, is_live: IsLive) -> bool:
+    if not isinstance(choice, Mapping):
+        return False
+    names = {name for spec in offered for name in names_of(_fields_of(spec), is_offered=True)}
+    forced = (*names_of(choice), choice.get("name"), choice.get("type"))
+    return any(name in names and not is_live(name) for name in forced)

@@ -1,17 +1,16 @@
-"""Which trial the running code belongs to. Every guard asks here, and does nothing for code that belongs to none.
+"""Which trial the running code belongs to. Every guard asks here.
 
-A scope follows the agent's work into tasks, threads, pools and work queues, and stays with it after the turn is over.
+A scope follows the agent's work into the tasks, threads and pools that it starts, and stays with that work until it
+has ended. It does not follow a job through a queue: `tool_guard.py` refuses the tool calls that come that way.
 """
 
 import asyncio
 import contextvars
 import functools
-import queue
-import threading
+import sys
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,8 +18,9 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 
 from .._util.errors import InputError
 from .._util.langsmith import traced
-from .._util.sync import DaemonExecutor
-from ._compat import wrap
+from ._compat import CALLBACK_HOOKS
+from .background import State, WatchedThread, Worker, state_of
+from .background import is_service as is_service
 
 if TYPE_CHECKING:
     from ._compat import Graph
@@ -32,19 +32,27 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 BACKGROUND_SECONDS = 30
-_SERVICES = ("langsmith", "anyio", "aiosqlite", "psycopg_pool", "pymongo", "grpc", "opentelemetry", "tqdm")
-"""Their threads and tasks serve a connection for as long as it lasts, so nobody waits for them."""
-
-_active: contextvars.ContextVar["Scope | Literal[False] | None"] = contextvars.ContextVar("scope", default=None)
-"""False marks code that is known to be outside every trial, whatever thread it is on."""
-
-
-class _ThisThread(threading.local):
-    scope: "Scope | None" = None
-    starts_daemons = False
+_FRAMEWORKS = (
+    *("langchain", "langchain_core", "langgraph", "langgraph_api", "langgraph_runtime", "langgraph_runtime_inmem"),
+    *("langsmith", "sniffio", "langgraph_identity_eval"),
+)
+"""Their context variables hold an outer graph's config, callbacks and trace, which are not the agent's."""
 
 
-_thread = _ThisThread()
+@dataclass(eq=False)
+class SideWork:
+    """Marks a thread or task that the agent's own code has started. It may come to serve others through a queue."""
+
+    scope: "Scope | None"
+    """None once the trial has let it go, and where real traffic started it."""
+    is_thread: bool = False
+    is_real_traffic: bool = False
+
+
+owner: contextvars.ContextVar["Scope | SideWork | Literal[False] | None"] = contextvars.ContextVar(
+    "scope", default=None
+)
+"""False marks code that is known to be outside every trial. With None, nobody knows whose code it is."""
 
 
 @dataclass(eq=False)
@@ -65,163 +73,160 @@ class Scope:
     real_folders: set[Path] = field(default_factory=set)
     temporary_folders: set[Path] = field(default_factory=set)
     background: set[Any] = field(default_factory=set)
-    """Threads, futures and tasks that may still be at work."""
+    """The threads, futures and tasks that the turn waits for."""
+    work: dict[Any, SideWork | None] = field(default_factory=dict)
+    """All that it has started and that has not ended, each with its mark. The guards stay on for these."""
+    workers: set[Worker] = field(default_factory=set)
+    """They take jobs from the agent's queues."""
+    made_tools: list[Any] = field(default_factory=list)
+    """The tools that the factory has made, until the first turn guards them."""
     interrupt_sites: dict[str, "Site"] = field(default_factory=dict)
     """By the id of each pause."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     deadline: float = 0
     """By `time.monotonic`. It moves on while another trial holds the event loop."""
-    timed_out: bool = False
+    is_closed: bool = False
+    """It will play no more turns."""
+    has_ended: bool = False
+    """It is closed and its work is over, so no code belongs to it any longer."""
+    _timed_out: bool = False
+    _has_lost_a_thread: bool = False
+    _latest_task: "asyncio.Task[Any] | None" = None
+
+    @property
+    def timed_out(self) -> bool:
+        """Whether a step of this turn blocked for too long, and was left behind with its thread."""
+        return self._timed_out
+
+    @timed_out.setter
+    def timed_out(self, value: bool) -> None:
+        self._timed_out = value
+        self._has_lost_a_thread |= value
 
     def start(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
-        """Run as a task in this scope. An empty context keeps an outer graph's config and callbacks from the agent."""
-        _follow_threads()
-        context = contextvars.Context()
-        context.run(_active.set, self)
+        """Run a coroutine as a task in this scope, with the host program's context variables."""
+        context = _context_of_host()
+        context.run(owner.set, self)
         with entered(None):
-            return asyncio.create_task(traced(work), context=context)
+            task = asyncio.create_task(traced(work), context=context)
+        self._latest_task = task
+        self.work[task] = None
+        task.add_done_callback(self.forget)
+        return task
+
+    def abort_turn(self) -> None:
+        """Cancel the turn in progress, from any thread."""
+
+        def cancel() -> None:
+            if self._latest_task:
+                self._latest_task.cancel()
+
+        if not self.loop.is_closed():
+            with entered(None):
+                self.loop.call_soon_threadsafe(self.loop.call_soon, cancel)  # a task must start before it is cancelled
 
     def refuse(self, message: str) -> NoReturn:
         self.refusal = self.refusal or message
         raise InputError(message)
 
-    def track(self, work: "Future[Any] | asyncio.Future[Any]") -> None:
+    def track(self, work: "Future[Any] | asyncio.Future[Any] | WatchedThread", mark: SideWork | None = None) -> None:
+        """Have the turn wait for this work, and keep the guards on until it has ended."""
         self.background.add(work)
-        work.add_done_callback(self.background.discard)
+        self.work[work] = mark or self.work.get(work)
+        if not isinstance(work, WatchedThread):
+            with entered(None):
+                work.add_done_callback(self.forget)
+
+    def forget(self, work: Any) -> None:
+        """Stop watching work that has ended."""
+        self.background.discard(work)
+        self.work.pop(work, None)
+
+    def _states_of_background(self) -> set[State]:
+        states = {state_of(work) for work in list(self.background)}
+        if any(worker.is_busy for worker in list(self.workers)):
+            states.add("busy")
+        return states
 
     @property
     def is_at_work(self) -> bool:
-        return any(map(_is_at_work, list(self.background)))
+        """Whether something that the turn has left behind may still touch the trial's memory."""
+        return bool(self._states_of_background() & {"busy", "resting"})
 
     async def wait_for_background(self, seconds: float) -> bool:
-        """Whether the work that a turn has left behind, such as a write to memory, ended in this time."""
-        until, pause = time.monotonic() + seconds, 0.0
-        while self.is_at_work:
+        """Wait for the work that a turn has left behind, such as a write to memory. Returns whether it has ended."""
+        until = time.monotonic() + seconds
+        pause = 0.0
+        while "busy" in (states := self._states_of_background()):
             if time.monotonic() > until:
                 return False
             await asyncio.sleep(pause)
             pause = min(pause + 0.001, 0.05)
-        return True
+        # A resting thread holds no tool and no Store, but to write a file it needs only the path.
+        return not ("resting" in states and self.workdir)
 
-
-def _is_at_work(work: Any) -> bool:
-    if isinstance(work, threading.Thread):
-        return work.is_alive() and not is_service(type(work).__module__, getattr(work, "_target", None))
-    return not work.done()
-
-
-def is_service(module: str, target: object = None) -> bool:
-    return module.startswith(_SERVICES) or str(getattr(target, "__module__", "")).startswith(_SERVICES)
+    def let_go(self) -> State:
+        """Give up the work that has ended or only serves a queue or a loop. Returns the state of the rest."""
+        states: set[State] = set()
+        for work, mark in list(self.work.items()):
+            state = state_of(work)
+            if isinstance(work, asyncio.Future) and work.get_loop().is_closed():
+                state = "ended"
+            if state == "serving" and mark:
+                mark.scope = None
+            if state in ("ended", "serving"):
+                self.forget(work)
+            states.add(state)
+        if "busy" in states:
+            return "busy"
+        if "resting" in states or self._has_lost_a_thread:
+            return "resting"
+        self.has_ended = True
+        return "ended"
 
 
 def current_scope() -> Scope | None:
-    scope = _active.get()
-    return _thread.scope if scope is None else scope or None
+    """The scope of the trial that the running code belongs to, if it belongs to one."""
+    found = owner.get()
+    if isinstance(found, SideWork):
+        found = found.scope
+    if not found or found.has_ended:
+        return None
+    return found
 
 
 @contextmanager
-def entered(scope: Scope | None) -> Iterator[None]:
-    token = _active.set(scope or False)
+def entered(scope: Scope | SideWork | None) -> Iterator[None]:
+    """Run a block as part of a trial or, with None, as code that is known to be outside every trial."""
+    token = owner.set(scope or False)
     try:
         yield
     finally:
-        _active.reset(token)
+        owner.reset(token)
 
 
-def _submit(submit: Callable[..., Future[Any]], pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
-    scope = current_scope()
-    if scope is None:
-        return submit(pool, function, *args, **kwargs)
-
-    def job() -> Any:
-        with entered(scope):
-            return function(*args, **kwargs)
-
-    with entered(None):  # the pool's threads outlive the job, and will serve others
-        future = submit(pool, job)
-    scope.track(future)
-    return future
+def _context_of_host() -> contextvars.Context:
+    """The caller's context variables, such as a test's switch to a test database, without those of the frameworks."""
+    hidden = _variables_of_frameworks(len(sys.modules)) | {id(hook[0]) for hook in CALLBACK_HOOKS}
+    context = contextvars.Context()
+    for variable, value in contextvars.copy_context().items():
+        if id(variable) not in hidden:
+            context.run(variable.set, value)
+    return context
 
 
-@contextmanager
-def daemon_threads() -> Iterator[None]:
-    """For importing an agent. A worker that it starts for good, as langmem's does, would keep the process alive."""
-    _follow_threads()
-    _thread.starts_daemons = True
-    try:
-        yield
-    finally:
-        _thread.starts_daemons = False
+@functools.lru_cache(maxsize=1)
+def _variables_of_frameworks(modules_imported: int) -> frozenset[int]:
+    """The ids of their context variables. They are looked up again whenever more modules have been imported."""
+    found = set()
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] in _FRAMEWORKS:
+            values = list(getattr(module, "__dict__", {}).values())
+            found.update(id(value) for value in values if type(value) is contextvars.ContextVar)
+    return frozenset(found)
 
 
-def _start(start: Callable[..., None], thread: Any) -> None:
-    scope = current_scope()
-    if (scope or _thread.starts_daemons) and not thread.ident:
-        thread.daemon = True
-    if scope:
-        run = thread.run
+def daemon_threads() -> Any:
+    from . import following
 
-        def run_in_scope() -> None:
-            _thread.scope = scope
-            del thread.run
-            run()
-
-        thread.run = run_in_scope
-        scope.background.add(thread)
-    start(thread)
-
-
-_WORK_QUEUES = (queue.Queue, queue.PriorityQueue)  # not LifoQueue, in which libraries pool their connections
-_SENDERS = "_identity_eval_senders"
-
-
-def _put(put: Callable[..., None], jobs: Any, item: Any, *args: Any, **kwargs: Any) -> None:
-    scope = current_scope()
-    if type(jobs) not in _WORK_QUEUES or not (scope or _SENDERS in vars(jobs)):
-        return put(jobs, item, *args, **kwargs)
-    senders, taken = vars(jobs).setdefault(_SENDERS, defaultdict(deque)), Future[None]()
-    senders[id(item)].append((scope, taken))
-    try:
-        put(jobs, item, *args, **kwargs)
-    except queue.Full:
-        senders[id(item)].pop()
-        raise
-    if scope:
-        scope.track(taken)
-    return None
-
-
-def _get(get: Callable[..., Any], jobs: Any, *args: Any, **kwargs: Any) -> Any:
-    """A worker thread that asks for its next job is done with the last."""
-    if _thread.scope and _SENDERS in vars(jobs):
-        _thread.scope.background.discard(threading.current_thread())
-    return get(jobs, *args, **kwargs)
-
-
-def _take(take: Callable[..., Any], jobs: Any) -> Any:
-    """A worker thread belongs to whoever sent its latest job, be that a trial or the user's own code.
-
-    This is not part of `_get`, since a worker may have been waiting in `get` since before that was wrapped.
-    """
-    thread, item = threading.current_thread(), take(jobs)
-    if senders := vars(jobs).get(_SENDERS, {}).get(id(item)):
-        scope, taken = senders.popleft()
-        if not senders:
-            vars(jobs)[_SENDERS].pop(id(item), None)
-        if _active.get() is None and thread is not threading.main_thread():
-            _thread.scope = scope
-            if scope:
-                scope.background.add(thread)
-        taken.set_result(None)
-    return item
-
-
-@functools.cache
-def _follow_threads() -> None:
-    wrap(ThreadPoolExecutor, "submit", _submit)
-    wrap(DaemonExecutor, "submit", _submit)
-    wrap(threading.Thread, "start", _start)
-    wrap(queue.Queue, "put", _put)
-    wrap(queue.Queue, "get", _get)
-    for kind in _WORK_QUEUES:
-        wrap(kind, "_get", _take)
+    return following.daemon_threads()

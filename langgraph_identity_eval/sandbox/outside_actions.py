@@ -1,0 +1,140 @@
+"""Stops a node that acts on the world by itself, with no tool: it sends a request that is no read, or starts a process.
+
+What a model, an embedding, a retriever or a live tool sends is theirs, and goes through.
+"""
+
+import contextvars
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from langchain_core.documents import BaseDocumentCompressor
+from langchain_core.embeddings import Embeddings
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.vectorstores import VectorStore
+
+from .background import is_service
+from .choices import stop_to_ask
+from .scope import Scope, current_scope
+
+actor: contextvars.ContextVar[str | Literal[True] | None] = contextvars.ContextVar("actor", default=None)
+"""True inside a model or a live tool. On a thread, which has no graph's config, the node that started it."""
+
+_READS = ("GET", "HEAD", "OPTIONS")
+_MODELS = (BaseLanguageModel, Embeddings, BaseRetriever, BaseDocumentCompressor)
+_MODEL_CLIENTS = (
+    *("openai", "anthropic", "google.genai", "google.auth", "ollama", "litellm", "cohere", "mistralai", "groq"),
+    *("voyageai", "huggingface_hub.inference", "azure.identity"),
+)
+"""The providers' own clients, through which a node may call its model."""
+_LOOK_AT_THE_MACHINE = ("platform", "uuid", "ctypes.util", "importlib._bootstrap")
+"""They start processes such as `uname` in order to read. So do some libraries while they are being imported."""
+
+
+@contextmanager
+def trusted() -> Iterator[None]:
+    """Let all that this block sends go through, also from the threads and tasks that it starts."""
+    token = actor.set(True)
+    try:
+        yield
+    finally:
+        actor.reset(token)
+
+
+def actor_now() -> str | Literal[True] | None:
+    """The node that is running, or True inside a model or a live tool. None for what a factory has started."""
+    inherited = actor.get()
+    if inherited is True:
+        return True
+    config = var_child_runnable_config.get() or {}
+    node: str | None = (config.get("metadata") or {}).get("langgraph_node")
+    return node or inherited
+
+
+def send_request(send: Any, client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+    """Stop a request of httpx or requests that a node sends by itself, unless it only reads."""
+    scope = current_scope()
+    if scope and (method := str(request.method).upper()) not in _READS and (node := _acting_node(scope)):
+        address = urlsplit(str(request.url))
+        host = address.netloc.rpartition("@")[2]  # without a password
+        if not _is_allowed(scope, host, address.hostname):
+            _stop(scope, node, f"send a {method} request to {host}")
+    return send(client, request, *args, **kwargs)
+
+
+def open_process(init: Any, process: Any, args: Any, *rest: Any, **kwargs: Any) -> None:
+    """Stop a `subprocess.Popen` that a node starts by itself."""
+    _check_process(args)
+    init(process, args, *rest, **kwargs)
+
+
+def run_command(run: Any, *args: Any, **kwargs: Any) -> Any:
+    """Stop a process that a node starts through the `os` module."""
+    _check_process(args[0] if args else sys.executable)
+    return run(*args, **kwargs)
+
+
+def start_python(start: Any, process: Any) -> Any:
+    """Stop a process that a node starts through `multiprocessing`."""
+    _check_process(sys.executable)
+    return start(process)
+
+
+def _check_process(command: Any) -> None:
+    scope = current_scope()
+    if scope and (node := _acting_node(scope, also_passing=_LOOK_AT_THE_MACHINE)):
+        _stop(scope, node, f"start the process {_program_of(command)}")
+
+
+def _program_of(command: Any) -> str:
+    """The program's name alone, since its arguments and variables may hold secrets."""
+    first = command if isinstance(command, str | bytes | os.PathLike) else next(iter(command), "")
+    for word in os.fsdecode(first).split():
+        if "=" not in word:
+            return os.path.basename(word)  # noqa: PTH119
+    return "of a shell"
+
+
+def _is_allowed(scope: Scope, *names: str | None) -> bool:
+    return scope.recorder is None or any(name and scope.recorder.policy.allows(name) for name in names)
+
+
+def _acting_node(scope: Scope, also_passing: tuple[str, ...] = ()) -> str | None:
+    """The node whose own code is running, unless the user has allowed it to act."""
+    node = actor_now()
+    if node is None or node is True or scope.recorder is None or _is_allowed(scope, node):
+        return None
+    live_functions = scope.recorder.policy.live_functions
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        if frame.f_code in live_functions or is_service(module) or _is_part_of(module, _MODEL_CLIENTS + also_passing):
+            # anyio runs the user's code too, and it is that code which acts.
+            if not module.startswith("anyio"):
+                return None
+        elif _is_model_at_work(frame):
+            return None
+        frame = frame.f_back
+    return node
+
+
+def _is_part_of(module: str, packages: tuple[str, ...]) -> bool:
+    return any(module == package or module.startswith(f"{package}.") for package in packages)
+
+
+def _is_model_at_work(frame: FrameType) -> bool:
+    if frame.f_code.co_varnames[:1] != ("self",):
+        return False
+    kind = type(frame.f_locals.get("self"))
+    is_search = issubclass(kind, VectorStore) and "search" in frame.f_code.co_name
+    return is_search or issubclass(kind, _MODELS)
+
+
+def _stop(scope: Scope, node: str, action: str) -> None:
+    stop_to_ask(scope, node, f"The node {node!r} was about to {action} by itself, with no tool, and was stopped.")
