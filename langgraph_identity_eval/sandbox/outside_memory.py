@@ -4,17 +4,17 @@ A trial may use one that it has opened on its own workdir, where forks copy it a
 user's real memory, unless the user says that it is a test instance.
 """
 
-import contextvars
 import inspect
 import os
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..schema.transcript import Unseen
+from .outside_actions import trusted
 from .real_files import is_trials_own
 from .scope import Scope, current_scope
 
@@ -57,27 +57,12 @@ class _Clients:
 
 
 _clients: "weakref.WeakKeyDictionary[Scope, _Clients]" = weakref.WeakKeyDictionary()
-_inside_client = contextvars.ContextVar("inside_memory_client", default=False)
 
 
 def watch_clients(scope: Scope, exits: AsyncExitStack, *, are_test_instances: bool) -> None:
     """Keep track of the clients that this scope opens, and have `exits` close those on its workdir."""
     _clients[scope] = _Clients(are_test_instances)
     exits.callback(_close_clients, scope)
-
-
-def in_memory_client() -> bool:
-    """Whether the running code is inside a call of a memory client that was let through."""
-    return _inside_client.get()
-
-
-@contextmanager
-def _inside() -> Iterator[None]:
-    token = _inside_client.set(True)
-    try:
-        yield
-    finally:
-        _inside_client.reset(token)
 
 
 def _close_clients(scope: Scope) -> None:
@@ -100,7 +85,7 @@ def note_opening(init: Callable[..., None], client: Any, /, *args: Any, **kwargs
         return init(client, *args, **kwargs)
     assert scope
     _clients[scope].opened[id(client)] = client
-    with _inside():
+    with trusted():
         init(client, *args, **kwargs)
     if scope.access_log:
         scope.access_log.note_client(_own_places(scope, client) or [])
@@ -198,9 +183,7 @@ def _admit_real(scope: Scope, client: Any, *, writes: bool, is_test_instance: bo
 def _note_unseen(scope: Scope, reason: str) -> None:
     assert scope.recorder
     remedy = "Pass a factory that keeps this memory in `memory.workdir`."
-    unseen = Unseen(what="memory", reason=reason, remedy=remedy)
-    if unseen not in scope.recorder.unseen:
-        scope.recorder.unseen.append(unseen)
+    scope.recorder.cannot_see(Unseen(what="memory", reason=reason, remedy=remedy))
 
 
 def _guarded(*, writes: bool) -> Callable[..., Any]:
@@ -212,12 +195,12 @@ def _guarded(*, writes: bool) -> Callable[..., Any]:
         nothing: Any = {"results": []} if _is_mem0(client) else []
 
         async def call_async() -> Any:
-            with _inside():
+            with trusted():
                 return await method(client, *args, **kwargs) if is_admitted else nothing
 
         if inspect.iscoroutinefunction(method):
             return call_async()
-        with _inside():
+        with trusted():
             return method(client, *args, **kwargs) if is_admitted else nothing
 
     return around
