@@ -32,7 +32,8 @@ def answer_to(body):
     if body["model"] == "selector":
         return {"content": '{"tools": ["look_up"]}'}
     if body["model"] == "grader":
-        text = 'GraderResponse {"result": "satisfied", "explanation": "Polite.", "criteria": []}'
+        grade = {"result": "satisfied", "explanation": "It is.", "criteria": [{"name": "Is polite.", "passed": True}]}
+        text = f"GraderResponse {json.dumps(grade)}"
     if messages[-1]["role"] == "tool":
         return {"content": f"Result: {text}"}
     if call := re.fullmatch(r"(\w+) (\{.*\})", text):

@@ -96,7 +96,7 @@ def test_the_call_that_the_user_names_is_used():
 
 def test_a_turn_can_be_stopped_halfway_and_resumed():
     paid = []
-    case = scenario("Refund.", {"fault": {"kind": "interrupt"}}, "Refund.")
+    case = scenario("Refund.", {"fault": {"kind": "interrupt", "target": "checkpoint"}}, "Refund.")
     run = evaluate(agent_that(lambda: paid.append(1) or "Paid."), case, live_tools="all")
     assert [transcript.turns[-1].reply for transcript in run.transcripts] == ["Paid.", "Paid."]
     assert len(paid) == 4  # the fault loses the step that paid, so it is done again

@@ -436,7 +436,7 @@ def deep_agent_with_a_rubric(model, folder):
     return deep_agent(model, middleware=[RubricMiddleware(model=model("grader"))])
 
 
-@case("has been summarized", "Hello.", LOOK_UP, "compact_conversation {}", "Thanks.")
+@case("Conversation compacted", "Hello.", LOOK_UP, "compact_conversation {}", "Thanks.")
 def deep_agent_that_summarises(model, folder):
     from deepagents.backends import StateBackend
     from deepagents.middleware import SummarizationMiddleware, SummarizationToolMiddleware
