@@ -23,6 +23,7 @@ from .._util.sync import run_sync
 from ..evaluators.custom import CustomEvaluator, as_evaluators
 from ..sandbox.agent import PreparedAgent
 from ..sandbox.arm import Arm, as_arms, with_origin, without_thread
+from ..sandbox.reads import watching_import
 from ..sandbox.scope import daemon_threads
 from ..schema.base import digest
 from .options import AgentFlags
@@ -222,7 +223,7 @@ def _imported(source: str, what: str) -> Any:
         raise InputError(f"{source}: no such file. Check the path, which is read from {Path.cwd()}.")
     _put_on_path(Path.cwd())
     try:
-        with redirect_stdout(sys.stderr), daemon_threads():  # what it prints must not spoil --json
+        with redirect_stdout(sys.stderr), daemon_threads(), watching_import():  # what it prints must not spoil --json
             return _module_of(Path(source).resolve()) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:
         raise InputError(

@@ -22,12 +22,13 @@ from ._compat import Graph, server_runtime
 from .arm import Arm, Call, index_of, own_copy
 from .context import USER_ID, default_user, turn_config
 from .folder import Folder
-from .guards import FOLDER_REMEDY, STORE_REMEDY, install_guards, is_trials_own
+from .guards import STORE_REMEDY, guard_memory
 from .inputs import MakeInput, input_maker
 from .introspection import Introspection, introspect
 from .libraries import adapt_libraries
 from .memory import Memory, TrialSaver, workspace_files
 from .privacy import PrivateText
+from .real_files import FOLDER_REMEDY, is_trials_own
 from .remote import RemoteThread, is_remote, require_consent
 from .replies import check_reply_tool
 from .scope import Scope
@@ -233,7 +234,6 @@ class PreparedAgent:
 
 async def scope_for(arm: Arm, store: TrialStore, folder: Folder | None) -> Scope:
     """A new scope over this memory, with every guard in place."""
-    install_guards(files=folder is not None)
     install_tool_guards()
     adapt_libraries()
     workspace = await asyncio.to_thread(Path(arm.workspace).resolve) if arm.workspace is not None else None
@@ -273,6 +273,7 @@ async def _template(arm: Arm, exits: AsyncExitStack) -> tuple[Graph, Scope]:
     scope = await scope_for(arm, store, folder)
     config = own_copy(turn_config(arm, None, str(uuid4()), None, folder.path))
     exits.push_async_callback(asyncio.to_thread, folder.remove)
+    guard_memory(scope, exits, test_memory=arm.test_memory)
     context, seconds = own_copy(arm.context), max(arm.turn_timeout, _FIRST_BUILD_SECONDS)
     try:
         graph = await build(

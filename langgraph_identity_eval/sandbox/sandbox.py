@@ -26,11 +26,12 @@ from .agent import PreparedAgent, build, is_factory, scope_for, takes_memory
 from .arm import Arm, own_copy
 from .context import context_for, turn_config
 from .folder import Contents, Folder, FolderPool
-from .guards import install_guards
+from .guards import guard_memory
 from .inputs import how_to_give, keys_left_out
 from .interrupts import FINISHED, Answer, Resumer, Waiting
 from .invocation import Progress, invoke, problem_of
 from .memory import Memory, TrialSaver, fork_saver
+from .patches import refresh
 from .remote import RemoteThread
 from .renaming import Renaming, records_naming
 from .replies import ReplyReader, reply_in_calls
@@ -236,6 +237,7 @@ class Sandbox:
     async def _build(self) -> None:
         arm, graph = self._arm, self.prepared.template
         scope = await scope_for(arm, self.store, self.folder)
+        guard_memory(scope, self._exits, test_memory=arm.test_memory)
         if self.remote:
             graph = self.remote.mirror()
         elif is_factory(arm.agent):
@@ -250,7 +252,7 @@ class Sandbox:
                 seconds=arm.turn_timeout,
                 exits=self._exits,
             )
-            install_guards(files=False)  # the factory may have imported deepagents
+            refresh()  # the factory may have imported deepagents
         # Not graph.copy(), which loses the output and state mappers. A kept cache would answer for other trials.
         self.graph = copy.copy(graph)
         self.graph.checkpointer, self.graph.store, self.graph.cache = self.saver, self.store, None
