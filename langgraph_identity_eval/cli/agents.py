@@ -1,6 +1,5 @@
 """From the command's AGENT and flags to arms."""
 
-import contextlib
 import importlib
 import importlib.util
 import json
@@ -23,8 +22,9 @@ from .._util.sync import run_sync
 from ..evaluators.custom import CustomEvaluator, as_evaluators
 from ..sandbox.agent import PreparedAgent
 from ..sandbox.arm import Arm, as_arms, with_origin, without_thread
+from ..sandbox.following import daemon_threads
 from ..sandbox.reads import watching_import
-from ..sandbox.scope import daemon_threads
+from ..sandbox.tool_choice import simulating
 from ..schema.base import digest
 from .options import AgentFlags
 
@@ -51,26 +51,24 @@ def load_arms(spec: str, flags: AgentFlags) -> list[Arm]:
 
 
 def with_safe_tools(arms: Sequence[Arm], *, for_reading: bool = False, lookups: Collection[str] = ()) -> list[Arm]:
-    """Where no choice was made, only hand-offs and tools on the sandbox's memory are live. A world answers the rest.
+    """Give each arm that has no choice of tools the one that needs no answer: see `simulating`.
 
-    The world also answers for the `lookups` that read the memory, or its facts would not reach the agent.
     `for_reading` also lets an agent whose Store cannot be copied start with an empty one.
     """
     chosen = []
     for arm in arms:
-        if for_reading and arm.store_namespaces is None:
-            with contextlib.suppress(InputError):
-                chosen += with_safe_tools([arm])
-                continue
+        if for_reading and arm.store_namespaces is None and not _can_be_prepared(arm):
             arm = replace(arm, store_namespaces=[])
-        prepared = run_sync(PreparedAgent.of(replace(without_thread(arm), live_tools=[])))
-        safe = [
-            name
-            for name, kind in prepared.policy.kinds.items()
-            if kind.is_safe and not (kind.only_reads and name in lookups)
-        ]
-        chosen.append(replace(arm, live_tools=safe) if arm.live_tools is None else arm)
+        chosen.append(run_sync(simulating(arm, lookups)))
     return chosen
+
+
+def _can_be_prepared(arm: Arm) -> bool:
+    try:
+        run_sync(PreparedAgent.of(replace(without_thread(arm), live_tools=[])))
+    except InputError:
+        return False
+    return True
 
 
 def load_evaluators(specs: Sequence[str] | None) -> list[CustomEvaluator]:

@@ -25,8 +25,8 @@ from .folder import Folder
 from .guards import STORE_REMEDY, guard_memory
 from .inputs import MakeInput, input_maker
 from .introspection import Introspection, introspect
-from .libraries import adapt_libraries
 from .memory import Memory, TrialSaver, workspace_files
+from .patches import close_scope, open_scope
 from .privacy import PrivateText
 from .real_files import FOLDER_REMEDY, is_trials_own
 from .remote import RemoteThread, is_remote, require_consent
@@ -36,7 +36,7 @@ from .store import TrialStore, copy_of
 from .sync_or_async import call_of
 from .thread_copy import ThreadCopy, copy_thread
 from .timeouts import contained, ends_in_time
-from .tools import ToolPolicy, install_tool_guards, policy_for
+from .tools import ToolPolicy, policy_for
 
 _FIRST_BUILD_SECONDS = 300
 """The first call of a factory also pays for imports and downloads."""
@@ -149,6 +149,7 @@ async def build(
             raise holder.exception() or InputError("The factory gave no agent.")
     except BaseException:
         holder.cancel()
+        close_scope(scope)
         raise
     scope.background.clear()  # what a factory starts lasts as long as the agent
     exits.push_async_callback(release)
@@ -213,6 +214,11 @@ class PreparedAgent:
 
     @classmethod
     async def _of_remote(cls, arm: Arm) -> Self:
+        if arm.prompt_edits:
+            raise InputError(
+                f"{arm.name!r} is a deployed agent, whose prompts are on its server and out of the reach of "
+                "`prompt_edits`. Pass the graph's local code, or deploy the edited prompt."
+            )
         require_consent(arm)
         thread = RemoteThread(arm)
         await thread.check()
@@ -232,12 +238,13 @@ class PreparedAgent:
         return self.arm.workspace is not None or takes_memory(self.arm.agent)
 
 
-async def scope_for(arm: Arm, store: TrialStore, folder: Folder | None) -> Scope:
-    """A new scope over this memory, with every guard in place."""
-    install_tool_guards()
-    adapt_libraries()
+async def scope_for(arm: Arm, store: TrialStore, folder: Folder | None, exits: AsyncExitStack) -> Scope:
+    """A new scope over this memory, with every guard in place until `exits` is closed."""
     workspace = await asyncio.to_thread(Path(arm.workspace).resolve) if arm.workspace is not None else None
-    return Scope(store, workspace, folder.path if folder else None, store.access_log)
+    scope = Scope(store, workspace, folder.path if folder else None, store.access_log)
+    exits.callback(close_scope, scope)
+    open_scope(scope)
+    return scope
 
 
 def _with_user_of(thread: ThreadCopy, arm: Arm) -> Arm:
@@ -267,10 +274,10 @@ def _with_workspace(arm: Arm, roots: set[Path]) -> Arm:
 async def _template(arm: Arm, exits: AsyncExitStack) -> tuple[Graph, Scope]:
     store = TrialStore()
     if not is_factory(arm.agent):
-        return as_graph(arm.agent), await scope_for(arm, store, None)
+        return as_graph(arm.agent), await scope_for(arm, store, None, exits)
     folder = await asyncio.to_thread(Folder, Path(arm.workspace) if arm.workspace else None)
     memory = Memory(TrialSaver(), store, folder.path) if takes_memory(arm.agent) else None
-    scope = await scope_for(arm, store, folder)
+    scope = await scope_for(arm, store, folder, exits)
     config = own_copy(turn_config(arm, None, str(uuid4()), None, folder.path))
     exits.push_async_callback(asyncio.to_thread, folder.remove)
     guard_memory(scope, exits, test_memory=arm.test_memory)

@@ -229,10 +229,3 @@ def new_messages(output: Any, sent: HumanMessage, earlier: frozenset[str]) -> li
     # Our message was summarised or rewritten. What follows the last user message, and is not known, is new.
     tail = itertools.takewhile(lambda message: not isinstance(message, HumanMessage), fresh)
     return [message for message in tail if message.id not in earlier][::-1]
-
-
-def context_for(arm: Arm, graph: Any, user: str | None) -> Any:
-    """For engine/config.py, until it imports this from `context`."""
-    from . import context
-
-    return context.context_for(arm, graph, user)

@@ -40,6 +40,7 @@ from .stand_in import StandIn
 from .store import Stored, TrialStore
 from .thread_copy import ThreadCopy
 from .timeouts import ends_in_time
+from .tool_guard import begin_turn
 from .tools import Recorder
 
 T = TypeVar("T")
@@ -236,7 +237,7 @@ class Sandbox:
 
     async def _build(self) -> None:
         arm, graph = self._arm, self.prepared.template
-        scope = await scope_for(arm, self.store, self.folder)
+        scope = await scope_for(arm, self.store, self.folder, self._exits)
         guard_memory(scope, self._exits, test_memory=arm.test_memory)
         if self.remote:
             graph = self.remote.mirror()
@@ -288,9 +289,11 @@ class Sandbox:
             forget_checkpoints(self.saver, self.thread_id, self._past[-kept].began)
 
     async def _play(self, turn: Turn, answer: Answer, outer: RunnableConfig | None) -> None:
-        recorder = Recorder(self.prepared.policy, self.stand_in, keep_prompts=bool(self.watched))
+        recorder = Recorder(
+            self.prepared.policy, self.stand_in, keep_prompts=bool(self.watched), prompt_edits=self._arm.prompt_edits
+        )
         scope, limit = self._scope, self._arm.turn_timeout
-        scope.recorder = recorder
+        begin_turn(scope, recorder)
         said: list[BaseMessage] = []
         task = scope.start(self._exchange(turn, answer, outer, said, recorder))
         try:
