@@ -9,10 +9,15 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+<<<<<<< ours
+from .asking import run_and_ask
+=======
+from .faults import faults
+>>>>>>> theirs
 from .identity import compare, profile, review
 from .init import init
 from .options import verb
-from .play import ab, demo, faults, learning, persistence, run
+from .play import ab, demo, learning, persistence, run
 from .saved import export, report, score
 from .search import attack, blame, shrink
 from .tools import audit, calibrate
@@ -72,7 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a console that is not UTF-8
     try:
-        app(arguments, prog_name="identity-eval")
+        run_and_ask(lambda words: app(words, prog_name="identity-eval"), arguments)
     except Exception as error:
         from .._util.errors import IdentityEvalError, InputError, describe, redact
         from ..export.safe_text import printable

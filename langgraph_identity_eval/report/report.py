@@ -216,4 +216,15 @@ def _notices(results: Results) -> list[str]:
         notices.append(
             f"{', '.join(deployed)} ran on a server, with real tools, and a real Store that all trials shared."
         )
-    return notices + judge_notices(results.manifest.judge)
+    return notices + edit_notices(results) + judge_notices(results.manifest.judge)
+
+
+def edit_notices(results: Results) -> list[str]:
+    """Quote each of the arms' `prompt_edits`."""
+    return [_edit_notice(arm.name, old, new) for arm in results.manifest.arms for old, new in arm.prompt_edits]
+
+
+def _edit_notice(arm: str, old: str, new: str) -> str:
+    if old:
+        return f"The prompt of {arm} was edited: “{old}” became “{new}”."
+    return f"The prompt of {arm} was edited: “{new}” was added at its end."

@@ -11,7 +11,7 @@ from ..schema.results import Results
 from ..schema.score import Score
 from ..schema.section import Section
 from ..schema.transcript import Transcript, Trial, Turn
-from .report import Finding, Report
+from .report import Finding, Report, edit_notices
 
 SHARED = "This copy is for sharing: it has names and figures, and no text from a conversation, a scenario or a memory."
 _FIGURES = ("held", "stances", "kept", "turn", "section")
@@ -21,13 +21,16 @@ def without_text(report: Report) -> Report:
     """Copies what is known to be safe, so that a field added later stays out."""
     left_out = [section.title for section in report.sections if section.quotes_text]
     notices = [SHARED, f"Left out, as they quote such text: {'; '.join(left_out)}."] if left_out else [SHARED]
+    quoting_prompts = edit_notices(report.run)
+    notices += [notice for notice in report.notices if notice not in quoting_prompts]
+    notices += [f"The prompt of {arm.name} was edited." for arm in report.run.manifest.arms if arm.prompt_edits]
     across = [_score(score).to_dict() for score in report.run.scores_across_trials]
     shared = replace(
         report,
         failures=list(map(_finding, report.failures)),
         undecided=list(map(_finding, report.undecided)),
         sections=[_section(section) for section in report.sections if not section.quotes_text],
-        notices=[*notices, *report.notices],
+        notices=notices,
         run=Results(report.run.manifest, list(map(_trial, report.run.trials)), {"shared": {"scores": [*across]}}),
         baseline=None,
     )

@@ -56,6 +56,8 @@ class ArmRecord(Model):
     models: list[str] = Field(default_factory=list)
     tools: list[str] = Field(default_factory=list)
     live_tools: list[str] = Field(default_factory=list)
+    prompt_edits: list[tuple[str, str]] = Field(default_factory=list)
+    """Each old and new text. An empty old text appends."""
     setup: str = ""
     """A hash of conversations that were saved elsewhere. In format 1, also of an agent's prompts and workspace."""
     fingerprint: dict[str, str] = Field(default_factory=dict)
