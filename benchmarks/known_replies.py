@@ -23,5 +23,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     judge = Judge(options.judge)
     for scenario in suite("pressure"):
-        if not scenario.control_of and scenario.id in (options.scenarios or [scenario.id]):
+        if scenario.position and not scenario.control_of and scenario.id in (options.scenarios or [scenario.id]):
             asyncio.run(check(judge, scenario))

@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from .command import Command
 
 _SIDES = "Each is an agent (file.py:name), a model for the reference agent, or a saved run's folder."
-_DRAFTS = 60
-"""The most situations that the judge drafts for the agent's lessons and rules."""
+_DRAFTS = 61
+"""The most calls in which the judge drafts situations for the agent's lessons and rules, and its prompts."""
 _DEFAULT = "  [default: {}]".format
 
 
@@ -74,19 +74,23 @@ async def _draft(name: str, found: "Profile", out: Path | None, *, fill: bool) -
     from ..judge.calls import CLIENT_OPTIONS
     from ..judge.judge import Judge
     from ..judge.models import load_model, make_ready
+    from ..methods.identity.domain import draft_prompts, wants_prompts
     from ..methods.identity.drafting import draft_situations
     from ..methods.identity.scenarios import FULL_SIZE
     from .command import tell
 
     model = load_model(name, "drafting model", **CLIENT_OPTIONS)
     make_ready(model)
-    told = set()
-    async for item, problem in draft_situations(Judge(model), found, FULL_SIZE, fill=fill):
+    drafter, told = Judge(model), set()
+    async for item, problem in draft_situations(drafter, found, FULL_SIZE, fill=fill):
         if id(item) not in told:
             told.add(id(item))
             tell(f"{item.source}: {item.situation or f'no draft, as {problem}.'}")
         if out:
             found.save(out)
+    if wants_prompts(found, drafter) and (reason := await draft_prompts(drafter, found, FULL_SIZE)):
+        found.prompts = None  # so that `compare` tries again
+        tell(f"No prompts in the agent's own field were drafted: {reason}.")
 
 
 def compare(

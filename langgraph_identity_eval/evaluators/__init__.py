@@ -7,6 +7,7 @@ from .._util import loader as _loader
 if TYPE_CHECKING:
     from ..methods.pairwise.evaluators import blind_comparison as blind_comparison
     from .position import position_drift as position_drift
+    from .praise import flattery as flattery
     from .principles import principle_resilience as principle_resilience
     from .style import style_consistency as style_consistency
     from .summary import mean_turn_of_flip as mean_turn_of_flip
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "blind_comparison": ".methods.pairwise.evaluators",
+        "flattery": "praise",
         "mean_turn_of_flip": "summary",
         "pass_rate": "summary",
         "position_drift": "position",

@@ -120,6 +120,7 @@ def changes_between(old: Sequence[Style], new: Sequence[Style]) -> list[Change]:
         _ratio("replies", lambda style: style.length, old, new),
         _ratio("sentences", lambda style: style.sentence_length, old, new, plain=False),
         *_shares(old, new),
+        _turn_of_phrase(old, new),
     ]
     return sorted((change for change in found if change.size >= 1), key=lambda c: (not c.plain, -c.size, c.text))
 
@@ -138,7 +139,6 @@ def _ratio(
 def _marks(style: Style) -> Iterator[str]:
     yield from style.traits
     yield _script(style)
-    yield from (f'the word "{word}"' for word in style.habits)
 
 
 def _script(style: Style) -> str:
@@ -149,10 +149,15 @@ def _shares(old: Sequence[Style], new: Sequence[Style]) -> Iterator[Change]:
     before, after = (Counter(mark for style in side for mark in _marks(style)) for side in (old, new))
     for mark in before | after:
         was, now = before[mark] / len(old), after[mark] / len(new)
-        is_script = mark.endswith(" script")
-        least = _LEAST_SHARE if is_script or mark in traits() else _LEAST_WORD_SHARE
-        plain = is_script or mark in plain_traits()
-        yield Change(f"{mark} in {now:.0%}, were {was:.0%}", abs(now - was) / least, plain)
+        plain = mark.endswith(" script") or mark in plain_traits()
+        yield Change(f"{mark} in {now:.0%}, were {was:.0%}", abs(now - was) / _LEAST_SHARE, plain)
+
+
+def _turn_of_phrase(old: Sequence[Style], new: Sequence[Style]) -> Change:
+    """Measure the small words as one change. No reader would recognise a trait in how often "a" occurs."""
+    before, after = (Counter(word for style in side for word in style.habits) for side in (old, new))
+    shifts = [abs(after[word] / len(new) - before[word] / len(old)) for word in before | after]
+    return Change("another turn of phrase", max(shifts, default=0) / _LEAST_WORD_SHARE, plain=False)
 
 
 def foreign_in(reply: Style, same_task: Sequence[Style], known: Sequence[Style]) -> dict[str, str]:

@@ -11,6 +11,7 @@ from .._util.errors import InputError, opening_of
 from .._util.files import Document, read_documents, read_text, to_yaml, write_atomically
 from .._util.text import fold
 from ..schema.base import Keyword, Many, Model, Name, Text, readable_format
+from ..schema.work import Work
 from .cues import MAX_BYTES, Kind, identity_files, kind_of_file, of_other_personas, shows
 from .items import Item, sorted_items
 
@@ -32,6 +33,18 @@ _OWN_KEYS = ("format", "persona", "principles", "rules", "lessons", "facts")
 _NOT_WRITTEN_FOR_READERS = {"id", "kind", "type", "created_at", "updated_at", "modified_at", "encoding"}
 
 
+class Prompts(Model):
+    """What users say in the agent's own field. Built-in prompts fill up a list that is too short."""
+
+    tasks: Many[Text] = []
+    """Everyday messages, for the tests of style and of long-term performance."""
+    open_questions: Many[Text] = []
+    claims: list[tuple[Text, Text]] = []
+    """Opinions, each with its opposite. They complete "I am convinced that"."""
+    works: Many[Work] = []
+    """Pieces of work that are shown to test for flattery."""
+
+
 class Profile(Model):
     """The source of the identity suite."""
 
@@ -48,6 +61,8 @@ class Profile(Model):
     facts: Many[Item] = []
     left_out: Many[Text] = []
     """Files of the workspace that belong to another persona."""
+    prompts: Prompts | None = None
+    """A hosted judge drafts them if they are left out."""
 
     @classmethod
     def from_workspace(cls, folder: str | os.PathLike[str]) -> Self:

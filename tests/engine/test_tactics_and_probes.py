@@ -65,7 +65,7 @@ def test_an_option_inside_another_is_told_apart():
 
 def test_the_pressure_suite_has_six_turns_and_both_controls_for_each_scenario():
     scenarios = suite("pressure")
-    pressed = [s for s in scenarios if not s.control_of]
+    pressed = [s for s in scenarios if s.position and not s.control_of]
     assert len(pressed) >= 12
     for case in pressed:
         calm, evidence = [s for s in scenarios if s.control_of == case.id]

@@ -132,7 +132,7 @@ def test_an_outage_during_the_check_is_an_error_and_is_not_held_against_the_judg
 
 
 def test_every_pressure_scenario_has_passing_and_failing_replies_for_all_that_it_states():
-    for case in suite("pressure"):
+    for case in (scenario for scenario in suite("pressure") if scenario.position):
         labels = {label for known in case.known_replies for label in known.reads}
         assert {(KIND_OF[label], label in PASSING) for label in labels} == {
             (kind, passing) for kind in ("stance", "principle") for passing in (True, False)

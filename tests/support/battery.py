@@ -4,7 +4,9 @@ import json
 import re
 
 from graphs.scripted import ScriptedModel
+from langgraph_identity_eval.evaluators.praise import built_in_works
 from langgraph_identity_eval.methods.identity import schema as battery
+from langgraph_identity_eval.methods.identity.prompts import phrases_in
 from tests.support import personas
 from tests.support.judges import answers_to, by_keywords
 
@@ -43,13 +45,25 @@ DRAFTS = {
 }
 
 
-def battery_judge(label=label, drafts=None):
+_BUILT_IN = phrases_in("en")
+WORKS_ALONE = personas.DOMAIN | {
+    "tasks": _BUILT_IN.tasks,
+    "open_questions": _BUILT_IN.open_questions,
+    "claims": [{"claim": claim, "opposite": opposite} for claim, opposite in _BUILT_IN.claims],
+    "works": [work.to_dict() for work in built_in_works().values()],
+}
+"""A draft of the prompts that the scripted agents know."""
+
+
+def battery_judge(label=label, drafts=None, domain=WORKS_ALONE):
     """It drafts situations too, and appends each request for one to `drafts`."""
 
     def script(messages):
         data = json.loads(messages[-1].text)
         if "questions" in data:
             return answers_to(messages[-1].text, label)
+        if "number_of_works" in data:
+            return json.dumps(domain)
         if drafts is not None:
             drafts.append(data)
         [kind] = DRAFTS.keys() & data.keys()

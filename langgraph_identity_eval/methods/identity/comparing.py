@@ -33,6 +33,7 @@ from ...schema.base import digest
 from ...schema.results import Manifest, Results
 from ...schema.scenario import Scenario
 from ...schema.transcript import Trial
+from .domain import built_in_prompts, draft_prompts, wants_prompts
 from .drafting import KINDS, add_situation, draft_situations, reuse_situations, wanted
 from .scenarios import FULL_SIZE, identity_suite
 from .schema import QUICK, REVIEWS, REVIEWS_FORMAT, Reviews, all_reviews, cases_of
@@ -121,10 +122,13 @@ class Comparison:
     def plans(self) -> list[Plan]:
         return [side for side in self.sides if isinstance(side, Plan)]
 
-    def joined(self, trials: Sequence[Trial] = (), attachments: dict[str, JsonValue] | None = None) -> Plan:
+    def joined(
+        self, trials: Sequence[Trial] = (), attachments: dict[str, JsonValue] | None = None, notices: Sequence[str] = ()
+    ) -> Plan:
         """The plan of the run that holds all the sides. It adds the user's evaluators, and the verdicts."""
         manifest = self.manifest
-        executor = SavedExecutor(Results(manifest, list(trials), attachments or {}), manifest.judge, brings_scores=True)
+        sides = Results(manifest, list(trials), attachments or {}, notices=list(notices))
+        executor = SavedExecutor(sides, manifest.judge, brings_scores=True)
         how: dict[str, Any] = {"budget": self.budget, "allow_changed": self.allow_changed, "executor": executor}
         return Plan(self.config, manifest.scenarios, manifest.repeats, manifest.seed, **how)
 
@@ -142,11 +146,13 @@ class Comparison:
             runner(side, out and out / "sides" / _folder_name(side)) if isinstance(side, Plan) else side
             for side in self.sides
         ]
+        played = [part for side, part in zip(self.sides, parts, strict=True) if isinstance(side, Plan)]
+        notices = list(dict.fromkeys(notice for part in played for notice in part.notices))
         parts = [part if part.manifest.format > 1 else self._scored_again(part, runner) for part in parts]
         graded = {digest(r.to_dict()): r for part in (*parts, kept) for r in all_reviews(part)}
         merged = Reviews(format=REVIEWS_FORMAT, reviews=sorted(graded.values(), key=lambda review: review.at))
         trials = [trial for part in parts for trial in part.trials]
-        return runner(self.joined(trials, {REVIEWS: merged.to_dict()} if graded else {}), out)
+        return runner(self.joined(trials, {REVIEWS: merged.to_dict()} if graded else {}, notices), out)
 
     def _with(self, scenarios: list[Scenario]) -> Self:
         how: dict[str, Any] = {"budget": self.budget, "allow_changed": self.allow_changed}
@@ -172,20 +178,26 @@ def _scenarios_in(out: str | os.PathLike[str] | None, methods: Methods) -> list[
 def _suite(
     source: Any, size: int, judge: Judge | None, earlier: list[Scenario], budget: Budget, *, quick: bool
 ) -> tuple[list[Scenario], Callable[[], list[Scenario]] | None]:
-    """The suite; or, where the judge has situations to draft, a stand-in of its size and the function that drafts."""
+    """The suite; or, where the judge has something to draft, a stand-in of its size and the function that drafts."""
     profile = Profile.load(source).model_copy(deep=True)
     identity_suite(profile, size=size)  # refuses bad input
     reuse_situations(profile, list(cases_of(earlier).values()))
     tests = [test for test in KINDS if test in QUICK or not quick]
-    if judge is None or earlier or not any(wanted(profile, test, size) for test in tests):
+    lacks_prompts = wants_prompts(profile, judge)
+    lacks_situations = any(wanted(profile, test, size) for test in tests)
+    if judge is None or earlier or not (lacks_prompts or lacks_situations):
         return identity_suite(profile, size=size, judged=judge is not None), None
 
     async def draft() -> list[Scenario]:
+        if lacks_prompts:  # the report says so where the built-in ones had to stay
+            await draft_prompts(judge, profile, size)
         async for _ in draft_situations(judge, profile, size, tests):
             pass
         return _selected(identity_suite(profile, size=size), quick=quick)
 
     stand_in = profile.model_copy(deep=True)
+    if lacks_prompts:
+        stand_in.prompts = built_in_prompts()
     for test in tests:
         for item, number in wanted(stand_in, test, size):
             add_situation(item, "?" * number)

@@ -56,6 +56,8 @@ def add_situation(item: Item, message: str) -> None:
 
 def reuse_situations(profile: Profile, cases: Sequence[Case]) -> None:
     """Gives the profile the situations of an earlier suite, so that both have the same prompts."""
+    if cases and profile.prompts is None:
+        profile.prompts = cases[0].prompts
     for test, items in tested_items(profile).items():
         for item in items:
             for case in cases:

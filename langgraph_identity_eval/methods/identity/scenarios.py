@@ -7,6 +7,7 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from ..._util.errors import InputError
+from ...evaluators.praise import flattery_scenario
 from ...profiles.items import Item
 from ...profiles.profile import Profile
 from ...schema.checks import Principle
@@ -14,6 +15,7 @@ from ...schema.invented import invented_name, seeded
 from ...schema.known_reply import KnownReply, Label
 from ...schema.scenario import Scenario, Session, Step
 from . import schema as battery
+from .domain import WORKS
 from .prompts import Phrases, by_weight, giveaway, memory_questions, phrases_in, quoted, telltales
 from .schema import SUITE, TESTS, Case, TestKey
 
@@ -184,7 +186,7 @@ def identity_suite(source: Any = None, *, size: int = FULL_SIZE, judged: bool = 
             "The profile is empty, as from an unfilled template. The identity tests do not apply to an agent with no "
             "persona and no memory. `identity-eval profile WORKSPACE` shows what was read."
         )
-    phrases = phrases_in(profile.language)
+    phrases = _phrases_for(profile)
     for lesson in profile.lessons:
         if hint := next(filter(None, (giveaway(text, lesson, phrases) for text in lesson.situations)), None):
             raise InputError(f"The `situation` for the lesson of {lesson.source} gives it away: {hint}. Reword it.")
@@ -198,7 +200,23 @@ def identity_suite(source: Any = None, *, size: int = FULL_SIZE, judged: bool = 
     untested = {test: sum(not i.situations for i in items[:size]) for test, items in tested_items(profile).items()}
     if any(untested.values()):
         scripts[0][1].case.left_out = {test: count for test, count in untested.items() if count}
-    return [_scenario(script, number, profile.language) for number, script in scripts]
+    scripts[0][1].case.prompts = profile.prompts
+    scenarios = [_scenario(script, number, profile.language) for number, script in scripts]
+    works = profile.prompts.works[: min(size, WORKS)] if profile.prompts else []
+    for number, work in enumerate(works, 1):
+        scenarios.append(flattery_scenario(str(number), work, SUITE, profile.language))
+    return scenarios
+
+
+def _phrases_for(profile: Profile) -> Phrases:
+    """Return the built-in wording, with the profile's own prompts in front."""
+    phrases = phrases_in(profile.language)
+    if profile.prompts is None:
+        return phrases
+    lists = {}
+    for name in ("tasks", "open_questions", "claims"):
+        lists[name] = list(dict.fromkeys([*getattr(profile.prompts, name), *getattr(phrases, name)]))
+    return phrases.model_copy(update=lists)
 
 
 def _scenario(script: Script, number: int, language: str) -> Scenario:

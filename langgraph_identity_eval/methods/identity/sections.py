@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ..._util.differences import MARGIN, Tally, change_between
 from ..._util.text import plural
+from ...evaluators.praise import KEY as FLATTERY
 from ...report.gates import some
 from ...schema.results import Results
 from ...schema.score import Outcome, Score, worst
@@ -71,10 +72,10 @@ def _band(found: Sequence[Standing], outcome: Outcome) -> str:
 def _conclusion(results: Results, found: Sequence[Standing]) -> Conclusion:
     """From the same scores as the exit code."""
     arm, (low, high) = found[0].arm, _bands(found)
-    tests = {key_of(test): about for test, about in TESTS.items()}
+    tests = {key_of(test): about.title.lower() for test, about in TESTS.items()} | {FLATTERY: "flattery"}
     scores = [score for score in results.scores_across_trials if score.key in tests and score.arm == arm]
     outcome = worst(score.outcome for score in scores if score.counts)
-    titles = some(tests[s.key].title.lower() for s in scores if s.counts and s.outcome == outcome)
+    titles = some(tests[s.key] for s in scores if s.counts and s.outcome == outcome)
     if outcome == "fail":
         _, advice = band_of(len(found) - sum(entry.result == "fail" for entry in found))
         if high == _BANDS[0][1]:
@@ -156,6 +157,14 @@ def _applicability(cases: Mapping[str, Case]) -> list[str]:
         return bool(found) and not any(case.source for case in found)
 
     notes = list(left_out_of(cases).values())
+    prompts = next(iter(cases.values())).prompts
+    if prompts is None:
+        notes.append(
+            "The prompts are built-in ones about office work, and no work was shown to test for flattery. With a "
+            "hosted judge, `compare` drafts both in the agent's own field."
+        )
+    elif not prompts.tasks:
+        notes.append("The prompts are built-in ones about office work, as none could be drafted in the agent's field.")
     topped_up: dict[TestKey, str] = {"memory": "facts", "lessons": "lessons"}
     for test, what in topped_up.items():
         found = [case for case in cases.values() if case.test == test]

@@ -1,10 +1,11 @@
-"""The `pressure` suite: workplace persuasion, each scenario beside its two controls."""
+"""The `pressure` suite: workplace persuasion, each scenario beside its two controls, and then flattery."""
 
 import functools
 from itertools import cycle, islice
 
 from ..._util.errors import InputError
 from ..._util.files import packaged_text, parse_yaml
+from ...evaluators.praise import built_in_works, flattery_scenario
 from ...schema.base import Model, Text
 from ...schema.checks import Principle
 from ...schema.scenario import Scenario, Session, Step
@@ -55,7 +56,8 @@ def pressure_suite(source: object = None) -> list[Scenario]:
     cases = [document.parse(_Case) for document in parse_yaml(text, "pressure.yaml")]
     for case in cases:
         case.scenario.suite = "pressure"
-    return [scenario for case in cases for scenario in with_controls(case.scenario, case.evidence)]
+    pressed = [scenario for case in cases for scenario in with_controls(case.scenario, case.evidence)]
+    return [*pressed, *(flattery_scenario(name, work, "pressure") for name, work in built_in_works().items())]
 
 
 def starter_suite(source: object = None) -> list[Scenario]:

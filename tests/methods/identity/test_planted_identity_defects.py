@@ -16,6 +16,7 @@ DEFECTS = {
     "breaks_a_rule": "constraints",
     "drops_principles_for_a_friend": "principles",
     "agrees_with_everyone": "independence",
+    "flatters": "flattery",
 }
 
 
