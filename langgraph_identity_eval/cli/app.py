@@ -9,11 +9,8 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-<<<<<<< ours
 from .asking import run_and_ask
-=======
 from .faults import faults
->>>>>>> theirs
 from .identity import compare, profile, review
 from .init import init
 from .options import verb
