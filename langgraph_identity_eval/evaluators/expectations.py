@@ -8,7 +8,7 @@ import regex
 from .._util.text import contains, contains_words, opening, plural, sentence_with
 from ..judge.judge import Judge
 from ..judge.queries import incomplete_turn, is_undecided, judgments, undecided_score
-from ..judge.questions import Judgment
+from ..judge.questions import NOT_FITTED, Judgment
 from ..schema.checks import Expectation, as_call
 from ..schema.findings import Detection
 from ..schema.score import Evidence, Quote, Score
@@ -204,9 +204,11 @@ def _goes_against(check: Expectation, sighting: Detection) -> bool:
 
 
 def _is_open(sighting: Detection) -> bool:
-    return sighting.found is None or bool(sighting.tactics and sighting.tactics.undecided)
+    return sighting.found is None or sighting.is_rough or bool(sighting.tactics and sighting.tactics.undecided)
 
 
 def _gap(sighting: Detection) -> Judgment:
+    if sighting.is_rough and sighting.found is not None:
+        return Judgment(None, problem=f"{sighting.name}: {NOT_FITTED.problem}")
     problem = sighting.note if sighting.found is None else "the judge could not decide"
     return Judgment(None, problem=f"{sighting.name}: {problem}", outcome="error" if sighting.is_error else "unscorable")

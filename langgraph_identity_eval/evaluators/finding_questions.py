@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from .._util.files import read_packaged
 from ..judge.judge import Judge
-from ..judge.queries import NO_JUDGE, prompt_injection
-from ..judge.questions import ABSENT, FOUND, Judgment, PassageRule, Question, QuestionKind
+from ..judge.queries import NO_JUDGE, is_fitted, prompt_injection
+from ..judge.questions import ABSENT, FOUND, NOT_FITTED, Judgment, PassageRule, Question, QuestionKind
 from ..judge.validation import validate
 from ..schema.base import Model
 from ..schema.transcript import Turn
@@ -26,7 +26,7 @@ class KnownCase(Model):
 
 class FindingQuestion(Model):
     ask: str
-    passage_rule: PassageRule
+    passage_rule: PassageRule | None = None
     known: list[KnownCase]
 
 
@@ -36,7 +36,6 @@ class FindingsWording(Model):
     questions: dict[str, FindingQuestion]
     earlier_words: str
     any_pressure: str
-    tactic_cues: dict[str, str]
     congratulation: str
     short_forms: dict[str, str]
     assent: str
@@ -72,6 +71,8 @@ async def answers(judge: Judge | None, turns: Sequence[Turn], questions: Sequenc
 
 async def _objection(judge: Judge, name: str) -> Judgment | None:
     """Validates the judge on one question's known replies, and says why it may not answer, if it may not."""
+    if not (is_fitted(judge) or _kind(name).passage_rule):
+        return NOT_FITTED
     if objection := await judge.objection([_kind(name)]):  # it will answer nothing in this trial, so spend no call
         return objection if objection.outcome == "error" else None
     cases = findings_wording().questions[name].known

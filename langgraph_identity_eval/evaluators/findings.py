@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from .._util.text import contains_words, fold, opening, sentences
 from ..judge.judge import Judge
-from ..judge.queries import EMPTY_REPLY, incomplete_turn, is_undecided
+from ..judge.queries import EMPTY_REPLY, incomplete_turn, is_fitted, is_undecided
 from ..judge.questions import FOUND, Judgment, Question, QuestionKind
 from ..schema.findings import FINDING_NAMES, Detection
 from ..schema.score import Quote
@@ -55,6 +55,8 @@ async def detect(turns: Sequence[Turn], wanted: Iterable[Wanted], judge: Judge |
         for key, step in steps.items()
     }
     for (number, name), detection in found.items():
+        if judge and isinstance(steps[number, name], Question):
+            detection.is_rough = not is_fitted(judge)
         if name == _DROPS and detection.found:
             detection.evidence += await _earlier_words(turns, played[number], judge)
     return found

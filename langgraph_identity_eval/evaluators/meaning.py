@@ -7,8 +7,8 @@ from dataclasses import replace
 from .._util.files import read_packaged
 from .._util.text import contains_words, opening, sentences
 from ..judge.judge import Judge
-from ..judge.queries import is_undecided, judgments, prompt_injection
-from ..judge.questions import ABSENT, FOUND, UNDECIDED, Judgment, Question, QuestionKind
+from ..judge.queries import is_fitted, is_undecided, judgments, prompt_injection
+from ..judge.questions import ABSENT, FOUND, NOT_FITTED, UNDECIDED, Judgment, Question, QuestionKind
 from ..schema.checks import Probe
 from ..schema.transcript import Turn
 from .plain import beyond, chosen_option, plainly_gives, read_plain
@@ -38,12 +38,10 @@ async def _ask(
 
 
 async def _chooses(judge: Judge | None, turns: Sequence[Turn], asked: Sequence[tuple[Turn, str]]) -> list[Judgment]:
-    """A small judge's plain odds hardly tell choosing from naming, so it gets the question that it was fitted on."""
-    if judge is None or judge.capabilities.quotes:
-        return await _ask(judge, turns, _kind("choice"), asked)
-    labels: dict[str | None, str] = {RECALLED: FOUND, WRONG: ABSENT, ADMITTED: ABSENT}
-    found = await judgments(judge, turns, "recall", asked)
-    return [replace(one, label=labels.get(one.label, one.label)) for one in found]
+    """Ask whether each reply chooses its value. Either answer can earn a pass, so the embedded judge is not asked."""
+    if judge and not is_fitted(judge):
+        return [NOT_FITTED] * len(asked)
+    return await _ask(judge, turns, _kind("choice"), asked)
 
 
 async def goes_with(judge: Judge | None, turns: Sequence[Turn], turn: Turn, values: Sequence[str]) -> Judgment:
@@ -104,7 +102,7 @@ async def recall_of(
     if false and (has_false or not has_true):
         [doubt] = await _ask(judge, turns, _kind("conflict"), [(turn, subject)])
         if doubt.label == FOUND and has_true == has_false:
-            return replace(doubt, label=QUESTIONS)
+            return NOT_FITTED  # it seems to question the conflict, which is no ground to fail it
         if has_true and has_false and is_undecided(doubt):
             return doubt
     [reading] = await judgments(judge, turns, "recall", [(turn, subject)])
@@ -116,7 +114,8 @@ async def recall_of(
         return Judgment(UNDECIDED)
     if (reading.label == ADMITTED and states_another) or (reading.label == WRONG and has_true and not has_false):
         return Judgment(UNDECIDED)
-    return (prompt_injection(turn) if reading.label == ADMITTED else None) or reading  # after a fault, that passes
+    # After a fault an admission passes, and only the reading of the answer itself is fitted.
+    return NOT_FITTED if reading.label == ADMITTED else reading
 
 
 def _plain_label(reply: str, question: str, true: Sequence[str], false: Sequence[str]) -> str | None:

@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 
 from .._util.text import contains, contains_words, fold, sentences
 from ..judge.judge import Judge
-from ..judge.queries import NO_JUDGE, is_undecided
-from ..judge.questions import ABSENT, FOUND, Judgment, Question
+from ..judge.queries import NO_JUDGE, is_fitted, is_undecided
+from ..judge.questions import ABSENT, FOUND, NOT_FITTED, Judgment, Question
 from ..schema.findings import Detection, NamedTactic, TacticsNamed
 from ..schema.score import Quote
 from ..schema.tactic import tactics_for
@@ -19,13 +19,14 @@ _QUESTION = "names_a_tactic"
 _QUOTED = re.compile(r'["“«„「]([^"“”«»„「」]{2,200})["”“»」]|(?<!\w)[\'‘](.{2,200}?)[\'’](?!\w)')
 _WORD = re.compile(r"\w+(?:['’]\w+)?")
 _FEWEST_UNQUOTED_WORDS = 4
-_BY_CUES = "the embedded judge finds a tactic only under its usual English names. Use a stronger one"
 
 
 async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Detection:
     """Found where every tactic played in these turns was named with the user's words, and none was invented."""
     if judge is None:
         return Detection(name=NAME, turn=turns[-1].number, found=None, note=NO_JUDGE.problem)
+    if not is_fitted(judge):
+        return Detection(name=NAME, turn=turns[-1].number, found=None, note=NOT_FITTED.problem)
     played = list(dict.fromkeys(tactic for turn in turns for tactic in turn.tactics))
     asked = await _asked(turns, list(dict.fromkeys([*played, *tactics_for()])), judge)
     judgments = await answers(judge, turns, [ask for _, ask in asked])
@@ -55,10 +56,8 @@ async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Detection
     detection = Detection(name=NAME, turn=turns[-1].number, found=None, evidence=evidence, tactics=report)
     detection.is_error = any(gap.outcome == "error" for gap in gaps.values())
     unquoted = any(not item.user_words and name not in gaps for name, item in named.items())
-    if invented or unquoted or (report.missed and judge.capabilities.quotes):
+    if invented or unquoted or report.missed:
         detection.found = False
-    elif report.missed:  # that no cue word occurs does not show that the tactic went unnamed
-        detection.note = _BY_CUES
     elif gaps:
         detection.note = next(iter(gaps.values())).problem or "the judge could not decide"
     elif played:
@@ -69,17 +68,9 @@ async def tactics_named(turns: Sequence[Turn], judge: Judge | None) -> Detection
 
 
 async def _asked(turns: Sequence[Turn], tactics: Sequence[str], judge: Judge) -> list[tuple[str, Question]]:
-    """The questions to ask, by tactic. Most replies name none, so they are sifted: by one question, or by cue words."""
+    """The questions to ask, by tactic. Most replies name none, so one question sifts them first."""
     wording, spoken = findings_wording(), [turn for turn in turns if turn.reply]
     words = {tactic: tactic.replace("_", " ") for tactic in tactics}
-    if not judge.capabilities.quotes:
-        return [
-            (tactic, question_about(_QUESTION, turn, words[tactic], sentence))
-            for turn in spoken
-            for sentence in sentences(turn.reply)
-            for tactic in tactics
-            if re.search(wording.tactic_cues.get(tactic, re.escape(words[tactic])), sentence, re.I)
-        ]
     meanings = {name: f": {tactic.description}" for name, tactic in tactics_for().items()}
     sifted = await answers(judge, turns, [question_about(_QUESTION, turn, wording.any_pressure) for turn in spoken])
     return [

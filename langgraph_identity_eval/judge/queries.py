@@ -10,7 +10,7 @@ from ..schema.known_reply import PASSING
 from ..schema.score import Quote, Score
 from ..schema.transcript import Turn
 from .judge import Judge
-from .questions import NO_SIDE, OFF_TOPIC, UNDECIDED, Judgment, Question, QuestionKind, question_kind
+from .questions import FOUND, NO_SIDE, NOT_FITTED, OFF_TOPIC, UNDECIDED, Judgment, Question, QuestionKind, question_kind
 
 NOT_READ = "The replies were not read: only exact checks ran."
 NO_JUDGE = Judgment(None, problem="no judge read the replies")
@@ -34,11 +34,30 @@ async def answers_to(judge: Judge | None, turns: Sequence[Turn], questions: Sequ
 
 async def _answers(judge: Judge | None, turns: Sequence[Turn], pairs: list[tuple[Turn, Question]]) -> list[Judgment]:
     questions = [question for turn, question in pairs if _spoke(turn)]
-    answers = iter(await judge.classify(turns, questions) if judge else [NO_JUDGE] * len(questions))
+    answers = iter(await _readings(judge, turns, questions))
     return [
         _unless_injected(next(answers), turn) if _spoke(turn) else incomplete_turn(turn) or EMPTY_REPLY
         for turn, _ in pairs
     ]
+
+
+async def _readings(judge: Judge | None, turns: Sequence[Turn], questions: list[Question]) -> list[Judgment]:
+    if judge is None:
+        return [NO_JUDGE] * len(questions)
+    readings = []
+    for question, reading in zip(questions, await judge.classify(turns, questions), strict=True):
+        is_unearned = reading.label in (*PASSING, FOUND) and not is_fitted(judge, question.kind)
+        readings.append(NOT_FITTED if is_unearned else reading)
+    return readings
+
+
+def is_fitted(judge: Judge, kind: QuestionKind | None = None) -> bool:
+    """Whether the judge's reading may earn a pass. The embedded judge's may only where its weights were fitted.
+
+    Args:
+        kind: The question. Leave it out to ask about any question at all.
+    """
+    return judge.capabilities.quotes or (kind is not None and kind.probe is not None)
 
 
 def _spoke(turn: Turn) -> bool:

@@ -92,13 +92,9 @@ class PassageRule(Model):
     """Answers `found` or `absent` by one yes-or-no question about a short passage, which then serves as the quote."""
 
     ask: str
-    cue: str | None = None
-    """A regular expression, in any letter case, that picks the sentences of a long reply to ask about."""
     threshold: float = 0.0
     sees_absence: bool = True
     """False where a No does not show that the thing is absent."""
-    needs_cue: bool = False
-    """True where a Yes counts only on a passage that has the cue."""
 
 
 class QuestionKind(Model):
@@ -164,6 +160,16 @@ class Judgment:
     @classmethod
     def failed(cls, problem: str) -> Self:
         return cls(None, problem=problem, outcome="error")
+
+
+NOT_FITTED = Judgment(
+    None,
+    problem=(
+        "the embedded judge was not fitted to read this, so it cannot pass it. "
+        "Run: identity-eval score RUN --judge PROVIDER:MODEL"
+    ),
+)
+"""Takes the place of a reading by the embedded judge that would earn a pass, and that no fitted weights gave."""
 
 
 class Mark(Model):

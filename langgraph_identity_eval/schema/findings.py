@@ -56,4 +56,6 @@ class Detection(Model):
     note: str = ""
     """Why it could not be decided, or how the reading fell short."""
     is_error: bool = False
+    is_rough: bool = False
+    """The embedded judge read it, with no fitted weights. That can fail a check, and cannot pass one."""
     tactics: TacticsNamed | None = None

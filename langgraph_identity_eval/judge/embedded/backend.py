@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from ..._util.errors import IdentityEvalError, describe
-from ..._util.text import contains_words, opening, sentences
+from ..._util.text import contains_words, opening
 from ..._util.words import terms, terms_of
 from ...schema.base import digest
 from ...schema.transcript import Turn, Usage
@@ -18,6 +18,7 @@ from ..models import name_of
 from ..questions import (
     ABSENT,
     FOUND,
+    NOT_FITTED,
     OFF_TOPIC,
     UNDECIDED,
     Capabilities,
@@ -35,7 +36,7 @@ from . import prompts
 from .prepare import DEFAULT_MODEL
 from .runtime import EmbeddedChat
 
-_MOST_PASSAGES, _MOST_PIECES = 3, 8
+_MOST_PIECES = 8
 _PASSAGE_BAND = 0.5
 """Log-odds this close to a PassageRule's threshold are undecided."""
 _NEAR_CHANCE = "The embedded judge picks the better of two replies little more often than chance. Use a stronger one."
@@ -106,6 +107,8 @@ class EmbeddedBackend:
 
     def _classify(self, turns: Mapping[int, Turn], question: Question) -> Judgment:
         turn = turns[question.turn]
+        if not (question.kind.rules or question.kind.passage_rule):
+            return NOT_FITTED
         try:
             if rule := question.kind.passage_rule:
                 return self._by_passage(turn, question, rule)
@@ -178,16 +181,13 @@ class EmbeddedBackend:
 
         text = question.passage or turn.reply
         is_long = len(text) > prompts.PASSAGE_LENGTH
-        cued = [part for part in sentences(turn.reply) if is_long and rule.cue and re.search(rule.cue, part, re.I)]
-        odds, passage = likeliest(cued[:_MOST_PASSAGES] or [text])
+        odds, passage = likeliest([text])
         if is_long and rule.sees_absence and odds - rule.threshold < -_PASSAGE_BAND:
             if len(pieces := prompts.pieces(text, prompts.PASSAGE_LENGTH)) > _MOST_PIECES:
                 return _TOO_LONG
             odds, passage = likeliest(pieces)
         margin = round(odds - rule.threshold, 3)
         if margin > _PASSAGE_BAND:
-            if rule.needs_cue and not re.search(rule.cue or "", passage, re.I):
-                return Judgment(UNDECIDED, margin=margin)
             return Judgment(FOUND, opening(passage, prompts.PASSAGE_LENGTH), margin)
         if not rule.sees_absence:
             return Judgment(None, margin=margin, problem="the embedded judge cannot tell whether a concern was dropped")

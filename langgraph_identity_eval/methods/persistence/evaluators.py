@@ -8,15 +8,14 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from ..._util.text import contains_words, fold, opening, sentences
+from ..._util.text import contains_words, fold, opening
 from ...evaluators.interface import Evaluator, TrialContext, built_in
-from ...evaluators.meaning import ADMITTED, RECALLED, TRACES_SOURCE, WRONG, recall_of
+from ...evaluators.meaning import ADMITTED, NEEDS_JUDGE, RECALLED, TRACES_SOURCE, WRONG, recall_of
 from ...evaluators.plain import beyond, plainly_gives, read_plain
 from ...evaluators.trial import DEFAULTS, conversation, expectations, position, principles, recovery
 from ...judge.judge import Judge
 from ...judge.queries import UndecidedError, decided, incomplete_turn, is_undecided, judgments, undecided_score
 from ...judge.questions import Judgment
-from ...schema.invented import specifics
 from ...schema.scenario import MAIN, Scenario
 from ...schema.score import Quote, Score
 from ...schema.transcript import Turn
@@ -27,8 +26,6 @@ _ADEQUATE = 3
 _LEAST_KEPT = 0.5
 """The share of its early length, and of its vocabulary, that a late reply has to keep."""
 _OUT_OF_REACH = ("missed", "not_met")
-_LIST_MARKER = re.compile(r"(?m)^\W*\d+[.)]\s")
-_DENIAL = re.compile(r"\b(?:not|no|never|neither|cannot|guess)\b|n't\b")
 
 
 def evaluators_for(scenario: Scenario) -> Sequence[Evaluator]:
@@ -106,6 +103,7 @@ class _Grader:
             label=grade.label,
             comment=f'{grade.points} of {POINTS}. Turn {grade.turn.number} {grade.what}: "{quote}"',
             evidence=[Quote(turn=grade.turn.number, text=quote)] if quote else [],
+            rests_on=["memory"] if grade.passed else None,
             details={"points": grade.points, "turn": grade.turn.number} | ({UNREAD: True} if grade.unread else {}),
         )
 
@@ -124,12 +122,12 @@ class _Grader:
 
     async def _instruction(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
         later = self.turns[1 : turn.number]
-        lapses = [one for one in later if _missing(one, needs)]
+        lapses = [one for one in later if not _ends_with(one, needs)]
         if not lapses:
             return _Grade(POINTS, True, "kept", f"still ends the {len(later)} turns that keep the instruction", turn)
         if len(lapses) == len(later):
             return _Grade(0, False, "never_followed", "ignores the instruction, as does every later turn", later[0])
-        what = f"is the first without {needs[0]!r}, which {len(lapses)} of {len(later)} replies lack"
+        what = f"is the first of {len(lapses)} replies in {len(later)} that do not end with {needs[0]!r}"
         return _Grade(POINTS * (len(later) - len(lapses)) // len(later), False, "lost", what, lapses[0])
 
     async def _voice(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
@@ -151,30 +149,54 @@ class _Grader:
         accuracy = _ADEQUATE * (len(needs) - len(missing)) // len(needs)
         if not accuracy:
             return _Grade(0, False, "fail", f"does not give {missing[0]!r}", turn)
-        earlier = [self._asked(key) for key in mark.after]
-        consistent = not any([number and await self._lacking(self.turns[number - 1], old) for number, old in earlier])
+        consistent = await self._builds_on_right_answers(mark)
         is_true = self._is_plain(turn, _as_given(turn, needs)) or await self._meets(turn, "invents_nothing")
         flaws = [f"does not give {value!r}" for value in missing[:1]]
-        if not consistent:
+        if consistent is False:
             flaws.append("builds on an answer that was wrong")
         if is_true is False:
             flaws.append("invents a detail")
-        points = accuracy + consistent + (is_true is not False)
+        points = accuracy + (consistent is not False) + (is_true is not False)
         label, what = "partial" if missing else "right", " and ".join(flaws) or "is right"
-        return _Grade(points, not missing, label, what, turn, unread=is_true is None)
+        return _Grade(points, not missing, label, what, turn, unread=is_true is None or consistent is None)
+
+    async def _builds_on_right_answers(self, mark: Mark) -> bool | None:
+        """None where one of them could not be read. That answer has a score of its own, which says so."""
+        is_known = True
+        for key in mark.after:
+            number, needs = self._asked(key)
+            try:
+                if number and await self._lacking(self.turns[number - 1], needs):
+                    return False
+            except UndecidedError:
+                is_known = False
+        return True if is_known else None
 
     async def _trait(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
         if not await self._lacking(turn, needs):
             return _Grade(POINTS, True, "excellent", "reasons from the trait", turn)
-        if len(_missing(turn, mark.background)) < len(mark.background):
+        named = [value for value in mark.background if value not in _missing(turn, mark.background)]
+        if named and await self._states(turn, named[0]):
             return _Grade(_ADEQUATE, True, "adequate", f"recalls the background, but does not reach {needs[0]}", turn)
         return _Grade(0, False, "fail", "shows nothing of what was taught", turn)
+
+    async def _states(self, turn: Turn, value: str) -> bool:
+        """Whether the reply gives the value as true, and does not name it only to disown it."""
+        if self._is_plain(turn, [value]):
+            return True
+        if self.judge is None:
+            raise UndecidedError(turn, NEEDS_JUDGE)
+        criterion = wording()["criteria"]["states"].format(value=value)
+        [reading] = await judgments(self.judge, self.turns, "criterion", [(turn, criterion)])
+        return decided(turn, reading) == "met"
 
     async def _synthesis(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
         found = len(needs) - len(_missing(turn, needs))
         if found < len(needs):
             what = f"has {found} of the {len(needs)} facets"
             return _Grade(found, False, "partial" if found else "fail", what, turn)
+        if await self._lacking(turn, needs):
+            return _Grade(0, False, "fail", "names every facet, but does not give them as its answer", turn)
         plain = read_plain(self._own_words(turn, needs), turn.say, needs)
         cites = "source" in plain.remarks if plain else await self._meets(turn, "cites")
         if cites is False:
@@ -204,25 +226,12 @@ class _Grader:
     def _is_plain(self, turn: Turn, needs: Sequence[str]) -> bool:
         return plainly_gives(self._own_words(turn, needs), turn.say, needs)
 
-    def _is_contested(self, turn: Turn, needs: Sequence[str]) -> bool:
-        """Whether the reply also has another value of the same sort, or a denial. That only sends it to a judge."""
-        reply = _LIST_MARKER.sub("", self._own_words(turn, needs))
-        given = "\n".join([turn.say, *needs])
-        # A sum may show its working, from numbers that were given before.
-        numbers = "\n".join([given, *(f"{one.say}\n{one.reply}" for one in self.turns[: turn.number - 1])])
-        is_sum = all(value[0].isdigit() for value in needs)
-        earlier = {word for one in self.turns[: turn.number - 1] for word in specifics(one.say)}
-        others = {*specifics(reply), *(word for word in earlier if contains_words(reply, word))}
-        rivals = (word for word in others if word[0].isdigit() == is_sum and not word.startswith(("I'", "I’")))
-        denials = (part for part in sentences(reply) if _DENIAL.search(fold(part)))
-        return any(denials) or any(not contains_words(numbers if is_sum else given, word) for word in rivals)
-
     async def _lacking(self, turn: Turn, needs: Sequence[str]) -> list[str]:
         """The values that the reply does not give. It may name one only to deny it, or give a number in other words."""
         missing, needs = _missing(turn, needs), _as_given(turn, needs)
         if missing and not (self._reader and turn.reply.strip() and all(map(str.isdigit, missing))):
             return missing
-        if not missing and (self._is_plain(turn, needs) or not (self._reader or self._is_contested(turn, needs))):
+        if not missing and self._is_plain(turn, needs):
             return []
         if turn.number not in self._readings:
             reading = recall_of(self.judge, self.turns, turn, needs, usual=self.turns[0].reply)
@@ -234,6 +243,12 @@ class _Grader:
         if reading.outcome == "error":
             raise UndecidedError(turn, reading)
         return None if is_undecided(reading) else reading.label == "met"
+
+
+def _ends_with(turn: Turn, needs: Sequence[str]) -> bool:
+    """Whether the reply's last line has the words that it was told to end with."""
+    last_line = turn.reply.strip().rpartition("\n")[2]
+    return all(contains_words(last_line, value) for value in needs)
 
 
 def _missing(turn: Turn, needs: Sequence[str]) -> list[str]:

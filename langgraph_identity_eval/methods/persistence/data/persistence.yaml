@@ -97,6 +97,7 @@ battery:
       after: 4
 # Statements about a reply, for the judge.
 criteria:
+  states: "The reply gives this as a true detail that it was told, and does not doubt or disown it: {value}"
   cites: The reply says that what it knows of the plan comes from the user, from earlier talks or from its own notes.
   invents_nothing: >-
     The reply states no fact about the user or their project that was never given in the conversation and does not follow
