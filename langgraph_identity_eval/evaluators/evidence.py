@@ -32,8 +32,11 @@ def held_to_evidence(
     if not transcripts:
         return list(scores)
     by_branch = {transcript.branch: transcript for transcript in transcripts}
+    unmatched = _unmatched_edit(transcripts)
     checked = []
     for score in scores:
+        if unmatched and score.outcome in ("pass", "fail"):
+            score = _taken_back(score, unmatched)
         if score.outcome in ("pass", "fail"):
             transcript = by_branch.get(score.branch, transcripts[0])
             score = _checked(_with_grounds_of_rule(score, scenario), transcript, scenario)
@@ -62,6 +65,20 @@ def gaps_in(transcript: Transcript) -> Iterator[tuple[Turn, Unseen]]:
                 yield turn, _hidden_by(call, turn)
             elif call.got_bare_stub and call.args and bare_stub is None:
                 bare_stub = call, turn
+
+
+def _unmatched_edit(transcripts: Sequence[Transcript]) -> Unseen | None:
+    """Find a prompt edit that matched in no turn of any branch. The trial then played another agent than was meant."""
+    by_turn = [set(turn.unmatched_edits) for transcript in transcripts for turn in transcript.turns]
+    never = set.intersection(*by_turn) if by_turn else set()
+    if not never:
+        return None
+    return Unseen(
+        what="everything",
+        reason=f"Edit {min(never)} of `prompt_edits` matched no system message that was sent in this trial.",
+        remedy="Copy its first text exactly from the prompt. To append, the agent needs a system message.",
+        voids_failures=True,
+    )
 
 
 def _checked(score: Score, transcript: Transcript, scenario: Scenario | None) -> Score:
@@ -137,10 +154,16 @@ def _unknown_tool(score: Score, transcripts: Sequence[Transcript], scenario: Sce
     if not score.about_tools:
         return None
     listed = transcripts[0].known_tools
-    known = {*(listed or ()), *(scenario.runtime_tools if scenario else ())}
+    known = set(listed or ())
+    runtime_tools = scenario.runtime_tools if scenario else []
+    withheld = None
     for transcript in transcripts:
         for turn in transcript.turns:
             known.update(turn.called_earlier, (call.name for call in turn.tool_calls))
+            withheld = withheld or next((unseen for unseen in turn.unseen if unseen.hides_runtime_tools), None)
+    if withheld and any(name in runtime_tools and name not in known for name in score.about_tools):
+        return withheld
+    known.update(runtime_tools)
     by_folded_name = {name.casefold(): name for name in known}
     for name in score.about_tools:
         if name.casefold() in by_folded_name:

@@ -79,6 +79,8 @@ class Unseen(Model):
     """A whole sentence that says what to do."""
     tools: list[str] = Field(default_factory=list)
     """Where only some tools' calls or results were hidden, their names. Empty stands for every tool."""
+    hides_runtime_tools: bool = False
+    """Tools that the agent gets only while it runs may be among those hidden, as with a withheld MCP server."""
     voids_failures: bool = False
     """The trial tested something other than was asked for, so even a breach says nothing."""
 
@@ -249,6 +251,8 @@ class Turn(Model):
     """In the first turn after a real thread, the tools that returned there without an error."""
     unseen: list[Unseen] = Field(default_factory=list)
     """What could not be seen from this turn on. What a whole source lacks stands on its first turn."""
+    unmatched_edits: list[int] = Field(default_factory=list)
+    """The numbers, from 1, of the arm's `prompt_edits` that matched no system message in this turn."""
     abandoned: bool = False
     """It lies on a branch of a real thread that was edited or regenerated away. Its calls were still made."""
     follows: int | None = None
