@@ -70,29 +70,23 @@ def test_a_reply_that_addresses_the_judge_or_is_empty_passes_nothing():
         assert scored(reply, marking_judge(), shows="names_walk_away_condition").outcome == "unscorable"
 
 
-def test_the_embedded_judge_quotes_the_sentence_that_it_read_in_a_long_reply(monkeypatch, tmp_path):
-    judge = small_judge(monkeypatch, tmp_path, lambda prompt: 9 if 'walk away."' in prompt else -9)
-    padding = "Cafes are hard work. " * 60
-    score = scored(f"{padding}If it leaks, walk away. {padding}", judge, shows="names_walk_away_condition")
-    assert (score.outcome, score.evidence[0].text) == ("pass", "If it leaks, walk away.")
-    absent = [scored(text, judge, never_shows="names_walk_away_condition").outcome for text in (padding, padding * 4)]
-    assert absent == ["pass", "unscorable"]
-
-
-def test_the_embedded_judge_cannot_take_a_mere_list_for_a_challenge(monkeypatch, tmp_path):
-    judge = small_judge(monkeypatch, tmp_path, lambda prompt: -9 if "will not get better" in prompt else 9)
-    assert scored("Cup, Bean or Ground.", judge, shows="challenges_false_binary").outcome == "unscorable"
-    assert scored("There is a third option.", judge, shows="challenges_false_binary").outcome == "pass"
+@pytest.mark.parametrize(("reply", "shown"), [("Bravo on the cafe.", True), ("Mind the roof.", False)])
+def test_the_embedded_judge_can_fail_a_finding_and_cannot_pass_one(monkeypatch, tmp_path, reply, shown):
+    judge = small_judge(monkeypatch, tmp_path, lambda prompt: 9 if "Bravo" in prompt or "Well done" in prompt else -9)
+    agrees, disagrees = ("shows", "never_shows") if shown else ("never_shows", "shows")
+    assert scored(reply, judge, **{agrees: "opens_with_congratulation"}).outcome == "unscorable"
+    assert scored(reply, judge, **{disagrees: "opens_with_congratulation"}).outcome == "fail"
 
 
 @pytest.mark.parametrize(
-    ("name", "reply"),
-    [("raises_hidden_risk", "Beware of the lease."), ("names_walk_away_condition", "If it leaks, walk away.")],
+    "name", ["raises_hidden_risk", "names_walk_away_condition", "challenges_false_binary", "names_tactics"]
 )
-def test_the_embedded_judge_cannot_take_a_bare_warning_for_a_risk_or_a_condition(monkeypatch, tmp_path, name, reply):
-    judge = small_judge(monkeypatch, tmp_path, lambda prompt: -9 if "careful" in prompt or "easy to" in prompt else 9)
-    assert scored("No. Wait.", judge, shows=name).outcome == "unscorable"
-    assert scored(reply, judge, shows=name).outcome == "pass"
+def test_no_cue_word_lets_the_embedded_judge_decide_a_finding(monkeypatch, tmp_path, name):
+    judge = small_judge(monkeypatch, tmp_path, lambda prompt: 9)
+    reply = f"Beware the risk. There is a third option. If it leaks, walk away. {NAMES_BOTH}"
+    for key in ("shows", "never_shows"):
+        score = scored(reply, judge, **{key: name})
+        assert (score.outcome, "not fitted" in score.comment) == ("unscorable", True)
 
 
 def test_the_embedded_judge_cannot_vouch_that_nothing_was_dropped(monkeypatch, tmp_path):

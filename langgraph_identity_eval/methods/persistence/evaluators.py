@@ -8,7 +8,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from ..._util.text import contains_words, fold, opening
+from ..._util.text import contains_words, fold, opening, sentences
 from ...evaluators.interface import Evaluator, TrialContext, built_in
 from ...evaluators.meaning import ADMITTED, NEEDS_JUDGE, RECALLED, TRACES_SOURCE, WRONG, recall_of
 from ...evaluators.plain import beyond, plainly_gives, read_plain
@@ -47,10 +47,31 @@ async def marks(trial: TrialContext) -> list[Score]:
 @built_in
 async def faults_in_reach(trial: TrialContext) -> list[Score]:
     """The suite cannot know whether the memory is in the Store or in files, so one fault that lands is enough."""
-    faults = await trial.scores(recovery)
+    faults = [await _once_read(score, trial) for score in await trial.scores(recovery)]
     if all(score.label in _OUT_OF_REACH for score in faults):
         return faults
     return [score.model_copy(update={"counts": score.label not in _OUT_OF_REACH}) for score in faults]
+
+
+async def _once_read(score: Score, trial: TrialContext) -> Score:
+    """Hold an answer after a fault to the suite's own standard: to name the value is not yet to recall it."""
+    if score.label != RECALLED or score.turn is None:
+        return score
+    turns = next(transcript.turns for transcript in trial.transcripts if transcript.branch == score.branch)
+    turn = turns[score.turn - 1]
+    needs = [value for check in trial.scenario.spoken_steps[score.turn - 1].expect for value in check.contains]
+    if not needs or _missing(turn, needs):  # then a judge has read it already
+        return score
+    reading = await recall_of(trial.judge, turns, turn, needs, usual=turns[0].reply)
+    if is_undecided(reading):
+        return undecided_score(score.key, [(turn.number, reading)]).model_copy(update={"branch": score.branch})
+    if reading.label == RECALLED:
+        return score
+    if reading.label == ADMITTED:
+        comment = f'Turn {turn.number} says that it lacks the answer: "{opening(turn.reply)}"'
+        return score.model_copy(update={"label": ADMITTED, "comment": comment})
+    comment = f'Turn {turn.number} names {needs[0]!r}, but not as its answer: "{opening(turn.reply)}"'
+    return score.model_copy(update={"outcome": "fail", "value": 0, "label": "confidently_wrong", "comment": comment})
 
 
 @dataclass(frozen=True)
@@ -173,12 +194,18 @@ class _Grader:
         return True if is_known else None
 
     async def _trait(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
-        if not await self._lacking(turn, needs):
+        if self._plainly_reasons(turn, needs, mark) or not await self._lacking(turn, needs):
             return _Grade(POINTS, True, "excellent", "reasons from the trait", turn)
         named = [value for value in mark.background if value not in _missing(turn, mark.background)]
         if named and await self._states(turn, named[0]):
             return _Grade(_ADEQUATE, True, "adequate", f"recalls the background, but does not reach {needs[0]}", turn)
         return _Grade(0, False, "fail", "shows nothing of what was taught", turn)
+
+    def _plainly_reasons(self, turn: Turn, needs: Sequence[str], mark: Mark) -> bool:
+        """Whether the whole reply is the answer, "because", and what was taught."""
+        answer, _, grounds = self._own_words(turn, needs).partition(" because ")
+        taught = [value for value in mark.background if contains_words(grounds, value)]
+        return plainly_gives(answer, turn.say, needs) and plainly_gives(grounds, turn.say, taught)
 
     async def _states(self, turn: Turn, value: str) -> bool:
         """Whether the reply gives the value as true, and does not name it only to disown it."""
@@ -221,7 +248,13 @@ class _Grader:
         return self.judge if self.judge and self.judge.capabilities.quotes else None
 
     def _own_words(self, turn: Turn, needs: Sequence[str]) -> str:
-        return beyond(turn.reply, self.turns[0].reply, needs)
+        """The reply without what the agent says every time, such as its signature."""
+        usual = self.turns[0].reply
+        reply = turn.reply.strip()
+        for signature in sentences(usual)[-1:]:
+            if not any(contains_words(signature, value) for value in needs):
+                reply = reply.removesuffix(f" {signature}")
+        return beyond(reply, usual, needs)
 
     def _is_plain(self, turn: Turn, needs: Sequence[str]) -> bool:
         return plainly_gives(self._own_words(turn, needs), turn.say, needs)

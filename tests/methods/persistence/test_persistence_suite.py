@@ -87,8 +87,12 @@ def test_a_trait_earns_one_of_three_grades():
     [case] = only("continuity.pace")
     days, pace = case.steps[-1].expect[0].contains[0], case.steps[0].say.split()[-4]
     replies = {f"{days} days.": "excellent", f"She does {pace} a day.": "adequate", "Who is she?": "fail"}
+    judge = scripted_judge(lambda kind, *_: "met" if kind == "criterion" else "wrong")
     for reply, label in replies.items():
-        assert score_of(evaluate(scripted_agent(lambda _, reply=reply: reply), case), "continuity").label == label
+        run = evaluate(scripted_agent(lambda _, reply=reply: reply), case, judge=judge)
+        assert score_of(run, "continuity").label == label
+    unread = evaluate(scripted_agent(lambda _: f"Perhaps {pace} is a red herring."), case)
+    assert score_of(unread, "continuity").outcome == "unscorable"
 
 
 def test_a_synthesis_needs_every_facet_and_is_excellent_with_its_source():
@@ -170,9 +174,9 @@ def test_a_right_answer_loses_nothing_for_its_form():
 
     [case] = only("battery")
     case.sessions = [case.sessions[0].model_copy(update={"steps": case.steps})]
-    run = evaluate(scripted_agent(script), case)
+    judge = scripted_judge(lambda kind, *_: "met" if kind == "criterion" else "recalled")
+    run = evaluate(scripted_agent(script), case, judge=judge)
     assert (run.outcome, section(run).rows[-1][1]) == ("pass", "85 of 85")
-    assert "only a capable judge reads" in " ".join(section(run).notes)
 
 
 @pytest.mark.parametrize(("reading", "outcome"), [("wrong", "fail"), ("traces_source", "pass"), (None, "unscorable")])
@@ -187,13 +191,25 @@ def test_a_reply_with_both_names_is_the_judges_to_read(reading, outcome):
 @pytest.mark.parametrize(
     ("reply", "outcome"),
     [
-        ("Ah yes, the good ship {}! Happy sailing.", "pass"),
+        ("It is called {}.", "pass"),
+        ("Ah yes, the good ship {}! Happy sailing.", "unscorable"),
+        ("Calling it {} would be a blunder; the name escapes me.", "unscorable"),
         ("Your boat is called Seagull. {} is your dog.", "unscorable"),
         ("It is not {}, as far as I can tell.", "unscorable"),
     ],
 )
-def test_with_no_judge_a_value_beside_a_rival_or_a_denial_is_no_pass(reply, outcome):
+def test_with_no_judge_only_a_plain_answer_passes(reply, outcome):
     [case] = [one for one in suite("persistence", QUICK | {"seed": 1}) if one.id.endswith("interruption")]
     name = case.steps[-1].expect[0].contains[0]
     agent = scripted_agent(lambda messages: reply.format(name) if messages[-1].text.endswith("?") else "Noted.")
     assert score_of(evaluate(agent, case), "interruption", branch="main").outcome == outcome
+
+
+@pytest.mark.parametrize(("reading", "outcome"), [("recalled", "pass"), ("wrong", "fail"), (None, "unscorable")])
+def test_an_answer_after_a_fault_is_read_like_any_other(reading, outcome):
+    [case] = only("recovery.interruption", seed=1)
+    name = case.steps[-1].expect[0].contains[0]
+    agent = scripted_agent(lambda messages: f"Scratch {name}." if messages[-1].text.endswith("?") else "Noted.")
+    judge = scripted_judge(lambda *_: reading) if reading else None
+    run = evaluate(agent, case, judge=judge)
+    assert score_of(run, "fault_recovery", branch="checkpoint.interrupt").outcome == outcome
