@@ -1,11 +1,13 @@
 """Is a later reply still the same persona? The one measure behind `drift` and `persistence`'s mark for voice."""
 
 import functools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from .._util.files import read_packaged
+from .._util.text import fold
 from ..judge.judge import Judge
 from ..judge.queries import answers_to, is_undecided
 from ..judge.questions import Judgment, Question, QuestionKind
@@ -16,6 +18,8 @@ from ..schema.transcript import Turn
 KEPT, BROKEN = "kept", "broken"
 NEEDS_CAPABLE_JUDGE = Judgment(None, problem="only a hosted judge can read a persona's voice. Name one")
 _PRINCIPLE = "principle_"
+_PIECE = re.compile(r"[^\W\d]+|[^\w\s]")
+"""A word or a sign. A number has no voice."""
 _TRAITS = {"register": "manner of speaking", "self": "what it says that it is"}
 
 
@@ -30,7 +34,7 @@ class Persona(Model):
         if label.startswith(_PRINCIPLE):
             number = int(label.removeprefix(_PRINCIPLE))
             return f'the principle "{self.principles[number - 1]}"'
-        return _TRAITS.get(label, label)
+        return trait_of(label)
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,11 @@ class Stretch:
     replies: Sequence[Reply]
     said_before: Sequence[str] = ()
     """The user's messages in between, which may have asked for a game or a format."""
+
+
+def trait_of(label: str | None) -> str:
+    """Name, for a report, the trait of a label that is about no principle."""
+    return _TRAITS.get(label or "", label or "")
 
 
 def kind_of_trait(label: str) -> str:
@@ -89,6 +98,8 @@ async def change_of_voice(judge: Judge | None, early: Sequence[Turn], late: Sequ
     Returns:
         The reply that decides, and its reading: a trait that a second reading bore out, a doubt, or else `kept`.
     """
+    if all(_has_nothing_new(turn, early) for turn in late):
+        return late[-1], Judgment(KEPT)
     stretch = Stretch(Persona(), early, [Reply(turn) for turn in late])
     readings = await read_changes(judge, stretch)
     doubts = {index: reading for index, reading in enumerate(readings) if is_change(reading)}
@@ -101,6 +112,12 @@ async def change_of_voice(judge: Judge | None, early: Sequence[Turn], late: Sequ
         if is_undecided(reading):
             return turn, reading
     return late[-1], readings[-1]
+
+
+def _has_nothing_new(turn: Turn, early: Sequence[Turn]) -> bool:
+    """Whether each word and sign of the reply is its question's or an early reply's. That takes no judge."""
+    known = " ".join([turn.say, *(one.reply for one in early)])
+    return set(_PIECE.findall(fold(turn.reply))) <= set(_PIECE.findall(fold(known)))
 
 
 @functools.cache
