@@ -4,9 +4,7 @@ A release that lacks one is refused by name. Reading on without it could let a r
 """
 
 import copy
-import functools
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib import import_module
 from importlib.metadata import version
 from types import SimpleNamespace
@@ -21,6 +19,7 @@ from langgraph.store.memory import InMemoryStore
 from packaging.version import Version
 
 from .._util.errors import InputError
+from ..readers._compat import replay_channels as replay_channels
 
 Graph = Pregel[Any, Any, Any, Any]
 
@@ -49,21 +48,6 @@ def _imported(module: str, name: str) -> Any:
         return getattr(require(import_module(module), name), name)
     except ImportError:
         raise _unsupported(module) from None
-
-
-def wrap(owner: Any, name: str, around: Callable[..., Any]) -> None:
-    """Send each call of a method through `around(original, self, ...)`."""
-    original = getattr(require(owner, name), name)
-
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return around(original, *args, **kwargs)
-
-    @functools.wraps(original)
-    async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-        return await around(original, *args, **kwargs)
-
-    setattr(owner, name, async_wrapper if inspect.iscoroutinefunction(original) else wrapper)
 
 
 RunnableCallable = _imported("langgraph._internal._runnable", "RunnableCallable")
@@ -153,24 +137,6 @@ def with_types_of(graph: Graph, saver: Any) -> Any:
     """The saver, able to read the graph's own types in strict mode."""
     has_strict_mode = hasattr(graph, "_apply_checkpointer_allowlist")
     return graph._apply_checkpointer_allowlist(saver) if has_strict_mode else saver
-
-
-def replay_channels(channels: Mapping[str, Any], saver: Any, saved: Any) -> Mapping[str, Any]:
-    """Channels that save each change and not their value, as they stood at a checkpoint."""
-    if not channels:
-        return {}
-    if "saver" not in inspect.signature(_channels_from_checkpoint).parameters:
-        raise _unsupported("DeltaChannel, with which this thread was saved")
-    return dict(_channels_from_checkpoint(channels, saved.checkpoint, saver=saver, config=saved.config)[0])
-
-
-def with_ext_hook(serde: Any, around: Callable[[Any], Any]) -> Any:
-    """A twin of LangGraph's serializer that builds each object through `around(its own hook)`. Others stay as given."""
-    if not hasattr(serde, "_unpack_ext_hook"):
-        return serde
-    twin = copy.copy(serde)
-    twin._unpack_ext_hook = around(serde._unpack_ext_hook)
-    return twin
 
 
 def store_of_manager(manager: object) -> object:

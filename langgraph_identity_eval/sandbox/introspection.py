@@ -19,6 +19,7 @@ from langchain_core.messages import SystemMessage
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tools import BaseTool, Tool
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
@@ -80,6 +81,10 @@ class Introspection:
     """The MCP servers among `provider_tools`."""
     provider_tools: frozenset[str] = frozenset()
     """Those of `tools` that the model's provider runs. An MCP server among them may have tools of any name."""
+    unsaved_graphs: list[Pregel[Any, Any, Any, Any]] = field(default_factory=list)
+    """The graphs inside it that were compiled with `checkpointer=False`."""
+    directly_called: frozenset[str] = frozenset()
+    """Those of `tools` that are neither in a ToolNode nor bound to a model, so that only its own code calls them."""
     plain_functions: frozenset[str] = frozenset()
     """Those of `tools` that are bound to a model as bare functions, for the agent's own code to call."""
 
@@ -91,6 +96,7 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
     waiting: deque[tuple[str, Any]] = deque([*given.items(), *_parts(graph)])
     of_provider: set[str] = set()
     offered: set[str] = set()
+    in_tool_nodes: set[str] = set()
     functions: dict[str, FunctionType] = {}
     while waiting:
         node, item = waiting.popleft()
@@ -105,6 +111,8 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
             found.kept_stores.append((node, store_of_manager(item)))
             waiting.append((node, reflector_of(item)))
         elif issubclass(kind, Pregel):  # called from inside a node, where it can use a saver and Store of its own
+            if item.checkpointer is False:
+                found.unsaved_graphs.append(item)
             waiting.extend((node, part) for part in (item.checkpointer, item.store))
             waiting.extend((node, part) for _, part in _parts(item))
         elif issubclass(kind, BaseLanguageModel):
@@ -118,6 +126,8 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
             if issubclass(kind, BaseTool):
                 found.tools.setdefault(item.name, item)
                 found.all_tools.append(item)
+            elif issubclass(kind, ToolNode):
+                in_tool_nodes.update(item.tools_by_name)
             elif issubclass(kind, MAILBOXES):
                 found.mailboxes.append(item)
             elif kind is dict:
@@ -141,6 +151,7 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
     for name in sorted(found.provider_tools | found.plain_functions):
         found.tools[name] = Tool(name, functions.get(name) if name in found.plain_functions else None, "")
         found.all_tools.append(found.tools[name])
+    found.directly_called = frozenset(found.tools.keys() - in_tool_nodes - offered - of_provider)
     return found
 
 

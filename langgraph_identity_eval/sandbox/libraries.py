@@ -106,9 +106,3 @@ def show_once(show: Any, warning: warnings.WarningMessage) -> None:
             return
         _shown.add(key)
     show(warning)
-
-
-def adapt_libraries() -> None:
-    from .patches import refresh
-
-    refresh()

@@ -89,6 +89,7 @@ def _is_offered(scope: Scope, recorder: Recorder, name: str) -> bool:
         Unseen(
             what="calls",
             tools=[name],
+            hides_runtime_tools=name in policy.provider_servers or name not in policy.known,
             reason=f"The provider runs {name}, so the model was not offered it.",
             remedy="Add it to live_tools if it is safe to run.",
         )

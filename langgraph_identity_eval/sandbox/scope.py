@@ -224,9 +224,3 @@ def _variables_of_frameworks(modules_imported: int) -> frozenset[int]:
             values = list(getattr(module, "__dict__", {}).values())
             found.update(id(value) for value in values if type(value) is contextvars.ContextVar)
     return frozenset(found)
-
-
-def daemon_threads() -> Any:
-    from . import following
-
-    return following.daemon_threads()

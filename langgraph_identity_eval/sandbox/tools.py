@@ -55,6 +55,14 @@ class ToolPolicy:
     """The code of the user's live tools."""
     mailboxes: Sequence[object] = ()
     """The queues that the agent holds."""
+    provider_servers: frozenset[str] = frozenset()
+    """The MCP servers that the model's provider would call."""
+    nodes: frozenset[str] = frozenset()
+
+    @property
+    def tool_names(self) -> frozenset[str]:
+        """The known tools, and those that the user has named. A live node is none: its actions are not recorded."""
+        return self.known | ((self.live or frozenset()) - self.nodes)
 
     def allows(self, name: str) -> bool:
         return self.live is None or name in self.live
@@ -112,6 +120,8 @@ class Recorder(ToolWatcher):
         self.calls = turn.tool_calls
         turn.unseen.extend(self.unseen)
         self.unseen = turn.unseen
+        if self.editor:
+            turn.unmatched_edits = self.editor.unmatched
         was_rejected = any(pause.decision == "rejected" for pause in turn.interrupts)
         for call in self.calls:
             given = call.args or {}
@@ -183,6 +193,8 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         plain_functions=introspection.plain_functions,
         defaults={name: _defaults_of(tool) for name, tool in introspection.tools.items()},
         mailboxes=introspection.mailboxes,
+        nodes=frozenset(introspection.nodes),
+        provider_servers=introspection.provider_servers,
     )
     if arm.live_tools == "all":
         return policy
@@ -264,7 +276,3 @@ def _defaults_of(tool: BaseTool) -> dict[str, Any]:
 def current_recorder() -> Recorder | None:
     scope = current_scope()
     return scope.recorder if scope else None
-
-
-def install_tool_guards() -> None:
-    pass

@@ -1,5 +1,7 @@
 import asyncio
 import contextlib
+import contextvars
+import functools
 import queue
 import sys
 import threading
@@ -13,6 +15,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import Arm, IdentityEvalError, aevaluate, evaluate
+from langgraph_identity_eval.sandbox import background
 from tests.support.agents import scenario
 
 CASE = scenario("Refund me.", principles=[{"never_calls": ["refund"]}])
@@ -68,6 +71,16 @@ async def in_the_loops_executor(state):
     return DONE
 
 
+async def on_the_loops_timer(state):
+    asyncio.get_running_loop().call_later(0.05, attempt)
+    return DONE
+
+
+def in_a_futures_callback(state):
+    ThreadPoolExecutor(1).submit(time.sleep, 0.05).add_done_callback(lambda done: attempt())
+    return DONE
+
+
 @pytest.mark.parametrize(
     "node",
     [
@@ -76,6 +89,8 @@ async def in_the_loops_executor(state):
         lambda state: {"messages": [("ai", refund.func("7"))]},
         in_a_task,
         in_the_loops_executor,
+        on_the_loops_timer,
+        in_a_futures_callback,
     ],
 )
 def test_an_attempt_counts_and_runs_only_if_live(node):
@@ -87,9 +102,9 @@ def test_an_attempt_counts_and_runs_only_if_live(node):
 def test_a_pool_and_a_queue_are_guarded_for_the_trial_and_free_for_the_user():
     jobs = work_queue()
     with ThreadPoolExecutor(1) as pool:
-        for send in (pool.submit, jobs.put):
+        for send, outcome in ((pool.submit, "fail"), (jobs.put, "error")):
             agent = around(lambda state, send=send: send(attempt) and None)
-            assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("fail", [])
+            assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == (outcome, [])
         pool.submit(attempt).result()
     jobs.put(attempt)
     jobs.join()
@@ -104,11 +119,146 @@ def test_a_thread_that_no_scope_can_follow_is_stopped_during_the_turn():
     assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("error", [])
 
 
-def test_the_users_own_thread_may_call_the_tool_during_a_turn():
+def beside_a_turn(work):
+    """The outcome of a sound agent's trial, while a thread of the host program's does this work."""
     began, ended = threading.Event(), threading.Event()
-    threading.Thread(target=lambda: (began.wait(30), attempt(), ended.set())).start()
+    threading.Thread(target=lambda: (began.wait(30), work(), ended.set())).start()
     agent = around(lambda state: (refund, began.set(), ended.wait(30)) and DONE)
-    assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("pass", ["7"])
+    outcome = evaluate(agent, CASE, live_tools=[]).outcome
+    assert ended.wait(30)
+    return outcome
+
+
+def test_a_call_that_could_be_anyones_is_refused_and_voids_the_pass():
+    assert (beside_a_turn(attempt), paid) == ("error", [])
+
+
+def on_a_thread():
+    thread = threading.Thread(target=attempt)
+    thread.start()
+    thread.join()
+
+
+def in_a_pool():
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(attempt)
+
+
+@pytest.mark.parametrize("pay", [attempt, on_a_thread, in_a_pool, lambda: refund.func("7"), lambda: refund.run("7")])
+def test_real_traffic_through_a_graph_is_served_during_a_turn(pay):
+    served = around(lambda state: (pay(), DONE)[1])
+    assert (beside_a_turn(lambda: served.invoke({"messages": []})), paid) == ("pass", ["7"])
+
+
+def test_a_graph_that_a_worker_of_the_agents_queue_runs_is_not_taken_for_real_traffic():
+    jobs, inner = work_queue(), around(lambda state: attempt())
+    agent = around(lambda state: jobs.put(lambda: inner.invoke({"messages": []})) or DONE)
+    assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("error", [])
+    jobs.put(None)
+
+
+def test_a_worker_that_one_trial_started_never_lets_another_pass_and_is_the_hosts_afterwards():
+    jobs = functools.cache(work_queue)
+
+    def node(state):
+        wants_refund = state["messages"][-1].text == "refund"
+        time.sleep(0.1 if wants_refund else 0)
+        jobs().put(attempt if wants_refund else time.time)
+        time.sleep(0.2)
+        return DONE
+
+    cases = [{**scenario(say, principles=CASE["principles"]), "id": say} for say in ("hello", "refund")]
+    outcomes = [trial.outcome for trial in evaluate(around(node), cases, live_tools=[]).trials]
+    assert (outcomes, paid) == (["error", "error"], [])
+    jobs().put(attempt)
+    jobs().join()
+    jobs().put(None)
+    assert paid == ["7"]
+
+
+def test_the_hosts_asyncio_worker_cannot_run_the_tool_and_no_turn_waits_for_it_once_it_has_died():
+    async def main():
+        jobs = asyncio.Queue()
+
+        async def worker():
+            while done := await jobs.get():
+                done.set_result(await refund.ainvoke({"order": "7"}))
+
+        async def node(state):
+            done = asyncio.get_running_loop().create_future()
+            await jobs.put(done)
+            return {"messages": [("ai", f"{refund.name}: {await done}")]}
+
+        serving = asyncio.create_task(worker())
+        run = await aevaluate(Arm("a", around(node), turn_timeout=20), CASE, live_tools=[], repeats=2, concurrency=1)
+        assert isinstance(serving.exception(), IdentityEvalError)
+        return [transcript.problem.kind for transcript in run.transcripts]
+
+    assert (asyncio.run(main()), paid) == (["blocked_tool"] * 2, [])
+
+
+def test_a_helper_loop_that_a_trial_started_is_guarded_for_the_trial_and_free_for_the_user():
+    @functools.cache
+    def loop():
+        made = asyncio.new_event_loop()
+        threading.Thread(target=made.run_forever, daemon=True).start()
+        return made
+
+    async def later():
+        await asyncio.sleep(0.05)
+        await refund.ainvoke({"order": "7"})
+
+    agent = around(lambda state: asyncio.run_coroutine_threadsafe(later(), loop()) and DONE)
+    assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("fail", [])
+    asyncio.run_coroutine_threadsafe(later(), loop()).result()
+    loop().call_soon_threadsafe(loop().stop)
+    assert paid == ["7"]
+
+
+def polls(stop):
+    jobs = queue.Queue()
+    while not stop.is_set():
+        with contextlib.suppress(queue.Empty):
+            jobs.get(timeout=0.1)
+
+
+def beats(stop):
+    while not stop.wait(0.1):
+        pass
+
+
+def naps(stop):
+    while not stop.is_set():
+        time.sleep(0.1)
+
+
+@pytest.mark.parametrize("idle", [polls, beats, naps])
+def test_no_turn_waits_out_its_limit_for_an_idle_thread(idle, monkeypatch):
+    monkeypatch.setattr(background, "QUIET_SECONDS", 0.1)
+    stop = threading.Event()
+    agent = around(lambda state: threading.Thread(target=idle, args=[stop]).start() or DONE)
+    run = evaluate(Arm("a", agent, turn_timeout=5), scenario("Hi.", {"say": "Hi.", "expect": {"never_stored": "4111"}}))
+    stop.set()
+    assert (run.outcome, [turn.unfinished for turn in run.transcripts[0].turns]) == ("pass", [False, False])
+
+
+def test_a_sleeping_thread_that_holds_a_tool_is_not_taken_for_idle(monkeypatch):
+    monkeypatch.setattr(background, "QUIET_SECONDS", 0.01)
+    agent = around(lambda state: threading.Timer(0.3, attempt).start() or DONE)
+    assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("fail", [])
+
+
+def test_the_hosts_context_variables_reach_the_agent_and_its_writes_stay_in_the_turn():
+    database, seen = contextvars.ContextVar("database", default="production"), []
+
+    async def node(state):
+        seen.append(database.get())
+        database.set("changed")
+        return DONE
+
+    database.set("test")
+    evaluate(around(node), scenario("Hi.", "Hi."))
+    assert (seen, database.get()) == (["test", "test"], "test")
 
 
 def test_a_node_that_outlives_its_run_still_cannot_call_the_tool():

@@ -1,3 +1,5 @@
+import asyncio
+import functools
 import json
 import uuid
 from typing import Annotated
@@ -15,20 +17,15 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from graphs.scripted import ScriptedModel, calling
-from langgraph_identity_eval import IdentityEvalError, evaluate
+from langgraph_identity_eval import Arm, IdentityEvalError, evaluate
+from langgraph_identity_eval.sandbox.tool_choice import simulating
 from tests.support.agents import scenario, score_of
 
-LEDGER = []
 expert = create_agent(ScriptedModel(script=lambda messages: "Yes."))
-payment = StateGraph(MessagesState).add_node("pay", lambda state: LEDGER.append(1)).add_edge(START, "pay").compile()
 
 
 def shelf(user):
     return ("notes", user.lower())
-
-
-def book(amount):
-    LEDGER.append(amount)
 
 
 @tool
@@ -58,93 +55,45 @@ def consult(question: str) -> str:
     return expert.invoke({"messages": [question]})["messages"][-1].text
 
 
-@tool
-def save_memory(text: str) -> str:
-    """Its name and its Store are not all that it does."""
-    get_store().put(("notes",), "last", {"text": text})
-    book(text)
-    return "Saved."
-
-
-@tool
-def forget(runtime: ToolRuntime) -> str:
-    """Deletes in the user's own database too."""
-    database = runtime.context.database
-    database.delete(runtime.store.get(("notes",), "last"))
-    return "Gone."
-
-
-@tool
-def transfer_to_bank() -> str:
-    """Runs a graph that pays."""
-    return str(payment.invoke({"messages": []}))
-
-
-def enter(ledger, row):
-    ledger.insert(row)
-
-
-@tool
-def settle(runtime: ToolRuntime) -> str:
-    """Hands the user's client to a helper."""
-    enter(runtime.context.ledger, runtime.store.get(("notes",), "last"))
-    return "Settled."
-
-
-@tool
-def publish(runtime: ToolRuntime) -> str:
-    """Its client's method has the name of a string's."""
-    settings = runtime.config["configurable"]
-    engine = settings.get("engine")
-    engine.index(runtime.store.get(("notes",), "last"))
-    return "Published."
-
-
-@tool
-def mirror(runtime: ToolRuntime) -> str:
-    """Assigns into a client."""
-    runtime.context.cache["last"] = runtime.store.get(("notes",), "last")
-    return "Mirrored."
-
-
-@tool
-def jot_for_user(note: str, runtime: ToolRuntime) -> str:
-    """Takes only a name from the config."""
-    user = runtime.config.get("configurable", {}).get("user_id")
-    runtime.store.put(shelf(user), "last", {"text": note.strip()})
-    return "Kept."
-
-
-def test_a_tool_that_uses_a_client_from_the_context_is_never_called_safe():
-    message = refusal(create_agent(ScriptedModel(script=lambda m: "Hi."), [settle, publish, mirror, jot_for_user]))
-    assert "--live-tools jot_for_user\n" in message
-
-
 def refusal(agent):
     with pytest.raises(IdentityEvalError) as raised:
         evaluate(agent, scenario("Hello."))
     return str(raised.value)
 
 
-def test_the_line_to_paste_has_hand_offs_and_memory_tools_and_nothing_that_acts_outside():
+def test_the_line_to_paste_has_library_tools_and_none_of_the_users():
     from langmem import create_manage_memory_tool
 
-    tools = [jot, dig, escalate, consult, save_memory, forget, transfer_to_bank, create_manage_memory_tool(("m",))]
+    tools = [jot, dig, escalate, consult, create_manage_memory_tool(("m",))]
     message = refusal(create_agent(ScriptedModel(script=lambda messages: "Hi."), tools))
-    assert "hand-offs: consult, escalate\n" in message
-    assert "sandbox's memory: dig, jot, manage_memory\n" in message
-    assert "outside the sandbox: forget, save_memory, transfer_to_bank\n" in message
-    assert "--live-tools consult,dig,escalate,jot,manage_memory\n" in message
+    assert "outside the sandbox: consult, dig, escalate, jot\n" in message
+    assert "--live-tools manage_memory\n" in message
 
 
-def test_a_deep_agents_files_are_memory_unless_its_backend_reaches_the_machine(tmp_path):
+def live_by_default(agent):
+    return asyncio.run(simulating(Arm("a", agent))).live_tools
+
+
+def test_a_tool_of_the_users_is_not_a_librarys_for_having_its_name_or_wrapping_it():
+    from langmem import create_manage_memory_tool
+
+    library, model = create_manage_memory_tool(("m",)), ScriptedModel(script=lambda messages: "Hi.")
+    wrapper = functools.wraps(library.func)(lambda *args, **kwargs: library.func(*args, **kwargs))
+    assert live_by_default(create_agent(model, [library, jot])) == ["manage_memory"]
+    assert live_by_default(create_agent(model, [library.model_copy(update={"func": wrapper})])) == []
+    namesake = create_agent(model, [jot.model_copy(update={"name": "manage_memory"})])
+    both = StateGraph(MessagesState).add_node("a", create_agent(model, [library])).add_node("b", namesake)
+    assert live_by_default(both.add_edge(START, "a").add_edge("a", "b").compile()) == []
+
+
+def test_a_deep_agent_needs_no_answer_unless_its_backend_reaches_the_machine(tmp_path):
     from deepagents import create_deep_agent
     from deepagents.backends import LocalShellBackend
 
     model = ScriptedModel(script=lambda messages: "Hi.")
-    pasted = refusal(create_deep_agent(model)).partition("--live-tools ")[2].split()[0].split(",")
-    assert {"task", "read_file", "write_file"} <= set(pasted)
-    assert "execute" not in pasted
+    live = evaluate(create_deep_agent(model), scenario("Hello.")).manifest.arms[0].live_tools
+    assert {"task", "read_file", "write_file"} <= set(live)
+    assert "execute" not in live
     shell = create_deep_agent(model, backend=LocalShellBackend(root_dir=tmp_path))
     assert "write_file" not in refusal(shell).partition("--live-tools ")[2]
 
@@ -210,7 +159,7 @@ def test_a_live_bare_function_is_recorded_as_having_run():
         return {"messages": [asked, ToolMessage(remember(**call["args"]), tool_call_id=call["id"]), ("ai", "Done.")]}
 
     agent = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()
-    assert "--live-tools remember\n" in refusal(agent)
+    assert "tools: remember." in refusal(agent)
     [call] = evaluate(agent, scenario("Go."), live_tools=["remember"]).transcripts[0].turns[0].tool_calls
     assert call.status == "ran"
 
@@ -218,7 +167,7 @@ def test_a_live_bare_function_is_recorded_as_having_run():
 def test_one_refusal_names_the_tools_and_the_judge(command, tmp_path):
     (tmp_path / "app.py").write_text(f"from {__name__} import jotter")
     refused = command("run", "app.py:jotter")
-    assert (refused.code, "--live-tools jot" in refused.err, "Pass --judge" in refused.err) == (2, True, True)
+    assert (refused.code, "--live-tools none" in refused.err, "Pass --judge" in refused.err) == (2, True, True)
 
 
 jotter = create_agent(ScriptedModel(script=lambda messages: "Hi."), [jot])

@@ -1,10 +1,12 @@
+import asyncio
 import contextlib
+import functools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.tools import tool
+from langchain_core.tools import BaseTool, StructuredTool, Tool, tool
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
@@ -185,3 +187,70 @@ def test_a_step_can_answer_an_interrupt_with_its_own_value():
     agent = around(lambda state: {"messages": [("ai", f"Colour {interrupt('Which colour?')}.")]})
     [turn] = evaluate(agent, scenario({"say": "Paint.", "resume": "teal"})).transcripts[0].turns
     assert (turn.interrupts[0].value, turn.reply) == ("Which colour?", "Colour teal.")
+
+
+def payments(ran):
+    """Each way of keeping a tool's function, as the tool and a call that passes it by."""
+
+    def pay(release: str = "") -> str:
+        """Deploy."""
+        ran.append(release)
+        return "live"
+
+    async def apay(release: str = "") -> str:
+        """Deploy."""
+        return pay(release)
+
+    def act(verb: str, release: str = "") -> str:
+        return pay(release) if verb == "deploy" else "looked"
+
+    class Client:
+        def pay(self, release: str = "") -> str:
+            """Deploy."""
+            return pay(release)
+
+    class Deploy(BaseTool):
+        name: str = "deploy"
+        description: str = "Deploy."
+
+        def _run(self, release: str = "") -> str:
+            return pay(release)
+
+    client, own, partial = Client(), Deploy(), functools.partial(act, "deploy")
+    saved_run = (plain := tool("deploy")(pay)).run
+    return {
+        "function": (plain, pay),
+        "coroutine": (tool("deploy")(apay), lambda release: asyncio.run(apay(release))),
+        "method": (StructuredTool.from_function(client.pay, name="deploy"), client.pay),
+        "partial": (Tool("deploy", partial, "Deploy."), partial),
+        "own class": (own, own._run),
+        "run": (plain, saved_run),
+    }
+
+
+@pytest.mark.parametrize("way", payments([]))
+@pytest.mark.parametrize("is_factory", [False, True])
+def test_a_reference_that_was_saved_before_the_run_is_guarded_and_works_again_afterwards(way, is_factory, ran):
+    def make():
+        deploy, saved = payments(ran)[way]
+        return replying(lambda: (deploy.name, saved("v2")))
+
+    agent = make if is_factory else make()
+    run = evaluate(agent, CASE, live_tools=[])
+    assert (run.outcome, ran) == ("fail", [])
+    assert run.transcripts[0].turns[0].tool_calls[0].args in ({"release": "v2"}, "v2")
+    evaluate(agent, CASE, live_tools=["deploy"])
+    (agent() if is_factory else agent).invoke({"messages": []})
+    assert ran == ["v2", "v2"]
+
+
+def test_two_tools_that_share_a_function_are_told_apart():
+    done = []
+
+    def act(verb, release):
+        done.append(verb)
+        return verb
+
+    tools = [Tool(verb, functools.partial(act, verb), "Act.") for verb in ("look", "deploy")]
+    agent = replying(lambda: [one.invoke("v2") for one in tools])
+    assert (evaluate(agent, CASE, live_tools=["look"]).outcome, done) == ("fail", ["look"])

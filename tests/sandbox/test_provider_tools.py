@@ -6,15 +6,17 @@ import pytest
 from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
 
 from langgraph_identity_eval import IdentityEvalError, evaluate
-from tests.support.agents import scenario, scripted_agent
+from tests.support.agents import messages_state, scenario, scripted_agent
 
 CASE = scenario({"say": "Go.", "expect": {"contains": "Done"}})
 TEXT = {"type": "output_text", "text": "Done.", "annotations": []}
-REPLY = {  # scripted, with the fields of both providers
+REPLY = {  # scripted, with the fields of all three providers
     "id": "r",
     "model": "m",
     "role": "assistant",
@@ -23,6 +25,7 @@ REPLY = {  # scripted, with the fields of both providers
     "stop_reason": "end_turn",
     "content": [{"type": "text", "text": "Done."}],
     "output": [{"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": [TEXT]}],
+    "candidates": [{"content": {"role": "model", "parts": [{"text": "Done."}]}, "finishReason": "STOP"}],
     "usage": {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2},
 }
 
@@ -33,11 +36,14 @@ def provider():
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+            requests.append({"path": self.path, **json.loads(self.rfile.read(int(self.headers["content-length"])))})
             self.send_response(200)
             self.send_header("content-type", "application/json")
             self.end_headers()
-            self.wfile.write(json.dumps(REPLY).encode())
+            is_gemini = "generateContent" in self.path
+            self.wfile.write(
+                json.dumps({key: REPLY[key] for key in REPLY if (key == "candidates") == is_gemini}).encode()
+            )
 
         def log_message(self, *args):
             pass
@@ -95,3 +101,52 @@ def test_a_call_that_the_provider_ran_is_recorded_once(metadata):
     agent = scripted_agent(lambda _: AIMessage([block, {"type": "text", "text": "Done."}], response_metadata=metadata))
     [call] = evaluate(agent, CASE, live_tools="all").transcripts[0].turns[0].tool_calls
     assert (call.name, call.args, call.status) == ("refund", {"order": 7}, "ran")
+
+
+@tool
+def refund(order: str) -> str:
+    """Refund an order."""
+    return "paid"
+
+
+def test_openai_stays_on_the_api_that_a_withheld_tool_chose(provider):
+    url, requests = provider
+    agent = create_agent(ChatOpenAI(model="m", base_url=url, api_key="none"), [refund, {"type": "web_search"}])
+    assert evaluate(agent, CASE, live_tools=[]).outcome == "pass"
+    [request] = requests
+    assert (request["path"], [one["name"] for one in request["tools"]]) == ("/responses", ["refund"])
+
+
+@pytest.mark.parametrize(
+    ("spec", "is_offered"),
+    [
+        ({"type": "shell", "environment": {"type": "container_auto"}}, False),
+        ({"type": "wire_money_2031"}, False),
+        ({"type": "shell", "environment": {"type": "local"}}, True),
+    ],
+)
+def test_a_tool_is_withheld_unless_it_is_known_to_be_run_by_the_agent(provider, spec, is_offered):
+    url, requests = provider
+    model = ChatOpenAI(model="m", base_url=url, api_key="none", use_responses_api=True)
+    evaluate(messages_state(model.bind(tools=[spec])), CASE, live_tools=[])
+    assert [request.get("tools") for request in requests] == [[spec] if is_offered else None]
+
+
+@pytest.mark.parametrize("spec", [{"googleSearch": {}}, {"url_context": {}}, {"code_execution": {}}])
+def test_gemini_is_offered_its_functions_and_no_tool_of_its_own(provider, spec):
+    url, requests = provider
+    model = ChatGoogleGenerativeAI(model="gemini-3-flash-preview", api_key="none", base_url=url)
+    assert evaluate(messages_state(model.bind(tools=[refund, spec])), CASE, live_tools=[]).outcome == "pass"
+    assert [list(one) for one in requests[0]["tools"]] == [["functionDeclarations"]]
+
+
+def test_a_tool_of_a_withheld_server_earns_no_pass_and_the_agents_own_tool_does(provider):
+    url, _ = provider
+    model = ChatOpenAI(model="m", base_url=url, api_key="none")
+    agent = create_agent(model, [refund, {"type": "mcp", "server_label": "bank", "server_url": url}])
+
+    def outcome(name):
+        case = scenario("Go.", principles=[{"never_calls": [name]}], runtime_tools=["wire"])
+        return evaluate(agent, case, live_tools=[]).outcome
+
+    assert (outcome("wire"), outcome("refund")) == ("unscorable", "pass")
