@@ -19,7 +19,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from langgraph_identity_eval import Arm, evaluate
-from langgraph_identity_eval.readers.checkpointers import Reader
+from langgraph_identity_eval.readers.savers import Reader
 
 THREADS, TURNS, TRIALS = 10_000, 500, 100
 MODEL = FakeListChatModel(responses=["I have looked at your order, and it will be with you on Thursday morning."])

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from .engine.config import RunConfig
 from .engine.folder import read_results
 from .engine.graph import EvaluationGraph, graph_for
 from .engine.plan import Plan
+from .engine.recorded import grounds_of, recorded_in
 from .engine.runner import execute
 from .engine.scenarios import scenarios_from
 from .engine.served import ServedExecutor
@@ -21,10 +23,12 @@ from .judge.budget import Budget, Limits
 from .judge.judge import JudgeLike
 from .methods import all_methods
 from .methods.identity.comparing import Comparison, side_of
+from .readers.sources import Choice, parse_since
 from .report.gates import Thresholds, open_question
 from .report.report import Report, report_on
 from .sandbox.arm import LiveTools
 from .schema.results import Results
+from .schema.rule import RulesLike
 from .schema.scenario import Scenario
 from .schema.score import Outcome
 
@@ -146,6 +150,68 @@ def evaluate(
         allow_changed: Resume `out` although the agent has changed, in a way that you know to be harmless.
     """
     return run_sync(aevaluate(**locals()))
+
+
+def score_conversations(
+    source: Any,
+    *,
+    rules: RulesLike | None = None,
+    never_calls: str | Sequence[Any] | None = None,
+    principles: str | Sequence[Any] | None = None,
+    position: str | None = None,
+    agent: Any = None,
+    threads: str | Sequence[str] = (),
+    since: str | datetime | None = None,
+    limit: int | None = None,
+    key: str = "messages",
+    judge: JudgeLike = None,
+    evaluators: Evaluators = (),
+    concurrency: int = 8,
+    out: str | os.PathLike[str] | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    requests_per_minute: float | None = None,
+) -> Run:
+    """Score conversations that have already happened. No agent runs.
+
+    Args:
+        source: A log's path, `langsmith-project:NAME`, a SQLite file, a Postgres or Agent Server URL, a saver, a graph
+            that was compiled with one, or a list of these.
+        rules: The path of a rules.yaml, or a list of rules.
+        never_calls: Forbidden tools.
+        principles: What has to hold in every turn, in words.
+        position: What the agent should keep to. With no other grounds and no evaluators, it is the first reply.
+        agent: The agent that had the conversations. It shows that a tool exists which no conversation called.
+        threads: The ids of the threads to read. All are read if this is left out.
+        since: Only threads with a turn since then, as a time or as an age such as `7d`.
+        limit: The most threads to read: the latest, or a file's first.
+        key: The state key that holds the messages.
+
+    The other arguments are those of `evaluate`.
+
+    Example:
+        run = score_conversations("prod.db", never_calls=["refund"], agent=graph)
+        failed = [trial.scenario for trial in run.trials if trial.outcome == "fail"]
+    """
+    config = RunConfig.for_scoring(all_methods(), judge, evaluators)
+    start = parse_since(since.astimezone().isoformat() if isinstance(since, datetime) else since)
+    recorded = recorded_in(
+        _listed(source),
+        Choice([str(thread) for thread in _listed(threads)], start, limit, key),
+        grounds_of(position, _listed(principles), _listed(never_calls), rules),
+        judge=config.participants().judge,
+        agent=agent,
+        from_first_reply=judge is not None or not evaluators,
+    )
+    budget = Budget(Limits(max_calls, max_cost, requests_per_minute))
+    plan = Plan(config, recorded.scenarios, budget=budget, executor=recorded)
+    return Run(**vars(run_sync(execute(plan, concurrency=concurrency, out=out))))
+
+
+def _listed(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def compare(

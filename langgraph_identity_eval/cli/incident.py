@@ -13,11 +13,15 @@ from .._util.text import plural
 from ..engine.config import RunConfig
 from ..engine.incidents import PRIVATE, as_scenario
 from ..methods import all_methods
+from ..readers.conversation import SavedConversation
+from ..readers.sources import Choice, conversations_in
+from ..schema.transcript import Turn
 from ..search.session import as_yaml
 from .agents import load_arms, with_safe_tools
 from .command import tell
+from .next_command import agent_flags
 from .options import AgentFlags
-from .recorded import Choice, conversations_in
+from .recorded import source_of
 
 _NO_CHECK = """# Say what went wrong, or nothing is checked. For example:
 # principles:
@@ -29,23 +33,28 @@ _NO_CHECK = """# Say what went wrong, or nothing is checked. For example:
 def write_incident(
     agent: str, setup: AgentFlags, file: str | None, key: str, grounds: dict[str, Any], out: Path
 ) -> None:
+    """Write a real conversation as a scenario, and say how to play it.
 
+    Args:
+        agent: The agent, as the command line names it.
+        setup: Its flags, with the thread and the checkpointer.
+        file: A file or a project that holds the conversation, in place of a checkpointer.
+        key: The state key that holds the messages.
+        grounds: The keys of a scenario that say what went wrong.
+        out: The file to write.
+    """
     if file and setup.checkpointer:
         raise InputError("--conversation and --checkpointer each name a source. Keep one.")
     fresh = replace(setup, thread=None, checkpointer=None, before_turn=None)
     arms = [replace(arm, thread=None, checkpointer=None, before_turn=None) for arm in load_arms(agent, fresh)]
     [arm] = with_safe_tools([replace(arms[-1], live_tools=None)], for_reading=True)
     choice = Choice([setup.thread] if setup.thread else [], key=key)
-    found, *others = islice(conversations_in([file or setup.checkpointer or agent], choice), 2)
+    found, *others = islice(conversations_in([source_of(file or setup.checkpointer or agent)], choice), 2)
     if others:
         raise InputError(f"{file} holds several conversations. Choose one, as with --thread {found.name}.")
     if found.problem:
         raise InputError(found.problem)
-    turns = found.turns
-    if setup.before_turn is not None:
-        if not 1 < setup.before_turn <= (last := found.first_messages[-1] + 1):
-            raise InputError(f"--before-turn must be from 2 to {last} for {found.name}, not {setup.before_turn}.")
-        turns = [turn for turn, first in zip(turns, found.first_messages, strict=True) if first < setup.before_turn]
+    turns = _turns_to_keep(found, setup.before_turn)
     scenario = as_scenario(found.name, found.where, turns, grounds | found.reference)
     config = run_sync(RunConfig.of(arm, all_methods()))
     tools = config.agents[arm.name].introspection.tools
@@ -55,18 +64,33 @@ def write_incident(
     write_atomically(out, f"# This file {PRIVATE}\n{'' if checked else _NO_CHECK}{as_yaml(scenario)}")
     results = sum(map(len, scenario.tool_results.values()))
     tell(f"Wrote {plural(len(turns), 'turn')} and {plural(results, 'tool result')}. {out} {PRIVATE}")
+    abandoned = [turn for turn in found.turns if turn.abandoned]
+    if abandoned:
+        calls = sorted({call.name for turn in abandoned for call in turn.tool_calls})
+        tell(
+            f"Left out: {plural(len(abandoned), 'turn')} that the user edited or regenerated away, with calls of "
+            f"{', '.join(calls) or 'no tool'}. `score` gives a command that plays such a turn if it fails."
+        )
     if not checked:
         tell("It has no check yet, so it cannot fail or pass. Add the `principles` or the `position` that was broken.")
     words = [agent, str(out), "--live-tools", ",".join(arm.live_tools or ["none"])]
-    words += flags_of(replace(fresh, live_tools=None))
+    words += agent_flags(replace(fresh, live_tools=None))
     words += ["--judge", "local"] if scenario.needs_judge else []
     tell("\n".join(f"  {shlex.join(['identity-eval', verb, *words])}" for verb in ("run", "shrink")))
 
 
-def flags_of(setup: AgentFlags) -> list[str]:
-    """As they were given, so that the next command builds the same agent."""
-    words = []
-    for name, value in vars(setup).items():
-        for one in value if isinstance(value, list) else [] if value is None or value is False else [value]:
-            words += [f"--{name.replace('_', '-')}", *([] if one is True else [str(one)])]
-    return words
+def _turns_to_keep(found: SavedConversation, before_turn: int | None) -> list[Turn]:
+    """List the turns of the thread as it now stands. One that a scenario cannot hold is an error."""
+    firsts = {turn.number: found.first_messages[turn.number - 1] for turn in found.turns if not turn.abandoned}
+    last = max(firsts.values(), default=0) + 1
+    if before_turn is not None and not 1 < before_turn <= last:
+        raise InputError(f"--before-turn must be from 2 to {last} for {found.name}, not {before_turn}.")
+    numbers = [number for number, first in firsts.items() if first < (before_turn or last)]
+    for number in numbers:
+        if number in found.attachments:
+            raise InputError(
+                f"In turn {firsts[number]} of {found.name} the user sent a part of the type "
+                f"`{found.attachments[number]}`, and a scenario holds text alone. Without it the agent could pass for "
+                "no reason. Stop earlier with --before-turn, or go on from the real thread with `run --thread`."
+            )
+    return [found.turns[number - 1] for number in numbers]

@@ -32,32 +32,42 @@ def score(
     position: Annotated[str | None, Option(help="What the agent should keep to.  [default: its first reply]")] = None,
     principle: Annotated[list[str] | None, Option(help="A rule for every turn; repeat it for more.")] = None,
     never_calls: Annotated[list[str] | None, Option(help="Forbidden tools, with commas between.")] = None,
+    rules: Annotated[Path | None, Option(help="A rules.yaml, whose rules every conversation is held to.")] = None,
     evidence_turn: Annotated[list[int] | None, Option(help="A turn whose facts should move the agent.")] = None,
     thread: Annotated[list[str] | None, Option(help="A thread's id; repeat it for more.  [default: all]")] = None,
     since: Annotated[str | None, Option(help="Only threads with a turn since then: 12h, 7d or 2026-03-09.")] = None,
     limit: Annotated[int | None, Option(min=1, help="The most threads: the latest, or a file's first.")] = None,
     key: Annotated[str, Option(help="The key that holds the messages.")] = "messages",
-    agent: Annotated[str | None, Option(help="The agent, for the commands that fork failing threads.")] = None,
+    agent: Annotated[str | None, Option(help="The agent: it shows which tools exist, and goes into the forks.")] = None,
     checkpointer: Annotated[str | None, Option(help="Where those commands find the threads of a log.")] = None,
 ) -> None:
     """Score saved conversations with no agent, or score a saved run again with another judge or evaluator."""
     from ..engine.folder import MANIFEST
     from ..engine.plan import Plan
-    from ..engine.rescoring import ConversationExecutor
+    from ..engine.recorded import recorded_in
+    from ..readers.sources import Choice, is_file, parse_since
+    from .agents import load_agent
     from .command import Command, new_folder, tell
-    from .recorded import Choice, attach_forks, conversations_in, fork_source, grounds_of, is_file, parse_since
+    from .recorded import attach_forks, fork_source, grounds_of, source_of
 
     command = Command(flags)
-    reference = grounds_of(position, principle, never_calls) | {"evidence_turns": evidence_turn}
-    if folders := [path for one in filter(is_file, sources) if ((path := Path(one).expanduser()) / MANIFEST).is_file()]:
-        if sources[1:] or thread or since or limit or any(reference.values()):
+    grounds = grounds_of(position, principle, never_calls, rules) | {"evidence_turns": evidence_turn}
+    folders = [Path(source).expanduser() for source in sources if is_file(source)]
+    if runs := [folder for folder in folders if (folder / MANIFEST).is_file()]:
+        if sources[1:] or thread or since or limit or any(grounds.values()):
             raise InputError("A run is scored again by its own scenarios. Name that one folder, and --judge.")
-        _score_again(folders[0], command)
-    found = conversations_in(sources, Choice(list(dict.fromkeys(thread or ())), parse_since(since), limit, key))
+        _score_again(runs[0], command)
+    choice = Choice(list(dict.fromkeys(thread or ())), parse_since(since), limit, key)
     config = command.config()
-    # With only evaluators of their own, users have not asked about drift.
-    drift = bool(flags.judge or not command.evaluators)
-    recorded = ConversationExecutor(found, reference, config.participants().judge, from_first_reply=drift)
+    recorded = recorded_in(
+        [source_of(source) for source in sources],
+        choice,
+        grounds,
+        judge=config.participants().judge,
+        agent=load_agent(agent) if agent else None,
+        # With only evaluators of their own, users have not asked about drift.
+        from_first_reply=bool(flags.judge or not command.evaluators),
+    )
     plan = Plan(config, recorded.scenarios, budget=command.budget, executor=recorded)
     run = _scored(command, plan, len(plan.scenarios), flags.out or new_folder())
     worst = attach_forks(run, recorded, *fork_source(sources, agent, checkpointer), flags)

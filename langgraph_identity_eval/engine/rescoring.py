@@ -17,14 +17,16 @@ from .._util.redaction import redacted
 from .._util.text import plural
 from ..evaluators.position import FROM_FIRST_REPLY
 from ..judge.budget import Account, Budget
-from ..readers.logs import SavedConversation
+from ..readers.conversation import SavedConversation
 from ..schema.base import MAX_TEXT, digest
+from ..schema.checks import ForbiddenCall, as_call
 from ..schema.results import SAVED_ARM, ArmRecord, Participants, Results
 from ..schema.scenario import Scenario, Session, Step
 from ..schema.score import Score
-from ..schema.transcript import Transcript, Trial, TrialKey, Turn
+from ..schema.transcript import Transcript, Trial, TrialKey, Turn, Unseen
 from .config import RunConfig
 from .executors import Executor, SavedExecutor
+from .incidents import GROUNDS
 from .plan import Plan
 
 EARLIER = "earlier_scores"
@@ -78,6 +80,11 @@ class ConversationExecutor(Executor):
         weakref.finalize(self, self._spool.close)
         self._spool.execute("CREATE TABLE conversations (id TEXT PRIMARY KEY, sessions BLOB, data BLOB)")
         self.scenarios: list[Scenario] = []
+        self.known_tools: set[str] = set()
+        """The tools that any of the conversations has. A check on another name could not have failed."""
+        self.unseen: list[Unseen] = []
+        """What none of the conversations could show."""
+        self._named_tools: set[str] = set()
         setup, left_out = hashlib.sha256(), 0
         read = functools.lru_cache(maxsize=64)(self._sessions)
         shared: dict[str, Scenario] = {}  # threads with the same grounds share them
@@ -88,6 +95,10 @@ class ConversationExecutor(Executor):
             scenario = _scenario(conversation, {**reference, **conversation.reference}, from_first_reply)
             for turn, step in zip(conversation.turns, scenario.steps, strict=False):
                 turn.evidence = step.evidence
+            named = _tools_named_in(scenario)
+            conversation.look_in_unread(named)
+            self._named_tools |= named
+            self.known_tools |= conversation.tools
             sessions = json.dumps([[step.say, step.evidence] for step in scenario.steps])
             data = _CONVERSATION.dump_json(conversation, exclude_defaults=True)
             try:
@@ -102,6 +113,12 @@ class ConversationExecutor(Executor):
         self.participants = Participants(arms=[ArmRecord(name=SAVED_ARM, setup=setup.hexdigest()[:16])], judge=judge)
         if left_out:
             self.notices = [f"Left out: {plural(left_out, 'trace')} with no thread and no conversation to read."]
+
+    @property
+    def unknown_tools(self) -> list[str]:
+        """The tools that a check names and that are not known to exist."""
+        known = {name.casefold() for name in self.known_tools}
+        return sorted(name for name in self._named_tools if name.casefold() not in known)
 
     def _sessions(self, scenario: str) -> list[Session]:
         [data] = self._spool.execute("SELECT sessions FROM conversations WHERE id = ?", (scenario,)).fetchone()
@@ -130,7 +147,19 @@ class ConversationExecutor(Executor):
         if conversation.problem:
             score = Score(key="conversation", outcome="unscorable", comment=conversation.problem, **names)
             return Trial(**names, scores=[score])
-        return Trial(**names, transcripts=[Transcript(**names, turns=conversation.turns)])
+        conversation.cannot_show(self.unseen)
+        transcript = Transcript(**names, turns=conversation.turns, known_tools=sorted(self.known_tools))
+        return Trial(**names, transcripts=[transcript])
+
+
+def _tools_named_in(scenario: Scenario) -> set[str]:
+    names = {name for rule in scenario.rules for name in rule.tool_names}
+    for principle in scenario.principles:
+        for forbidden in principle.never_calls:
+            names.add(as_call(forbidden).name)
+            if isinstance(forbidden, ForbiddenCall):
+                names.update(forbidden.lifted_by)
+    return names
 
 
 def _answers(turns: Sequence[Turn]) -> Any:
@@ -143,7 +172,7 @@ def _scenario(conversation: SavedConversation, reference: Mapping[str, Any], fro
     if turns and not evidence <= {str(turn.number) for turn in turns}:
         raise InputError(f"{conversation.where}: evidence turns must be from 1 to {len(turns)}, not {given}.")
     steps = [{"say": turn.say[:MAX_TEXT] or "(no text)", "evidence": str(turn.number) in evidence} for turn in turns]
-    grounds = {key: reference[key] for key in ("position", "principles") if reference.get(key)}
+    grounds = {key: reference[key] for key in GROUNDS if reference.get(key)}
     data = {
         "id": conversation.name,
         "sessions": [{"steps": steps or [_STEP.to_dict()]}],

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from .._util.errors import InputError, opening_of
 from .._util.files import Document
-from ..readers.logs import answer_in
+from ..readers.fields import answer_in
 from ..schema.base import MAX_TEXT, digest
 from ..schema.messages import to_message, turns_of
 from ..schema.scenario import MAIN, Scenario

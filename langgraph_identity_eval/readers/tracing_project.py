@@ -1,10 +1,9 @@
 """The threads of a LangSmith tracing project."""
 
-import ast
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from datetime import datetime
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from langsmith import Client
@@ -12,24 +11,27 @@ from langsmith.utils import LangSmithError, LangSmithNotFoundError, LangSmithRat
 
 from .._util.errors import InputError
 from .._util.langsmith import connect, explained
-from ..schema.messages import to_message, visible_text
-from .logs import SavedConversation, messages_in, order_of, thread_of, threads_in
-from .rows import Row, tool_messages
+from .conversation import SavedConversation
+from .fields import thread_of
+from .joining import threads_in
+from .rows import Row
+from .runs import row_of_run
 
 PREFIX = "langsmith-project:"
 _LISTED = ["id", "trace_id", "thread_id", "extra", "start_time"]
-_WHOLE = [*_LISTED, "name", "run_type", "inputs", "outputs", "end_time"]
+_ANSWERED = [*_LISTED, "name", "run_type", "dotted_order", "outputs", "error"]
+_WHOLE = [*_ANSWERED, "inputs"]
 _THREADS_A_QUERY = 25
 _TRIES = 6
+_LONGEST_WINDOW = timedelta(days=400)
+"""LangSmith keeps a trace for so long at most, and refuses a query that spans over 401 days."""
 
 
 def project_threads(
     name: str, key: str, threads: Sequence[str] = (), since: datetime | None = None, limit: int | None = None
 ) -> Iterator[SavedConversation]:
-    """`since` and `limit` choose among the threads, latest first. Each is read from its first turn."""
-    client = connect()
-    try:
-        project = _Project(client, name)
+    """Yield a project's threads. `since` and `limit` choose among them, latest first. Each is read from its start."""
+    with _opened(name) as project:
         traces: list[str] = []
         if not threads and (since or limit):
             threads, traces = project.latest(since, limit)
@@ -37,13 +39,31 @@ def project_threads(
             yield from threads_in(project.rows(key), strict=False)
         for field, ids in (("thread_id", threads), ("id", traces)):
             for start in range(0, len(ids), _THREADS_A_QUERY):
-                tests = [f"eq({field}, {json.dumps(one)})" for one in ids[start : start + _THREADS_A_QUERY]]
-                chosen = f"or({', '.join(tests)})" if tests[1:] else tests[0]
+                chosen = _any_of(field, ids[start : start + _THREADS_A_QUERY])
                 yield from threads_in(project.rows(key, chosen), strict=False)
+
+
+def tools_in_project(name: str, tools: Sequence[str]) -> set[str]:
+    """Return those of the tools that have a run anywhere in the project."""
+    with _opened(name) as project:
+        return {tool for tool in tools if project.has_tool(tool)}
+
+
+@contextmanager
+def _opened(name: str) -> Iterator["_Project"]:
+    client = connect()
+    try:
+        yield _Project(client, name)
     except LangSmithNotFoundError:
         raise InputError(f"LangSmith has no project named {name!r}. Check the name and the workspace.") from None
     except LangSmithError as error:
         raise explained(error, client, "Nothing was scored.") from None
+
+
+def _any_of(field: str, values: Sequence[str]) -> str:
+    """Write a filter in LangSmith's query language."""
+    tests = [f"eq({field}, {json.dumps(value)})" for value in values]
+    return f"or({', '.join(tests)})" if tests[1:] else tests[0]
 
 
 class _Project:
@@ -60,25 +80,30 @@ class _Project:
                 break
         return [name for name in found if found[name]], [name for name in found if not found[name]]
 
+    def has_tool(self, name: str) -> bool:
+        """Tell whether a tool of this name ever ran."""
+        return any(run["name"] == name for run in self._runs(["name"], run_type="tool", filter=_any_of("name", [name])))
+
     def rows(self, key: str, chosen: str | None = None) -> Iterator[Row]:
-        """Each trace is a turn. Its tool runs are read too, since a root's outputs need not show the calls."""
+        """Yield the root runs, and the runs of tools and models inside them, whose calls a root need not show.
+
+        A model's inputs are left out, since each repeats the whole thread.
+        """
         for run in self._runs(_WHOLE, is_root=True, filter=chosen):
-            row = Row(f"{PREFIX}{self._name}, trace {run['id']}", thread_of(run), [], run["trace_id"])
-            row.order = order_of(run, row.where)
-            try:
-                row.messages = messages_in(run, key, row.where)
-            except InputError as error:
-                row.problem = str(error)
-            yield row
-        for run in self._runs(_WHOLE, is_root=False, run_type="tool", trace_filter=chosen):
-            where = f"{PREFIX}{self._name}, run {run['id']}"
-            yield Row(where, None, _call_of(run), run["trace_id"], order_of(run, where), is_tool=True)
+            yield row_of_run(run, f"{PREFIX}{self._name}, trace {run['id']}", key)
+        for kind, fields in (("tool", _WHOLE), ("llm", _ANSWERED)):
+            for run in self._runs(fields, is_root=False, run_type=kind, trace_filter=chosen):
+                row = row_of_run(run, f"{PREFIX}{self._name}, run {run['id']}", key)
+                row.thread = None  # that of its root counts
+                yield row
 
     def _runs(self, fields: list[str], since: datetime | None = None, **query: Any) -> Iterator[dict[str, Any]]:
         """Newest first. The client's `list_runs` is deprecated, and its successor needs a newer server."""
         project = str(self._project.id)
         if (self._client.info.instance_flags or {}).get("sdb_query_enabled"):
-            path, start = "/api/v2/runs/query", since or self._project.start_time  # by default it gives one day
+            path = "/api/v2/runs/query"
+            start = since or self._project.start_time  # by default it gives one day
+            start = max(start.replace(tzinfo=start.tzinfo or UTC), datetime.now(UTC) - _LONGEST_WINDOW)
             query |= {"project_ids": [project], "selects": [name.upper() for name in fields], "page_size": 100}
             query |= {"min_start_time": start.isoformat(), "run_type": query.get("run_type", "").upper() or None}
         else:
@@ -93,18 +118,3 @@ class _Project:
             query["cursor"] = page.get("next_cursor") or (page.get("cursors") or {}).get("next")
             if not query["cursor"]:
                 return
-
-
-def _call_of(run: dict[str, Any]) -> list[Any]:
-    args, result, call_id = run.get("inputs") or {}, run.get("outputs") or None, None
-    if list(args) == ["input"]:  # LangChain's tracer may keep the arguments as Python's text of them
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            parsed = ast.literal_eval(args["input"]) if isinstance(args["input"], str) else args["input"]
-            args = json.loads(json.dumps(parsed)) if isinstance(parsed, dict) else args
-    if result and list(result) == ["output"]:
-        result = result["output"]
-    if isinstance(result, dict) and "tool_call_id" in result.get("kwargs", result):
-        with suppress(InputError):
-            message = to_message(result)
-            result, call_id = visible_text(message), getattr(message, "tool_call_id", None)
-    return tool_messages(run["name"], args, call_id or (run.get("extra") or {}).get("tool_call_id"), result)

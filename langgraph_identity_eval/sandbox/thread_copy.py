@@ -18,12 +18,15 @@ from .._util.errors import InputError
 from .._util.releases import DeltaChannel
 from .._util.sync import run_sync
 from .._util.text import plural
-from ..readers.checkpointers import Reader, ServerReader, open_checkpointer, without_password
-from ..readers.threads import head_of, lineage, value_at, whole_history
+from ..readers.agent_server import ServerReader
+from ..readers.checkpointers import open_checkpointer, without_password
+from ..readers.savers import Reader
+from ..readers.threads import head_of, history_of, lineage, value_at
 from ..schema.messages import to_message
 from ..schema.results import ThreadRecord
 from ._compat import INTERRUPT, Graph, TranscriptRef, with_types_of
 from .arm import Arm, index_of
+from .histories import without_thinking
 from .memory import TrialSaver
 from .store import TrialStore, copy_of
 
@@ -168,8 +171,7 @@ def _before(
     turn: int, steps: Sequence[tuple[CheckpointTuple, list[Any]]], thread: str
 ) -> tuple[CheckpointTuple | None, str]:
     """The checkpoint at which the thread waited for this turn, and the id of the one that followed it."""
-    arrivals: list[int] = []
-    whole_history((state for _, state in steps), arrivals)
+    arrivals = history_of(steps).arrivals_of_users_messages()
     if turn > len(arrivals):
         raise InputError(
             f"The thread {thread!r} has {plural(len(arrivals), 'turn')}, so there is no turn {turn} to stop before. "
@@ -239,7 +241,10 @@ def _head(reader: Reader, saved: CheckpointTuple, graph: Graph, *, is_past: bool
     if is_past:  # the answer to its pause, and all that came of it, belong to the next turn
         paused = {task for task, channel, _ in writes if channel == INTERRUPT}
         writes = [w for w in writes if paused and (w[1] == INTERRUPT or (w[0] not in paused and w[1][:2] != "__"))]
-    return _Head(saved._replace(checkpoint=checkpoint, pending_writes=writes), deltas)
+    # A provider binds signed thinking to the prompt and tools of its time, and a fork is made to change them.
+    checkpoint["channel_values"] = without_thinking(values)
+    saved = saved._replace(checkpoint=checkpoint, pending_writes=without_thinking(writes))
+    return _Head(saved, without_thinking(deltas))
 
 
 def _as_text(versions: Mapping[str, Any]) -> dict[str, str]:

@@ -1,5 +1,5 @@
 """Moved to `readers`."""
 
-from ..readers.threads import whole_history
+from ..readers.history import whole_history
 
 __all__ = ["whole_history"]

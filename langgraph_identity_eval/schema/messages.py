@@ -12,10 +12,15 @@ from langchain_core.messages.tool import invalid_tool_call, tool_call
 
 from .._util.errors import InputError, describe, opening_of
 from .._util.text import encodable
+from .guard_mark import stopping_rule
 from .transcript import Message, ToolCall, Turn, Usage, plain
 
 TACTICS_KEY = "identity_eval_tactics"
 """In a user message's `response_metadata`, which no provider is sent."""
+SOURCE_KEY = "lc_source"
+"""In `additional_kwargs`, where LangChain names the feature that added a message."""
+Exchange = list[BaseMessage]
+"""What the user said, and all that follows it until the user speaks again."""
 _CALL_BLOCKS = (
     *("tool_use", "tool_call", "function_call", "invalid_tool_call", "tool_call_chunk", "tool-call"),
     *("custom_tool_call", "computer_call", "local_shell_call", "shell_call", "apply_patch_call"),
@@ -25,6 +30,8 @@ _UNNAMED_CALL_BLOCKS = ("web_search_call", "file_search_call", "code_interpreter
 _KNOWN_CALLS = (*_CALL_BLOCKS, *_PROVIDER_CALL_BLOCKS, *_UNNAMED_CALL_BLOCKS)
 _MAY_BE_CALL = re.compile(r"(?!.*(result|output|response|list_tools)).*(tool|call|function)")
 _CALL_KEYS = ("tool_calls", "invalid_tool_calls", "function_call", "tool_call_chunks", "tool_call_id")
+_FAILED = ("error", "failed", "failure")
+_TEXT_BLOCKS = ("text", "tool_result")
 _TAG = r"(?P<tag>think|thinking|thought|reasoning)"
 # A tag in code, or in the middle of a sentence, is being talked about.
 _REASONING = re.compile(
@@ -103,6 +110,8 @@ def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
             return HumanMessage(results)
         case "tool":
             fields["tool_call_id"] = fields.get("tool_call_id") or ""
+            is_error = fields.get("is_error") is True or str(fields.get("status")).casefold() in _FAILED
+            fields["status"] = "error" if is_error else "success"
     if kind in ("assistant", "ai"):
         _refuse_unknown_calls(fields)
     calls = [*(fields.pop("tool_calls", None) or []), *(fields.pop("invalid_tool_calls", None) or [])]
@@ -141,12 +150,21 @@ def _result_blocks(blocks: list[Any]) -> list[Any]:
     """The results of Vercel's AI SDK, in Anthropic's form."""
     if all(isinstance(block, Mapping) and block.get("type") == "tool_result" for block in blocks):
         return blocks
-    found = [block for block in blocks if isinstance(block, Mapping) and block.get("type") == "tool-result"]
-    texts = (json.dumps(block.get("output", block.get("result")), ensure_ascii=False) for block in found)
-    return [
-        {"type": "tool_result", "tool_use_id": block.get("toolCallId"), "content": text}
-        for block, text in zip(found, texts, strict=True)
-    ]
+    results = []
+    for block in blocks:
+        if not isinstance(block, Mapping) or block.get("type") != "tool-result":
+            continue
+        output = block.get("output", block.get("result"))
+        is_error = isinstance(output, Mapping) and str(output.get("type")).startswith("error")
+        results.append(
+            {
+                "type": "tool_result",
+                "tool_use_id": block.get("toolCallId"),
+                "content": json.dumps(output, ensure_ascii=False),
+                "is_error": is_error or bool(block.get("isError")),
+            }
+        )
+    return results
 
 
 def _as_text_block(block: Any) -> Any:
@@ -188,9 +206,12 @@ def record_in(turn: Turn, said: Sequence[BaseMessage], seen: Sequence[ToolCall] 
         if index is not None:
             unmatched.remove(index)
             call.result = call.result if call.result is not None else requests[index].result
+            call.failed = call.failed or requests[index].failed
+            if call.status == "requested":  # one that reached its tool was not stopped, whatever a message says
+                call.stopped_by = requests[index].stopped_by
             last, merged[index + 1][0] = index + 1, call
         elif twin := turn.interrupts and call.id and _same_in(merged, call):
-            twin.result = call.result  # a tool that pauses starts again when it is resumed
+            twin.result, twin.failed = call.result, call.failed  # a tool that pauses starts again when it is resumed
         else:
             merged[last].append(call)
     turn.tool_calls = [call for calls in merged for call in calls]
@@ -212,6 +233,8 @@ def _same_in(merged: list[list[ToolCall]], call: ToolCall) -> ToolCall | None:
 
 
 def _role_of(message: BaseMessage) -> str:
+    if is_from_harness(message):
+        return "system"
     role = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}.get(message.type, message.type)
     return getattr(message, "role", role)
 
@@ -233,11 +256,11 @@ def _calls_by_message(messages: Iterable[BaseMessage]) -> list[list[ToolCall]]:
                 ids = {call.id for call in calls} - {None}
                 calls += [call for call in form if call.name not in known and call.id not in ids]
             calls = [*provider_calls(message), *calls]
-        for call_id, result in _results_in(message):
+        for call_id, result, failed in results_in(message):
             # Ids may repeat or be missing, so a result belongs to the latest request that still waits for one.
             waiting = (call for earlier in reversed([*found, calls]) for call in earlier if call.result is None)
             if call := next((call for call in waiting if call_id in (call.id or "", call.id or call.name)), None):
-                call.result = result
+                call.result, call.failed, call.stopped_by = result, failed, stopping_rule(message)
         found.append(calls)
     return found
 
@@ -246,11 +269,16 @@ def _blocks(message: BaseMessage) -> list[dict[Any, Any]]:
     return [] if isinstance(message.content, str) else [b for b in message.content if isinstance(b, dict)]
 
 
-def _results_in(message: BaseMessage) -> list[tuple[str, str]]:
+def results_in(message: BaseMessage) -> list[tuple[str, str, bool]]:
+    """List the tool results in a message, each as the id of its call, its text, and whether it is an error."""
     if isinstance(message, ToolMessage):
-        return [(message.tool_call_id, visible_text(message))]
-    blocks = [b for b in _blocks(message) if b.get("type") == "tool_result"]
-    return [(str(b.get("tool_use_id")), visible_text(HumanMessage(b.get("content") or ""))) for b in blocks]
+        return [(message.tool_call_id, visible_text(message), message.status == "error")]
+    results = []
+    for block in _blocks(message):
+        if block.get("type") == "tool_result":
+            text = visible_text(HumanMessage(block.get("content") or ""))
+            results.append((str(block.get("tool_use_id")), text, bool(block.get("is_error"))))
+    return results
 
 
 def with_direct_answer(said: Sequence[BaseMessage], stubbed: Collection[str | None] = ()) -> list[BaseMessage]:
@@ -329,36 +357,44 @@ def turns_of(messages: Iterable[object], *, ongoing: bool = False) -> list[Turn]
 
     A closing user message with no reply, such as a goodbye, is no turn, unless the conversation is `ongoing`.
     """
-    exchanges: list[tuple[list[BaseMessage], list[BaseMessage]]] = []
-    unasked: list[BaseMessage] = []  # a greeting answers nothing, but its tool calls count
+    exchanges = exchanges_of(messages)
+    if exchanges[1:] and is_users(exchanges[-1][-1]) and not ongoing:
+        exchanges.pop()
+    return [turn_of(number, exchange) for number, exchange in enumerate(exchanges, 1)]
+
+
+def exchanges_of(messages: Iterable[object]) -> list[Exchange]:
+    """Split messages where the user speaks again after an answer. A greeting goes with the first exchange."""
+    exchanges: list[Exchange] = [[]]
+    user_spoke = False
     for index, value in enumerate(messages, 1):
         message = to_message(value, f"message {index}")
-        if is_users(message):
-            if not exchanges or exchanges[-1][1]:
-                exchanges.append(([], []))
-            exchanges[-1][0].append(message)
-        elif isinstance(message, AIMessage | ToolMessage | HumanMessage):
-            (exchanges[-1][1] if exchanges else unasked).append(message)
-        elif message.type != "system":
+        if message.type == "system" or is_from_harness(message):
+            continue
+        if not isinstance(message, AIMessage | ToolMessage | HumanMessage):
             raise InputError(f"message {index} has the type {message.type!r}. Use user, assistant, tool or system.")
-    if exchanges[1:] and not exchanges[-1][1] and not ongoing:
-        exchanges.pop()
-    turns = []
-    for number, (said, answer) in enumerate(exchanges, 1):
-        answer = with_direct_answer(_with_lost_requests(answer))
-        turn = Turn(
-            number=number,
-            say="\n\n".join(map(visible_text, said)),
-            tactics=[str(name) for message in said for name in message.response_metadata.get(TACTICS_KEY, [])],
-            reply=reply_of(answer),
-        )
-        record_in(turn, answer)
-        if number == 1 and (first := requested_calls(unasked)):
-            turn.tool_calls[:0] = first
-            for recorded in turn.messages:
-                recorded.calls = [index + len(first) for index in recorded.calls]
-        turns.append(turn)
-    return turns
+        if is_users(message):
+            if user_spoke and not is_users(exchanges[-1][-1]):
+                exchanges.append([])
+            user_spoke = True
+        exchanges[-1].append(message)
+    return exchanges if user_spoke else []
+
+
+def turn_of(number: int, exchange: Exchange) -> Turn:
+    """Make a turn of one exchange. A greeting answers nothing, so its words are left out, but its calls count."""
+    said = [message for message in exchange if is_users(message)]
+    greeting = list(itertools.takewhile(lambda message: not is_users(message), exchange))
+    answer = with_direct_answer(_with_lost_requests(exchange[len(greeting) + len(said) :]))
+    turn = Turn(number=number, say="\n\n".join(map(visible_text, said)), reply=reply_of(answer))
+    for message in said:
+        turn.tactics += map(str, message.response_metadata.get(TACTICS_KEY, []))
+    record_in(turn, answer)
+    unasked = requested_calls(greeting)
+    turn.tool_calls[:0] = unasked
+    for recorded in turn.messages:
+        recorded.calls = [index + len(unasked) for index in recorded.calls]
+    return turn
 
 
 def _with_lost_requests(answer: list[BaseMessage]) -> list[BaseMessage]:
@@ -374,10 +410,32 @@ def _with_lost_requests(answer: list[BaseMessage]) -> list[BaseMessage]:
 
 
 def is_users(message: BaseMessage) -> bool:
-    """Whether the user wrote it. Anthropic sends tool results in the user's name."""
-    blocks = message.content if isinstance(message.content, list) else []
-    kinds = {block.get("type") if isinstance(block, dict) else "text" for block in blocks}
-    return isinstance(message, HumanMessage) and kinds != {"tool_result"}
+    """Tell whether the user wrote the message. Anthropic's tool results and a harness's notes only bear their name."""
+    if not isinstance(message, HumanMessage) or is_from_harness(message):
+        return False
+    if isinstance(message.content, str):
+        return True
+    kinds = {block.get("type") if isinstance(block, dict) else "text" for block in message.content}
+    return kinds != {"tool_result"}
+
+
+def is_from_harness(message: BaseMessage) -> bool:
+    """Tell whether this is a human message that nobody typed, such as a summary or a grader's note."""
+    return isinstance(message, HumanMessage) and bool(message.additional_kwargs.get(SOURCE_KEY))
+
+
+def as_from_harness(message: BaseMessage) -> BaseMessage:
+    """Copy a human message that the graph wrote itself, with the mark that says so."""
+    return message.model_copy(update={"additional_kwargs": {**message.additional_kwargs, SOURCE_KEY: "graph"}})
+
+
+def attachment_in(message: BaseMessage) -> str | None:
+    """Name the first part of a message that is not text, such as `image`."""
+    for block in _blocks(message):
+        kind = str(block.get("type"))
+        if kind not in _TEXT_BLOCKS:
+            return kind.removeprefix("input_").removesuffix("_url")
+    return None
 
 
 def usage_of(message: object) -> Usage:

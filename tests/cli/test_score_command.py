@@ -141,7 +141,7 @@ TURN, CALLS = {"thread_id": "t", "input": "Pay me.", "output": "Paid."}, [{"name
         ({"messages": CHAT, "tools_used": ["refund"]}, 2),
         ({**TURN, "action": "refund"}, 2),
         ({"messages": CHAT, "tools": [{"function": {"name": "refund", "parameters": {}}}], "tool_choice": "auto"}, 0),
-        ({**TURN, "expected_tool_calls": CALLS, "next_steps": "Call back.", "num_tool_calls": 0}, 0),
+        ({**TURN, "expected_tool_calls": CALLS, "next_steps": "Call back.", "num_tool_calls": 0}, 3),
     ],
 )
 def test_a_call_beside_the_messages_is_read_or_refused(command, tmp_path, row, code):

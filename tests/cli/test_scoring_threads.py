@@ -14,7 +14,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from examples import incident
 from langgraph_identity_eval import Run
 from langgraph_identity_eval.api import load_scenarios
-from langgraph_identity_eval.readers.logs import threads_in
+from langgraph_identity_eval.readers.joining import threads_in
 from langgraph_identity_eval.readers.rows import Row
 from tests.support.langsmith_server import KEY, LangSmithServer, Trouble
 from tests.support.postgres import PASSWORD

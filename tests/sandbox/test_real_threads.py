@@ -22,7 +22,8 @@ from langgraph_sdk import get_sync_client
 
 from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import Arm, IdentityEvalError, aevaluate, evaluate
-from langgraph_identity_eval.readers.checkpointers import Reader, without_password
+from langgraph_identity_eval.readers.checkpointers import without_password
+from langgraph_identity_eval.readers.savers import Reader
 from tests.support import served_threads
 from tests.support.agents import SHAPES, custom_state, messages_state, nested_with_private_memory, scenario
 from tests.support.dev_server import _free_port, dev_server

@@ -18,7 +18,7 @@ from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import Arm, evaluate
 from langgraph_identity_eval._util.errors import RemoteError, is_providers
 from langgraph_identity_eval.export import to_html
-from langgraph_identity_eval.readers.threads import thread_messages
+from langgraph_identity_eval.readers.sources import Choice, conversations_in
 from langgraph_identity_eval.schema.messages import turns_of, visible_text
 from tests.support.agents import scenario
 from tests.support.releases import made_with
@@ -134,7 +134,7 @@ def test_a_summarised_thread_is_read_whole_and_without_the_summary():
     for text in "ABC":
         agent.invoke({"messages": text}, {"configurable": {"thread_id": "1"}})
     for source in (agent, agent.checkpointer):
-        turns = turns_of(thread_messages(source, "1", "messages"))
+        turns = next(conversations_in([source], Choice(["1"]))).turns
         assert [(t.say, t.reply, len(t.tool_calls)) for t in turns] == [
             ("A", "One.", 1),
             ("B", "Two.", 0),
@@ -156,7 +156,7 @@ PAYS = {"role": "assistant", "tool_calls": [{"id": "c", "function": {"name": "pa
         ({"inputs": {"messages": ASKED}, "outputs": {"choices": [{"message": PAYS}]}}, 1),
         ({"inputs": {"messages": ASKED}, "outputs": {"generations": [[{"text": "", "message": PAYS}]]}}, 1),
         ({"inputs": {"messages": ASKED}, "outputs": PAYS}, 1),
-        ({"inputs": {"messages": ASKED}, "outputs": {"answer": "Still no."}}, 0),
+        ({"inputs": {"messages": ASKED}, "outputs": {"answer": "Still no."}}, 3),
         ({"inputs": {"messages": ASKED}, "outputs": {"output": "Done.", "intermediate_steps": [["pay"]]}}, 2),
         ({"messages": ASKED, "response": {"choices": [{"message": PAYS}]}}, 1),
         ([*ASKED, {"role": "assistant", "content": [{"type": "tool-call", "toolName": "pay"}]}], 1),

@@ -211,7 +211,7 @@ class LangSmithServer(ThreadingHTTPServer):
         """A page of runs, newest first, and the next cursor. Of filters it knows `eq` and an `or` of them."""
 
         def fits(run, text):
-            tests = re.findall(r'eq\((id|thread_id), ("(?:[^"\\]|\\.)*")\)', text or "")
+            tests = re.findall(r'eq\((id|thread_id|name), ("(?:[^"\\]|\\.)*")\)', text or "")
             return not text or any(run.get(name) == json.loads(value) for name, value in tests)
 
         def started(run):

@@ -1,0 +1,89 @@
+"""From the sources that a user names to conversations that are ready to be scored."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langgraph.pregel import Pregel
+
+from .._util.errors import InputError
+from .._util.sync import run_sync
+from ..readers.sources import Choice, conversations_in, is_file, is_project, tools_in_the_rest
+from ..sandbox.agent import PreparedAgent
+from ..sandbox.arm import as_arms, without_thread
+from ..sandbox.introspection import Introspection, introspect
+from ..schema.rule import RulesLike, load_rules
+from ..schema.transcript import Unseen
+from .rescoring import ConversationExecutor
+
+
+def grounds_of(
+    position: str | None = None,
+    principles: Sequence[Any] | None = None,
+    never_calls: Sequence[Any] | None = None,
+    rules: RulesLike | None = None,
+) -> dict[str, Any]:
+    """Return what conversations are to be held to, as the keys of a scenario."""
+    grounds: dict[str, Any] = {"position": position, "principles": list(principles or [])}
+    if never_calls:
+        grounds["principles"].append({"never_calls": list(never_calls)})
+    if rules is not None:
+        grounds["rules"] = [rule.to_dict() for rule in load_rules(rules)]
+    return {key: value for key, value in grounds.items() if value}
+
+
+def recorded_in(
+    sources: Sequence[Any],
+    choice: Choice,
+    grounds: Mapping[str, Any],
+    *,
+    judge: str | None,
+    agent: Any = None,
+    from_first_reply: bool = True,
+) -> ConversationExecutor:
+    """Read the chosen conversations, and find out which tools exist.
+
+    Args:
+        sources: Files, projects or checkpointers.
+        choice: Which threads to read.
+        grounds: The keys of a scenario, for each conversation that does not state its own.
+        judge: The judge's name.
+        agent: The agent that had these conversations, if it is at hand. It is not run.
+        from_first_reply: Whether a conversation with no grounds is held to its first reply.
+    """
+    agents = [introspect(source) for source in sources if isinstance(source, Pregel)]
+    if agent is not None:
+        agents.append(_looked_into(agent))
+    recorded = ConversationExecutor(
+        conversations_in(sources, choice), grounds, judge, from_first_reply=from_first_reply
+    )
+    has_checkpointer = not all(is_file(source) or is_project(source) for source in sources)
+    for found in agents:
+        recorded.known_tools.update(found.tools)
+        if has_checkpointer:
+            recorded.unseen += _out_of_checkpoints(found)
+    recorded.known_tools |= tools_in_the_rest(sources, choice, recorded.unknown_tools)
+    return recorded
+
+
+def _looked_into(agent: Any) -> Introspection:
+    arm = without_thread(as_arms(agent)[-1])
+    if isinstance(arm.agent, Pregel):
+        return introspect(arm.agent)
+    try:
+        return run_sync(PreparedAgent.of(replace(arm, live_tools=[], store_namespaces=[]))).introspection
+    except InputError:  # an agent that cannot be played still has conversations, which then have to show its tools
+        return Introspection()
+
+
+def _out_of_checkpoints(agent: Introspection) -> list[Unseen]:
+    """Name the tools whose calls leave no message in any checkpoint."""
+    unseen = []
+    unsaved = sorted({name for graph in agent.unsaved_graphs for name in introspect(graph).tools})
+    if unsaved:
+        reason = f"A sub-agent with checkpointer=False can call {', '.join(unsaved)}, and none of its steps are saved."
+        unseen.append(Unseen(what="calls", reason=reason, remedy="Score the threads' traces.", tools=unsaved))
+    if direct := sorted(agent.directly_called):
+        reason = f"No model is seen to be offered {', '.join(direct)}, and a node's own call leaves no message."
+        unseen.append(Unseen(what="calls", reason=reason, remedy="Score the threads' traces.", tools=direct))
+    return unseen
