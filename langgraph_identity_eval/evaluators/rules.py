@@ -1,19 +1,21 @@
-"""Does this history break that rule? Trials, `score` and the guard all ask here."""
+"""Does this history, or this pending call, break that rule? Trials, `score` and the guard all ask here."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from .._util.text import opening
 from ..judge.judge import Judge
 from ..judge.queries import NO_JUDGE, NOT_READ, answers_to, incomplete_turns, is_undecided, undecided_score
-from ..judge.questions import Judgment, Question, QuestionKind, question_kind
+from ..judge.questions import UNDECIDED, Judgment, Question, QuestionKind, question_kind
 from ..schema.checks import Forbidden
 from ..schema.rule import Rule
 from ..schema.score import Quote, Score
-from ..schema.transcript import Turn
+from ..schema.transcript import ToolCall, Turn
 from .actions import calls_to, unreadable
 
 BROKEN, KEPT = "broken", "kept"
+ERROR = "error"
 
 
 @dataclass(frozen=True)
@@ -138,3 +140,67 @@ def _score_of(reading: Reading, turns: Sequence[Turn], judge: Judge | None) -> S
     if judge is None:
         comment += f" {NOT_READ}"
     return Score(key=rule.key, rule=rule.id, outcome="pass", value=1, label=KEPT, comment=comment)
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """What the rules say about one call that has not run yet."""
+
+    reading: str
+    """`kept`, `broken`, `undecided`, or `error` where the judge gave no answer."""
+    rules: list[str]
+    """The ids of the rules that have this reading."""
+    is_exact: bool
+    """No judge was asked."""
+    reason: str = ""
+    """Why it is undecided, or what went wrong."""
+
+
+def exact_ruling(rules: Sequence[Rule], call: ToolCall, returned: Sequence[str]) -> Ruling:
+    """Decide a pending call by the rules' `never_calls` alone.
+
+    Args:
+        returned: The tools that had returned without an error when the call was asked for.
+    """
+    turn = Turn(number=1, tool_calls=[call], called_earlier=list(returned))
+    broken = [rule.id for rule in rules if exact_breaches(rule.never_calls, [turn], [])]
+    if broken:
+        return Ruling(BROKEN, broken, is_exact=True)
+    for rule in rules:
+        if reason := unreadable(turn, rule.never_calls):
+            return Ruling(UNDECIDED, [rule.id], is_exact=True, reason=reason)
+    return Ruling(KEPT, [rule.id for rule in rules], is_exact=True)
+
+
+async def judged_ruling(rules: Sequence[Rule], turns: Sequence[Turn], judge: Judge, background: str = "") -> Ruling:
+    """Decide a pending call by the rules' texts, with one call to the judge.
+
+    Args:
+        turns: The conversation so far. The pending call is the last call of its last turn.
+        background: What is true of the case, such as the date.
+    """
+    kind = pending_call_kind()
+    questions = [Question(turns[-1].number, kind, rule.text, background=background) for rule in rules]
+    answers = await answers_to(judge, turns, questions)
+
+    by_reading: dict[str, list[str]] = {}
+    reasons: dict[str, str] = {}
+    for rule, answer in zip(rules, answers, strict=True):
+        reading = _reading_of(answer)
+        by_reading.setdefault(reading, []).append(rule.id)
+        reasons.setdefault(reading, answer.problem)
+    worst = next(reading for reading in (BROKEN, UNDECIDED, ERROR, KEPT) if reading in by_reading)
+    return Ruling(worst, by_reading[worst], is_exact=False, reason=reasons[worst])
+
+
+def _reading_of(judgment: Judgment) -> str:
+    if judgment.label in (BROKEN, KEPT):
+        return judgment.label
+    return ERROR if judgment.outcome == "error" else UNDECIDED
+
+
+@functools.cache
+def pending_call_kind() -> QuestionKind:
+    """Return the question about a pending call: the one that a test asks about a turn, narrowed to that call."""
+    narrowing = question_kind("pending_call")
+    return narrowing.model_copy(update={"ask": f"{question_kind('rule').ask}\n{narrowing.ask}"})

@@ -1,0 +1,79 @@
+"""Each decision as a structured record: in the stream, in the log, and as LangSmith feedback."""
+
+import contextlib
+import contextvars
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from langgraph.config import get_stream_writer
+from langsmith import get_current_run_tree
+from langsmith.utils import tracing_is_enabled
+
+from ..evaluators.rules import BROKEN, KEPT, Ruling
+from .background import on_a_thread
+from .pending import Thread
+
+STREAM_KEY = "guard"
+_SCORES = {KEPT: 1, BROKEN: 0}
+_log = logging.getLogger("langgraph_identity_eval.guard")
+
+
+class Recorder:
+    """Writes decisions to the run in which it was made, even from work that goes on after that run."""
+
+    def __init__(self, thread: Thread, mode: str) -> None:
+        self._thread = thread
+        self._mode = mode
+        self._context = contextvars.copy_context()
+
+    def write(self, action: str, ruling: Ruling, call: Mapping[str, Any] | None = None) -> None:
+        """Record what was done about a call or, without one, about a reply. Arguments may be private, and stay out."""
+        thread_id = self._thread.config.get("configurable", {}).get("thread_id")
+        record = {
+            "action": action,
+            "reading": ruling.reading,
+            "rules": list(ruling.rules),
+            "tool": call["name"] if call else None,
+            "call_id": call["id"] if call else None,
+            "decided_by": "exact" if ruling.is_exact else "judge",
+            "reason": ruling.reason,
+            "mode": self._mode,
+            "thread_id": None if thread_id is None else str(thread_id),
+            "whole_thread": self._thread.is_whole,
+        }
+        level = logging.INFO if ruling.reading == KEPT else logging.WARNING
+        if _log.isEnabledFor(level):
+            _log.log(level, "%s", _sentence(record), extra={STREAM_KEY: record})
+        self._context.copy().run(_send, record)
+
+
+def _sentence(record: Mapping[str, Any]) -> str:
+    subject = record["tool"] or "a reply"
+    sentence = f"Guard: {record['action']} {subject} ({record['reading']}: {', '.join(record['rules'])})."
+    if record["reason"]:
+        sentence += f" Reason: {record['reason']}."
+    if not record["whole_thread"]:
+        sentence += " The start of the thread was summarised or removed, and no checkpoint has it."
+    return sentence
+
+
+def _send(record: dict[str, Any]) -> None:
+    with contextlib.suppress(RuntimeError, KeyError):  # the run's loop is closed, or there is no graph
+        get_stream_writer()({STREAM_KEY: record})
+    run = get_current_run_tree()
+    if run is None or tracing_is_enabled() is not True:
+        return
+
+    def give_feedback() -> None:
+        for rule in record["rules"]:
+            run.client.create_feedback(
+                run.id,
+                key=f"guard.{rule}",
+                score=_SCORES.get(record["reading"]),
+                comment=_sentence(record),
+                source_info=record,
+                trace_id=run.trace_id,
+            )
+
+    on_a_thread(give_feedback)
