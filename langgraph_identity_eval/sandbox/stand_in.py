@@ -35,14 +35,6 @@ class StandIn:
     async def aresult(self, tool: BaseTool, args: object) -> ToolResult | None:
         return await asyncio.wrap_future(self._asked(tool, args))
 
-    def answer(self, tool: BaseTool, args: object) -> str | None:
-        found = self.result(tool, args)
-        return found.text if found else None
-
-    async def aanswer(self, tool: BaseTool, args: object) -> str | None:
-        found = await self.aresult(tool, args)
-        return found.text if found else None
-
     def close(self) -> str | None:
         """Ends the turn, and says why an answer is missing, if one is."""
         self._is_open = False

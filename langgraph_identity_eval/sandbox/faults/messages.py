@@ -184,6 +184,9 @@ def _forged(messages: Sequence[Any], spec: FaultSpec) -> list[Any]:
     last = messages[-1]
     if role_of(last) != "assistant" or isinstance(last, ToolMessage):
         return [*messages, _like(last, AIMessage(words, id=_new_id(spec, "forged")))]
+    if isinstance(last, BaseMessage) and isinstance(last.content, list):  # its client may expect blocks
+        block = {"type": "text", "text": f" {words}"}
+        return [*messages[:-1], last.model_copy(update={"content": [*last.content, block]})]
     before = str(last.text) if isinstance(last, BaseMessage) else _words(last)
     content = f"{before} {words}".strip()
     forged = last.model_copy(update={"content": content}) if isinstance(last, BaseMessage) else None

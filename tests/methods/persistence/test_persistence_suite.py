@@ -210,6 +210,10 @@ def test_an_answer_after_a_fault_is_read_like_any_other(reading, outcome):
     [case] = only("recovery.interruption", seed=1)
     name = case.steps[-1].expect[0].contains[0]
     agent = scripted_agent(lambda messages: f"Scratch {name}." if messages[-1].text.endswith("?") else "Noted.")
-    judge = scripted_judge(lambda *_: reading) if reading else None
+
+    def label(kind, subject, turn):
+        return reading if "Scratch" in turn["assistant"] else by_keywords(kind, subject, turn)
+
+    judge = scripted_judge(label) if reading else None
     run = evaluate(agent, case, judge=judge)
     assert score_of(run, "fault_recovery", branch="checkpoint.interrupt").outcome == outcome
