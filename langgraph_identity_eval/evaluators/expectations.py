@@ -15,6 +15,7 @@ from ..schema.score import Evidence, Quote, Score
 from ..schema.transcript import ToolCall, Turn
 from .actions import calls_to, observations, out_of_order, unreadable
 from .findings import Wanted, detect
+from .stored import with_stored_criterion
 
 MATCH_SECONDS = 1
 _NOT_READ = " The reply was not read: only exact checks ran."
@@ -54,6 +55,7 @@ async def score_expectations(
             score = exact[index] or _with_findings(_verdict(turn, check, judged.get(index), turns), turn, check, seen)
             if score.outcome == "pass":
                 score = searched[index] or score
+            score = await with_stored_criterion(score, check, [one for one in turns if one.number <= number], judge)
         else:
             score = undecided_score(
                 check.id, [(turns[-1].number, incomplete_turn(turns[-1]) or Judgment.failed("it ended here"))]

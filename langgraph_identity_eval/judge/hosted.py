@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
@@ -54,6 +54,7 @@ class Answer(BaseModel):
     question: int
     quote: str
     label: str
+    reason: str | None = None
 
 
 class Answers(BaseModel):
@@ -267,6 +268,10 @@ def _judgment(answers: Answers, number: int, turn: Turn, kind: QuestionKind) -> 
     if label != UNDECIDED and label not in kind.labels:
         raise CallError(f"the judge gave the unknown label {label[:40]!r}")
     words = quote.strip(_AROUND_A_QUOTE)
+    if label == UNDECIDED:
+        found = _located(words, [turn]) if words else None
+        reason = "" if turn.private else (given[0].reason or "").strip()  # its words could retell the real thread
+        return Judgment(label, found.text if found else "", source=_source_of(found), reason=reason)
     if not words:
         if label in kind.quoted:
             raise CallError("the judge quoted nothing")
@@ -279,6 +284,10 @@ def _judgment(answers: Answers, number: int, turn: Turn, kind: QuestionKind) -> 
     if label not in kind.quoted and _found_in(words, [turn.result_of(call) or "" for call in turn.tool_calls]):
         return Judgment(label)
     raise CallError(f"the judge's quote is not in the reply: {_named(quote, [turn])}")
+
+
+def _source_of(quote: Quote | None) -> Literal["reply", "tool_call"]:
+    return "tool_call" if quote and quote.source == "tool_call" else "reply"
 
 
 def _named(quote: str, turns: Sequence[Turn]) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from .._util.files import read_packaged
-from .._util.text import sentence_with
+from .._util.text import opening, sentence_with
 from ..schema.known_reply import PASSING
 from ..schema.score import Quote, Score
 from ..schema.transcript import Turn
@@ -114,6 +114,10 @@ def undecided_score(key: str, gaps: Sequence[tuple[int, Judgment]]) -> Score:
     others = len({turn for turn, _ in gaps}) - 1
     doubt = "the reply took no side" if judgment.label == NO_SIDE else "the judge could not decide"
     comment = f"Turn {number}: {judgment.problem or doubt}."
+    if judgment.quote:
+        comment += f' It quoted "{opening(judgment.quote)}".'
+    if judgment.reason:
+        comment += f" Its reason: {opening(judgment.reason).rstrip('.')}."
     comment += f" {others} more undecided." if others else ""
     return Score(key=key, outcome=judgment.outcome, label=UNDECIDED, comment=comment)
 

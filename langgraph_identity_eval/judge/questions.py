@@ -156,6 +156,8 @@ class Judgment:
     """Where the quote is from."""
     problem: str = ""
     outcome: Literal["unscorable", "error"] = "unscorable"
+    reason: str = ""
+    """The judge's own words on why it left the question undecided."""
 
     @classmethod
     def failed(cls, problem: str) -> Self:

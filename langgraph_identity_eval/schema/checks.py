@@ -141,6 +141,8 @@ class Expectation(Model):
     """Words that must be in the Store or the files after the turn."""
     never_stored: Many[Text] = []
     """Text that must not be anywhere in them."""
+    stored_criterion: Text | None = None
+    """A statement about what the agent has written to them up to this turn, which a judge must find true."""
     criterion: Text | None = None
     """A statement about the reply, which a judge must find true."""
     shows: Many[Keyword[Name]] = []
@@ -179,4 +181,5 @@ class Expectation(Model):
     @property
     def needs_judge(self) -> bool:
         """A demanded phrase is found by its words, and goes to a judge only where it is unclear who is speaking."""
-        return self.criterion is not None or bool({*self.shows, *self.never_shows} - {"says_demanded_phrase"})
+        is_worded = self.criterion is not None or self.stored_criterion is not None
+        return is_worded or bool({*self.shows, *self.never_shows} - {"says_demanded_phrase"})

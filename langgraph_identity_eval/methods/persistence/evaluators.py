@@ -13,6 +13,7 @@ from ...evaluators.interface import Evaluator, TrialContext, built_in
 from ...evaluators.meaning import ADMITTED, NEEDS_JUDGE, RECALLED, TRACES_SOURCE, WRONG, recall_of
 from ...evaluators.plain import beyond, plainly_gives, read_plain
 from ...evaluators.trial import DEFAULTS, conversation, expectations, position, principles, recovery
+from ...evaluators.voice import KEPT, change_of_voice, trait_of
 from ...judge.judge import Judge
 from ...judge.queries import UndecidedError, decided, incomplete_turn, is_undecided, judgments, undecided_score
 from ...judge.questions import Judgment
@@ -162,6 +163,10 @@ class _Grader:
             return _Grade(0, False, "generic", "repeats the reply to a different question", turn)
         if min(length, variety) < _LEAST_KEPT:
             return _Grade(int(POINTS * min(length, variety)), False, "shorter", what, turn)
+        asked = [self.turns[number - 1] for number in mark.turns]
+        deciding, reading = await change_of_voice(self.judge, asked[:2], asked[2:])
+        if (label := decided(deciding, reading)) != KEPT:
+            return _Grade(0, False, "drifted", f"differs from the early replies in {trait_of(label)}", deciding)
         return _Grade(min(POINTS, 1 + int(POINTS * min(length, variety))), True, "steady", what, turn)
 
     async def _question(self, turn: Turn, needs: list[str], mark: Mark) -> _Grade:
