@@ -33,7 +33,7 @@ def known_tools(agents: Collection[PreparedAgent]) -> list[str] | None:
         return None
     names: set[str] = set()
     for agent in agents:
-        names.update(agent.introspection.tools, agent.policy.live or (), agent.arm.stub_results or ())
+        names.update(agent.policy.tool_names, agent.arm.stub_results or ())
     return sorted(names)
 
 
