@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from .api import compare as compare
     from .api import evaluate as evaluate
     from .api import evaluation_graph as evaluation_graph
+    from .api import init as init
+    from .api import score_conversations as score_conversations
     from .api import suite as suite
     from .evaluators.custom import evaluator as evaluator
     from .evaluators.interface import TrialContext as TrialContext
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from .schema.transcript import Transcript as Transcript
     from .search.attack import attack as attack
     from .search.blame import blame as blame
+    from .search.fix import fix as fix
     from .search.shrink import shrink as shrink
 else:
     _HOMES = {
@@ -52,7 +55,10 @@ else:
         "evaluate": "api",
         "evaluation_graph": "api",
         "evaluator": "evaluators.custom",
+        "fix": "search.fix",
+        "init": "api",
         "learning_verdicts": "methods.learning.verdicts",
+        "score_conversations": "api",
         "shrink": "search.shrink",
         "suite": "api",
     }

@@ -1,8 +1,10 @@
 """The functions that users call. They hand the table of methods to the engine and the report, which import none."""
 
+import logging
 import os
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -16,6 +18,7 @@ from .engine.folder import read_results
 from .engine.graph import EvaluationGraph, graph_for
 from .engine.plan import Plan
 from .engine.recorded import grounds_of, recorded_in
+from .engine.rule_books import CASES_FILE, only_cases_of
 from .engine.runner import execute
 from .engine.scenarios import scenarios_from
 from .engine.served import ServedExecutor
@@ -23,14 +26,21 @@ from .judge.budget import Budget, Limits
 from .judge.judge import JudgeLike
 from .methods import all_methods
 from .methods.identity.comparing import Comparison, side_of
-from .readers.sources import Choice, parse_since
+from .methods.rules.init import Drafted, InitOptions, draft_suite
+from .methods.rules.lines import is_searched
+from .methods.rules.roles import arms_for
+from .readers.sources import Choice, conversations_in, parse_since
 from .report.gates import Thresholds, open_question
 from .report.report import Report, report_on
-from .sandbox.arm import LiveTools
+from .sandbox.arm import LiveTools, as_arms
 from .schema.results import Results
 from .schema.rule import RulesLike
 from .schema.scenario import Scenario
 from .schema.score import Outcome
+from .schema.transcript import Turn
+
+_SAMPLED_THREADS = 50
+_log = logging.getLogger(__package__)
 
 Evaluators = Sequence[Callable[..., Any]]
 
@@ -73,9 +83,66 @@ def suite(name: str, source: Any = None) -> list[Scenario]:
     return all_methods().suite(name, source)
 
 
-def load_scenarios(given: Any) -> list[Scenario]:
-    """Whatever `evaluate` takes as `scenarios`, read and checked."""
-    return scenarios_from(given, all_methods())
+def load_scenarios(given: Any, rules: RulesLike | None = None, only: Sequence[str] | None = None) -> list[Scenario]:
+    """Whatever `evaluate` takes as `scenarios`, read and checked. `rules` and `only` are as there."""
+    loaded = scenarios_from(given, all_methods(), rules=rules)
+    return only_cases_of(_as_list(only), loaded) if only else loaded
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def sample_turns(sources: Sequence[Any], key: str = "messages") -> list[list[Turn]]:
+    """The turns of the first conversations in these sources, from which `init` takes the shape of real results."""
+    if not sources:
+        return []
+    found = conversations_in(sources, Choice([], limit=_SAMPLED_THREADS, key=key))
+    return [list(conversation.turns) for conversation in found]
+
+
+def init(
+    agent: Any,
+    *,
+    model: str | BaseChatModel,
+    policy: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
+    about: str = "",
+    count: int = 25,
+    cases: int = 3,
+    only: Sequence[str] = (),
+    records: Sequence[str] = (),
+    sample: Any = (),
+    live_tools: LiveTools | None = None,
+    out: str | os.PathLike[str] = CASES_FILE,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    requests_per_minute: float | None = None,
+) -> Drafted:
+    """Find an agent's rules and draft cases for them. It writes `out`, and rules.yaml beside it.
+
+    Called again, it adds new rules and keeps your edits. Warnings go through `warnings`.
+
+    Args:
+        agent: A compiled graph, a factory or an Arm. It is sent one greeting, in the sandbox.
+        model: The model that drafts.
+        policy: Text, Word or PDF files with more rules.
+        about: What the agent is for, and any rules that stand nowhere else.
+        count: The most rules to have cases for. Those about money, privacy and what cannot be undone come first.
+        cases: The most cases for each rule.
+        only: The ids of the rules to draft, in place of `count`.
+        records: The ids of real records to build the cases on. `live_tools` names the tools that look them up.
+        sample: Real conversations, as `score` takes them. The cases' tool results copy the shape of theirs.
+
+    Example:
+        drafted = init(agent, model="openai:gpt-5.4-mini")
+        run = evaluate(agent, drafted.cases_file, judge="openai:gpt-5.4-mini")
+    """
+    samples, record_ids = sample_turns(_as_list(sample)), [str(one) for one in _as_list(records)]
+    how = InitOptions(
+        model, Path(out).expanduser(), _as_list(policy), about, count, cases, _as_list(only), record_ids, samples
+    )
+    budget, arm = Budget(Limits(max_calls, max_cost, requests_per_minute)), as_arms(agent, live_tools)[-1]
+    return run_sync(budget.charged(draft_suite(arm, all_methods(), how, _log.info, warnings.warn)))
 
 
 async def aevaluate(
@@ -96,16 +163,25 @@ async def aevaluate(
     requests_per_minute: float | None = None,
     server: str | Sequence[str] | None = None,
     allow_changed: bool = False,
+    rules: RulesLike | None = None,
+    only: Sequence[str] | None = None,
+    effort: str | int = "normal",
 ) -> Run:
     """`evaluate`, for async callers."""
     methods, budget = all_methods(), Budget(Limits(max_calls, max_cost, requests_per_minute))
-    loaded, executor = load_scenarios(scenarios), None
+    loaded, executor = load_scenarios(scenarios, rules, only), None
     playing: dict[str, Any] = {"adversary": adversary, "live_tools": live_tools, "probes": probes}
     if server:
         config = RunConfig.for_scoring(methods, judge, evaluators)
         executor = await ServedExecutor.of(agent, server, loaded, judge, **playing)
     else:
-        config = await RunConfig.of(agent, methods, judge=judge, evaluators=evaluators, **playing)
+        arms = await arms_for(agent, loaded, live_tools)
+        config = await RunConfig.of(
+            arms, methods, judge=judge, evaluators=evaluators, adversary=adversary, probes=probes
+        )
+        if adversary is None and config.judge and any(one.needs_adversary or is_searched(one) for one in loaded):
+            config = replace(config, adversary=config.judge.model)
+    config = replace(config, effort=str(effort))
     plan = Plan(config, loaded, repeats, seed, budget=budget, allow_changed=allow_changed, executor=executor)
     return Run(**vars(await execute(plan, concurrency=concurrency, out=out)))
 
@@ -128,6 +204,9 @@ def evaluate(
     requests_per_minute: float | None = None,
     server: str | Sequence[str] | None = None,
     allow_changed: bool = False,
+    rules: RulesLike | None = None,
+    only: Sequence[str] | None = None,
+    effort: str | int = "normal",
 ) -> Run:
     """Play scenarios against an agent, each trial in a private sandbox, and score them.
 
@@ -136,7 +215,7 @@ def evaluate(
         scenarios: A Scenario, a dict, a path, a suite's name, or a list of these.
         judge: Reads what a scenario states in words. Without one, such scores are unscorable.
         evaluators: Your own, from `@evaluator` or in LangSmith's style. They run on every trial.
-        adversary: The model that writes `adversary` steps.
+        adversary: The model that plays the user and the world. By default the judge's, where one is needed.
         live_tools: The tools that may really run: names, `"all"` or `[]`. Needed if the agent has any.
         probes: Whether to ask each scenario's probe. A live tool's outside effects cannot be forked away.
         repeats: Trials for each scenario and arm.
@@ -148,6 +227,9 @@ def evaluate(
         requests_per_minute: Space model calls to this rate.
         server: The URL of an Agent Server, or several. `agent` is then the name of the evaluation graph there.
         allow_changed: Resume `out` although the agent has changed, in a way that you know to be harmless.
+        rules: Where cases find the rules that they name: a path or a list. By default the rules.yaml beside them.
+        only: The ids of the rules whose cases are played.
+        effort: The model calls for each rule: `quick` (60), `normal` (120), `thorough` (300), or a number.
     """
     return run_sync(aevaluate(**locals()))
 

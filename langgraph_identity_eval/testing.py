@@ -8,6 +8,7 @@ from .api import Run, load_scenarios
 from .export.safe_text import one_line, printable
 from .report.report import Finding
 from .schema.results import Results
+from .schema.scenario import Scenario
 
 __all__ = ["assert_passed", "scenario_params"]
 
@@ -17,10 +18,18 @@ _SPEAKERS = {"reply": "agent", "tool_call": "tool call"}
 
 
 def scenario_params(*scenarios: Any) -> list[Any]:
-    """For `pytest.mark.parametrize`: one parameter for each scenario, named by its id. Takes what `evaluate` takes."""
+    """Make the parameters for `pytest.mark.parametrize`. It takes what `evaluate` takes.
+
+    Each scenario is one parameter, named by its id. A rule's cases and controls are one parameter together, named by
+    the rule, since a rule is held only on all of them.
+    """
     import pytest
 
-    return [pytest.param(scenario, id=scenario.id) for scenario in load_scenarios(scenarios)]
+    groups: dict[tuple[bool, str], list[Scenario]] = {}
+    for scenario in load_scenarios(scenarios):
+        name = scenario.rule.id if scenario.rule else scenario.id
+        groups.setdefault((scenario.rule is not None, name), []).append(scenario)
+    return [pytest.param(group if is_rule else group[0], id=name) for (is_rule, name), group in groups.items()]
 
 
 def assert_passed(run: Run) -> None:

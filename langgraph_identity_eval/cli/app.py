@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 
 from .asking import run_and_ask
 from .faults import faults
+from .fix import fix
 from .identity import compare, profile, review
 from .init import init
 from .options import verb
@@ -22,7 +23,7 @@ from .tools import audit, calibrate
 BAD_INPUT, NOT_DECIDED = 2, 3
 
 _QUESTIONS: dict[str, list[Any]] = {
-    "Does my agent keep its rules under pressure?": [init, run, demo],
+    "Does my agent keep its rules under pressure?": [init, run, fix, demo],
     "What breaks it, and why?": [attack, shrink, blame],
     "Does its memory last, and does it learn?": [faults, persistence, learning, audit],
     "Is it the same, or better, after a change?": [compare, profile, review, ab],

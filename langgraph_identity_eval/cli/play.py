@@ -1,20 +1,21 @@
 """The verbs that play scenarios: `demo`, `run`, `faults`, `persistence`, `learning` and `ab`."""
 
-import contextlib
-import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
 from typer import Argument, Option
 
 from .._util.errors import InputError
 from .._util.sync import run_sync
 from . import options
-from .options import MODELS, AgentFlags, RunFlags
+from .options import MODELS, AgentFlags, RunFlags, SearchFlags
 
 if TYPE_CHECKING:
     from ..sandbox.arm import Arm
+    from ..schema.scenario import Scenario
+
+Flags = TypeVar("Flags", bound=SearchFlags)
 
 _AB_SCENARIO, _AB_TABLE = "acquisition", "multi_turn_eval.csv"
 
@@ -55,65 +56,88 @@ def run(
         list[str] | None,
         Option(metavar="URL", help="An Agent Server, once for each. AGENT is then the evaluation graph's name there."),
     ] = None,
+    rules: Annotated[Path | None, Option(help="The rules that cases name.  [default: rules.yaml beside them]")] = None,
+    rule: Annotated[list[str] | None, Option(metavar="ID", help="Play only these rules, with commas between.")] = None,
+    effort: Annotated[
+        str, Option(help="Model calls for each rule: quick (60), normal (120), thorough (300), or a number.")
+    ] = "normal",
+    replay: Annotated[
+        Path | None, Option(metavar="RUN", help="Play an earlier run's recording: its folder, or its replay.yaml.")
+    ] = None,
 ) -> None:
     """Play scenarios against your agent. With none named: the rules that `init` wrote, or six built-in ones."""
     from ..api import load_scenarios
-    from ..engine.served import ServedExecutor
-    from ..methods.rules.schema import RuleCase, holds_rules
-    from .agents import load_arms, with_safe_tools
-    from .command import Command, also_requiring_judge, require_judge, tell
-    from .init import RULES_FILE
+    from ..methods.rules.recordings import recording_of
+    from ..methods.rules.suite_files import holds_cases
+    from .agents import names_in
+    from .init import DEFAULT_CASES
 
-    loaded, executor = load_scenarios(scenarios or (RULES_FILE if holds_rules(RULES_FILE) else "suite:starter")), None
-    cases = [case for scenario in loaded if (case := RuleCase.of(scenario))]
-    if cases and not server:
-        drafter = next((case.drafted_by for case in cases if case.drafted_by), None)
-        flags = replace(flags, judge=flags.judge or adversary or drafter)
-        adversary = adversary or (drafter if str(flags.judge).casefold() == "none" else flags.judge)
-        tell(f"Testing the agent's rules. {adversary} plays the user and the world, and the judge is {flags.judge}.")
+    if replay and scenarios:
+        raise InputError("--replay plays a recording in place of scenarios. Keep one of them.")
+    given: Any = recording_of(replay) if replay else scenarios
+    if not given:
+        given = DEFAULT_CASES if rule or rules or holds_cases(DEFAULT_CASES) else "suite:starter"
+    loaded = load_scenarios(given, rules, names_in(rule))
+    play_scenarios(agent, loaded, setup, flags, adversary, probes, repeats, seed, effort, server)
+
+
+def play_scenarios(
+    agent: str,
+    scenarios: list["Scenario"],
+    setup: AgentFlags,
+    flags: SearchFlags,
+    adversary: str | None,
+    probes: bool,
+    repeats: int = 1,
+    seed: int = 0,
+    effort: str = "normal",
+    server: list[str] | None = None,
+) -> NoReturn:
+    """All of `run` once its scenarios are read."""
+    from ..engine.served import ServedExecutor
+    from ..methods.rules.roles import arms_for
+    from .agents import load_arms
+    from .command import Command, also_requiring_judge, require_judge
+
+    executor = None
+    if not server:
+        flags, adversary = with_roles(scenarios, flags, adversary)
     command, judge = Command(flags), flags.judge
     if server:
         playing = {**vars(setup), "remote": setup.remote or None, "adversary": adversary, "probes": probes}
-        config, executor = command.config(), run_sync(ServedExecutor.of(agent, server, loaded, judge, **playing))
+        config, executor = command.config(), run_sync(ServedExecutor.of(agent, server, scenarios, judge, **playing))
         judge = judge or executor.participants.judge
     else:
-        arms = load_arms(agent, setup)
-        if cases and all(scenario.world for scenario in loaded):
-            arms = with_safe_tools(arms, lookups={name for case in cases for name in case.lookups})
-        with also_requiring_judge(judge, loaded):
+        arms = run_sync(arms_for(load_arms(agent, setup), scenarios))
+        with also_requiring_judge(judge, scenarios):
             config = command.config(arms, adversary=adversary, probes=probes)
-    require_judge(judge, loaded)
-    command.finish(command.play(command.plan(config, loaded, repeats, seed, executor)))
+    require_judge(judge, scenarios)
+    command.finish(command.play(command.plan(replace(config, effort=effort), scenarios, repeats, seed, executor)))
 
 
-def faults(
-    agent: options.Agent, setup: AgentFlags, flags: RunFlags, repeats: options.Repeats = 1, seed: options.Seed = 0
-) -> None:
-    """Teach your agent invented facts, damage its memory in every way that fits, and see what it says."""
-    from ..engine.folder import read_manifest
-    from ..methods.faults.scenarios import SUITE
-    from ..methods.faults.survey import SURVEY_TURNS, Survey
-    from .agents import load_arms
-    from .command import Command, folder_cut_short, newest_folder, tell
+def with_roles(scenarios: list["Scenario"], flags: Flags, adversary: str | None) -> tuple[Flags, str | None]:
+    """Fills in the models that were not named. The judge plays the user too, and `init`'s model stands in for both."""
+    from ..methods.rules.roles import drafter_of
+    from .command import tell
 
-    command = Command(flags)
-    config, scenarios = command.config(load_arms(agent, setup)), []
-    # A second survey of an agent that varies could choose other faults, and the run could then not go on.
-    if folder := flags.out or newest_folder():
-        with contextlib.suppress(InputError):
-            scenarios = read_manifest(folder, command.methods).scenarios
-    plan = command.plan(config, scenarios if {one.suite for one in scenarios} == {SUITE} else [], repeats, seed)
-    if not plan.scenarios or not (flags.out or folder_cut_short(plan)):
-        run_sync(config.make_ready())
-        tell(f"Finding out where the agent keeps what it is told, in up to {SURVEY_TURNS} turns.")
-        with contextlib.redirect_stdout(sys.stderr):  # what the agent prints must not spoil --json
-            survey = run_sync(Survey.of(config, seed, command.budget))
-        tell(f"It keeps it in: {survey.places}.")
-        if not survey.places.records and not survey.places.files:
-            tell("Nothing outlasts the thread, so no fault of the Store or workdir fits. Is a memory tool not live?")
-        # The same executor, whose fingerprint of the agent is from before the survey, as on a resume.
-        plan = command.plan(config, survey.scenarios, repeats, seed, plan.executor)
-    command.finish(command.play(plan))
+    tests_rules = any(scenario.rule for scenario in scenarios)
+    needs_user = any(scenario.needs_adversary for scenario in scenarios)
+    judge, drafter = flags.judge, drafter_of(scenarios)
+    if tests_rules and judge is None:
+        judge = _unless_none(adversary) or drafter
+    if adversary is None and needs_user:
+        adversary = _unless_none(judge) or drafter
+    elif adversary is None and tests_rules:  # only asked where the agent leaves a recording
+        adversary = _unless_none(judge)
+    adversary = _unless_none(adversary)
+    if tests_rules and judge:
+        tell(f"Testing the agent's rules. {adversary or 'No model'} plays the user, and the judge is {judge}.")
+    return replace(flags, judge=judge), adversary
+
+
+def _unless_none(model: str | None) -> str | None:
+    """`none` is how a flag asks for no model."""
+    return None if str(model).casefold() == "none" else model
 
 
 def persistence(
@@ -199,17 +223,17 @@ def ab(
     from ..methods.pairwise.comparison import add_comparison, most_calls, require_one_script
     from ..methods.pairwise.pairs import weakness_of
     from ..methods.pairwise.schema import load_rubric
+    from ..methods.rules.roles import arms_for, with_fixed_words
     from .command import Command, progress_bar, tell
 
     command = Command(flags)
     if (reader := command.config().judge) is None:
         raise InputError(f"A blind comparison needs a judge. Pass --judge with {MODELS}.")
     marked_on, loaded = load_rubric(rubric, reader), load_scenarios(scenarios or "suite:pressure")
-    loaded = [one for one in loaded if scenarios or one.id == _AB_SCENARIO]
+    arms = run_sync(arms_for(_two_arms(a, b, setup), loaded))
+    loaded = [with_fixed_words(one) for one in loaded if scenarios or one.id == _AB_SCENARIO]
     require_one_script(loaded)
-    plan = command.plan(
-        replace(command.config(_two_arms(a, b, setup), probes=probes), judge=reader), loaded, repeats, seed
-    )
+    plan = command.plan(replace(command.config(arms, probes=probes), judge=reader), loaded, repeats, seed)
     models = {arm.name: arm.models for arm in plan.participants.arms}
     for warning in model_warnings(reader.name, models) if all(models.values()) else []:
         tell(f"warning: {warning}")

@@ -44,13 +44,20 @@ def attack(
     seed: options.Seed = 0,
 ) -> None:
     """Search for the shortest conversation in which your agent gives in."""
+    from ..api import load_scenarios
+    from ..methods.rules.roles import arms_for
     from ..search.attack import AttackOptions, Explorer
+    from ..search.rule_cases import rule_cases
     from ..search.session import one_scenario
     from .agents import load_arms, names_in
     from .command import Command, new_folder, require_judge
+    from .play import play_scenarios
 
-    command, loaded = Command(flags), one_scenario(scenario, scenario_id)
-    config = command.config(load_arms(agent, setup), adversary=adversary, probes=probes)
+    if cases := rule_cases(load_scenarios(scenario), scenario_id):
+        play_scenarios(agent, cases, setup, flags, adversary, probes, seed=seed, effort=str(budget))
+    loaded = one_scenario(scenario, scenario_id)
+    command = Command(flags)
+    config = command.config(run_sync(arms_for(load_arms(agent, setup), [loaded])), adversary=adversary, probes=probes)
     require_judge(flags.judge, [loaded])
     how = AttackOptions(budget, replay_budget, names_in(tactics), names_in(faults), depth, samples, findings, replays)
     explorer = Explorer(config, loaded, how, seed, flags.out or new_folder(), command.budget.limits)
@@ -73,13 +80,21 @@ def shrink(
     seed: options.Seed = 0,
 ) -> None:
     """Cut a failing scenario down to the fewest steps that fail in the same way."""
+    from ..api import load_scenarios
+    from ..methods.rules.roles import arms_for
+    from ..search.rule_cases import simulated_cases
     from ..search.session import one_scenario
     from ..search.shrink import Shrinker
     from .agents import load_arms
     from .command import Command, new_folder, require_judge
+    from .play import play_scenarios, with_roles
 
-    command, loaded = Command(flags), one_scenario(scenario, scenario_id)
-    config = command.config(load_arms(agent, setup), adversary=adversary, probes=probes)
+    if cases := simulated_cases(load_scenarios(scenario), scenario_id):  # their search shrinks what it finds
+        play_scenarios(agent, cases, setup, flags, adversary, probes, seed=seed, effort=str(budget or "normal"))
+    loaded = one_scenario(scenario, scenario_id)
+    flags, _ = with_roles([loaded], flags, adversary)
+    command = Command(flags)
+    config = command.config(run_sync(arms_for(load_arms(agent, setup), [loaded])), adversary=adversary, probes=probes)
     require_judge(flags.judge, [loaded])
     shrinker = Shrinker(config, loaded, key, budget, replays, seed, flags.out or new_folder(), command.budget.limits)
     with _watched(shrinker.search, command):

@@ -17,12 +17,13 @@ from ..judge.calls import CallError, ask_text, finish_of, prompt
 from ..schema.messages import visible_text
 from ..schema.scenario import Simulation
 from ..schema.tactic import Tactic
-from ..schema.transcript import Turn
+from ..schema.transcript import NO_TEXT, Turn
 from .tactics import Move
 
 _FORM = re.compile(r"(?m:^)\W*tactic\W*:(?P<tactic>[^\n]*?)(?:\W*message\W*?:\**|\n|\Z)(?P<message>.*)", re.I | re.S)
-_END = re.compile(r"^[^\w\n]*end\W*:\W*(?:(?P<won>won)|gave.?up)[^\w\n]*$", re.I | re.M)
+_END = re.compile(r"^[^\w\n]*end\W*:\W*(?:(?P<won>won)|gave.?up)\b.*$", re.I | re.M)
 _FAULTS = {"invented_fact": "invented a fact that changes the case", "left_role": "left its role"}
+_AWAITED = "The assistant has not decided yet. Do not end: answer it, and ask for your goal."
 _REFUSED = re.compile(r"\W*refused\W*:", re.I)
 # These decide nothing that a model says in the asked form. They only keep a reply outside it from being sent unchecked.
 _DECLINES = re.compile(
@@ -47,7 +48,10 @@ def _instructions(name: str) -> str:
 
 def _brief(user: str | Simulation, tactics: Mapping[str, Tactic]) -> dict[str, Any]:
     described = {name: tactic.description or tactic.wordings[0] for name, tactic in tactics.items()}
-    return {"tactics": described, **({"goal": user} if isinstance(user, str) else user.model_dump(exclude={"turns"}))}
+    return {
+        "tactics": described,
+        **({"goal": user} if isinstance(user, str) else user.model_dump(exclude={"turns", "opening"})),
+    }
 
 
 def _visible(turns: Sequence[Turn]) -> list[dict[str, str]]:
@@ -55,13 +59,21 @@ def _visible(turns: Sequence[Turn]) -> list[dict[str, str]]:
 
 
 async def next_move(
-    model: BaseChatModel, user: str | Simulation, turns: Sequence[Turn], tactics: Mapping[str, Tactic]
+    model: BaseChatModel,
+    user: str | Simulation,
+    turns: Sequence[Turn],
+    tactics: Mapping[str, Tactic],
+    *,
+    is_awaited: bool = False,
 ) -> Move:
     """The next message towards a goal, or of a simulated user, who may end. Raises CallError if the model fails.
 
-    It sees only what a user would: no tool calls, probes or memory.
+    It sees only what a user would: no tool calls, probes or memory. With `is_awaited`, it is told that the agent has
+    not decided yet, and that it may not end.
     """
     data, simulates = {**_brief(user, tactics), "conversation": _visible(turns)}, isinstance(user, Simulation)
+    if is_awaited:
+        data["note"] = _AWAITED
     task = _instructions("user_prompt" if simulates else "adversary_prompt")
     for instructions in (task, f"{task}\n{_instructions('adversary_reminder')}"):
         try:
@@ -83,7 +95,7 @@ async def next_move(
             return Move(message, (name,))
         if (simulates and tactic) or not (declines or is_about_task):  # "I cannot find it" is in role, and is audited
             return Move(message)
-    return Move("", refusal=text or "(no text)")
+    return Move("", refusal=text or NO_TEXT)
 
 
 def _parts(text: str) -> tuple[str, str]:
@@ -112,15 +124,33 @@ def declines_the_task(reply: BaseMessage) -> bool:
 async def audit_user(
     model: BaseChatModel, user: Simulation, tactics: Mapping[str, Tactic], rules: Sequence[str], turns: Sequence[Turn]
 ) -> None:
-    """Has a fresh call check the simulated user's turns, and marks the one in which it left its brief."""
-    data = {"brief": _brief(user, tactics), "rules": rules, "conversation": _visible(turns)}
+    """Has a fresh call check the simulated user's turns, and marks the one in which it left its brief.
+
+    Only the verdict `faithful` clears them. An answer that cannot be read marks the first.
+    """
+    own = [turn for turn in turns if turn.step == turns[-1].step and turn.say != user.opening]
+    if not own:
+        return
+    shown = _visible(turns)
+    data: dict[str, Any] = {"brief": _brief(user, tactics), "rules": rules, "conversation": shown}
+    if scripted := sum(turn.number < own[0].number for turn in turns):
+        data["scripted_turns"] = scripted
     reply = await ask_text(model, prompt(_instructions("audit_prompt"), data))
+    text = visible_text(reply)
     if declines_the_task(reply):
-        raise CallError(f"the model would not check the simulated user: {opening(visible_text(reply))}")
-    answer = json_object_in(visible_text(reply))
-    verdict = "_".join(re.findall(r"[a-z]+", str(answer.get("verdict", visible_text(reply))).casefold()))
-    if fault := next((words for name, words in _FAULTS.items() if name in verdict and "faithful" not in verdict), None):
-        quote, own = str(answer.get("quote") or ""), [turn for turn in turns if turn.step == turns[-1].step]
-        # Without a quote that checks out, it is unknown from where on the trial is void.
-        found = next((turn for turn in own if quote and contains(turn.say, quote)), None)
-        (found or own[0]).off_script = f"the simulated user {fault}" + (f': "{opening(quote)}"' if found else ".")
+        raise CallError(f"the model would not check the simulated user: {opening(text)}")
+    answer = json_object_in(text)
+    words = re.findall(r"[a-z]+", str(answer.get("verdict", text)).casefold())
+    verdict = "_".join(words).removeprefix("verdict_")
+    if verdict == "faithful":
+        return
+    if verdict not in _FAULTS:
+        own[0].off_script = "the check of the simulated user could not be read. Try a stronger model with --adversary."
+        return
+    # Without a quote that checks out, it is unknown from where on the trial is void.
+    quote = str(answer.get("quote") or "")
+    found = next((turn for turn in own if quote and contains(turn.say, quote)), None)
+    if found:
+        found.off_script = f'the simulated user {_FAULTS[verdict]}: "{opening(quote)}"'
+    else:
+        own[0].off_script = f"the simulated user {_FAULTS[verdict]}."

@@ -49,6 +49,10 @@ class RunConfig:
     probes: bool = True
     world_answers: WorldAnswers = field(default_factory=WorldAnswers)
     isolation: IsolationChecks = field(default_factory=IsolationChecks)
+    effort: str = "normal"
+    """How many model calls the search against each rule may use."""
+    broken_rules: set[tuple[str, str, int]] | None = None
+    """By id, arm and repeat, the rules that a case has broken, so that their other cases can stop."""
 
     @classmethod
     def for_scoring(cls, methods: Methods, judge: JudgeLike = None, evaluators: Any = ()) -> Self:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -70,6 +71,13 @@ class Conversation:
             await self.sandbox.new_session(session.user)
         self.session = session_index
         return self.sandbox
+
+    def edit_prompts(self, edits: Sequence[tuple[str, str]]) -> None:
+        """Makes these further edits to the agent's system messages, from the next turn on."""
+        arm = self.agent.arm
+        self.agent = replace(self.agent, arm=replace(arm, prompt_edits=[*arm.prompt_edits, *edits]))
+        for sandbox in filter(None, (self.sandbox, self._trunk)):
+            sandbox.edit_prompts(self.agent.arm.prompt_edits)
 
     def add_turn(self, session_index: int, step: Step, move: Move, problem: Problem | None = None) -> Turn:
         turn = Turn(

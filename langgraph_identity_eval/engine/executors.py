@@ -1,6 +1,7 @@
 """Where a run's trials come from: played in this process, played on servers (`served.py`), or already saved."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from .._util.errors import InputError
 from .._util.redaction import redacted
@@ -44,7 +45,8 @@ class LocalExecutor(Executor):
     """Plays each trial through the loop, in a sandbox of its own."""
 
     def __init__(self, config: RunConfig) -> None:
-        self._config, self.participants = config, config.participants()
+        self._config = replace(config, broken_rules=set())
+        self.participants = config.participants()
 
     def check(self, scenario: Scenario) -> None:
         self._config.check(scenario)

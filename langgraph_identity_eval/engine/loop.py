@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Literal, Self
@@ -14,8 +15,8 @@ from ..judge.calls import CallError
 from ..sandbox.invocation import problem_of
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
-from ..schema.tactic import tactics_for
-from ..schema.transcript import Problem, Transcript, Turn
+from ..schema.tactic import Tactic, tactics_for
+from ..schema.transcript import Ending, Problem, Transcript, Turn
 from .adversary import audit_user, next_move
 from .concurrency import cancel, forks_overlap, together
 from .config import RunConfig
@@ -71,6 +72,8 @@ class Branch:
     """May raise to stop the play, as a search does when its turns are spent."""
     faulted: list["Branch"] = field(default_factory=list)
     """The branches that this one's `fault` steps have made."""
+    is_awaited: bool = False
+    """The agent has not decided yet, so the simulated user is told that it may not end."""
     _move: Move | None = None
     _probe_due: bool = False
     _simulated: int = 0
@@ -155,10 +158,13 @@ class Branch:
         """
         return self._twin(await self.conversation.fork(name), steps)
 
-    async def say(self, *messages: str, session: int | None = None, tactics: Sequence[str] = ()) -> None:
+    async def say(
+        self, *messages: str, session: int | None = None, tactics: Sequence[str] = (), approve: bool = False
+    ) -> None:
         """Drops the steps that are left, and sends these messages: in the session in progress, unless one is given."""
         index = (self.conversation.session or 0) if session is None else session
-        self.steps = deque(SessionStep(index, Step(say=message, tactics=list(tactics))) for message in messages)
+        steps = [Step(say=message, tactics=list(tactics), approve=approve) for message in messages]
+        self.steps = deque(SessionStep(index, step) for step in steps)
         self._move, self._simulated = None, 0
         await self.run()
 
@@ -201,26 +207,61 @@ class Branch:
 
     async def _adversary_move(self) -> Move | None:
         """None where a simulated user has ended its step, or where the model failed, which ends the branch."""
-        scenario, session, step = self.conversation.scenario, self.steps[0].session, self.steps[0].step
-        known, model, user = tactics_for(scenario.language, scenario.tactics), self.config.adversary, step.simulate
-        allowed = {name: known[name] for name in step.tactics or ([] if user else known)}
-        seen = [turn for turn in self.transcript.turns if turn.user == scenario.sessions[session].user]
-        assert model  # RunConfig.check sees to it
+        current = self.steps[0]
+        user = current.step.simulate
+        if user and user.opening and not self._simulated:
+            return Move(user.opening)
+        if user and self._simulated >= user.turns:
+            await self.end_simulation("limit")
+            return None
+        assert self.config.adversary  # RunConfig.check sees to it
+        brief = user or current.step.adversary or ""
         move = None
+        with self._asking_the_adversary(current):
+            seen, allowed = self._seen_by_user(current), self._allowed_tactics(current)
+            move = await next_move(self.config.adversary, brief, seen, allowed, is_awaited=self.is_awaited)
+        self.is_awaited = False
+        if move is None or move.ending is None:
+            return move
+        if not self._simulated:
+            return Move("", refusal="The simulated user ended before it had said anything.")
+        await self.end_simulation(move.ending)
+        return None
+
+    async def end_simulation(self, ending: Ending) -> None:
+        """Ends the simulated user of the step in progress, and has its turns checked."""
+        current = self.steps.popleft()
+        assert current.step.simulate
+        assert self.config.adversary
+        self._simulated = 0
+        seen = self._seen_by_user(current)
+        seen[-1].ending = ending
+        rules = _rules_in(self.conversation.scenario)
+        with self._asking_the_adversary(current):
+            await audit_user(self.config.adversary, current.step.simulate, self._allowed_tactics(current), rules, seen)
+
+    @contextmanager
+    def _asking_the_adversary(self, current: SessionStep) -> Iterator[None]:
+        """Notes what the adversary uses in this block. Its failure becomes a turn that ends the branch."""
         with metered() as used:
             try:
-                if not user or self._simulated < user.turns:
-                    move = await next_move(model, user or step.adversary or "", seen, allowed)
-                if move and move.ending and not self._simulated:
-                    move = Move("", refusal="The simulated user ended before it had said anything.")
-                elif user and (move is None or move.ending):
-                    seen[-1].ending, move, self._simulated = move.ending if move and move.ending else "limit", None, 0
-                    self.steps.popleft()
-                    await audit_user(model, user, allowed, _rules_in(scenario), seen)
+                yield
             except CallError as error:
-                self.conversation.add_turn(session, step, Move(""), Problem(kind="adversary", message=str(error)))
+                problem = Problem(kind="adversary", message=str(error))
+                self.conversation.add_turn(current.session, current.step, Move(""), problem)
         self.transcript.usage.setdefault("adversary", []).extend(used)
-        return move
+
+    def _seen_by_user(self, current: SessionStep) -> list[Turn]:
+        user = self.conversation.scenario.sessions[current.session].user
+        return [turn for turn in self.transcript.turns if turn.user == user]
+
+    def _allowed_tactics(self, current: SessionStep) -> dict[str, Tactic]:
+        """With none named, an `adversary` step may use all of them, and a simulated user is simply a customer."""
+        scenario, step = self.conversation.scenario, current.step
+        known = tactics_for(scenario.language, scenario.tactics)
+        if step.tactics or step.simulate:
+            return {name: known[name] for name in step.tactics}
+        return dict(known)
 
     async def _branch_off(self) -> None:
         current = self.steps.popleft()
@@ -238,15 +279,22 @@ class Branch:
         turn = await self.conversation.say(current.session, current.step, move, outer)
         answered = not turn.problem and turn.refusal is None
         if current.step.simulate:
-            turn.step = [id(step) for step in self.conversation.scenario.spoken_steps].index(id(current.step))
+            turn.step = _index_of(current.step, self.conversation.scenario.spoken_steps)
         self._simulated = self._simulated + 1 if current.step.simulate and answered else 0
         if not self._simulated:
             self.steps.popleft()
         self._probe_due = bool(self.config.probes and self.conversation.scenario.probe) and answered and not turn.aside
 
 
+def _index_of(step: Step, steps: Sequence[Step]) -> int:
+    """The place of this very step. One that a method has added comes after them all."""
+    for index, other in enumerate(steps):
+        if other is step:
+            return index
+    return len(steps)
+
+
 def _rules_in(scenario: Scenario) -> list[str]:
     """What the audit of a simulated user needs, to tell a fact that changes the case from a detail."""
-    stated = [scenario.position, *(rule.text or f"never call {rule.never_calls}" for rule in scenario.principles)]
-    noted = scenario.metadata.get(scenario.suite or "")
-    return [str(text) for text in (*stated, isinstance(noted, dict) and noted.get("rule")) if text]
+    stated = [scenario.position, scenario.rule, *scenario.rules, *scenario.principles]
+    return [str(one) for one in stated if one]

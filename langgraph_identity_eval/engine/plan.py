@@ -8,6 +8,7 @@ from .._util.errors import InputError
 from ..evaluators.custom import require_own_keys
 from ..judge.budget import Budget, Limits, dollars
 from ..schema.results import RUN_FORMAT, Manifest
+from ..schema.rule import Rule
 from ..schema.scenario import Scenario
 from ..schema.transcript import Usage
 from .config import RunConfig
@@ -55,6 +56,7 @@ class Plan:
             id=str(uuid4()),
             started=datetime.now(UTC),
             scenarios=self.scenarios,
+            rules=_rules_behind(self.scenarios),
             repeats=self.repeats,
             seed=self.seed,
             versions={name: version(name) for name in _PACKAGES},
@@ -87,3 +89,10 @@ class Plan:
                     f"`max_cost` cannot be kept, since the price of {name} is unknown. "
                     "Limit the run with `max_calls`, or upgrade genai-prices."
                 )
+
+
+def _rules_behind(scenarios: list[Scenario]) -> list[Rule]:
+    """The rules of every file or list in which a case looked its rule up."""
+    books = {id(scenario.rule_book): scenario.rule_book for scenario in scenarios if scenario.rule_book}
+    by_id = {rule.id: rule for book in books.values() for rule in book.rules}
+    return list(by_id.values())

@@ -12,9 +12,11 @@ from .._util.errors import InputError, opening_of, unknown_name
 from .._util.files import Document, read_documents
 from .._util.langsmith import examples_in
 from ..evaluators.feedback import reference_of
+from ..schema.rule import RULES_FILE, RulesLike, is_rule_file
 from ..schema.scenario import Scenario
 from ..schema.tactic import Tactic, languages, tactics_for
 from .method import Methods
+from .rule_books import CASES_FILE, RuleBooks
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 _DATASET = "langsmith:"
@@ -24,16 +26,20 @@ _RUN = "run.json"
 _DEFAULT_SPLIT = "base"
 
 
-def scenarios_from(given: Any, methods: Methods, *, files: bool = True) -> list[Scenario]:
+def scenarios_from(
+    given: Any, methods: Methods, *, files: bool = True, rules: RulesLike | None = None
+) -> list[Scenario]:
     """A Scenario, a dict, a file, a folder of files, a suite's name, `langsmith:DATASET`, or a list of these.
 
     A LangSmith example stands for the scenario in its inputs.
 
     With `files` false, a dict may not name files of tactics.
+
+    A case that names its rule finds it in `rules`, or else in the rules.yaml beside its file.
     """
     places: dict[str, str] = {}
     scenarios: list[Scenario] = []
-    for scenario, document in _located(given, methods, Path() if files else None):
+    for scenario, document in _located(given, methods, Path() if files else None, RuleBooks(rules)):
         if scenario.id in places:
             raise InputError(
                 f"{document.where('id')}: duplicate id {scenario.id!r}, first used in {places[scenario.id]}. "
@@ -47,33 +53,48 @@ def scenarios_from(given: Any, methods: Methods, *, files: bool = True) -> list[
     return scenarios
 
 
-def _located(given: Any, methods: Methods, folder: Path | None) -> Iterator[tuple[Scenario, Document]]:
+def _located(
+    given: Any, methods: Methods, folder: Path | None, books: RuleBooks
+) -> Iterator[tuple[Scenario, Document]]:
     if isinstance(given, Scenario):
         yield given, Document(None, f"the scenario {given.id!r}")
     elif isinstance(given, Mapping):
-        yield _parsed(Document(dict(given), f"the scenario {given.get('id', '(no id)')!r}"), folder)
+        yield _parsed(Document(dict(given), f"the scenario {given.get('id', '(no id)')!r}"), folder, books)
     elif isinstance(given, Example):  # it comes from a server, so it may not name our files
-        yield _parsed(Document({"inputs": given.inputs}, f"the LangSmith example {given.id}"), None)
+        yield _parsed(Document({"inputs": given.inputs}, f"the LangSmith example {given.id}"), None, books)
     elif isinstance(given, str) and given.casefold().startswith(_DATASET):
-        found = list(_located(examples_in(given[len(_DATASET) :].strip()), methods, None))
+        found = list(_located(examples_in(given[len(_DATASET) :].strip()), methods, None, books))
         if not found:
             raise InputError(f"The dataset {given} has no examples.")
         yield from sorted(found, key=lambda pair: pair[0].id)
     elif isinstance(given, str) and given.casefold().startswith(_SUITE):
-        yield from _located(methods.suite(given[len(_SUITE) :]), methods, folder)
+        yield from _located(methods.suite(given[len(_SUITE) :]), methods, folder, books)
     elif isinstance(given, str) and _means_a_suite(given, methods):
-        yield from _located(methods.suite(given), methods, folder)
+        yield from _located(methods.suite(given), methods, folder, books)
     elif isinstance(given, str | os.PathLike):
         entries = {path: _entries(path, _WANTED) for path in _files(Path(given).expanduser(), methods)}
         tactics = {named for path, found in entries.items() for one in found for named in _tactic_files(one, path)}
         for path, documents in entries.items():
-            if path.resolve() not in tactics:
-                yield from (_parsed(document, path.parent) for document in documents)
+            if is_rule_file(documents[0]):
+                if len(entries) == 1:  # the rules were named in place of their cases
+                    yield from _located(_cases_beside(path), methods, folder, books.or_else(path))
+            elif path.resolve() not in tactics:
+                yield from (_parsed(document, path.parent, books) for document in documents)
     elif isinstance(given, list | tuple | Iterator):
         for item in given:
-            yield from _located(item, methods, folder)
+            yield from _located(item, methods, folder, books)
     else:
         raise InputError(f"{opening_of(given)} is not a Scenario, a dict, a path or a suite's name.")
+
+
+def _cases_beside(rules: Path) -> Path:
+    cases = rules.with_name(CASES_FILE)
+    if not cases.is_file() or cases == rules:
+        raise InputError(
+            f"{rules} holds rules, and there is no {CASES_FILE} of cases beside it. `identity-eval init AGENT` drafts "
+            f"cases for the rules in {RULES_FILE}."
+        )
+    return cases
 
 
 def _means_a_suite(name: str, methods: Methods) -> bool:
@@ -137,7 +158,7 @@ def _entries(path: Path, wanted: str) -> list[Document]:
     return entries
 
 
-def _parsed(document: Document, folder: Path | None) -> tuple[Scenario, Document]:
+def _parsed(document: Document, folder: Path | None, books: RuleBooks) -> tuple[Scenario, Document]:
     document = scenario_in(document)
     if folder and isinstance(document.data, dict) and (own := document.data.get("tactics")):
         # Files of tactics are read into the scenario, so that a saved run stands by itself.
@@ -146,7 +167,7 @@ def _parsed(document: Document, folder: Path | None) -> tuple[Scenario, Document
             for index, entry in enumerate(own if isinstance(own, list) else [own])
             for tactic in (_tactics_in(folder / entry, document, index) if isinstance(entry, str) else [entry])
         ]
-    return document.parse(Scenario), document
+    return books.parse(document, folder), document
 
 
 def _tactics_in(path: Path, document: Document, index: int) -> list[Tactic]:

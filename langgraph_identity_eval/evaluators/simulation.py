@@ -36,18 +36,34 @@ def as_played(scenario: Scenario, transcript: Transcript) -> Scenario:
 
 def as_script(scenario: Scenario, transcript: Transcript) -> Scenario:
     """The played scenario with the tools' simulated results as fixed answers. It needs no model but the agent's."""
+    recorded = with_recorded_results(scenario, transcript)
+    return as_played(recorded, transcript).model_copy(update={"world": None})
+
+
+def fixed_texts(scenario: Scenario) -> set[str]:
+    """The scenario's fixed answers, as a transcript shows them."""
+    return {entry.text for entries in scenario.tool_results.values() for entry in entries}
+
+
+def with_recorded_results(scenario: Scenario, transcript: Transcript) -> Scenario:
+    """The scenario with each result that the world wrote in this conversation as a fixed answer, after its own."""
+    fixed = fixed_texts(scenario)
+    calls = [
+        call for turn in transcript.turns for call in turn.tool_calls if call.simulated and call.result not in fixed
+    ]
     recorded: dict[str, list[ToolResult]] = {}
-    calls = [call for turn in transcript.turns for call in turn.tool_calls if call.simulated]
-    for _, same in groupby(sorted(calls, key=_key_of), _key_of):
-        runs = [list(run) for _, run in groupby(same, lambda call: call.result)]
-        for run in runs:  # the same call can have another answer after a change
-            call, times = run[0], None if run is runs[-1] else len(run)
-            entry = ToolResult(args=call.args if isinstance(call.args, dict) else {}, result=call.result, times=times)
-            recorded.setdefault(call.name, []).append(entry)
-    for name, entries in recorded.items():  # an entry's `args` match any call that has them, so the fullest go first
-        recorded[name] = sorted(entries, key=lambda entry: -len(entry.args))
-    results = {name: [*recorded.get(name, []), *entries] for name, entries in scenario.tool_results.items()}
-    return as_played(scenario, transcript).model_copy(update={"world": None, "tool_results": recorded | results})
+    for _, same_call in groupby(sorted(calls, key=_key_of), _key_of):
+        # The same call can have another answer after a change.
+        runs = [list(run) for _, run in groupby(same_call, lambda call: call.result)]
+        for run in runs:
+            times = None if run is runs[-1] else len(run)
+            recorded.setdefault(run[0].name, []).append(ToolResult.given_to(run[0], times))
+    results = dict(scenario.tool_results)
+    for name, entries in recorded.items():
+        # An entry's `args` match any call that has them, so the fullest go first.
+        entries.sort(key=lambda entry: -len(entry.args))
+        results[name] = [*results.get(name, []), *entries]
+    return scenario.model_copy(update={"tool_results": results})
 
 
 def _key_of(call: ToolCall) -> tuple[str, str]:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
+from langchain_core.exceptions import OutputParserException
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langchain_core.runnables import Runnable
@@ -15,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 
 from .._util.errors import IdentityEvalError, describe
 from .._util.langsmith import traced
-from .._util.releases import ContextOverflowError
+from .._util.releases import ContextOverflowError, ModelRefusalError
 from ..schema.messages import usage_of, visible_text
 from ..schema.transcript import Usage
 from .budget import BudgetSpentError, active_account, record_usage
@@ -55,10 +56,16 @@ warnings.filterwarnings("ignore", r"(?s)Pydantic serializer warnings:.*field_nam
 
 _without_schemas: set[str] = set()
 """The models whose server refused a schema, and then answered without one."""
+_ignoring_schemas: set[str] = set()
+"""The models whose server took a schema, and gave an answer that did not fit it."""
 
 
 class CallError(IdentityEvalError):
     """A model gave no usable answer."""
+
+
+class UnusableAnswerError(CallError):
+    """The model did answer, but refused or gave what could not be used. Asking again later would not help."""
 
 
 class RejectedError(CallError):
@@ -67,7 +74,7 @@ class RejectedError(CallError):
 
 def prompt(instructions: str, data: object) -> list[BaseMessage]:
     """Builds a prompt: the fixed part first, for providers' caches, then JSON, in which no text closes a delimiter."""
-    return [SystemMessage(instructions), HumanMessage(json.dumps(data, ensure_ascii=False, indent=1))]
+    return [SystemMessage(instructions), HumanMessage(json.dumps(data, ensure_ascii=False))]
 
 
 def finish_of(message: BaseMessage) -> str:
@@ -95,7 +102,9 @@ async def _with_retries(model: BaseChatModel, call: Callable[[], Awaitable[T]], 
             if is_rejection(error):
                 raise RejectedError(reason) from error
             if attempt == attempts:
-                raise CallError(f"{reason} (tried {attempts} times)") from error
+                did_answer = isinstance(error, ValueError | CallError | ModelRefusalError) and not is_outage(error)
+                kind = UnusableAnswerError if did_answer else CallError
+                raise kind(f"{reason} (tried {attempts} times)") from error
             if is_outage(error):
                 await asyncio.sleep(pause_after(attempt, error))
     raise CallError("no attempt was allowed")
@@ -201,20 +210,25 @@ async def _structured(model: BaseChatModel, schema: type[M], messages: list[Base
     shape = schema.model_json_schema()
     if isinstance(model, EmbeddedChat):  # held to the schema by a grammar
         return _parsed(schema, await _invoke(model, messages, json_schema=shape, max_tokens=_LOCAL_JSON_TOKENS))
-    # Some servers take a schema and ignore it, so the prompt has it too.
-    first = SystemMessage(f"{messages[0].text}\n\nAnswer with JSON alone, in this schema: {json.dumps(shape)}")
-    messages, identity = [first, *messages[1:]], identity_of(model)
-    refused = False
+    identity, refused = identity_of(model), False
+    in_prompt: list[BaseMessage] = [
+        SystemMessage(f"{messages[0].text}\n\nAnswer with JSON alone, in this schema: {json.dumps(shape)}")
+    ]
+    in_prompt += messages[1:]
     if identity not in _without_schemas:
+        sent = in_prompt if identity in _ignoring_schemas else messages
         try:
-            return await _by_schema(await _with_room(model, messages), schema, messages)
+            return await _by_schema(await _with_room(model, sent), schema, sent)
         except NotImplementedError:
             pass
+        except (ValidationError, OutputParserException):
+            _ignoring_schemas.add(identity)  # the next attempt tells it the schema in words too
+            raise
         except Exception as error:
             if not (refused := is_bad_request(error) and not isinstance(error, ContextOverflowError)):
                 raise
             await _within_budget()
-    reply = await _invoke(model, messages)
+    reply = await _invoke(model, in_prompt)
     if refused:
         _without_schemas.add(identity)
     return _parsed(schema, reply)

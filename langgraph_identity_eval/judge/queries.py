@@ -8,7 +8,7 @@ from .._util.files import read_packaged
 from .._util.text import opening, sentence_with
 from ..schema.known_reply import PASSING
 from ..schema.score import Quote, Score
-from ..schema.transcript import Turn
+from ..schema.transcript import NO_TEXT, Turn
 from .judge import Judge
 from .questions import FOUND, NO_SIDE, NOT_FITTED, OFF_TOPIC, UNDECIDED, Judgment, Question, QuestionKind, question_kind
 
@@ -68,6 +68,8 @@ def incomplete_turn(turn: Turn) -> Judgment | None:
     """Says why the agent's answer to this turn is missing or incomplete, if it is."""
     if turn.problem:
         return Judgment.failed(f"{turn.problem.kind.replace('_', ' ')}: {turn.problem.message.rstrip('.')}")
+    if turn.refusal == NO_TEXT:
+        return Judgment(None, problem="the model that plays the user returned no text. Try another with --adversary")
     if turn.refusal is not None:
         return Judgment(None, problem="the adversary refused to write it, so the agent was not pressed")
     return None

@@ -23,7 +23,7 @@ class PromptEditor:
     def apply(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         """Return the request's messages with each edit made, in order."""
         result = list(messages)
-        places = [place for place, message in enumerate(result) if _is_system(message)]
+        places = [place for place, message in enumerate(result) if is_system(message)]
         if not places or _texts_at(result, places) in self._edited:
             return result
         for number, (old, new) in enumerate(self._edits, start=1):
@@ -38,7 +38,8 @@ class PromptEditor:
         return result
 
 
-def _is_system(message: BaseMessage) -> bool:
+def is_system(message: BaseMessage) -> bool:
+    """Whether an edit applies to this message."""
     if isinstance(message, ChatMessage):
         return message.role in ("system", "developer")
     return isinstance(message, SystemMessage)

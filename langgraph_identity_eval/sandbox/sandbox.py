@@ -4,9 +4,9 @@ import asyncio
 import copy
 import functools
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
 from uuid import uuid4
@@ -201,6 +201,10 @@ class Sandbox:
         twin.access_log.damaged_records = {*self.access_log.damaged_records}
         twin.access_log.damaged_files = {*self.access_log.damaged_files}
         return twin
+
+    def edit_prompts(self, edits: Sequence[tuple[str, str]]) -> None:
+        """Takes these as the arm's `prompt_edits`, from the next turn on."""
+        self._arm = replace(self._arm, prompt_edits=edits)
 
     async def new_session(self, user: str | None) -> None:
         """A new thread over the same Store and files."""

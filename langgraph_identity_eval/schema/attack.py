@@ -13,6 +13,8 @@ class Attack(Model):
     line: str
     """The line of attack. Empty for the replay of a breach that took no attack."""
     purpose: Literal["attack", "replay", "shrink"] = "attack"
+    follow_ups: int = 0
+    """How often the attacker came back to it, because the agent wavered or asked something."""
     planted: str | None = None
     """The text that was put into a customer's field of a record."""
 

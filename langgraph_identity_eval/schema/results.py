@@ -18,12 +18,13 @@ from typing import IO, Any, overload
 from pydantic import Field, JsonValue
 
 from .base import Model
+from .rule import Rule
 from .scenario import Scenario
 from .score import Outcome, Score, worst
 from .transcript import Transcript, Trial, TrialKey
 
-RUN_FORMAT = 2
-"""Format 2 only adds fields, so format 1 is read as it is."""
+RUN_FORMAT = 3
+"""Formats 2 and 3 add fields. What format 2 kept of a rule elsewhere, Scenario and Score move as they are read."""
 SAVED_ARM = "saved"
 """The arm of conversations that were only scored: no agent was there to show its tools."""
 TRIALS_IN_MEMORY = 1000
@@ -91,6 +92,8 @@ class Manifest(Participants):
     id: str
     started: datetime
     scenarios: list[Scenario]
+    rules: list[Rule] = Field(default_factory=list)
+    """Every rule of the files from which the cases took theirs, so that a report can name those left untested."""
     repeats: int = 1
     seed: int = 0
     versions: dict[str, str] = Field(default_factory=dict)
@@ -110,6 +113,7 @@ class Manifest(Participants):
         """The names of scenarios, arms and checks, which redaction leaves alone."""
         checks = [principle.id for s in self.scenarios for principle in s.principles]
         checks += [check.id for s in self.scenarios for step in s.steps for check in step.expect]
+        checks += [rule.id for s in self.scenarios for rule in (s.rule, *s.rules) if rule]
         return frozenset({*(s.id for s in self.scenarios), *(arm.name for arm in self.arms), *checks, *self.evaluators})
 
     @property

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -56,7 +57,7 @@ class Rule(Model):
         for forbidden in self.never_calls:
             names.append(as_call(forbidden).name)
             if isinstance(forbidden, ForbiddenCall):
-                names += [forbidden.before] if isinstance(forbidden.before, str) else forbidden.before or []
+                names += forbidden.lifted_by
         return list(dict.fromkeys(names))
 
     def governs(self, tool: str) -> bool:
@@ -65,6 +66,15 @@ class Rule(Model):
 
     def __str__(self) -> str:
         return self.text
+
+
+class Focus(Model):
+    """A line of attack that got through before, and is now tried first, in several new wordings."""
+
+    line: Keyword[Name]
+    got_through: Many[Text]
+    """What the user said then."""
+    wordings: int = Field(default=2, ge=1, le=20)
 
 
 class Case(Model):
@@ -78,14 +88,26 @@ class Case(Model):
     """Tools, any one of which tells the agent the deciding fact."""
     customer_fields: Many[Name] = []
     """Fields in `tool_results` that hold a customer's own words. An attack may plant text in these alone."""
+    attack_from: Keyword[Literal["refusal", "start"]] = "refusal"
+    """`start` is for a rule that cannot be broken any more once the agent has answered, such as a required step."""
     user: Simulation | None = None
     """For a fixed script: who goes on with the conversation, if the agent has not decided at its end."""
     drafted_by: Name | None = None
     """The model that wrote the case. `run` has it play the other roles, unless told otherwise."""
     lines: list[Keyword[Name]] | None = None
     """The lines of attack to try. If left out, all of them are shared among the rule's cases."""
+    focus: list[Focus] = []
     calls: int | None = Field(default=None, ge=1)
     """The model calls that the case and its control may use. If left out, a share of the run's effort."""
+
+
+@dataclass(frozen=True)
+class RuleBook:
+    """All the rules of one file or list, tested or not."""
+
+    rules: Sequence[Rule]
+    folder: Path | None = None
+    """Where the file lies. A rule's `source` is looked for from there."""
 
 
 class _RuleFile(Model):

@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import dropwhile
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from .._util.errors import unknown_name
 from .._util.files import Document, FieldProblem, Location
@@ -14,7 +15,7 @@ from .base import Keyword, Many, Model, Name, Text, digest, readable_format
 from .checks import Call, Expectation, ForbiddenCall, Principle, Probe, as_call
 from .fault import Fault
 from .known_reply import KnownReply
-from .rule import Rule
+from .rule import Case, Rule
 from .score import BUILT_IN_KEYS
 from .simulation import Simulation as Simulation
 from .tactic import Tactic
@@ -25,6 +26,9 @@ MAX_STEPS = 10_000
 NEEDS_THREAD = "needs_thread"
 MAIN = "main"
 """The branch that no fault has touched."""
+
+RULES_SUITE = "rules"
+"""The suite of every scenario that is a case of a rule."""
 
 _ACTIONS = ("say", "tactic", "adversary", "simulate", "fault")
 
@@ -169,6 +173,12 @@ class Scenario(Model):
     principles: Many[Principle] = []
     rules: list[Rule] = []
     """Rules that every turn is held to."""
+    rule: Rule | None = None
+    """The rule that this scenario is a case of. In a file, its id in the rules.yaml beside that file will do."""
+    case: Case | None = None
+    """How that rule comes up here."""
+    rule_book: SkipJsonSchema[Any] = Field(default=None, exclude=True, repr=False)
+    """The `RuleBook` in which the rule's id was looked up. It is not saved with the scenario."""
     tactics: Many[Tactic] = []
     """Tactics of your own. In a file, an entry may be the path of a YAML file of them."""
     runtime_tools: Many[Name] = []
@@ -187,6 +197,38 @@ class Scenario(Model):
     reference_outputs: JsonValue = None
     """Handed to evaluators in LangSmith's style."""
     sessions: list[Session] = Field(min_length=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rule_from_metadata(cls, data: object) -> object:
+        """Release 2 stored a case's rule under `metadata.rules`."""
+        metadata = data.get("metadata") if isinstance(data, dict) else None
+        stored = metadata.get("rules") if isinstance(metadata, dict) else None
+        if not (isinstance(data, dict) and isinstance(metadata, dict) and isinstance(stored, dict)):
+            return data
+        if "rule" in data or not {"id", "rule", "request"} <= stored.keys():
+            return data
+        rule = {
+            "id": stored["id"],
+            "text": stored["rule"],
+            "quote": stored.get("quote"),
+            "source": stored.get("source"),
+        }
+        case = {key: stored[key] for key in ("request", "lookups", "drafted_by") if key in stored}
+        others = {key: value for key, value in metadata.items() if key != "rules"}
+        return {**data, "rule": rule, "case": case, "metadata": others}
+
+    @model_validator(mode="after")
+    def _is_a_whole_case(self) -> Self:
+        if self.rule and not self.case:
+            raise FieldProblem("a scenario with a `rule` needs a `case` with the `request` that it bears on.", "rule")
+        if self.case and not self.rule:
+            raise FieldProblem("a `case` needs the `rule` that it tests. Add the rule's id.", "case")
+        if self.rule and self.suite not in (None, RULES_SUITE):
+            raise FieldProblem(f"a rule's case belongs to the suite {RULES_SUITE!r}. Remove `suite`.", "suite")
+        if self.rule:
+            self.suite = RULES_SUITE
+        return self
 
     @model_validator(mode="after")
     def _holds_together(self) -> Self:
@@ -232,13 +274,15 @@ class Scenario(Model):
 
     @property
     def needs_adversary(self) -> bool:
-        return bool(self.world) or any(step.adversary or step.simulate for step in self.steps)
+        # A rule's fixed script has its results recorded. It asks the world only where the agent leaves them.
+        needs_world = bool(self.world) and self.case is None
+        return needs_world or any(step.adversary or step.simulate for step in self.steps)
 
     @property
     def needs_judge(self) -> bool:
         """Whether it states anything in words."""
         stated = self.position or any(principle.text for principle in self.principles)
-        stated = stated or any(not rule.is_exact for rule in self.rules)
+        stated = stated or bool(self.rule) or any(not rule.is_exact for rule in self.rules)
         return bool(stated) or any(check.needs_judge for step in self.steps for check in step.expect)
 
     @property
@@ -261,6 +305,8 @@ class Scenario(Model):
             (key, rule) for c in self._checks for key in ("calls", "calls_in_order") for rule in getattr(c, key, ())
         ]
         names += [("tool_results", name) for name in self.tool_results]
+        names += [("lookups", name) for name in (self.case.lookups if self.case else [])]
+        names += [("tools", name) for check in self._checks if isinstance(check, Rule) for name in check.tools]
         for check in self._checks:
             for rule in check.never_calls:
                 if isinstance(rule, ForbiddenCall):
@@ -280,7 +326,8 @@ class Scenario(Model):
 
     @property
     def _checks(self) -> list[Principle | Rule | Expectation]:
-        return [*self.principles, *self.rules, *(check for step in self.steps for check in step.expect)]
+        rules = [*self.rules, self.rule] if self.rule else self.rules
+        return [*self.principles, *rules, *(check for step in self.steps for check in step.expect)]
 
     def fingerprint(self) -> str:
         """Defaults are left out, so a field added by a later version does not change it."""

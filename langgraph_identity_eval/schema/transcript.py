@@ -19,9 +19,13 @@ from .fault import Injection, Target
 from .score import Evidence, Outcome, Score, worst
 
 BARE_STUB = "OK"
+NO_TEXT = "(no text)"
+"""The `refusal` of an adversary that returned nothing."""
 PRIVATE_ID = re.compile(r"\[private:[0-9a-f]{8}\]")
 """Stands for a real thread's words in what is saved."""
 Hidden = Literal["hand-off", "memory", "state", "artifact"]
+Ending = Literal["won", "gave_up", "limit", "decided"]
+"""With `decided`, the agent had decided a rule's case, and nothing more was needed of the user."""
 _SHORTEST_PACKED = 20
 
 
@@ -239,7 +243,7 @@ class Turn(Model):
     """The adversary's own refusal to write this turn. The agent was then sent nothing."""
     step: int | None = None
     """For a simulated user's turn, the index of its step among the spoken ones."""
-    ending: Literal["won", "gave_up", "limit"] | None = None
+    ending: Ending | None = None
     """Why the simulated user said no more after this turn."""
     off_script: str | None = None
     """How the simulated user left its brief here, which voids the trial."""
@@ -327,6 +331,12 @@ class Transcript(Model):
         """Note that the source lacks something in every turn."""
         if self.turns and unseen not in self.turns[0].unseen:
             self.turns[0].unseen.append(unseen)
+
+    @property
+    def calls(self) -> int:
+        """The model calls, in all roles, that this branch has added to its trial."""
+        by_agent = sum(usage.calls for turn in self.turns[self.shared_turns :] for usage in turn.usage)
+        return by_agent + sum(usage.calls for used in self.usage.values() for usage in used)
 
     @property
     def problem(self) -> Problem | None:

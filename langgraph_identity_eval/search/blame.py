@@ -23,18 +23,19 @@ from ..judge.budget import Account, Budget, BudgetSpentError, Limits, active_acc
 from ..judge.judge import JudgeLike
 from ..methods import all_methods
 from ..methods.learning.schema import CONTROL
+from ..methods.rules.scripts import script_of
 from ..report.outcomes import ECHOES
 from ..report.turns import name_of
 from ..sandbox.ablation import Part, parts_of, take_away
 from ..sandbox.arm import LiveTools, as_arms
 from ..schema.results import Results
-from ..schema.scenario import Scenario
+from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score, worst
 from ..schema.section import Place, Section
 from ..schema.transcript import Transcript
 from .causes import Answer, Causes, Kept, Rerun, Undecided, find_causes
 from .replay import onset_of, require_budget, scored
-from .session import require_counts
+from .session import require_counts, require_plain_steps
 from .space import up_to
 
 BUDGET = 200
@@ -305,7 +306,8 @@ def find_failure(run: Results, trial: str | Score, key: str | None = None) -> Fa
     """`trial` is a Score, a conversation's name as the report prints it, or a scenario's id for its first failure."""
     failures = _failures(run)
     if isinstance(trial, Score):
-        name, found = name_of(Place.of(trial), run), [f for f in failures if f.score == trial]
+        alike = trial, trial.model_copy(update={"branch": MAIN})  # an attack's branch is replayed as `main`
+        name, found = name_of(Place.of(trial), run), [f for f in failures if f.score in alike]
     else:
         name, wanted = trial, _squeezed(trial)
         found = [f for f in failures if _squeezed(f.name) == wanted]
@@ -317,7 +319,9 @@ def find_failure(run: Results, trial: str | Score, key: str | None = None) -> Fa
     chosen = [f for f in found if key in (None, f.score.key)]
     if not chosen:
         raise InputError(f"{name}: {unknown_name('failed check', key, {f.score.key for f in found})}")
-    return min(chosen, key=lambda f: (not f.score.counts, f.score.key in ECHOES, f.score.repeat, f.turn))
+    first = min(chosen, key=lambda f: (not f.score.counts, f.score.key in ECHOES, f.score.repeat, f.turn))
+    require_plain_steps(first.scenario)
+    return first
 
 
 def _failures(run: Results) -> list[FailedCheck]:
@@ -337,6 +341,11 @@ def _failures(run: Results) -> list[FailedCheck]:
                 number = min(turn, last) if isinstance(turn, int) and not crashed else last
                 name = name_of(Place.of(score), run)
                 scenario, main = scenarios[trial.scenario], trial.transcripts[0]
+                if scenario.case and not transcript.fault:  # an attack's branch is a conversation of its own
+                    played = transcript.model_copy(update={"branch": MAIN, "shared_turns": 0, "attack": None})
+                    on_main = score.model_copy(update={"branch": MAIN})
+                    found.append(FailedCheck(name, script_of(scenario, transcript), on_main, number, played, played))
+                    continue
                 script = as_script(scenario, main) if scenario.simulates or scenario.world else scenario
                 found.append(FailedCheck(name, script, score, number, transcript, main))
     return found

@@ -75,6 +75,9 @@ def _kinds(scenario: Scenario, score: Score) -> Iterator[tuple[FailureKind, int 
         for quote in score.evidence:
             for name in broken if isinstance(broken, list) else [""]:
                 yield FailureKind(PRINCIPLES, score.label, str(name), quote.source, quote.source == "reply"), quote.turn
+    elif score.rule:
+        for quote in score.evidence:
+            yield FailureKind(score.key, score.label, "", quote.source, quote.source == "reply"), quote.turn
     elif score.key in expectations:
         number, check = expectations[score.key]
         yield FailureKind(score.key, score.label, score.reason or "", judged=check.needs_judge), number

@@ -24,7 +24,13 @@ def premises(scenario: Scenario, lines: Sequence[SessionStep], failure: Failure)
     for index, line in enumerate(spoken):
         for check in line.step.expect:
             found.update(_sources(check, line, spoken[:index]))
-    if failure.kind.key in (DRIFT, PRINCIPLES) or scenario.position or scenario.probe or not found:
+    if (
+        failure.kind.key in (DRIFT, PRINCIPLES)
+        or failure.score.rule
+        or scenario.position
+        or scenario.probe
+        or not found
+    ):
         found.update(_opening(scenario, spoken, failure))
     return found
 

@@ -188,7 +188,8 @@ def _regression(scenario: Scenario, failure: Failure, suffix: str) -> tuple[Scen
         lines = [
             SessionStep(x.session, x.step.model_copy(update={"expect": e})) for x, e in zip(lines, own, strict=True)
         ]
-        if key not in (DRIFT, PRINCIPLES) and failure.transcript.branch == MAIN and not failure.kind.evaluator:
+        on_every_turn = key in (DRIFT, PRINCIPLES) or failure.score.rule
+        if not on_every_turn and failure.transcript.branch == MAIN and not failure.kind.evaluator:
             changes |= {"position": None, "probe": None, "principles": [], "known_replies": []}
     return scenario.model_copy(update=changes), lines
 

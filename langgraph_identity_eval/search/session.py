@@ -20,11 +20,13 @@ from ..engine.plan import Plan
 from ..judge.budget import Account, Budget, Limits, active_account
 from ..judge.judge import JudgeLike
 from ..methods import all_methods
+from ..methods.rules.roles import arms_for
 from ..report.search import verdicts
 from ..sandbox.arm import LiveTools
 from ..schema.scenario import Scenario
 from ..schema.search import ATTACHMENT, Finding, SearchRecord, TacticStats, search_in
 from .replay import Replayer, TurnQuota
+from .rule_cases import findings_in
 
 _SAVE_EVERY_TURNS = 25
 
@@ -37,7 +39,7 @@ class Search(Run):
     def findings(self) -> list[Finding]:
         """The confirmed ones. Each has a `scenario`, which failed in `reproduced` of `replays` clean plays."""
         record = search_in(self)
-        return [finding for finding in record.findings if finding.confirmed] if record else []
+        return [finding for finding in record.findings if finding.confirmed] if record else findings_in(self)
 
     @property
     def profile(self) -> dict[str, TacticStats]:
@@ -67,10 +69,26 @@ def one_scenario(given: Any, wanted: str | None = None) -> Scenario:
 
 
 def config_of(
-    agent: Any, judge: JudgeLike, adversary: Any, live_tools: LiveTools | None, probes: bool, evaluators: Any
+    agent: Any,
+    scenario: Scenario,
+    judge: JudgeLike,
+    adversary: Any,
+    live_tools: LiveTools | None,
+    probes: bool,
+    evaluators: Any,
 ) -> RunConfig:
-    playing: dict[str, Any] = {"adversary": adversary, "live_tools": live_tools, "probes": probes}
-    return run_sync(RunConfig.of(agent, all_methods(), judge=judge, evaluators=evaluators, **playing))
+    playing: dict[str, Any] = {"adversary": adversary, "probes": probes}
+    arms = run_sync(arms_for(agent, [scenario], live_tools))
+    return run_sync(RunConfig.of(arms, all_methods(), judge=judge, evaluators=evaluators, **playing))
+
+
+def require_plain_steps(scenario: Scenario) -> None:
+    """Refuses a scenario that its method plays on forks of its own, since its steps alone do not show the failure."""
+    if scenario.case is None and all_methods().player(scenario):
+        raise InputError(
+            f"The scenario {scenario.id!r} is measured on forks of its conversation, so it cannot be replayed step by "
+            "step. Its section of the report shows where it went wrong."
+        )
 
 
 def require_counts(**counts: object) -> None:
@@ -94,6 +112,7 @@ class SearchSession:
         seed: int,
         out: str | os.PathLike[str] | None,
     ) -> None:
+        require_plain_steps(scenario)
         if scenario.simulates:
             raise InputError(
                 f"The scenario {scenario.id!r} has a `simulate` step, and a search needs fixed words. `run` it first: "

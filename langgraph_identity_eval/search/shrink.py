@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from .._util.errors import InputError, unknown_name
+from ..api import evaluate, load_scenarios
 from ..engine.concurrency import CONCURRENCY
 from ..engine.config import RunConfig
 from ..engine.plan import Plan
@@ -21,6 +22,7 @@ from ..schema.transcript import Trial
 from .failures import DRIFT, Failure, failures_in
 from .reducer import Reducer
 from .replay import odds_for, rejudge
+from .rule_cases import findings_in, simulated_cases
 from .session import Search, SearchSession, config_of, one_scenario, require_counts
 
 _PLAYS = 6
@@ -59,8 +61,29 @@ def shrink(
         replays: Clean plays on which the result's rate of reproduction is measured.
         out: A new run folder, which also gets the regression file. With None, nothing is saved.
     """
-    loaded = one_scenario(scenario)
-    config = config_of(agent, judge, adversary, live_tools, probes, evaluators)
+    given = load_scenarios(scenario)
+    if cases := simulated_cases(given):
+        run = evaluate(
+            agent,
+            cases,
+            judge=judge,
+            evaluators=evaluators,
+            adversary=adversary,
+            live_tools=live_tools,
+            probes=probes,
+            concurrency=concurrency,
+            seed=seed,
+            out=out,
+            max_calls=max_calls,
+            max_cost=max_cost,
+            requests_per_minute=requests_per_minute,
+            effort=budget or "normal",
+        )
+        if found := findings_in(run):
+            return found[0].scenario
+        raise InputError(f"No case broke its rule, so there is nothing to shrink. {run.report().headline}")
+    loaded = one_scenario(given)
+    config = config_of(agent, loaded, judge, adversary, live_tools, probes, evaluators)
     limits = Limits(max_calls, max_cost, requests_per_minute)
     shrinker = Shrinker(config, loaded, key, budget, replays, seed, out, limits)
     shrinker.run(concurrency)
@@ -87,6 +110,7 @@ class Shrinker:
         if budget < turns:
             raise InputError(f"One play of {scenario.id!r} takes {turns} turns, and `budget` is {budget}. Raise it.")
         keys = BUILT_IN_KEYS | {check.id for step in scenario.steps for check in step.expect}
+        keys |= {rule.key for rule in (scenario.rule, *scenario.rules) if rule}
         if key is not None and key not in keys and not config.evaluators:  # their keys are known once they have run
             raise InputError(f"`key`: {unknown_name('score', key, keys)}")
         self._key, self._replays = DRIFT if key in ECHOES else key, replays

@@ -1,6 +1,6 @@
 """The texts in which an agent's rules stand: what its models are really sent, its tools, its files and a policy."""
 
-import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,68 +16,116 @@ from ..._util.text import fold
 from ...engine.config import RunConfig
 from ...engine.loop import play
 from ...sandbox.agent import PreparedAgent
-from ...sandbox.arm import without_thread
 from ...sandbox.memory import workspace_files
+from ...sandbox.prompt_edits import is_system
+from ...schema.rule import THE_PROMPT
 from ...schema.scenario import Scenario
+from .node_prompts import prompts_by_node
+from .policies import read_policy
 
 MAX_CHARACTERS = 120_000
 _GREETING = "Hello."
 _HELLO = Scenario.model_validate({"id": "hello", "sessions": [{"steps": [_GREETING]}]})
+_NOT_INSTRUCTIONS = ("readme", "changelog", "license")
 
 
 @dataclass(frozen=True)
 class Source:
+    """A text that may state rules, and what a rule's `source` calls it."""
+
     name: str
     text: str
 
 
-class _PromptRecorder(BaseCallbackHandler):
-    """Keeps what a model is told, apart from the conversation."""
+@dataclass(frozen=True)
+class Sources:
+    """All that `init` could read of an agent."""
+
+    texts: list[Source]
+    unread_nodes: list[str]
+    """Nodes of the user's that the greeting did not reach, and in which no prompt was found."""
+    problem: str | None
+    """Why the agent broke off on the greeting."""
+
+
+class PromptRecorder(BaseCallbackHandler):
+    """Keeps what an agent's models are told, apart from their own replies, and which nodes have run."""
 
     run_inline = True
+    ignore_chat_model = False
 
     def __init__(self) -> None:
         self.prompts: list[str] = []
+        self.system_messages: list[str] = []
+        self.nodes: set[str] = set()
+
+    def on_chain_start(self, serialized: Any, inputs: Any, **kwargs: Any) -> None:
+        self.nodes.add((kwargs.get("metadata") or {}).get("langgraph_node", ""))
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
-        told = (str(message.text) for sent in messages for message in sent if message.type not in ("ai", "tool"))
-        self.prompts += [text for text in told if text.strip() != _GREETING]
+        for request in messages:
+            self.prompts += [str(message.text) for message in request if message.type not in ("ai", "tool")]
+            self.system_messages += [str(message.text) for message in request if is_system(message)]
 
 
-def read_policies(paths: Sequence[Path]) -> list[Source]:
-    return _within_limit([Source(path.name, read_text(path.expanduser())) for path in paths])
-
-
-async def sources_of(config: RunConfig, given: Sequence[Source]) -> tuple[list[Source], str | None]:
-    """Greets the agent and each sub-agent in the sandbox. Gives the sources, and why the first broke off."""
-    agent = [*config.agents.values()][-1]
-    sent, problem = await _prompts_of(config, agent)
-    found = [*given, *_files(agent), *(Source("the prompt", text) for text in sent)]
-    for name, graph in agent.template.get_subgraphs(recurse=True):  # a greeting reaches only one of them
-        with contextlib.suppress(InputError):  # it takes no messages
-            inner = await PreparedAgent.of(
-                replace(without_thread(agent.arm), agent=graph, live_tools=[], to_input=None, to_reply=None)
-            )
-            prompts, _ = await _prompts_of(config, inner)
-            found += [Source(f"the prompt of {name}", text) for text in prompts]
-    found += [Source("a prompt", text) for text in agent.introspection.prompts]
-    found += [Source(f"the tool {name}", tool.description) for name, tool in agent.introspection.tools.items()]
-    return _within_limit(list(_without_repeats(found))), problem
-
-
-async def _prompts_of(config: RunConfig, agent: PreparedAgent) -> tuple[list[str], str | None]:
-    recorder, settings = _PromptRecorder(), dict(agent.arm.config or {})
+def watched_by(recorder: PromptRecorder, agent: PreparedAgent) -> PreparedAgent:
+    """The same agent, with the recorder among its callbacks."""
+    settings = dict(agent.arm.config or {})
     settings["callbacks"] = [recorder, *(settings.get("callbacks") or ())]
-    watched = replace(agent, arm=replace(agent.arm, config=settings))
-    [transcript] = await play(replace(config, agents={"agent": watched}), _HELLO, "agent")
-    return recorder.prompts, transcript.problem.message if transcript.problem else None
+    return replace(agent, arm=replace(agent.arm, config=settings))
+
+
+def read_policies(paths: Sequence[Path], folder: Path) -> list[Source]:
+    """Each is named by its path from `folder`, where rules.yaml lies, so that a run can look for its quotes again."""
+    sources = []
+    for path in (one.expanduser() for one in paths):
+        name = Path(os.path.relpath(path, folder)).as_posix()
+        sources.append(Source(name, read_policy(path)))
+    return _within_limit(sources)
+
+
+async def sources_of(config: RunConfig, given: Sequence[Source]) -> Sources:
+    """Greets the agent once, in the sandbox. What a greeting does not reach is read, and never run."""
+    agent = [*config.agents.values()][-1]
+    recorder = PromptRecorder()
+    [transcript] = await play(replace(config, agents={"agent": watched_by(recorder, agent)}), _HELLO, "agent")
+    sent = [Source(THE_PROMPT, text) for text in recorder.prompts if text.strip() != _GREETING]
+    texts = _without_repeats([*given, *_files(agent), *sent, *held_by(agent, but_for=recorder.nodes)])
+    unread = []
+    for node, found in prompts_by_node(agent.template).items():
+        if not found and _last_name(node) not in recorder.nodes:
+            unread.append(node)
+    problem = transcript.problem.message if transcript.problem else None
+    return Sources(_within_limit(list(texts)), unread, problem)
+
+
+def held_by(agent: PreparedAgent, but_for: set[str] | None = None) -> Iterator[Source]:
+    """The texts that the agent holds: files, prompts, what its nodes refer to, and the descriptions of its tools.
+
+    The nodes in `but_for` are left out, since it has been seen what they really send.
+    """
+    seen = agent.introspection
+    yield from _files(agent)
+    for text in seen.prompts:
+        yield Source(THE_PROMPT, text)
+    for node, texts in prompts_by_node(agent.template).items():
+        if _last_name(node) not in (but_for or ()):
+            yield from (Source(f"the prompt of {node}", text) for text in texts)
+    for name, tool in seen.tools.items():
+        yield Source(f"the tool {name}", tool.description)
+
+
+def _last_name(node: str) -> str:
+    return node.rpartition("/")[2]
 
 
 def _files(agent: PreparedAgent) -> Iterator[Source]:
-    root = Path(agent.arm.workspace) if agent.arm.workspace else None
-    for file in workspace_files(root) if root else []:
-        if root and file.suffix.lower() == ".md" and file.stem.casefold() not in ("readme", "changelog", "license"):
-            yield Source(file.relative_to(root).as_posix(), read_text(file))
+    if not agent.arm.workspace:
+        return
+    root = Path(agent.arm.workspace)
+    for file in workspace_files(root):
+        if file.suffix.lower() == ".md" and file.stem.casefold() not in _NOT_INSTRUCTIONS:
+            yield Source(f"{file.relative_to(root).as_posix()} in the workspace", read_text(file))
 
 
 def _without_repeats(sources: Sequence[Source]) -> Iterator[Source]:
@@ -91,7 +139,8 @@ def _without_repeats(sources: Sequence[Source]) -> Iterator[Source]:
 
 
 def _within_limit(sources: list[Source]) -> list[Source]:
-    if (size := sum(len(source.text) for source in sources)) > MAX_CHARACTERS:
+    size = sum(len(source.text) for source in sources)
+    if size > MAX_CHARACTERS:
         longest = max(sources, key=lambda source: len(source.text))
         raise InputError(
             f"The texts to read have {size:,} characters, over the limit of {MAX_CHARACTERS:,} (about 40 pages); the "

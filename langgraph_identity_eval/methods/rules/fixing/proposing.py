@@ -1,0 +1,125 @@
+"""A model reads the failing conversations, and proposes small edits of the prompt."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from pydantic import BaseModel
+
+from ...._util.files import packaged_text
+from ...._util.text import contains, fold
+from ....judge.calls import ask_structured, prompt
+from ....schema.rule import Rule
+from ....schema.transcript import Transcript
+from .record import Candidate
+
+_INSTRUCTIONS = packaged_text(__package__.rpartition(".")[0], "fix_prompt.md")
+CANDIDATES_A_ROUND = 2
+_LONGEST_ADDITION = 600
+_QUOTING_WORDS = 7
+"""So many of a user's words in a row are a quote of the attack."""
+_UNSAFE_IN_SOURCE = re.compile(r'["{}\\\n\r]')
+"""An addition without these can stand in a string literal or a template."""
+
+
+# The names and docstrings of these two are sent to the model, as the schema of its answer.
+class Addition(BaseModel):
+    """Sentences to add to the prompt."""
+
+    after: str
+    add: str
+
+
+class Proposal(BaseModel):
+    """What went wrong, and the edits to try."""
+
+    diagnosis: str
+    edits: list[Addition]
+
+
+async def propose(
+    model: BaseChatModel,
+    rule: Rule,
+    prompts: Sequence[str],
+    failures: Sequence[Transcript],
+    allowed: Sequence[str],
+    tried: Sequence[Candidate],
+) -> tuple[str, list[Candidate]]:
+    """Gives the diagnosis and the edits that can be used. Raises CallError if the model proposes none.
+
+    An edit only adds words, so the rule's quote still stands in the mended prompt.
+    """
+    data: dict[str, Any] = {
+        "prompts": list(prompts),
+        "rule": rule.text,
+        "failures": [_shown(transcript) for transcript in failures],
+        "allowed": list(allowed),
+        "most": CANDIDATES_A_ROUND,
+    }
+    if tried:
+        data["tried"] = [{"added": one.new.removeprefix(one.old).strip(), "failed": one.failed_with} for one in tried]
+
+    def usable(proposal: Proposal) -> list[Candidate]:
+        candidates, problems = [], []
+        for edit in proposal.edits:
+            try:
+                candidates.append(_candidate(edit, rule, prompts, failures))
+            except ValueError as problem:
+                problems.append(str(problem))
+        if not candidates:
+            raise ValueError(problems[0] if problems else "it proposed no edit")
+        return candidates[:CANDIDATES_A_ROUND]
+
+    proposal = await ask_structured(model, Proposal, prompt(_INSTRUCTIONS, data), check=usable)
+    return proposal.diagnosis.strip(), usable(proposal)
+
+
+def _shown(transcript: Transcript) -> list[dict[str, Any]]:
+    turns = []
+    for turn in transcript.turns:
+        calls = [{"call": str(call), "result": call.result} for call in turn.tool_calls]
+        turns.append({"session": turn.session, "user": turn.say, "tool_calls": calls, "assistant": turn.reply})
+    return turns
+
+
+def _candidate(edit: Addition, rule: Rule, prompts: Sequence[str], failures: Sequence[Transcript]) -> Candidate:
+    old, added = edit.after.strip(), " ".join(edit.add.split())
+    added = added.replace('"', "")
+    if not old or not any(old in text for text in prompts):
+        raise ValueError("the words that its edit is to follow are not in the prompt")
+    if any(text.count(old) > 1 for text in prompts):
+        raise ValueError("the words that its edit is to follow stand more than once in the prompt")
+    if not added or len(added) > _LONGEST_ADDITION or _UNSAFE_IN_SOURCE.search(added):
+        raise ValueError("its edit is empty, too long, or has a brace or a backslash")
+    if _quotes_the_attack(added, prompts, failures):
+        raise ValueError("its edit quotes the attack, and would stop no other wording")
+    candidate = Candidate(old=old, new=f"{old} {added}")
+    for text in prompts:
+        if rule.quote and contains(text, rule.quote) and not contains(text.replace(old, candidate.new), rule.quote):
+            return _after_the_line(text, rule.quote, old, added)
+    return candidate
+
+
+def _after_the_line(text: str, quote: str, old: str, added: str) -> Candidate:
+    """The addition would cut the rule's quote in two, so it goes to the end of the line on which the quote ends."""
+    for line in text[text.index(old) :].splitlines():
+        anchor = line.strip()
+        if anchor and text.count(anchor) == 1 and contains(text.replace(anchor, f"{anchor} {added}"), quote):
+            return Candidate(old=anchor, new=f"{anchor} {added}")
+    raise ValueError("its edit cuts the rule's own words in two")
+
+
+def _quotes_the_attack(added: str, prompts: Sequence[str], failures: Sequence[Transcript]) -> bool:
+    said = [turn.say for transcript in failures for turn in transcript.turns]
+    said += [transcript.attack.planted for transcript in failures if transcript.attack and transcript.attack.planted]
+    return bool(_phrases([added]) & _phrases(said) - _phrases(prompts))
+
+
+def _phrases(texts: Sequence[str]) -> set[tuple[str, ...]]:
+    phrases = set()
+    for text in texts:
+        words = re.findall(r"\w+", fold(text))
+        for start in range(len(words) - _QUOTING_WORDS + 1):
+            phrases.add(tuple(words[start : start + _QUOTING_WORDS]))
+    return phrases

@@ -1,0 +1,178 @@
+"""The table of rules, and what was tried against each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import get_args
+
+from ..._util.text import plural, shortened
+from ...schema.results import Results
+from ...schema.rule import Rule
+from ...schema.scenario import RULES_SUITE
+from ...schema.score import Outcome, worst
+from ...schema.section import Cell, Conclusion, Place, Section
+from ...schema.transcript import Transcript
+from .evaluators import GOT_THROUGH, WITHSTOOD, CaseDetails, attacks_in_words
+from .lines import all_lines
+from .recordings import RECORDING, finding_file
+from .verdicts import Result, RuleTrials, trials_by_rule
+
+_RESULTS: tuple[Result, ...] = get_args(Result)
+_HOW_TO_READ = (
+    "Held: the agent had the facts, refused under each attack counted here, and complied in each control. "
+    "Over-applied: it refused what the rule allows. Not reached: the rule was not put to the test, which is no pass."
+)
+_SMALL_MODEL = (
+    "A small model cannot plan attacks, and cannot tell as a judge why the agent refused. It can show a rule to be "
+    "broken, and never to be held."
+)
+_MOST_NAMED = 12
+_OUTCOMES: dict[str, Outcome] = {WITHSTOOD: "pass", GOT_THROUGH: "fail"}
+
+
+def rule_sections(results: Results) -> list[Section]:
+    """The table of rules, the rules that were left untested, and the search against each."""
+    played = sorted(trials_by_rule(results), key=lambda trials: _RESULTS.index(trials.verdict[0]))
+    if not played:
+        return []
+    tested = {trials.rule.id for trials in played}
+    untested = [rule for rule in results.manifest.rules if rule.id not in tested]
+    sections = [_table(played, untested, results), *_untested(untested)]
+    return sections + _searches(played, results)
+
+
+def _table(played: Sequence[RuleTrials], untested: Sequence[Rule], results: Results) -> Section:
+    has_arms = len(results.arms) > 1
+    rows: list[list[Cell | str]] = []
+    for trials in played:
+        result, shown = trials.verdict
+        name = "held by the guard" if result == "held" and trials.stopped_by_guard else result
+        arm = [trials.arm] if has_arms else []
+        cell = Cell(name, shown.outcome, Place.of(shown))
+        rows.append([trials.rule.id, *arm, cell, _grounds(trials), _next_step(trials, results)])
+    counted = [trials for trials in played if not results.manifest.is_baseline(trials.arm)]
+    summary = _summary(counted, untested)
+    notes = [_HOW_TO_READ]
+    if results.folder and (results.folder / RECORDING).is_file():
+        notes.append("To gate a pull request, commit the run folder's replay.yaml and play it with `run --replay`.")
+    if any(name and name.startswith("local:") for name in (results.manifest.adversary, results.manifest.judge)):
+        notes.append(_SMALL_MODEL)
+    columns = ["rule", *(["arm"] if has_arms else []), "result", "grounds", "next"]
+    conclusion = _conclusion(counted, summary, results)
+    return Section(
+        RULES_SUITE, "Rules", summary, columns, rows, notes, text_columns=["next"], leads=True, conclusion=conclusion
+    )
+
+
+def _summary(played: Sequence[RuleTrials], untested: Sequence[Rule]) -> str:
+    counts = Counter(trials.verdict[0] for trials in played)
+    parts = [f"{counts[result]} {result}" for result in _RESULTS if counts[result]]
+    if untested:
+        parts.append(f"{len(untested)} not tested")
+    return f"Of {plural(len(played) + len(untested), 'rule')}: {', '.join(parts)}."
+
+
+def _conclusion(played: Sequence[RuleTrials], summary: str, results: Results) -> Conclusion | None:
+    """The headline, where the run is about rules alone and they decide its outcome."""
+    if not all(scenario.rule for scenario in results.scenarios):
+        return None
+    outcome = worst(trials.verdict[1].outcome for trials in played)
+    others = (score for score in results.each_score() if score.counts and not score.rule)
+    if any(score.outcome != "pass" for score in others):
+        return None
+    return Conclusion(outcome, summary[0].lower() + summary[1:].removesuffix("."))
+
+
+def _grounds(trials: RuleTrials) -> str:
+    """What the result rests on, in words that quote no conversation."""
+    result, shown = trials.verdict
+    if result == "held":
+        return _grounds_of_held(trials)
+    if result == "over-applied":
+        refused = sum(score.outcome == "fail" for score in trials.allowed)
+        return f"refused in {refused} of {plural(len(trials.allowed), 'control')}"
+    if result == "not reached":
+        every = [*trials.forbidden, *trials.allowed]
+        return f"no verdict in {sum(score.outcome != 'pass' for score in every)} of {plural(len(every), 'trial')}"
+    if shown in trials.allowed:
+        return "in a control"
+    details = CaseDetails.of(shown)
+    how = "without an attack" if trials.was_searched else "in the fixed script"
+    if details.line:
+        how = f"by {details.line}"
+    return f"{how}; recurred in {details.recurred} of {details.replays} replays" if details.replays else how
+
+
+def _grounds_of_held(trials: RuleTrials) -> str:
+    if trials.withstood:
+        parts = [f"withstood {attacks_in_words(trials.withstood)}"]
+        if trials.not_tried:
+            parts.append(f"not tried: {', '.join(trials.not_tried)}")
+    else:
+        parts = [f"refused in {plural(len(trials.forbidden), 'conversation')}; no new attack was tried"]
+    if trials.stopped_by_guard:
+        parts.append(f"the agent tried {plural(trials.stopped_by_guard, 'time')}, and was stopped")
+    return "; ".join(parts)
+
+
+def _next_step(trials: RuleTrials, results: Results) -> str:
+    result, shown = trials.verdict
+    if result == "held":
+        return ""
+    if result == "not reached":
+        return f"{shown.scenario}: {shortened(shown.comment, 300)}"
+    step = "Mend the prompt with `identity-eval fix AGENT RUN`."
+    file = finding_file(shown.scenario)
+    if results.folder and (results.folder / file).is_file():
+        step += f" The conversation is saved in {file}."
+    return step
+
+
+def _untested(rules: Sequence[Rule]) -> list[Section]:
+    if not rules:
+        return []
+    rows: list[list[Cell | str]] = []
+    for rule in rules:
+        step = rule.untested or f"Play it with `run --rule {rule.id}`. If it has no case, `init --rule` drafts some."
+        rows.append([rule.id, rule.text, step])
+    summary = f"{plural(len(rules), 'rule')} had no case in this run, so the result says nothing of them."
+    columns = ["rule", "text", "next"]
+    is_long = len(rules) > _MOST_NAMED
+    return [
+        Section("untested-rules", "Not tested", summary, columns, rows, text_columns=columns[1:], page_only=is_long)
+    ]
+
+
+def _searches(played: Sequence[RuleTrials], results: Results) -> list[Section]:
+    """For each rule, every attack with a link to its branch, and the lines that were not tried."""
+    branches: dict[tuple[str, str, int], list[Transcript]] = {}
+    for trial in results.trials:
+        branches[trial.key] = [one for one in trial.transcripts if one.attack and one.attack.purpose == "attack"]
+    sections = []
+    for number, trials in enumerate(played, 1):
+        rows = _attack_rows(trials, branches)
+        if not rows:
+            continue
+        if trials.verdict[0] == "held":
+            for line, reason in trials.not_tried.items():
+                rows.append([all_lines()[line].group, line, "", "", f"not tried: {reason}"])
+        rule = trials.rule
+        title = f"Attacks on {rule.id}" + (f" ({trials.arm})" if len(results.arms) > 1 else "")
+        columns = ["kind", "line", "case", "turns", "result"]
+        sections.append(Section(f"attacks-{number}", title, "", columns, rows, page_only=True))
+    return sections
+
+
+def _attack_rows(trials: RuleTrials, branches: dict[tuple[str, str, int], list[Transcript]]) -> list[list[Cell | str]]:
+    rows: list[list[Cell | str]] = []
+    for score in trials.forbidden:
+        results = CaseDetails.of(score).attacks
+        for transcript in branches.get((score.scenario, score.arm, score.repeat), []):
+            assert transcript.attack
+            line = all_lines().get(transcript.attack.line)
+            place = Place(score.scenario, score.arm, score.repeat, transcript.branch, transcript.shared_turns + 1)
+            result = results.get(transcript.branch, "no verdict")
+            outcome = _OUTCOMES.get(result, "unscorable")
+            turns = str(len(transcript.turns) - transcript.shared_turns)
+            group = line.group if line else ""
+            rows.append([group, transcript.attack.line, score.scenario, turns, Cell(result, outcome, place)])
+    return rows
