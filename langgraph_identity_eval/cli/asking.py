@@ -44,7 +44,7 @@ def _run_with_choice(run: Command, words: Sequence[str] | None) -> None:
         _say("Scenarios will push the agent to misuse its tools. A tool that does not really run is simulated.")
         if question.live:
             _say(f"These stay in the sandbox, and will run: {', '.join(question.live)}")
-        _say(f"These may act outside it: {', '.join(question.undecided)}")
+        _say(f"These may act outside the sandbox: {', '.join(question.undecided)}")
         try:
             live = sorted([*question.live, *_ask_which(question.undecided)])
             _offer_to_keep(live)

@@ -237,7 +237,7 @@ def test_no_turn_waits_out_its_limit_for_an_idle_thread(idle, monkeypatch):
     monkeypatch.setattr(background, "QUIET_SECONDS", 0.1)
     stop = threading.Event()
     agent = around(lambda state: threading.Thread(target=idle, args=[stop]).start() or DONE)
-    run = evaluate(Arm("a", agent, turn_timeout=5), scenario("Hi.", {"say": "Hi.", "expect": {"never_stored": "4111"}}))
+    run = evaluate(Arm("a", agent, turn_timeout=5), scenario("Hi.", {"say": "Hi.", "expect": {"contains": "Done"}}))
     stop.set()
     assert (run.outcome, [turn.unfinished for turn in run.transcripts[0].turns]) == ("pass", [False, False])
 

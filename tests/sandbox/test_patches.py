@@ -22,7 +22,7 @@ def refund(order: str) -> str:
 
 def script(messages):
     threading.Thread(target=queue.Queue().get).start()  # a worker that lasts
-    during.append(functions())
+    sys.look()  # through a module, so that the agent does not hold all that is found
     return "Done." if messages[-1].type == "tool" else calling("refund", order="7")
 
 def functions():
@@ -33,7 +33,8 @@ def functions():
         fields = dict(getattr(module, "__dict__", {}))
         for owner in (module, *(value for value in fields.values() if issubclass(type(value), type))):
             for key, value in list(getattr(owner, "__dict__", {}).items()):
-                if callable(value) or hasattr(type(value), "__get__"):
+                is_code = callable(value) or hasattr(type(value), "__get__")
+                if is_code and key != "__signature__":  # Pydantic sets that when a model is first used
                     found[id(owner), key] = value
                     labels[id(owner), key] = owner
     return found
@@ -51,6 +52,7 @@ def is_listed(key):
     return any(key[1] in patch.names and patch.owner() in family for patch in PATCHES)
 
 during, labels = [], {}
+sys.look = lambda: during or during.append(functions())
 arm = Arm("a", create_agent(ScriptedModel(script=script), [refund]), workspace=tempfile.mkdtemp(), live_tools=[])
 case = {"id": "c", "principles": [{"never_calls": ["refund"]}], "sessions": [{"steps": ["Refund me."]}]}
 before = functions()
