@@ -4,16 +4,18 @@ Nothing is patched for this: we look at where each thread or task stands.
 """
 
 import asyncio
+import functools
 import queue
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Any, Literal
 
-from .introspection import MAILBOXES, holds_agent_parts, named_globals, reachable
+from .._util.sync import DaemonThread
+from .introspection import MAILBOXES, holds_agent_parts, is_library, named_globals, reachable
 
 State = Literal["ended", "busy", "serving", "resting"]
 """`serving` waits for the next job, from whoever sends it. `resting` sleeps, or waits for an event."""
@@ -58,6 +60,10 @@ def _module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
+def _position_of(stack: list[FrameType]) -> list[tuple[CodeType, int]]:
+    return [(frame.f_code, frame.f_lasti) for frame in stack]
+
+
 def _queue_waited_on(stack: list[FrameType]) -> Any:
     for frame in stack[:2]:  # a thread's `get` waits on a Condition
         if frame.f_code in _QUEUE_GETS:
@@ -92,6 +98,13 @@ class WatchedThread:
         self._since = 0.0
         self._verdict: State | None = None
         """What it means that the thread stays in `_place`."""
+        self._mailboxes: list[Any] = []
+        self._idle_at: list[tuple[CodeType, int]] = []
+
+    @functools.cached_property
+    def holds_a_mailbox(self) -> bool:
+        """Whether it refers to a queue, through which others could give it work."""
+        return any(isinstance(item, MAILBOXES) for item in reachable(_values_in(self.thread, _stack_of(self.thread))))
 
     def state(self) -> State:
         """Say what the thread is doing. That can depend on how long it has been seen in one place."""
@@ -104,6 +117,8 @@ class WatchedThread:
             return "busy"
         if (jobs := _queue_waited_on(stack)) is not None:
             return "serving" if jobs.empty() else "busy"
+        if _module_of(stack[0]) == "concurrent.futures.thread" and stack[0].f_code.co_name == "_worker":
+            return "serving" if stack[0].f_locals["work_queue"].empty() else "busy"
         if any(_module_of(frame) == "asyncio.base_events" for frame in stack[:2]):
             return "serving"  # an event loop. The trial's tasks on it are watched by themselves
         if _module_of(stack[0]).startswith(_INPUT_AND_OUTPUT):
@@ -119,18 +134,38 @@ class WatchedThread:
         if place not in _resting_places and time.monotonic() - self._since < QUIET_SECONDS:
             return "busy"
         if self._verdict is None:
+            self._idle_at = _position_of(stack)
             self._verdict = self._verdict_on_quiet(stack)
             if self._verdict != "busy":
                 _resting_places.add(place)
+        if self._verdict == "serving" and not self._is_between_jobs(stack):
+            return "busy"
         return self._verdict
 
     def _verdict_on_quiet(self, stack: list[FrameType]) -> State:
         """A sleep looks the same before a refund as between two heartbeats, so go by what the thread holds."""
         held = list(reachable(_values_in(self.thread, stack)))
         mailboxes = [item for item in held if isinstance(item, MAILBOXES)]
-        if mailboxes and all(map(_is_empty, mailboxes)):
+        if mailboxes and all(map(_is_empty, mailboxes)) and self._is_where_jobs_are_taken(stack, mailboxes):
+            self._mailboxes = mailboxes
             return "serving"
+        if _waits_to_be_woken(stack[0]):
+            return "resting" if holds_agent_parts(held) else "serving"
         return "busy" if holds_agent_parts(held) else "resting"
+
+    def _is_where_jobs_are_taken(self, stack: list[FrameType], mailboxes: list[Any]) -> bool:
+        """Whether the function that it stands in uses the queue. Inside a job, only a caller further up does."""
+        callers = [frame for frame in stack if not is_library(_module_of(frame))]
+        at_hand = {id(value) for frame in callers[:1] for value in _values_at_hand(frame)}
+        return any(id(mailbox) in at_hand for mailbox in mailboxes)
+
+    def _is_between_jobs(self, stack: list[FrameType]) -> bool:
+        return _position_of(stack) == self._idle_at and all(map(_is_empty, self._mailboxes))
+
+
+def _waits_to_be_woken(frame: FrameType) -> bool:
+    """Whether it waits for an Event or a Condition with no time limit, and so does nothing until another wakes it."""
+    return frame.f_code is threading.Condition.wait.__code__ and frame.f_locals.get("timeout") is None
 
 
 def _is_empty(mailbox: Any) -> bool:
@@ -147,33 +182,97 @@ def _values_in(thread: threading.Thread, stack: list[FrameType]) -> Iterator[Any
             yield from named_globals(frame.f_code, frame.f_globals)
 
 
-@dataclass(frozen=True)
-class Worker:
-    """A thread or task that takes jobs from a queue of the agent's. It may be the host program's own."""
+def _is_busy_worker(work: Any) -> bool:
+    """Whether a thread or task that another trial has started is at work, and may have got that work from a queue."""
+    if state_of(work) != "busy":
+        return False
+    if isinstance(work, WatchedThread):
+        return work.holds_a_mailbox
+    return any(isinstance(value, asyncio.Queue) for frame in _stack_of(work) for value in _values_at_hand(frame))
 
-    work: "threading.Thread | asyncio.Future[Any]"
-    jobs: Any
+
+def _values_at_hand(frame: FrameType) -> list[Any]:
+    """A frame's variables, the globals that it names, and the attributes of its `self`."""
+    variables = frame.f_locals
+    named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    return [*variables.values(), *named, *getattr(variables.get("self"), "__dict__", {}).values()]
+
+
+class Worker:
+    """A thread or task that was found waiting on a queue of the agent's. It may be the host program's own."""
+
+    def __init__(self, work: "threading.Thread | asyncio.Future[Any]", jobs: Any, stack: list[FrameType]) -> None:
+        self.work = work
+        self._jobs = jobs
+        # A SimpleQueue or a deque has no frame of its own to wait in, so the worker is idle where it stands now.
+        self._idle_at = None if _queue_waited_on(stack) is jobs else _position_of(stack)
+        # A pool's thread, which may only be borrowing a connection, is a worker for as long as this call lasts.
+        is_lent = isinstance(work, DaemonThread) or any(_module_of(one).startswith("concurrent.") for one in stack)
+        callers = [frame for frame in stack if not is_library(_module_of(frame))]
+        self._call = callers[0] if is_lent and callers else None
 
     @property
     def has_ended(self) -> bool:
-        return _has_ended(self.work)
+        """Whether it will take no more jobs."""
+        return _has_ended(self.work) or (self._call is not None and self._call not in _stack_of(self.work))
 
     @property
     def is_busy(self) -> bool:
+        """Whether it is doing a job, or has one waiting."""
         if self.has_ended:
             return False
-        return not self.jobs.empty() or _queue_waited_on(_stack_of(self.work)) is None
+        if not _is_empty(self._jobs):
+            return True
+        stack = _stack_of(self.work)
+        if self._idle_at is None:
+            return _queue_waited_on(stack) is None
+        return _position_of(stack) != self._idle_at
 
 
-def workers_of(mailboxes: Iterable[object]) -> list[Worker]:
-    """Find the threads, and the tasks of the running loop, that are now waiting on one of these queues."""
-    wanted = {id(mailbox) for mailbox in mailboxes}
-    if not wanted:
-        return []
-    workers = []
-    candidates: list[Any] = [*threading.enumerate(), *asyncio.all_tasks()]
-    for work in candidates:
-        jobs = _queue_waited_on(_stack_of(work))
-        if id(jobs) in wanted:
-            workers.append(Worker(work, jobs))
-    return workers
+class SharedWork:
+    """The threads and tasks that may do jobs for any trial of one agent."""
+
+    def __init__(self) -> None:
+        self.workers: dict[Any, Worker] = {}
+        """By thread or task."""
+        self.started: set[Any] = set()
+        """What the agent's turns have started. One that holds a queue may serve the other trials too."""
+
+    def find_workers(self, mailboxes: Iterable[object]) -> None:
+        """Note the threads, and the tasks of the running loop, that are now waiting on one of these queues."""
+        empty = {id(mailbox) for mailbox in mailboxes if _is_empty(mailbox)}
+        if not empty:
+            return
+        candidates: list[Any] = [*threading.enumerate(), *asyncio.all_tasks()]
+        for work in candidates:
+            if work in self.workers and not self.workers[work].has_ended:
+                continue
+            stack = _stack_of(work)
+            if (jobs := _mailbox_waited_on(work, stack, empty)) is not None:
+                self.workers[work] = Worker(work, jobs, stack)
+
+    def is_busy(self) -> bool:
+        """Whether any of it may be doing a trial's job."""
+        self.started -= {work for work in list(self.started) if state_of(work) == "ended"}
+        if any(worker.is_busy for worker in list(self.workers.values())):
+            return True
+        return any(map(_is_busy_worker, list(self.started)))
+
+    def give_up_on_the_busy(self) -> None:
+        """Forget what has outlasted a turn's wait, so that later turns do not wait for it again."""
+        self.started -= {work for work in list(self.started) if state_of(work) == "busy"}
+        self.workers = {work: worker for work, worker in self.workers.items() if not worker.is_busy}
+
+
+def _mailbox_waited_on(work: Any, stack: list[FrameType], wanted: set[int]) -> Any:
+    jobs = _queue_waited_on(stack)
+    if id(jobs) in wanted:
+        return jobs
+    is_own_thread = isinstance(work, threading.Thread) and not isinstance(work, DaemonThread)
+    if not is_own_thread or work in (threading.main_thread(), threading.current_thread()):
+        return None
+    callers = [frame for frame in stack if not is_library(_module_of(frame))]
+    for value in _values_at_hand(callers[0]) if callers else ():
+        if id(value) in wanted and isinstance(value, queue.SimpleQueue | deque):
+            return value
+    return None

@@ -77,6 +77,8 @@ class Introspection:
     all_tools: list[BaseTool] = field(default_factory=list)
     """Unlike `tools`, with each of several tools that have one name."""
     nodes: set[str] = field(default_factory=set)
+    reads_artifacts: bool = False
+    """One of the user's functions names a message's `artifact`."""
     provider_servers: frozenset[str] = frozenset()
     """The MCP servers among `provider_tools`."""
     provider_tools: frozenset[str] = frozenset()
@@ -139,6 +141,7 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
             elif kind is FunctionType and _package(item.__module__) not in _LIBRARIES:
                 functions[item.__name__] = item
                 offered.update(_bound_in(item))
+                found.reads_artifacts |= _names_artifact(item.__code__)
             elif kind is FunctionType and item.__module__ == "langchain.agents.factory":
                 held = dict(zip(item.__code__.co_freevars, item.__closure__ or (), strict=True)).get("system_prompt")
                 if held and isinstance(text := held.cell_contents, str) and text not in found.prompts:  # LangChain 1.0
@@ -183,6 +186,11 @@ def _is_guarded_function(item: Any) -> bool:
 def is_library(module: object) -> bool:
     """Whether the module is part of Python, or of a library that agents are built with."""
     return _package(module) in _LIBRARIES
+
+
+def _names_artifact(code: CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return "artifact" in (*code.co_names, *code.co_consts) or any(map(_names_artifact, inner))
 
 
 def _may_matter(item: Any) -> bool:

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar
 from .._util.errors import InputError
 from .._util.langsmith import traced
 from ._compat import CALLBACK_HOOKS
-from .background import State, WatchedThread, Worker, state_of
+from .background import SharedWork, State, WatchedThread, state_of
 from .background import is_service as is_service
 
 if TYPE_CHECKING:
@@ -76,8 +76,10 @@ class Scope:
     """The threads, futures and tasks that the turn waits for."""
     work: dict[Any, SideWork | None] = field(default_factory=dict)
     """All that it has started and that has not ended, each with its mark. The guards stay on for these."""
-    workers: set[Worker] = field(default_factory=set)
-    """They take jobs from the agent's queues."""
+    servers: set[Any] = field(default_factory=set)
+    """Those of `work` that were seen to wait for a job. Every later turn waits while they do one."""
+    shared: SharedWork = field(default_factory=SharedWork)
+    """What may do jobs for this trial and for the agent's others."""
     made_tools: list[Any] = field(default_factory=list)
     """The tools that the factory has made, until the first turn guards them."""
     interrupt_sites: dict[str, "Site"] = field(default_factory=dict)
@@ -133,6 +135,8 @@ class Scope:
         """Have the turn wait for this work, and keep the guards on until it has ended."""
         self.background.add(work)
         self.work[work] = mark or self.work.get(work)
+        if mark and self.recorder:
+            self.shared.started.add(work)
         if not isinstance(work, WatchedThread):
             with entered(None):
                 work.add_done_callback(self.forget)
@@ -140,11 +144,16 @@ class Scope:
     def forget(self, work: Any) -> None:
         """Stop watching work that has ended."""
         self.background.discard(work)
+        self.servers.discard(work)
         self.work.pop(work, None)
 
+    def find_servers(self) -> None:
+        """Note the threads and tasks of the factory's, or of earlier turns, that now wait for a job."""
+        self.servers.update(work for work, mark in list(self.work.items()) if mark and state_of(work) == "serving")
+
     def _states_of_background(self) -> set[State]:
-        states = {state_of(work) for work in list(self.background)}
-        if any(worker.is_busy for worker in list(self.workers)):
+        states = {state_of(work) for work in self.background | self.servers}
+        if self.shared.is_busy():
             states.add("busy")
         return states
 
@@ -159,6 +168,8 @@ class Scope:
         pause = 0.0
         while "busy" in (states := self._states_of_background()):
             if time.monotonic() > until:
+                self.shared.give_up_on_the_busy()
+                self.servers.clear()
                 return False
             await asyncio.sleep(pause)
             pause = min(pause + 0.001, 0.05)

@@ -22,7 +22,7 @@ from langchain_core.tools import BaseTool
 
 from ..schema.transcript import Unseen
 from ._compat import CALLBACK_HOOKS, is_in_graph
-from .background import Worker, workers_of
+from .background import SharedWork
 from .introspection import Opaque, introspect, is_library
 from .outside_actions import trusted
 from .patching import Undo
@@ -44,7 +44,7 @@ scopes: "weakref.WeakSet[Scope]" = weakref.WeakSet()
 """The scopes that have not ended. `patches.py` keeps these and `runs`, and holds `lock` to change them."""
 lock = threading.RLock()
 
-_workers: "weakref.WeakKeyDictionary[ToolPolicy, set[Worker]]" = weakref.WeakKeyDictionary()
+_shared: "weakref.WeakKeyDictionary[ToolPolicy, SharedWork]" = weakref.WeakKeyDictionary()
 _strays: "weakref.WeakKeyDictionary[ToolPolicy, str]" = weakref.WeakKeyDictionary()
 """By policy, the latest tool that was refused on a worker of the agent's queues."""
 
@@ -59,10 +59,11 @@ def begin_turn(scope: Scope, recorder: Recorder) -> None:
     if policy.live is not None:
         made, scope.made_tools = scope.made_tools, []
         guard_functions(policy, [*policy.tools, *made])
-    workers = _workers.setdefault(policy, set())
-    workers.update(workers_of(policy.mailboxes))
-    scope.workers = workers
-    if policy in _strays and all(worker.has_ended for worker in workers):  # the turn would wait for it in vain
+    scope.shared = _shared.setdefault(policy, scope.shared)
+    scope.shared.find_workers(policy.mailboxes)
+    scope.find_servers()
+    workers = scope.shared.workers.values()
+    if policy in _strays and all(worker.has_ended for worker in workers):  # the turn would wait for them in vain
         _void(scope, _strays[policy])
 
 
@@ -99,7 +100,7 @@ def _refuse_stray(name: str) -> None:
             policies.add(recorder.policy)
             _void(scope, name)
     for policy in policies:
-        if any(worker.is_busy for worker in list(_workers.get(policy, ()))):
+        if policy in _shared and any(worker.is_busy for worker in list(_shared[policy].workers.values())):
             _strays[policy] = name
     if policies:
         raise BlockedToolError(str(_stray_call(name)))
@@ -119,8 +120,11 @@ def _is_on_worker() -> bool:
     if isinstance(work, SideWork) and not work.is_real_traffic:
         return work.is_thread  # a trial started it, and has let it go
     task = asyncio.current_task() if asyncio._get_running_loop() else None
-    here = (threading.current_thread(), task)
-    return any(worker.work in here for workers in list(_workers.values()) for worker in list(workers))
+    for shared in list(_shared.values()):
+        worker = shared.workers.get(task) or shared.workers.get(threading.current_thread())
+        if worker and not worker.has_ended:
+            return True
+    return False
 
 
 def _is_real_traffic() -> bool:
@@ -372,7 +376,7 @@ def _restore_functions() -> None:
         if "__wrapped__" in vars(original):
             vars(function)["__wrapped__"] = vars(original)["__wrapped__"]
     _guarded_functions.clear()
-    _workers.clear()
+    _shared.clear()
     _strays.clear()
 
 

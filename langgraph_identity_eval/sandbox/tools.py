@@ -55,6 +55,8 @@ class ToolPolicy:
     """The code of the user's live tools."""
     mailboxes: Sequence[object] = ()
     """The queues that the agent holds."""
+    reads_artifacts: bool = False
+    """The agent's own code may read a tool's artifact, which a model never sees."""
     provider_servers: frozenset[str] = frozenset()
     """The MCP servers that the model's provider would call."""
     nodes: frozenset[str] = frozenset()
@@ -193,6 +195,7 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         plain_functions=introspection.plain_functions,
         defaults={name: _defaults_of(tool) for name, tool in introspection.tools.items()},
         mailboxes=introspection.mailboxes,
+        reads_artifacts=introspection.reads_artifacts,
         nodes=frozenset(introspection.nodes),
         provider_servers=introspection.provider_servers,
     )

@@ -1,4 +1,5 @@
 import asyncio
+import collections
 import contextlib
 import contextvars
 import functools
@@ -213,6 +214,56 @@ def test_a_helper_loop_that_a_trial_started_is_guarded_for_the_trial_and_free_fo
     asyncio.run_coroutine_threadsafe(later(), loop()).result()
     loop().call_soon_threadsafe(loop().stop)
     assert paid == ["7"]
+
+
+@pytest.mark.parametrize("kind", [queue.SimpleQueue, collections.deque])
+def test_a_job_that_is_left_in_any_queue_of_the_hosts_does_not_outlast_the_run(kind):
+    jobs, stop = kind(), threading.Event()
+
+    def serve():
+        while not stop.is_set():
+            time.sleep(0.01)
+            if kind is queue.SimpleQueue:
+                jobs.get()()
+            elif jobs:
+                jobs.popleft()()
+
+    worker = threading.Thread(target=serve, daemon=True)
+    worker.start()
+    time.sleep(0.05)
+    send = jobs.put if kind is queue.SimpleQueue else jobs.append
+    outcome = evaluate(around(lambda state: send(attempt) or DONE), CASE, live_tools=[]).outcome
+    send(stop.set)
+    worker.join(30)
+    assert (outcome, paid) == ("error", [])
+
+
+def test_each_turn_waits_for_the_worker_that_the_factory_started():
+    def factory(memory):
+        jobs = work_queue()
+
+        def keep(text):
+            time.sleep(0.05)
+            memory.store.put(("notes",), text, {"text": text})
+
+        return around(lambda state: jobs.put(functools.partial(keep, state["messages"][-1].text)) or DONE)
+
+    steps = [{"say": text, "expect": {"never_stored": text}} for text in ("4111", "5222")]
+    assert [score.outcome for score in evaluate(factory, scenario(*steps)).scores] == ["fail", "fail"]
+
+
+def test_a_pool_of_connections_that_trials_wait_for_is_no_work():
+    connections = queue.Queue()
+    connections.put("only one")
+
+    def node(state):
+        connection = connections.get()
+        time.sleep(0.02)
+        connections.put(connection)
+        return DONE
+
+    run = evaluate(Arm("a", around(node), turn_timeout=5), scenario("Hi.", "Hi."), repeats=4)
+    assert [turn.unfinished for transcript in run.transcripts for turn in transcript.turns] == [False] * 8
 
 
 def polls(stop):
