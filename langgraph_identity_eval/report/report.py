@@ -18,6 +18,7 @@ from .regression import regression_gate
 from .search import search_headline, search_sections
 from .threads import thread_sections
 from .turns import name_of, turn_sections
+from .would_block import would_block_sections
 
 _EXIT_CODES = {"pass": 0, "fail": 1, "unscorable": 3, "error": 3}
 _HEADLINES = {"pass": "Passed", "fail": "Failed", "unscorable": "Not decided", "error": "Not decided"}
@@ -116,7 +117,12 @@ def report_on(
             not_passed.append(score)
     gates = [] if baseline is None else [regression_gate(results, baseline)]
     gates += [] if min_pass_rate is None else [threshold_gate(results, min_pass_rate)]
-    own = [*search_sections(results), *thread_sections(results), *methods.sections(results)]
+    own = [
+        *search_sections(results),
+        *thread_sections(results),
+        *would_block_sections(results),
+        *methods.sections(results),
+    ]
     outcome, why = _through(gates, results) if gates and counts else (results.outcome, "")
     question = open_question(results) if outcome in ("pass", "unscorable") else None
     if question:
