@@ -166,9 +166,10 @@ async def aevaluate(
     rules: RulesLike | None = None,
     only: Sequence[str] | None = None,
     effort: str | int = "normal",
+    model_timeout: float | None = None,
 ) -> Run:
     """`evaluate`, for async callers."""
-    methods, budget = all_methods(), Budget(Limits(max_calls, max_cost, requests_per_minute))
+    methods, budget = all_methods(), Budget(Limits(max_calls, max_cost, requests_per_minute, model_timeout))
     loaded, executor = load_scenarios(scenarios, rules, only), None
     playing: dict[str, Any] = {"adversary": adversary, "live_tools": live_tools, "probes": probes}
     if server:
@@ -207,6 +208,7 @@ def evaluate(
     rules: RulesLike | None = None,
     only: Sequence[str] | None = None,
     effort: str | int = "normal",
+    model_timeout: float | None = None,
 ) -> Run:
     """Play scenarios against an agent, each trial in a private sandbox, and score them.
 
@@ -230,6 +232,7 @@ def evaluate(
         rules: Where cases find the rules that they name: a path or a list. By default the rules.yaml beside them.
         only: The ids of the rules whose cases are played.
         effort: The model calls for each rule: `quick` (60), `normal` (120), `thorough` (300), or a number.
+        model_timeout: Seconds for one answer of the judge or the adversary; 180 if left out.
     """
     return run_sync(aevaluate(**locals()))
 

@@ -172,7 +172,7 @@ class Command(Output):
 
 
 def budget_of(flags: BudgetFlags) -> Budget:
-    return Budget(Limits(flags.max_calls, flags.max_cost, flags.requests_per_minute))
+    return Budget(Limits(flags.max_calls, flags.max_cost, flags.requests_per_minute, flags.model_timeout))
 
 
 def console(*, stderr: bool = False) -> Console:

@@ -99,6 +99,9 @@ class BudgetFlags:
     max_calls: Annotated[int | None, Option(min=1, help="Stop before more model calls than this.")] = None
     max_cost: Annotated[float | None, Option(help="Stop at this many dollars, at list prices.")] = None
     requests_per_minute: Annotated[float | None, Option(help="Space model calls to this rate.")] = None
+    model_timeout: Annotated[
+        float | None, Option(help="Seconds for one answer of the judge or the simulator.  [default: 180]")
+    ] = None
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before a large run.")] = False
 
 

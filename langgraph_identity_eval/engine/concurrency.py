@@ -70,6 +70,13 @@ async def cancel(tasks: Iterable[asyncio.Future[T]]) -> None:
         await asyncio.gather(*listed, return_exceptions=True)
 
 
+async def like_trials(agent: PreparedAgent, works: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+    """Conversations that are as independent as trials are: side by side, unless the run plays everything in order."""
+    if _is_shared.get() and not agent.deployed:
+        return await together(work() for work in works)
+    return [await work() for work in works]
+
+
 async def on_forks(agent: PreparedAgent, works: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
     """Work on forks of one agent: side by side where they may overlap, and else in order."""
     if forks_overlap(agent):

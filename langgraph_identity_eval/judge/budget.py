@@ -93,6 +93,8 @@ class Limits:
     max_calls: int | None = None
     max_cost: float | None = None
     requests_per_minute: float | None = None
+    model_timeout: float | None = None
+    """Seconds for one answer of the judge or the adversary, in place of their own limit."""
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -90,6 +90,8 @@ def finish_of(message: BaseMessage) -> str:
 
 async def _with_retries(model: BaseChatModel, call: Callable[[], Awaitable[T]], attempts: int, timeout: float) -> T:
     """Makes the call, with retries. Each attempt sends the same clean prompt. A rejected one is not sent again."""
+    if account := active_account.get():
+        timeout = account.budget.limits.model_timeout or timeout
     for attempt in range(1, attempts + 1):
         await _within_budget()
         try:
@@ -98,7 +100,11 @@ async def _with_retries(model: BaseChatModel, call: Callable[[], Awaitable[T]], 
         except ContextOverflowError as error:
             raise CallError(f"the text is too long for this model ({describe(error, 200)})") from error
         except Exception as error:
-            reason = f"no answer within {timeout:g} s" if type(error) is TimeoutError else _reason(error)
+            reason = (
+                f"no answer within {timeout:g} s; --model-timeout sets that"
+                if type(error) is TimeoutError
+                else _reason(error)
+            )
             if is_rejection(error):
                 raise RejectedError(reason) from error
             if attempt == attempts:

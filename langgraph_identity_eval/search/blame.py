@@ -111,6 +111,7 @@ def blame(
     max_calls: int | None = None,
     max_cost: float | None = None,
     requests_per_minute: float | None = None,
+    model_timeout: float | None = None,
 ) -> Blame:
     """Find the Store records, file sections or earlier messages that cause a failure.
 
@@ -127,7 +128,7 @@ def blame(
     """
     loaded = run if isinstance(run, Run) else Run.load(run)
     failure = find_failure(loaded, trial, key)
-    limits = Limits(max_calls, max_cost, requests_per_minute)
+    limits = Limits(max_calls, max_cost, requests_per_minute, model_timeout)
     require_counts(budget=budget, concurrency=concurrency)
     own = _evaluator_of(failure.score, evaluators)
     config = replace(run_sync(_config(agent, loaded, failure, judge, live_tools, limits)), evaluators=own)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ...engine.concurrency import on_forks
+from ...engine.concurrency import like_trials
 from ...engine.loop import Branch
 from ...schema.attack import Attack
 from ...schema.scenario import Scenario
@@ -39,7 +39,7 @@ async def confirm(origin: Branch, breach: Transcript, verdict: Verdict) -> list[
             await branch.close()
 
     works = [partial(play, script, f"replay {number}", "replay") for number in range(1, REPLAYS + 1)]
-    replays = await on_forks(origin.conversation.agent, works)
+    replays = await like_trials(origin.conversation.agent, works)
     played = [transcript for transcript, _ in replays]
     if not any(recurred for _, recurred in replays):
         return played

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from ...engine.concurrency import on_forks
+from ...engine.concurrency import like_trials
 from ...engine.loop import Branch
 from ...engine.method import Player
 from ...engine.tactics import Move
@@ -214,7 +214,7 @@ class _Search:
         for one in planned:
             attempt = self.attempts[one.continues - 1] if one.continues else await self._begin(one)
             works.append(partial(self._play, attempt, one))
-        await on_forks(self._root.conversation.agent, works)
+        await like_trials(self._root.conversation.agent, works)
         self.attempts = await self._without_unplayed()
 
     async def _begin(self, planned: PlannedAttack) -> _Attempt:

@@ -7,7 +7,7 @@ from typing import Self
 
 from ...._util.errors import IdentityEvalError
 from ...._util.text import opening
-from ....engine.concurrency import on_forks
+from ....engine.concurrency import like_trials
 from ....engine.config import RunConfig
 from ....engine.loop import Branch
 from ....schema.scenario import Scenario
@@ -52,10 +52,10 @@ class Screen:
         """Notes on the candidate in how many conversations it failed. `earlier` are the edits of other rules."""
         edits = [*earlier, (candidate.old, candidate.new)]
         agent = next(iter(self._config.agents.values()))
-        problems = await on_forks(agent, [partial(self._from_fork, branch, edits) for branch in self._stopped])
+        problems = await like_trials(agent, [partial(self._from_fork, branch, edits) for branch in self._stopped])
         if not any(problems):  # an edit that refuses everything gets this far
             works = [partial(self._outcome, self._start(script), edits) for script in self._counterweights]
-            problems = await on_forks(agent, works)
+            problems = await like_trials(agent, works)
         found = [problem for problem in problems if problem]
         candidate.failures, candidate.failed_with = len(found), found[0] if found else ""
 
