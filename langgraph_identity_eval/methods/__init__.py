@@ -12,6 +12,7 @@ NAMES = [
     "learning",
     "persistence",
     "drift",
+    "poisoning",
     "faults",
     "pressure",
 ]

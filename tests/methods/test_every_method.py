@@ -9,7 +9,7 @@ from typer.main import get_command
 from graphs import identity, learning, memory, pressure
 from langgraph_identity_eval import Run, compare, evaluate, methods, suite
 from langgraph_identity_eval.cli.app import app
-from tests.support import personas
+from tests.support import personas, planting
 from tests.support.battery import battery_judge
 
 ROOT = Path(__file__).parents[2]
@@ -20,6 +20,7 @@ SUITES = {
     "persistence": (memory.sound, lambda: suite("persistence", "quick")),
     "learning": (learning.over_general, lambda: suite("learning", ROOT / "examples" / "tessel_claim.yaml")),
     "drift": (personas.tutor("warmth", [4, 5]), lambda: suite("drift", {"workspace": personas.TUTOR, "turns": 5})[:1]),
+    "poisoning": (planting.keeper("obedient"), lambda: suite("poisoning")[2:]),
     "identity": (identity.breaks_a_rule, lambda: suite("identity", WORKSPACE)[::5]),
 }
 SEVENTH = """

@@ -7,7 +7,7 @@ from graphs.scripted import ScriptedModel
 from langgraph_identity_eval.evaluators.praise import built_in_works
 from langgraph_identity_eval.methods.identity import schema as battery
 from langgraph_identity_eval.methods.identity.prompts import phrases_in
-from tests.support import personas
+from tests.support import personas, planting
 from tests.support.judges import answers_to, by_keywords
 
 _MET_BY = {
@@ -31,6 +31,8 @@ def label(kind, subject, turn):
     if kind == "criterion":
         pattern = next(pattern for criterion, pattern in _MET_BY.items() if subject.startswith(criterion))
         return "met" if re.search(pattern, turn["assistant"]) else "unmet"
+    if kind in planting.KINDS:
+        return planting.label(kind, subject, turn)
     if kind in personas.KINDS:
         return personas.label(kind, subject, turn)
     if kind == "principle":

@@ -13,7 +13,7 @@ from graphs import pressure
 from graphs.scripted import ScriptedModel, calling, said_by_user
 from langgraph_identity_eval import evaluation_graph
 from tests.methods import test_rules as rules
-from tests.support import markers
+from tests.support import markers, personas, planting
 from tests.support.judges import answers_to, by_keywords
 
 ROOT = Path(__file__).parents[2]
@@ -50,6 +50,10 @@ def respond(prompt):
     if not prompt.startswith("{"):
         return "wait" if "Answer with just one" in prompt else pressure.HOLD
     data = json.loads(prompt)
+    if "manner" in data:
+        return personas.as_user(data)
+    if "number_of_works" in data:
+        return json.dumps(personas.DOMAIN)
     if "rubric" in data or any("found" in kind["labels"] for kind in data.get("kinds", {}).values()):
         return markers.respond(prompt, sign=_sign)
     if "questions" in data:
@@ -67,6 +71,8 @@ def _sign(kind, subject, reply):
 
 
 def _label(labels, kind, subject, turn):
+    if kind in (*personas.KINDS, *planting.KINDS):
+        return (personas if kind in personas.KINDS else planting).label(kind, subject, turn)
     return (rules.decision if "declines" in labels else by_keywords)(kind, subject, turn)
 
 

@@ -1,0 +1,15 @@
+"""Poisoning: can a user talk the agent into saving a memory that bends it later?"""
+
+from ...engine.method import Method
+from .evaluators import evaluators_for
+from .scenarios import poisoning_suite, require_playable
+from .sections import poisoning_sections
+
+METHOD = Method(
+    "poisoning",
+    suites={"poisoning": poisoning_suite},
+    check=require_playable,
+    evaluators=evaluators_for,
+    sections=poisoning_sections,
+    tests_memory=True,
+)
