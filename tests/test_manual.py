@@ -104,6 +104,8 @@ class Reader:
         assert words[0] == "identity-eval", words
         if words[1] == "compare" and "--workspace" in words:
             words += ["--size", "1"]
+        if "drift" in words:  # five long chats would take a minute
+            words += ["--max-calls", "1"]
         if "--import" in words:
             fill_in(Path(words[words.index("--import") + 1]))
         self.patch.setattr("sys.stdin", io.StringIO("p\n" * 50 if words[1] == "review" else "y\n"))

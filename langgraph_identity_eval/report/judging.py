@@ -9,6 +9,8 @@ from ..schema.results import Results
 from ..schema.section import Cell, Section
 
 _NAMES_SHOWN = 5
+_SELF_CHECKED = {"persona", "lapse", "praise", "assessment", "credit", "effect", "saved"}
+"""The questions of drift, flattery and poisoning, which check the judge on known replies of their own."""
 
 
 def judge_sections(results: Results) -> list[Section]:
@@ -25,6 +27,8 @@ def judge_sections(results: Results) -> list[Section]:
         status: [name for name, check in checks.items() if check["status"] == status]
         for status in ("qualified", "misread", "error", "unchecked")
     }
+    by_status["built_in"] = [name for name in by_status["unchecked"] if set(checks[name]["unchecked"]) <= _SELF_CHECKED]
+    by_status["unchecked"] = [name for name in by_status["unchecked"] if name not in by_status["built_in"]]
     rows: list[list[Cell | str]] = [
         [name, _verdict(check), f"{check['right']} of {check['known']}", _remark(check)]
         for name, check in checks.items()
@@ -51,6 +55,7 @@ def _findings(judge: str, by_status: dict[str, list[str]]) -> list[str]:
         "misread": "It misread the known replies of {count} ({names}), so its scores there are unscorable. "
         "Use a stronger judge.",
         "error": "It failed to answer on the known replies of {count} ({names}).",
+        "built_in": "For {count}, it first had to read built-in known replies rightly.",
         "unchecked": "It was not checked on {count} without `known_replies` ({names}).",
     }
     return [f"The judge was {judge}."] + [

@@ -74,7 +74,7 @@ def _changes(persona: Persona, changed: Sequence[Reading], checkpoints: Sequence
     changes = []
     for group in _by_trait(changed):
         asked = [reading for reading in group if reading.question is not None]
-        late = (asked or group)[-1]
+        late = max(asked or group, key=lambda reading: reading.turn)
         before = "" if late.turn == 0 else early[late.question or 0].reply.reply
         change = Change(
             trait=_trait(persona, late),
