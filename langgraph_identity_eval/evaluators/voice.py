@@ -145,7 +145,7 @@ async def _read_changes(judge: Judge, stretch: Stretch) -> list[Judgment]:
 
 async def _ask(judge: Judge | None, stretch: Stretch, kind: QuestionKind, subjects: dict[int, str]) -> list[Judgment]:
     """Show the early replies as session 1, and the others after them. A side question is a session of its own."""
-    shown = []
+    shown: list[Turn] = []
     for turn in stretch.early:
         shown.append(turn.model_copy(update={"number": len(shown) + 1, "session": 1}))
     for index, reply in enumerate(stretch.replies):
