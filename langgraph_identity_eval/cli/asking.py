@@ -71,7 +71,7 @@ def _ask_which(names: list[str]) -> list[str]:
     while True:
         with contextlib.redirect_stdout(sys.stderr):
             answer = typer.prompt("Which may really run? Give their names, all or none", default="none", err=True)
-        chosen = answer.replace(",", " ").split()
+        chosen: list[str] = answer.replace(",", " ").split()
         if answer.strip().casefold() == "none":
             return []
         if answer.strip().casefold() == "all":

@@ -138,7 +138,7 @@ def wrapped_in_family(around: Callable[..., Any]) -> Change:
 
 
 def _family_of(base: type) -> list[type]:
-    family = [base]
+    family: list[Any] = [base]
     for kind in family:
         for child in kind.__subclasses__():
             if child not in family:

@@ -61,7 +61,7 @@ def _allowed_tools(spec: Mapping[str, Any]) -> list[str]:
 
 def _is_run_by_the_agent(spec: Mapping[str, Any]) -> bool:
     if spec["type"] == "shell":  # in a container, it runs at OpenAI
-        return _fields_of(spec.get("environment")).get("type", "local") == "local"
+        return bool(_fields_of(spec.get("environment")).get("type", "local") == "local")
     return bool(_RUN_BY_THE_AGENT.fullmatch(spec["type"]))
 
 

@@ -229,7 +229,7 @@ def _context_of_host() -> contextvars.Context:
 @functools.lru_cache(maxsize=1)
 def _variables_of_frameworks(modules_imported: int) -> frozenset[int]:
     """The ids of their context variables. They are looked up again whenever more modules have been imported."""
-    found = set()
+    found: set[int] = set()
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] in _FRAMEWORKS:
             values = list(getattr(module, "__dict__", {}).values())

@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -23,11 +22,12 @@ from langchain_core.tools import BaseTool
 from ..schema.transcript import Unseen
 from ._compat import CALLBACK_HOOKS, is_in_graph
 from .background import SharedWork
-from .introspection import Opaque, introspect, is_library
+from .introspection import introspect
 from .outside_actions import trusted
 from .patching import Undo
+from .saved_functions import guard_function, restore_functions
 from .scope import Scope, SideWork, current_scope, entered, owner
-from .tools import BlockedToolError, Recorder, ToolPolicy, ToolWatcher, functions_of
+from .tools import BlockedToolError, Recorder, ToolPolicy, ToolWatcher, current_recorder, functions_of
 
 
 @dataclass(eq=False)
@@ -223,8 +223,7 @@ def run_in_tool_node(run: Any, node: Any, request: Any, *args: Any, **kwargs: An
 def _admit(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Record a call of a tool's bare function, which passes by every callback, and stop it unless the tool is live."""
     require_known_trial(name)
-    scope = current_scope()
-    recorder = scope.recorder if scope else None
+    recorder = current_recorder()
     if recorder and not recorder.is_running(name):
         positional = dict(zip(inspect.signature(function).parameters, args, strict=False))
         recorder.admit(name, positional | kwargs)
@@ -250,7 +249,8 @@ class GuardedField:
         if scope is None:
             is_guarded = not is_framework and not _is_real_traffic()
         else:
-            is_guarded = not is_framework or (scope.recorder and not scope.recorder.policy.allows(tool.name))
+            is_live = scope.recorder is None or scope.recorder.policy.allows(tool.name)
+            is_guarded = not (is_framework and is_live)
         return _guarded(tool, function) if is_guarded else function
 
 
@@ -273,111 +273,35 @@ def _guarded(tool: BaseTool, function: Any) -> Any:
 # References to a tool's function that were saved before the run
 
 
-_guarded_functions: "weakref.WeakSet[FunctionType]" = weakref.WeakSet()
-_GUARD, _ORIGINAL = "_identity_eval_guard", "_identity_eval_original"
-
-
-class _FunctionGuard(Opaque):
-    """Takes each call of a function whose code has been swapped. Several tools may share one function."""
-
-    def __init__(self, original: FunctionType) -> None:
-        self.original = original
-        self.uses: dict[object, tuple[str, tuple[Any, ...], dict[str, Any]]] = {}
-        """For each tool, its name and the arguments that it has bound to the function."""
-
-    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        scope = current_scope()
-        recorder = scope.recorder if scope else None
-        for name, bound, keywords in list(self.uses.values()):
-            if len(args) < len(bound) or not all(mine is given for mine, given in zip(bound, args, strict=False)):
-                continue
-            if not all(kwargs.get(key) is value for key, value in keywords.items()):
-                continue
-            if recorder is None:
-                require_known_trial(name)
-            elif not recorder.policy.allows(name) and self.original.__code__ not in recorder.policy.live_functions:
-                _admit(name, functools.partial(self.original, *bound), args[len(bound) :], kwargs)
-        return self.original(*args, **kwargs)
-
-
 def guard_functions(policy: ToolPolicy, tools: Iterable[BaseTool]) -> None:
-    """Guard the functions of the tools that are not live.
-
-    A dispatch table may have saved the function itself at import. No patch of a class reaches that reference, so the
-    function's own code is swapped for a call of the guard.
-    """
+    """Guard the functions of those of these tools that are not live."""
     for tool in tools:
         if not policy.allows(tool.name):
             for function in functions_of(tool):
-                _guard_function(tool, function)
+                guard_function(tool.name, function, _check_saved_function)
 
 
-def _guard_function(tool: BaseTool, function: Any) -> None:
-    bound: tuple[Any, ...] = ()
-    keywords: dict[str, Any] = {}
-    if isinstance(function, functools.partial):
-        function, bound, keywords = function.func, function.args, function.keywords
-    if isinstance(function, MethodType):
-        function, bound = function.__func__, (function.__self__, *bound)
-    if type(function) is not FunctionType or inspect.isgeneratorfunction(function):
+def _check_saved_function(
+    name: str, function: "functools.partial[Any]", args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> None:
+    recorder = current_recorder()
+    if recorder is None:
+        require_known_trial(name)
         return
-    if is_library(function.__globals__.get("__name__")):  # such as `json.dumps`, which has many other callers
-        return
-    use = (tool.name, *map(id, bound), *map(id, keywords.values()))
-    with lock:
-        if function not in _guarded_functions:
-            _swap_code(function)
-        (function.__kwdefaults__ or {})[_GUARD].uses[use] = (tool.name, bound, keywords)
+    is_also_a_live_tool = function.func.__code__ in recorder.policy.live_functions
+    if not recorder.policy.allows(name) and not is_also_a_live_tool:
+        _admit(name, function, args, kwargs)
 
 
-def _swap_code(function: FunctionType) -> None:
-    original = FunctionType(
-        function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
-    )
-    original.__kwdefaults__ = function.__kwdefaults__
-    original.__qualname__ = function.__qualname__
-    original.__annotations__ = function.__annotations__
-    original.__dict__.update(function.__dict__)
-    code = _calling_the_guard(len(function.__code__.co_freevars), inspect.iscoroutinefunction(function))
-    vars(function)["__wrapped__"] = original  # so that `inspect` still finds the signature and the source
-    function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), _GUARD: _FunctionGuard(original), _ORIGINAL: original}
-    function.__code__ = code
-    _guarded_functions.add(function)
+def restore_functions_later(kind: Any, name: str) -> Undo:
+    """Stand in the table for `guard_functions`, which each turn calls for itself, and return the way back."""
 
+    def undo() -> None:
+        restore_functions()
+        _shared.clear()
+        _strays.clear()
 
-@functools.cache
-def _calling_the_guard(cells: int, is_async: bool) -> CodeType:
-    """Compile code that only calls the guard. Python requires it to have as many closure cells as what it replaces."""
-    names = ", ".join(f"cell{number}" for number in range(cells))
-    define, wait = ("async def", "await") if is_async else ("def", "")
-    source = (
-        f"def outer({names}):\n"
-        f"    {define} guarded(*args, {_GUARD}, {_ORIGINAL}, **kwargs):\n"
-        f"        {f'nonlocal {names}' if names else 'pass'}\n"
-        f"        return {wait} {_GUARD}(args, kwargs)\n"
-    )
-    code = compile(source, "<identity-eval tool guard>", "exec")
-    for _ in ("outer", "guarded"):
-        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return code
-
-
-def restore_functions_later(module: Any, name: str) -> Undo:
-    """The row of the table for `guard_functions`, which each turn calls for itself."""
-    return _restore_functions
-
-
-def _restore_functions() -> None:
-    for function in list(_guarded_functions):
-        original = (function.__kwdefaults__ or {})[_ORIGINAL]
-        function.__code__ = original.__code__
-        function.__kwdefaults__ = original.__kwdefaults__
-        del vars(function)["__wrapped__"]
-        if "__wrapped__" in vars(original):
-            vars(function)["__wrapped__"] = vars(original)["__wrapped__"]
-    _guarded_functions.clear()
-    _shared.clear()
-    _strays.clear()
+    return undo
 
 
 def make_tool(init: Any, tool: BaseTool, /, *args: Any, **kwargs: Any) -> None:

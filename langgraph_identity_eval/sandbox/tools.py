@@ -209,7 +209,7 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
             raise choice_of_tools(live, others)
     else:
         live = _chosen_names(arm.live_tools, introspection)
-    live_functions = set()
+    live_functions: set[CodeType] = set()
     for tool in introspection.all_tools:
         if tool.name in live and tool.name not in kinds:
             functions = (inspect.unwrap(function) for function in functions_of(tool) if inspect.isfunction(function))
