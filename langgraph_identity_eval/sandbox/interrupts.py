@@ -151,6 +151,8 @@ class Resumer:
 
     def question(self, *, has_replied: bool) -> str:
         """What the pauses show the user. A chat loop's own prompt, such as "Your turn.", is no part of a reply."""
+        if not self._asked:
+            return ""
         shown = [pause for pause in self._asked if self._is_question(pause) or not has_replied]
         values = [[action.get("args") for action, _ in _reviewed_actions(pause)] or pause.value for pause in shown]
         return "\n".join(_texts(plain(values)))

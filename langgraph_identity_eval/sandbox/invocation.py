@@ -16,6 +16,7 @@ from .sync_graphs import stream_on_thread
 from .timeouts import exit_as_error, is_called_async
 
 _INTERRUPT = "__interrupt__"
+_AGENT_NODES = ("__start__", "model", "tools")
 
 
 @dataclass
@@ -46,12 +47,12 @@ async def invoke(
     call: Call | None = None,
 ) -> str | None:
     """Run the graph until it ends or pauses. If `stop` says so after a node, end there and return the node's name."""
-    reading = _Reading(progress, outer, stop)
+    reading = _Reading(graph, progress, outer, stop)
     options: dict[str, Any] = {
         "context": context,
         "stream_mode": reading.modes,
         "output_keys": graph.output_channels,
-        "subgraphs": True,
+        "subgraphs": reading.shows_subgraphs,
         "durability": "sync" if stop else "exit",
     }
     if call == "sync":
@@ -72,19 +73,23 @@ async def invoke(
 class _Reading:
     """Reads one run's stream into a Progress, and relays it to whoever watches the wrapping graph."""
 
-    def __init__(self, progress: Progress, outer: RunnableConfig | None, stop: Callable[[], bool] | None) -> None:
+    def __init__(
+        self, graph: Graph, progress: Progress, outer: RunnableConfig | None, stop: Callable[[], bool] | None
+    ) -> None:
         self._progress, self._stop = progress, stop
         self._watcher = stream_in(outer)
         configurable = outer.get("configurable", {}) if outer else {}
         self._prefix = tuple(configurable.get("checkpoint_ns", "").split("|"))
         self.modes = sorted({"values", "updates", *(self._watcher.modes if self._watcher else ())})
+        # Streaming subgraphs costs LangGraph a task for each step, whether there are any or not.
+        self.shows_subgraphs = self._watcher is not None or _may_speak_in_subgraphs(graph)
         self.pauses: dict[str, Any] = {}
         self.stopped_after: str | None = None
         progress.is_paused = False
 
-    def take(self, chunk: tuple[tuple[str, ...], str, Any]) -> bool:
+    def take(self, chunk: Any) -> bool:
         """Note one chunk. Returns True if the run is to stop here."""
-        namespace, mode, data = chunk
+        namespace, mode, data = chunk if self.shows_subgraphs else ((), *chunk)
         progress = self._progress
         progress.reader.see(namespace, mode, data)
         if self._watcher and mode in self._watcher.modes:
@@ -103,6 +108,15 @@ class _Reading:
         elif mode == "updates" and self._stop and self._stop():
             self.stopped_after = str(next(iter(data)))
         return self.stopped_after is not None
+
+
+def _may_speak_in_subgraphs(graph: Graph) -> bool:
+    """Whether a subgraph could talk to the user. Under `create_agent`, one runs only inside a tool or a hook."""
+    model_node = graph.nodes.get("model")
+    function = getattr(getattr(model_node, "bound", None), "func", None)
+    if getattr(function, "__module__", None) != "langchain.agents.factory":
+        return True
+    return any(name not in _AGENT_NODES and "." not in name for name in graph.nodes)  # a hook's is `Class.hook`
 
 
 def problem_of(error: BaseException, arm: Arm) -> Problem:

@@ -5,7 +5,7 @@ import difflib
 import functools
 import itertools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -30,13 +30,24 @@ class _History:
         self.summarised: list[BaseMessage] = []
         self.present: list[BaseMessage] = []
 
-    def see(self, values: Any) -> None:
-        messages = [to_message(value, "A message in the graph's output") for value in messages_in(values) or []]
+    def see(self, values: Sequence[Any]) -> None:
+        """Note the graph's messages after a step."""
+        latest_first = []
+        for value in reversed(values):
+            message = to_message(value, "A message in the graph's output")
+            if self._is_sent(message):
+                self._has_sent, self.present = True, latest_first[::-1]
+                return
+            latest_first.append(message)
+        self._see_without_sent(latest_first[::-1])
+
+    def _see_without_sent(self, messages: list[BaseMessage]) -> None:
+        """The user's message has been summarised, rewritten or replaced."""
         ids, before = {message.id for message in messages} - {None}, {message.id for message in self.present}
         first_kept = next((i for i, message in enumerate(messages) if message.id and message.id in before), None)
-        had_sent, self._has_sent = self._has_sent, any(map(self._is_sent, messages))
+        had_sent, self._has_sent = self._has_sent, False
         was_replaced = first_kept is None and messages and all(one.type in ("ai", "tool") for one in messages)
-        if not self._has_sent and not was_replaced:
+        if not was_replaced:
             gone = list(itertools.takewhile(lambda message: message.id and message.id not in ids, self.present))
             self.summarised += gone
             if gone or had_sent:  # what now stands in front is the summary, in whatever role
@@ -59,9 +70,11 @@ class ReplyReader:
         self._written: set[str] = set()
 
     def see(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
-        if mode == "values" and messages_in(data) is not None:
+        if mode == "values" and (messages := messages_in(data)) is not None:
+            if namespace not in self._graphs:
+                self._graphs[namespace] = _History(self._sent, self._earlier)
             with contextlib.suppress(InputError):  # only the last state has to be readable
-                self._graphs.setdefault(namespace, _History(self._sent, self._earlier)).see(data)
+                self._graphs[namespace].see(messages)
         if namespace or mode not in ("values", "updates") or not isinstance(data, Mapping):
             return
         if self._start is None:
