@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from contextvars import Context
 from typing import Any, TypeVar
 
-from langsmith import Client, get_current_run_tree, get_tracing_context, tracing_context
+from langsmith import Client, get_tracing_context, tracing_context
 from langsmith.client import _dumps_json  # type: ignore[attr-defined]
 from langsmith.run_trees import get_cached_client
 from langsmith.schemas import Example
@@ -91,8 +91,11 @@ def _redacting(client: Client) -> Client:
 
 def traced(work: Awaitable[T]) -> Coroutine[Any, Any, T]:
     """The work under `own_tracing`, even if it runs as a task with an empty context."""
-    untraced = not (tracing_is_enabled() or get_current_run_tree() or Context().run(tracing_is_enabled))
-    tracing = nullcontext() if untraced else own_tracing()
+    now = get_tracing_context()
+    is_traced = tracing_is_enabled(now) or now["parent"]
+    if not is_traced and now["enabled"] is False:  # switched off here, but perhaps not in the task's context
+        is_traced = Context().run(tracing_is_enabled)
+    tracing = own_tracing() if is_traced else nullcontext()
 
     async def inside() -> T:
         with tracing:

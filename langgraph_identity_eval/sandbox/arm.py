@@ -202,6 +202,7 @@ def field_names(schema: Any) -> list[str]:
 
 
 def messages_in(output: Any) -> Sequence[Any] | None:
+    """Return the messages in a graph's state or output, if it has any."""
     if isinstance(output, list | tuple):
         return output
     messages = output.get("messages") if isinstance(output, Mapping) else getattr(output, "messages", None)

@@ -27,11 +27,11 @@ def default_user(arm: Arm, graph: Graph | None) -> Any:
     """
     own_config = getattr(arm.agent, "config", None) or getattr(graph, "config", None)
     for given in (arm.context, _configurable(arm.config), arm.input, _configurable(own_config)):
-        if isinstance(given, Mapping) and USER_ID in given:
+        if given is not None and isinstance(given, Mapping) and USER_ID in given:
             return given[USER_ID]
     if named := getattr(arm.context, USER_ID, None):
         return named
-    if graph and (declared := _default_in(graph.context_schema)):
+    if graph is not None and graph.context_schema and (declared := _default_in(graph.context_schema)):
         return declared
     return TEST_USER if arm.thread is None else None
 
