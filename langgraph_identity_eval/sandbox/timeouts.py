@@ -25,6 +25,10 @@ from .sync_graphs import run_unless_abandoned, submit_without_exit_wait
 _PLUMBING = ("langgraph.pregel", "langgraph.graph")
 """Writers and branches, which run none of the agent's own code."""
 
+_SCHEDULERS = ("langgraph._internal", "langgraph.pregel", "asyncio.", "contextlib")
+"""Their tasks only start other tasks, or wait for them."""
+_CONTAINED_INSIDE = ("RunnableCallable.ainvoke", "Pregel.ainvoke")
+"""Coroutines that reach the agent's code only through `run_node`."""
 _LOOPS = ("asyncio:BaseEventLoop", "uvloop:Loop")
 
 _executor = DaemonExecutor()
@@ -84,6 +88,10 @@ def create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) ->
     scope = current_scope()
     if scope is None or loop is not scope.loop or not isinstance(work, types.CoroutineType) or not work.cr_frame:
         return create(loop, work, *args, **kwargs)
+    if work.__qualname__ in _CONTAINED_INSIDE:
+        task = create(loop, work, *args, **kwargs)
+        scope.track(task)
+        return task
     module = work.cr_frame.f_globals.get("__name__", "")
     if _needs_no_guard(module):
         return create(loop, work, *args, **kwargs)
@@ -97,7 +105,7 @@ def create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) ->
 
 @functools.cache
 def _needs_no_guard(module: str) -> bool:
-    return is_service(module) or module.startswith(("langgraph._internal", "langgraph.pregel", "asyncio.", __name__))
+    return is_service(module) or module.startswith((*_SCHEDULERS, __name__))
 
 
 def _tells_only_us(scope: Scope, arguments: dict[str, Any]) -> bool:
