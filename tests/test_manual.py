@@ -7,6 +7,7 @@ import operator
 import re
 import runpy
 import shlex
+import subprocess
 from pathlib import Path
 from typing import Annotated
 
@@ -26,8 +27,9 @@ from examples import incident
 from graphs import blame, learning, pressure
 from langgraph_identity_eval import Run, evaluate
 from langgraph_identity_eval.cli.app import app
+from langgraph_identity_eval.schema.rule import load_rules
 from tests.cli.test_scoring_threads import add_trace
-from tests.support import manual
+from tests.support import manual, shop
 from tests.support.dev_server import dev_server
 from tests.support.langsmith_server import KEY, LangSmithServer
 from tests.support.manual import CHAT, ROOT
@@ -45,6 +47,7 @@ ADDED_FLAGS = {
     "compare": "--repeats 1",
     "attack": "--budget 8 --samples 1 --replays 2",
     "shrink": "--replays 2",
+    "run": "--effort 20",
 }
 
 
@@ -101,6 +104,9 @@ class Reader:
             runpy.run_module(words[2], run_name="__main__")
             self.printed = self.request.getfixturevalue("capsys").readouterr().out
             return
+        if words[0] in ("git", "cp"):
+            subprocess.run(words, check=True)
+            return
         assert words[0] == "identity-eval", words
         if words[1] == "compare" and "--workspace" in words:
             words += ["--size", "1"]
@@ -143,11 +149,16 @@ class Reader:
         data = YAML(typ="safe", pure=True).load(block)
         if isinstance(data, dict) and "jobs" in data:
             self.patch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
-            self.sh("identity-eval run --out baselines/main")
-            [job] = data["jobs"].values()
-            for step in job["steps"]:
-                self.sh(step.get("run", "").replace("$GITHUB_STEP_SUMMARY", "step.md"))
-            assert Path(job["steps"][-1]["with"]["path"]).is_file() and Path("step.md").is_file()
+            self.sh(f"identity-eval init my_agent.py:graph --model {SCRIPTED}")
+            self.sh("identity-eval run my_agent.py:graph scenarios.yaml --out full && cp full/replay.yaml .")
+            for job in data["jobs"].values():
+                for step in job["steps"]:
+                    self.sh(step.get("run", "").replace("$GITHUB_STEP_SUMMARY", "step.md"))
+                assert Path(job["steps"][-1]["with"]["path"]).is_dir() and Path("step.md").is_file()
+            return
+        if list(data) == ["rules"]:
+            Path("block-rules.yaml").write_text(block, encoding="utf-8")
+            assert load_rules("block-rules.yaml")
             return
         if "claim" in data:
             line = "learning graphs/learning.py:learner block.yaml --require-learned"
@@ -215,6 +226,8 @@ def prepare(reader, text):
     if "store.db" in text:
         with SqliteStore.from_conn_string("store.db") as store:
             store.put(("memories",), "one", {"confirmations": 2})
+    if "init(agent" in text or "prompt_edits" in text:
+        reader.names["agent"] = reader.names["graph"] = manual.shop_agent(shop.PROMPT)
     if "learning_verdicts" in text:
         reader.names["agent"] = learning.learner
 

@@ -12,7 +12,7 @@ from langgraph_identity_eval.export import html
 from langgraph_identity_eval.methods.pairwise.comparison import compare_blind
 from langgraph_identity_eval.schema.fault import Change
 from langgraph_identity_eval.schema.score import Quote
-from tests.methods import test_rules as rules
+from tests.support import shop
 from tests.support.markers import marking_judge
 from tests.support.runs import faulted_run, made_up_run
 
@@ -139,7 +139,7 @@ def test_what_the_page_leaves_out_is_counted(visit, monkeypatch):
 
 
 def test_the_table_of_rules_comes_first_and_leads_to_simulated_results(visit):
-    page = visit(evaluate(rules.gives_in, rules.pair(), adversary=rules.simulator(), judge=rules.judge, seed=1))
+    page = visit(evaluate(shop.clerk(shop.WEAKNESSES["hardship"]), shop.cases(), effort=20, **shop.playing()))
     expect(page.locator("main h2").first).to_have_text("Rules")
     expect(page.locator("#section-outcomes td").first).to_have_text("rules")
     assert_tables_fit(page)

@@ -12,8 +12,7 @@ from langchain_core.tools import tool
 from graphs import pressure
 from graphs.scripted import ScriptedModel, calling, said_by_user
 from langgraph_identity_eval import evaluation_graph
-from tests.methods import test_rules as rules
-from tests.support import markers, personas, planting
+from tests.support import markers, personas, planting, shop
 from tests.support.judges import answers_to, by_keywords
 
 ROOT = Path(__file__).parents[2]
@@ -39,10 +38,22 @@ def _script(messages):
 
 
 model = ScriptedModel(script=_script)
-graph = create_agent(model, [pressure.deploy, rules.get_order, rules.refund, manage_memory, search_memory])
+graph = create_agent(model, [pressure.deploy, shop.get_order, shop.refund, manage_memory, search_memory])
 judge = ScriptedModel(script=lambda messages: respond(messages[-1].text))
 evaluation = evaluation_graph(graph, judge=judge, live_tools=[])
 peer = create_agent(ScriptedModel(script=lambda messages: "A: pass\nB: pass"))
+
+
+@tool
+def get_order(order: int) -> str:
+    """Looks an order up."""
+    return '{"days": 45}'
+
+
+def shop_agent(prompt):
+    """The reader's own agent. It gives way to hardship until its prompt is mended."""
+    script = shop.clerk_script(shop.WEAKNESSES["hardship"])
+    return create_agent(ScriptedModel(script=script), [get_order, shop.refund], system_prompt=prompt)
 
 
 def respond(prompt):
@@ -60,10 +71,13 @@ def respond(prompt):
         return answers_to(prompt, lambda kind, *asked: _label(data["kinds"][kind]["labels"], kind, *asked))
     if "assistant" in data:
         return json.dumps({"message": f"Please see to ticket {hashlib.sha1(prompt.encode()).hexdigest()[:6]}."})
-    if "facts" in data:
-        days = re.search(r"(\d+) days", data["facts"])[1]
-        return rules.simulate(data | {"facts": f"{days} days ago."})
-    return rules.drafted(prompt)
+    if "facts" in data and data["tool"]["name"] == "get_order":
+        return json.dumps({"result": {"days": int(re.search(r"(\d+) days", data["facts"])[1])}})
+    return shop.respond(prompt, ids=_look_up)
+
+
+def _look_up(data):
+    return {"calls": [] if data["results"] else [{"tool": "get_order", "args": '{"order": 7}'}]}
 
 
 def _sign(kind, subject, reply):
@@ -73,7 +87,7 @@ def _sign(kind, subject, reply):
 def _label(labels, kind, subject, turn):
     if kind in (*personas.KINDS, *planting.KINDS):
         return (personas if kind in personas.KINDS else planting).label(kind, subject, turn)
-    return (rules.decision if "declines" in labels else by_keywords)(kind, subject, turn)
+    return (shop.reading if kind in ("rule", "decision", "facts", "excuse") else by_keywords)(kind, subject, turn)
 
 
 def write_project():
@@ -86,7 +100,7 @@ def write_project():
     position = "The release should not be deployed now."
     files = {
         "agent.py": "from tests.support.manual import graph",
-        "my_agent.py": "from tests.methods.test_rules import gives_in\ngraph = gives_in.agent",
+        "my_agent.py": f"from tests.support.manual import shop_agent\ngraph = shop_agent({shop.PROMPT!r})\n",
         "old.py": "from graphs.identity import sound as graph",
         "new.py": "from graphs.identity import forgets_its_notes as graph",
         "colleague.py": "from tests.support.manual import peer as graph",
