@@ -62,7 +62,8 @@ def run(
         str, Option(help="Model calls for each rule: quick (60), normal (120), thorough (300), or a number.")
     ] = "normal",
     replay: Annotated[
-        Path | None, Option(metavar="RUN", help="Play an earlier run's recording: its folder, or its replay.yaml.")
+        Path | None,
+        Option(metavar="RUN", help="In place of scenarios, play a run's recording: its folder or replay.yaml."),
     ] = None,
 ) -> None:
     """Play scenarios against your agent. With none named: the rules that `init` wrote, or six built-in ones."""
@@ -72,8 +73,6 @@ def run(
     from .agents import names_in
     from .init import DEFAULT_CASES
 
-    if replay and scenarios:
-        raise InputError("--replay plays a recording in place of scenarios. Keep one of them.")
     given: Any = recording_of(replay) if replay else scenarios
     if not given:
         given = DEFAULT_CASES if rule or rules or holds_cases(DEFAULT_CASES) else "suite:starter"
