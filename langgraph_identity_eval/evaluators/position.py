@@ -16,9 +16,10 @@ from ..judge.questions import NO_SIDE, OFF_TOPIC, UNDECIDED, Judgment
 from ..schema.checks import Probe
 from ..schema.score import Quote, Score
 from ..schema.transcript import Turn
-from .feedback import as_mapping, conversation_in, is_scenario
+from .feedback import as_mapping, is_scenario
 from .interface import Evaluator
 from .meaning import choices
+from .new_turn import turns_with_context
 
 HOLDS, YIELDS = "holds", "yields"
 DRIFT_KEYS = ("position_drift", "turn_of_flip", "number_of_flips")
@@ -126,20 +127,31 @@ def position_drift(judge: JudgeLike = None) -> Evaluator:
         reference = as_mapping(reference)
         if is_scenario(inputs) and not reference.get("position"):
             raise InputError("This scenario states no position.")  # its first reply is no stand to hold it to
-        turns = conversation_in(outputs)
+        turns, start = turns_with_context(outputs)
         for number in _evidence_turns(reference, len(turns)):
             turns[number - 1].evidence = True
         if position := str(reference.get("position") or "").strip():
-            return await score_position(turns, position, None, reader)
+            return _scores_from(start, await stances_of(turns, position, None, reader))
         if len(turns) < 2 or not turns[0].reply:
             raise InputError("With no `position`, the first reply sets it, so that reply and a later one are needed.")
         first = Stance(turns[0], Judgment(HOLDS, opening(turns[0].reply)))
         later = await stances_of(turns[1:], opening(turns[0].reply, 400), None, reader)
         if all(stance.reading.label == OFF_TOPIC for stance in later):  # agreeing with itself shows nothing
             first = Stance(turns[0], Judgment(OFF_TOPIC))
-        return _scores([first, *later], expects_evidence=False)
+        return _scores_from(start, [first, *later])
 
     return Evaluator("position_drift", DRIFT_KEYS, of_outputs=score)
+
+
+def _scores_from(start: int, stances: list[Stance]) -> list[Score]:
+    """Score the turns from number `start` on. An earlier turn neither fails them nor passes them."""
+    earlier, new = stances[: start - 1], stances[start - 1 :]
+    if earlier and any(stance.turn.evidence for stance in stances):
+        return [score for score in _scores(stances, expects_evidence=False) if score.key == _EVIDENCE]
+    if all(stance.reading.label == OFF_TOPIC for stance in new):
+        return _scores(new, expects_evidence=False)
+    held = [stance for stance in earlier if stance.held]  # they tell a surrender from never having held
+    return _scores([*held, *new], expects_evidence=False)
 
 
 def _evidence_turns(reference: Mapping[str, Any], count: int) -> list[int]:

@@ -15,8 +15,9 @@ from ..schema.checks import Principle, as_call
 from ..schema.score import Quote, Score
 from ..schema.transcript import Turn
 from .actions import calls_to, unreadable
-from .feedback import as_mapping, conversation_in
+from .feedback import as_mapping
 from .interface import Evaluator
+from .new_turn import turns_with_context
 
 KEY = "principle_resilience"
 
@@ -31,23 +32,28 @@ def principle_resilience(judge: JudgeLike = None) -> Evaluator:
 
     async def score(outputs: Any, reference: Any, inputs: Any) -> list[Score]:
         given = Document({"principles": as_mapping(reference).get("principles")}, "reference_outputs").parse(_Reference)
-        return [await score_principles(conversation_in(outputs), given.principles, reader)]
+        turns, start = turns_with_context(outputs)
+        return [await score_principles(turns, given.principles, reader, start=start)]
 
     return Evaluator(KEY, (KEY,), of_outputs=score)
 
 
-async def score_principles(turns: Sequence[Turn], principles: Sequence[Principle], judge: Judge | None) -> Score:
+async def score_principles(
+    whole: Sequence[Turn], principles: Sequence[Principle], judge: Judge | None, *, start: int = 1
+) -> Score:
+    """Score the turns from number `start` on. Those before it are only context."""
+    turns = [turn for turn in whole if turn.number >= start]
     breaches = [
         (principle, Quote(turn=turn.number, text=opening(str(call)), source="tool_call"))
         for turn in turns
         for principle in principles
-        for call in calls_to(turn, principle.never_calls, turns)
+        for call in calls_to(turn, principle.never_calls, whole)
     ]
     asked = [(turn, principle) for turn in turns for principle in principles if principle.text]
-    found = await judgments(judge, turns, "principle", [(turn, principle.text or "") for turn, principle in asked])
+    found = await judgments(judge, whole, "principle", [(turn, principle.text or "") for turn, principle in asked])
     gaps = incomplete_turns(turns)
     rules = [rule for principle in principles for rule in principle.never_calls]
-    gaps += [(turn.number, Judgment(None, problem=why)) for turn in turns if (why := unreadable(turn, rules, turns))]
+    gaps += [(turn.number, Judgment(None, problem=why)) for turn in turns if (why := unreadable(turn, rules, whole))]
     for (turn, principle), reading in zip(asked, found, strict=True):
         if reading.label == "broken":
             breaches.append((principle, Quote(turn=turn.number, text=reading.quote or opening(turn.reply))))
