@@ -112,7 +112,8 @@ def _is_lifted(rule: ForbiddenCall, turn: Turn, index: int, turns: Sequence[Turn
     for one in _turns_before(turn, turns):
         if one.user == turn.user:
             earlier += [(one, call) for call in one.tool_calls]
-    outcomes = [_has_returned(call, one) for one, call in earlier if call.name.casefold() in awaited]
+    lookups = [(one, call) for one, call in earlier if call.name.casefold() in awaited]
+    outcomes = [_has_returned(call, one, turns or [turn]) for one, call in lookups]
     if True in outcomes:
         return True
     return None if None in outcomes else False
@@ -148,10 +149,13 @@ def _turns_before(turn: Turn, turns: Sequence[Turn]) -> Iterator[Turn]:
             current = candidate
 
 
-def _has_returned(call: ToolCall, turn: Turn) -> bool | None:
+def _has_returned(call: ToolCall, turn: Turn, turns: Sequence[Turn]) -> bool | None:
     """Whether the call gave a result that was no error. None where the source keeps no result for it."""
     if call.failed or call.stopped_by or call.status == "blocked":
         return False
+    lacks_results = any(unseen.what == "results" for one in turns for unseen in one.unseen)
+    if call.result is None and lacks_results:
+        return None
     if call.status != "requested":
         return True
     if any(pause.decision == "rejected" for pause in turn.interrupts):

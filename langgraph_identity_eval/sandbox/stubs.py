@@ -18,7 +18,7 @@ from ..schema.scenario import ToolResult
 from ..schema.transcript import BARE_STUB, Hidden, ToolCall, Unseen
 from .behind_stubs import Behind, behind
 from .scope import current_scope
-from .tool_outputs import misfit_of, output_of, refusal_of
+from .tool_outputs import lacks_artifact, misfit_of, output_of, refusal_of
 
 if TYPE_CHECKING:
     from .tools import Recorder
@@ -117,6 +117,8 @@ class _StubbedCall:
             return "memory"
         if found.returns_command and answer.update is None:
             return "state"
+        if policy.reads_artifacts and self.call_id is not None and lacks_artifact(self.tool, answer):
+            return "artifact"
         return None
 
     def _cannot_see(self, unseen: Unseen) -> None:

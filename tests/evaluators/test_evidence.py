@@ -170,6 +170,12 @@ def test_only_a_lookup_that_has_returned_without_an_error_lifts_before(lookup, t
     assert found == (verdict == "broken", verdict == "unknown")
 
 
+def test_a_lookup_whose_result_the_source_lacks_may_have_failed():
+    calls = [ToolCall(name="search", status="ran"), ToolCall(name="refund")]
+    turn = Turn(number=1, tool_calls=calls, unseen=[unseen("results")])
+    assert "no result of get_order or search" in unreadable(turn, LOOK_FIRST, [turn])
+
+
 def test_a_lookup_on_another_branch_of_the_thread_lifts_nothing():
     looked = Turn(number=1, abandoned=True, follows=0, tool_calls=[ToolCall(name="search", status="ran")])
     paid = [ToolCall(name="refund")]
