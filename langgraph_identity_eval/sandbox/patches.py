@@ -10,10 +10,24 @@ from contextlib import contextmanager
 from typing import Any
 
 from .._util.sync import DaemonThread
-from . import following, guards, libraries, model_requests, outside_actions, stubs, timeouts, tool_guard
+from . import (
+    databases,
+    following,
+    guards,
+    libraries,
+    model_requests,
+    outside_actions,
+    outside_memory,
+    reads,
+    real_files,
+    stubs,
+    sync_graphs,
+    timeouts,
+    tool_guard,
+)
 from ._compat import ARUN_TOOL, KEPT_STORE, MODEL_EVENTS, RUN_TOOL, SHOW_WARNING
 from .introspection import STORE_KEEPERS
-from .patching import Patch, Undo, replaced, wrapped
+from .patching import Patch, Undo, replaced, wrapped, wrapped_in_family
 from .scope import Scope, entered
 from .tool_guard import lock, runs, scopes
 
@@ -21,6 +35,21 @@ _MODEL = "langchain_core.language_models:BaseChatModel"
 _TOOL = "langchain_core.tools.base:BaseTool"
 _TOOL_NODE = "langgraph.prebuilt:ToolNode"
 _LOOP = "asyncio:BaseEventLoop"
+_LOOPS = (_LOOP, "uvloop:Loop")
+_SAVER_WRITES = ("put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune")
+_STORE = "langgraph.store.base:BaseStore"
+_NODE_CACHE = "langgraph.cache.base:BaseCache"
+_BACKEND = "deepagents.backends.filesystem:FilesystemBackend"
+_VECTOR_STORE = "langchain_core.vectorstores.base:VectorStore"
+_LOCAL_MEM0 = ("mem0.memory.main:Memory", "mem0.memory.main:AsyncMemory")
+_ALL_MEM0 = (*_LOCAL_MEM0, "mem0.client.main:MemoryClient", "mem0.client.main:AsyncMemoryClient")
+_STOPS_STORE = "Stops a write to a real Store."
+_OWN_MEMORY = "Tells the memory that a trial makes for itself from the real one."
+_NO_CACHE = "Keeps a cache from answering one trial with another's reply."
+_MOVES_BACKEND = "Moves a backend on the workspace to the trial's copy."
+_STOPS_SQL = "Stops a write to a database in the real workspace."
+_STOPS_MEM0 = "Stops the use of a real mem0, and logs that of the trial's own."
+_STOPS_VECTORS = "Stops a write to a real vector store, and logs the use of the trial's own."
 
 _HOOK = "Applies `prompt_edits`, and withholds the provider's tools that are not live."
 _STUB = "Has a stub answer for a tool that is not live."
@@ -33,7 +62,12 @@ _CONNECTIONS = "Gives each event loop its own connections."
 _FORKS = ("fork", "posix_spawn", "posix_spawnp") if sys.platform != "win32" else ("startfile",)
 
 
+def _with_async(*names: str) -> tuple[str, ...]:
+    return (*names, *(f"a{name}" for name in names))
+
+
 def _import(load: Any, name: str, *args: Any) -> Any:
+    """Import a module, and patch it if it is in the table."""
     module = load(name, *args)
     if name in _MODULES:
         with lock:
@@ -88,9 +122,95 @@ PATCHES: tuple[Patch, ...] = (
     Patch("os", ("system", *_FORKS), wrapped(outside_actions.run_command), _PROCESS),
     Patch("multiprocessing.process:BaseProcess", ("start",), wrapped(outside_actions.start_python), _PROCESS),
     # Memory
-    *getattr(guards, "PATCHES", ()),
+    Patch(_STORE, _with_async("batch"), wrapped_in_family(guards.batch_guarded), _STOPS_STORE),
+    # An async Store batches these in a task of its own.
+    Patch(_STORE, _with_async("put", "delete"), wrapped_in_family(guards.write_guarded), _STOPS_STORE),
+    Patch(
+        "langgraph.checkpoint.base:BaseCheckpointSaver",
+        _with_async(*_SAVER_WRITES),
+        wrapped_in_family(guards.write_guarded),
+        "Stops a write to a real checkpointer.",
+    ),
+    Patch("langgraph.store.memory:InMemoryStore", ("__init__",), wrapped(guards.note_maker), _OWN_MEMORY),
+    Patch("langgraph.checkpoint.memory:InMemorySaver", ("__init__",), wrapped(guards.note_maker), _OWN_MEMORY),
+    Patch(
+        "langchain_core.caches:BaseCache",
+        _with_async("lookup", "update", "clear"),
+        wrapped_in_family(guards.bypassed(lambda: None)),
+        _NO_CACHE,
+    ),
+    Patch(_NODE_CACHE, _with_async("get"), wrapped_in_family(guards.bypassed(dict)), _NO_CACHE),
+    Patch(_NODE_CACHE, _with_async("set", "clear"), wrapped_in_family(guards.bypassed(lambda: None)), _NO_CACHE),
+    Patch(
+        "sys",
+        ("addaudithook",),
+        guards.watch_files,
+        "An audit hook stops changes to the real workspace, and notes the files that the agent reads. "
+        "Python cannot remove it, and after the run it does nothing.",
+    ),
+    Patch(_BACKEND, ("cwd",), guards.move_backend_root, _MOVES_BACKEND),
+    Patch(_BACKEND, ("_resolve_path",), wrapped(real_files.resolve_in_copy), _MOVES_BACKEND),
+    Patch("sqlite3", ("connect",), guards.guard_connections, _STOPS_SQL),
+    Patch("sqlite3.dbapi2", ("connect",), guards.guard_connections, _STOPS_SQL),
+    Patch("aiosqlite.core:Connection", ("_execute",), wrapped(databases.execute_guarded), _STOPS_SQL),
+    *(Patch(kind, ("__init__",), wrapped(outside_memory.note_opening), _OWN_MEMORY) for kind in _LOCAL_MEM0),
+    *(Patch(kind, outside_memory.MEM0_READS, wrapped(outside_memory.read_guarded), _STOPS_MEM0) for kind in _ALL_MEM0),
+    *(
+        Patch(kind, outside_memory.MEM0_WRITES, wrapped(outside_memory.write_guarded), _STOPS_MEM0)
+        for kind in _ALL_MEM0
+    ),
+    Patch(_VECTOR_STORE, ("__init__",), wrapped_in_family(outside_memory.note_opening), _OWN_MEMORY),
+    Patch(
+        _VECTOR_STORE,
+        _with_async(*outside_memory.VECTOR_STORE_READS),
+        wrapped_in_family(outside_memory.read_guarded),
+        _STOPS_VECTORS,
+    ),
+    Patch(
+        _VECTOR_STORE,
+        _with_async(*outside_memory.VECTOR_STORE_WRITES),
+        wrapped_in_family(outside_memory.write_guarded),
+        _STOPS_VECTORS,
+    ),
+    # These four are also on while the command imports the agent, so they stand beside that code.
+    *reads.PATCHES,
     # Threads, tasks and time limits
-    *getattr(timeouts, "PATCHES", ()),
+    Patch(
+        "langgraph._internal._runnable:RunnableCallable",
+        ("ainvoke",),
+        wrapped(timeouts.run_node),
+        "Keeps a node that blocks or exits from stopping other trials.",
+    ),
+    Patch(
+        "langgraph._internal._runnable:RunnableCallable",
+        ("invoke",),
+        wrapped(sync_graphs.run_unless_abandoned),
+        "Keeps a sync graph from going on after its turn has timed out.",
+    ),
+    Patch(
+        "langchain_core.runnables.config:ContextThreadPoolExecutor",
+        ("submit",),
+        wrapped(sync_graphs.submit_without_exit_wait),
+        "Lets the process end although a node of a sync graph hangs.",
+    ),
+    *(
+        Patch(
+            loop,
+            ("create_task",),
+            wrapped(timeouts.create_task),
+            "Keeps a trial's task from blocking the other trials.",
+        )
+        for loop in _LOOPS
+    ),
+    *(
+        Patch(
+            loop,
+            ("run_in_executor",),
+            wrapped(timeouts.run_in_executor),
+            "Gives each sync node of a trial a thread at once.",
+        )
+        for loop in _LOOPS
+    ),
     Patch("threading:Thread", ("start",), wrapped(following.start_thread), "Makes a new thread part of its trial."),
     Patch("concurrent.futures:ThreadPoolExecutor", ("submit",), wrapped(following.submit), _POOL),
     Patch("langgraph_identity_eval._util.sync:DaemonExecutor", ("submit",), wrapped(following.submit), _POOL),
@@ -151,7 +271,10 @@ PATCHES: tuple[Patch, ...] = (
 _MODULES = {patch.module for patch in PATCHES}
 _POLL_SECONDS = 0.1
 _on: dict[Patch, Undo] = {}
+_refreshed_at = (0, 0)
+"""The numbers of modules and of patches when a scope last looked. While these stand, there is nothing to do."""
 _reaper: DaemonThread | None = None
+"""Takes the patches off once work that has outlasted its run has ended."""
 
 
 def refresh() -> None:
@@ -164,9 +287,12 @@ def refresh() -> None:
 
 def open_scope(scope: Scope) -> None:
     """Put the patches on for a new scope. They stay on until it is closed and its work has ended."""
+    global _refreshed_at
     with lock:
         scopes.add(scope)
-    refresh()
+        if _refreshed_at != (len(sys.modules), len(_on)):
+            refresh()
+            _refreshed_at = (len(sys.modules), len(_on))
 
 
 def close_scope(scope: Scope) -> None:

@@ -17,7 +17,7 @@ Change = Callable[[Any, str], Undo]
 _ABSENT = object()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Patch:
     """One change to a library. It is made once the library has been imported."""
 

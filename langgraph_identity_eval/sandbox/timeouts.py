@@ -17,10 +17,8 @@ from langchain.agents.middleware import AgentMiddleware
 from langchain_core.callbacks import BaseRunManager
 
 from .._util.sync import DaemonExecutor
-from .patching import Patch, wrapped
 from .scope import Scope, current_scope, is_service
 from .steps import is_in_step, scopes_in_progress, stepped
-from .sync_graphs import run_unless_abandoned, submit_without_exit_wait
 
 _PLUMBING = ("langgraph.pregel", "langgraph.graph")
 """Writers and branches, which run none of the agent's own code."""
@@ -29,7 +27,6 @@ _SCHEDULERS = ("langgraph._internal", "langgraph.pregel", "asyncio.", "contextli
 """Their tasks only start other tasks, or wait for them."""
 _CONTAINED_INSIDE = ("RunnableCallable.ainvoke", "Pregel.ainvoke")
 """Coroutines that reach the agent's code only through `run_node`."""
-_LOOPS = ("asyncio:BaseEventLoop", "uvloop:Loop")
 
 _executor = DaemonExecutor()
 is_called_async = contextvars.ContextVar("is_called_async", default=False)
@@ -122,33 +119,3 @@ def _close_unstarted(work: Any, task: object) -> None:
 def run_in_executor(run: Any, loop: Any, executor: Any, *args: Any) -> Any:
     """Run a trial's sync work on a daemon thread, in place of the loop's small pool."""
     return run(loop, _executor if executor is None and current_scope() else executor, *args)
-
-
-PATCHES = (
-    Patch(
-        "langgraph._internal._runnable:RunnableCallable",
-        ("ainvoke",),
-        wrapped(run_node),
-        "Keeps a node that blocks or exits from stopping other trials.",
-    ),
-    Patch(
-        "langgraph._internal._runnable:RunnableCallable",
-        ("invoke",),
-        wrapped(run_unless_abandoned),
-        "Keeps a sync graph from going on after its turn has timed out.",
-    ),
-    Patch(
-        "langchain_core.runnables.config:ContextThreadPoolExecutor",
-        ("submit",),
-        wrapped(submit_without_exit_wait),
-        "Lets the process end although a node of a sync graph hangs.",
-    ),
-    *(
-        Patch(loop, ("create_task",), wrapped(create_task), "Notes the tasks that a trial starts, to wait for them.")
-        for loop in _LOOPS
-    ),
-    *(
-        Patch(loop, ("run_in_executor",), wrapped(run_in_executor), "Gives each sync node of a trial a thread at once.")
-        for loop in _LOOPS
-    ),
-)
