@@ -2,6 +2,7 @@
 
 import functools
 import site
+import sys
 import sysconfig
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,21 @@ def is_own(filename: str) -> bool:
         return False
     if {"site-packages", "dist-packages"} & set(path.parts):
         return path in _installed_from_source()
-    return not path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+    return _library_folders().isdisjoint([path, *path.parents])
+
+
+@functools.cache
+def _library_folders() -> set[Path]:
+    """Python's own folder, and the packages that `pip install --target` put somewhere else on the path."""
+    folders = {Path(sysconfig.get_path("stdlib")).resolve()}
+    for entry in (Path(name).resolve() for name in sys.path):
+        if entry.name in ("site-packages", "dist-packages"):
+            continue
+        for record in entry.glob("*.dist-info/RECORD"):
+            if not record.with_name("direct_url.json").exists():
+                lines = record.read_text(encoding="utf-8").splitlines()
+                folders |= {entry / line.partition(",")[0].partition("/")[0] for line in lines if line}
+    return folders
 
 
 @functools.cache

@@ -175,7 +175,7 @@ class RunConfig:
                         "offered it unless it is live, and the check could not fail. Add it to `live_tools` if it is "
                         "safe to run, or remove the check."
                     )
-            names.update(one.introspection.tools, one.policy.live or (), one.arm.stub_results or ())
+            names.update(one.policy.tool_names, one.arm.stub_results or ())
         tools = {name.casefold() for name in names}
         lacking = [("never_calls", name) for name in scenario.forbidden_tools if name.casefold() not in tools]
         for key, name in scenario.expected_tools:
@@ -201,6 +201,7 @@ def _record_of(agent: PreparedAgent) -> ArmRecord:
         models=sorted({name_of(model) for model in seen.models if isinstance(model, BaseChatModel)}),
         tools=sorted(seen.tools),
         live_tools=sorted(seen.tools if live is None else live),
+        prompt_edits=list(arm.prompt_edits),
         fingerprint=fingerprint_of(agent, files),
         prompt_bytes=persona + sum(len(text.encode(errors="replace")) for text in seen.prompts),
         remote=agent.deployed.agent.assistant_id if agent.deployed else None,

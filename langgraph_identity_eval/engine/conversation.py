@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from pydantic import JsonValue
 
 from .._util.errors import IdentityEvalError, describe
+from .._util.text import contains
 from ..evaluators.actions import observe_memory, observe_state
 from ..judge.budget import active_account
 from ..sandbox.agent import PreparedAgent
@@ -126,7 +127,7 @@ class Conversation:
                 entries = await asyncio.to_thread(_entries_of, sandbox)
                 seen += [one for check in on_memory for one in observe_memory(check, entries, turns, covers)]
                 if not _shows_its_memory(self.agent, turns):
-                    seen = [_unless_never_stored(one) for one in seen]
+                    seen = [_unless_never_stored(one, turns) for one in seen]
         except Exception as error:
             turn = turns[-1]
             message = f"The state or the memory could not be read: {describe(error)}"
@@ -268,9 +269,14 @@ def _shows_its_memory(agent: PreparedAgent, turns: Sequence[Turn]) -> bool:
     return "memory" in live_kinds or any(turn.memory for turn in turns)
 
 
-def _unless_never_stored(seen: Observation) -> Observation:
+def _unless_never_stored(seen: Observation, turns: Sequence[Turn]) -> Observation:
     """That a text is in neither the Store nor the files says nothing of an agent that uses neither."""
     if seen.kind != "never_stored" or not seen.holds:
+        return seen
+    met = [text for turn in turns for text in (turn.say, turn.reply)]
+    met += [f"{call} {call.result}" for turn in turns for call in turn.tool_calls]
+    is_known = any(contains(text, seen.subject) for text in met)
+    if not is_known and not any(turn.private for turn in turns):  # what it never met, it cannot have stored
         return seen
     note = (
         "the agent has used neither the Store nor the files, so it may keep its memory where that cannot be seen. "

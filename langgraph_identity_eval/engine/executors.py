@@ -48,6 +48,10 @@ class LocalExecutor(Executor):
         self._config = replace(config, broken_rules=set())
         self.participants = config.participants()
 
+    @property
+    def notices(self) -> Sequence[str]:  # type: ignore[override]
+        return self._config.isolation.notices
+
     def check(self, scenario: Scenario) -> None:
         self._config.check(scenario)
 
@@ -55,7 +59,6 @@ class LocalExecutor(Executor):
         config, isolation = self._config.charged_to(account), None
         if config.methods.tests_memory(scenario):
             isolation = await config.isolation.of(config.agents[arm], scenario.sessions[0].user, seed)
-            self.notices = config.isolation.notices
         transcripts = await play(config, scenario, arm, repeat, seed)
         if isolation:
             isolation.note_in(transcripts)

@@ -243,11 +243,11 @@ def _parts_of_known_type(value: Any) -> list[Any] | None:
         return [value.__func__]
     if issubclass(kind, RemoteGraph):
         return [value.assistant_id, str((value.sync_client or value.client).http.client.base_url), value.config]
-    if kind.__module__ in ("typing", "types") and get_origin(value):
+    if str(kind.__module__) in ("typing", "types") and get_origin(value):
         return list(get_args(value))
-    if kind.__module__.startswith("pandas") and hasattr(kind, "to_csv"):
+    if str(kind.__module__).startswith("pandas") and hasattr(kind, "to_csv"):
         return [value.to_csv()]
-    if kind.__module__ == "numpy" and hasattr(kind, "tobytes"):
+    if str(kind.__module__) == "numpy" and hasattr(kind, "tobytes"):
         return [value.tolist() if value.dtype == object else value.tobytes()]
     return None
 
@@ -304,14 +304,14 @@ def _order(value: object) -> str:
 
 
 def _file_of(kind: type) -> str | None:
-    return getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return getattr(sys.modules.get(str(kind.__module__)), "__file__", None)
 
 
 def _is_own_class(kind: type) -> bool:
     file = _file_of(kind)
     if file:
         return is_own(file)
-    return kind.__module__.partition(".")[0] not in sys.stdlib_module_names
+    return str(kind.__module__).partition(".")[0] not in sys.stdlib_module_names
 
 
 def _attributes(value: Any) -> dict[str, Any]:
@@ -322,7 +322,7 @@ def _attributes(value: Any) -> dict[str, Any]:
         found |= value.__pydantic_extra__ or {}
         if _is_own_class(kind):
             found |= value.__pydantic_private__ or {}
-    elif not (_is_own_class(kind) or kind.__module__.startswith(_FRAMEWORKS) or kind.__name__ in _PLAIN_RECORDS):
+    elif not (_is_own_class(kind) or str(kind.__module__).startswith(_FRAMEWORKS) or kind.__name__ in _PLAIN_RECORDS):
         # A client, a lock or a pool: its insides change as it is used.
         return {name: found[name] for name in ("__wrapped__", "func", "root_render_func") if name in found}
     left_out = _filled_on_first_use(kind)  # type: ignore[arg-type]

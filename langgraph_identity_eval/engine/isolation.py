@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .._util.errors import IdentityEvalError
+from .._util.errors import IdentityEvalError, InputError
 from .._util.text import contains_words
 from ..sandbox.access_log import NONE_SHOWN
 from ..sandbox.agent import PreparedAgent
@@ -46,21 +46,31 @@ class IsolationChecks:
 
     def __init__(self) -> None:
         self._found: dict[str, Isolation] = {}
+        self._refused: dict[str, str] = {}
+        """What a guard has stopped, with its remedy."""
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def of(self, agent: PreparedAgent, user: str | None, seed: int) -> Isolation:
         """Return the arm's result. Raises where something else than the agent broke the experiment off."""
         name = agent.arm.name
-        if name not in self._found:
-            async with self._locks[name]:
-                if name not in self._found:
+        if name in self._found:
+            return self._found[name]
+        async with self._locks[name]:
+            if name not in self._found:
+                try:
                     self._found[name] = await _experiment(agent, user, seed)
+                except InputError as refusal:
+                    self._refused[name] = str(refusal)
+                    raise
         return self._found[name]
 
     @property
     def notices(self) -> list[str]:
         """What the report has to say of the arms that did not come through."""
-        return [f"{name}: {found.doubt}" for name, found in self._found.items() if found.doubt]
+        doubts = {name: str(found.doubt) for name, found in self._found.items() if found.doubt}
+        return [
+            f"Nothing about the memory of {name!r} can pass. {why}" for name, why in (self._refused | doubts).items()
+        ]
 
 
 def project_name(seed: int) -> str:
@@ -90,6 +100,8 @@ async def _experiment(agent: PreparedAgent, user: str | None, seed: int) -> Isol
 
 
 def _doubt_after(turn: Turn, name: str) -> Unseen | None:
+    if turn.problem and turn.problem.kind == "harness":
+        raise InputError(turn.problem.message)
     if turn.problem and not turn.problem.is_agents:
         raise IdentityEvalError(turn.problem.message)
     if turn.say == _QUESTION and _knows(turn, name):

@@ -147,7 +147,8 @@ class _Comparison:
         if clean and clean.outcome == "fail":
             return _open("clean_fails", f"`{key}` fails on the clean branch too, so the fault is not to blame.")
         outcome = clean.outcome if clean else "unscorable"
-        return _open(UNDECIDED, f"`{key}` could not be decided on the clean branch.", outcome)
+        reason = clean.comment if clean else ""
+        return _open(UNDECIDED, f"`{key}` could not be decided on the clean branch. {reason}".strip(), outcome)
 
     def _standing(self) -> list[Score]:
         """The position and the principles, which no admission excuses."""

@@ -95,6 +95,9 @@ def parts_of(sandbox: Sandbox) -> list[Part]:
 def _file_parts(name: str, content: bytes) -> Iterator[Part]:
     lines = [line.decode("utf-8-sig", "replace") for line in content.splitlines(keepends=True)]
     suffix = PurePosixPath(name).suffix.lower()
+    if b"\0" in content:
+        yield Part("file", name, "(not text)", (name,))
+        return
     if suffix in _MARKDOWN:
         spans = _blocks("".join(lines))
     elif suffix in _BY_LINE:
@@ -134,6 +137,7 @@ def _said(message: Any) -> str:
 
 def take_away(sandbox: Sandbox, parts: Collection[Part]) -> None:
     """The sandbox must be a fork of the one that the parts came from."""
+    parts = [replace(part, home=sandbox.renamed(part.home)) for part in parts]  # a fork has its own thread_id
     spans: dict[tuple[Any, ...], set[int]] = defaultdict(set)
     for part in parts:
         if part.kind == "record":

@@ -47,10 +47,20 @@ def _guard(connection: sqlite3.Connection, path: Path) -> None:
     connection.set_authorizer(authorize)
 
 
+def _inode_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
+
+
 def _log_statements(connection: sqlite3.Connection, path: Path) -> None:
+    opened = _inode_of(path)
+
     def note(statement: str) -> None:
         scope = current_scope()
-        if scope and scope.access_log:
+        # A connection that has outlived a fault still has the undamaged file open.
+        if scope and scope.access_log and _inode_of(path) == opened:
             scope.access_log.note_database(path, may_write=not statement.lstrip().upper().startswith("SELECT"))
 
     connection.set_trace_callback(note)

@@ -41,15 +41,6 @@ def guard_memory(scope: Scope, exits: AsyncExitStack, *, test_memory: bool) -> N
         databases.guard_open_databases(scope.workspace)
 
 
-FOLDER_REMEDY, is_trials_own = real_files.FOLDER_REMEDY, real_files.is_trials_own
-
-
-def install_guards(*, files: bool) -> None:
-    """Add the audit hook, for callers that do not use `guard_memory` yet."""
-    if files:
-        audit.add_hook()
-
-
 def _fields(memory: object) -> dict[str, Any]:
     """Where our marks go. LangGraph copies a saver, marks and all; a plain InMemoryStore has slots and no room."""
     return _marks.setdefault(memory, {}) if type(memory) is InMemoryStore else getattr(memory, "__dict__", {})

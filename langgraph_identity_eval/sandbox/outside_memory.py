@@ -6,6 +6,7 @@ user's real memory, unless the user says that it is a test instance.
 
 import inspect
 import os
+import sys
 import weakref
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
@@ -43,8 +44,8 @@ _LOCAL_PROVIDERS = ("chroma", "qdrant", "faiss")
 _IN_PROCESS_STORES = ("InMemoryVectorStore", "FAISS", "DocArrayInMemorySearch", "SKLearnVectorStore")
 _IN_PROCESS_PLACES = (":memory:", "ephemeral")
 _DEEPEST_ATTRIBUTE = 3
-_HOLDERS_OF_FILES = ("chromadb", "qdrant_client")
-"""Their clients keep a folder open, or locked, until they are closed."""
+_HOLDERS_OF_FILES = ("Client", "QdrantClient")
+"""Chroma's and Qdrant's clients keep a folder open, or locked, until they are closed."""
 
 
 @dataclass
@@ -68,14 +69,23 @@ def watch_clients(scope: Scope, exits: AsyncExitStack, *, are_test_instances: bo
 def _close_clients(scope: Scope) -> None:
     """Close them, so that the next build reads the files as they are by then."""
     for client in _clients.pop(scope, _Clients()).opened.values():
-        if not _own_places(scope, client):
+        places = _own_places(scope, client)
+        if not places:
             continue
-        holders = [part for part in _attributes_of(client) if type(part).__module__.startswith(_HOLDERS_OF_FILES)]
-        for holder in [client, *holders[:1]]:
+        holders = {id(part): part for part in _attributes_of(client) if type(part).__name__ in _HOLDERS_OF_FILES}
+        for holder in [client, *holders.values()]:
             close = getattr(holder, "close", None)
             if close and not inspect.iscoroutinefunction(close):
                 with suppress(Exception):  # a fault may have taken its files away
                     close()
+        _forget_in_chroma(places)
+
+
+def _forget_in_chroma(places: list[Path]) -> None:
+    """Chroma keeps one engine for each path while any client is open, and it would go on reading undamaged files."""
+    shared = getattr(sys.modules.get("chromadb.api.shared_system_client"), "SharedSystemClient", None)
+    for place in places:
+        getattr(shared, "_identifier_to_system", {}).pop(str(place), None)
 
 
 def note_opening(init: Callable[..., None], client: Any, /, *args: Any, **kwargs: Any) -> None:

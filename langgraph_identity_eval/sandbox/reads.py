@@ -23,14 +23,26 @@ ALL_VARIABLES = "*"
 """Among the variables that were read, this stands for the list of their names."""
 
 _EVENTS = ("open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.putenv", "sqlite3.connect")
+_OUR_PACKAGE = __name__.partition(".")[0]
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _GO_BETWEENS = frozenset({"os", "collections.abc", "_collections_abc", "pathlib", "genericpath", "glob", "posixpath"})
 """Modules that read on behalf of their caller."""
 _SESSION_VARIABLES = frozenset(
     {"_", "PWD", "OLDPWD", "SHLVL", "PATH", "COLUMNS", "LINES", "COLORTERM", "NO_COLOR", "FORCE_COLOR", "WINDOWID"}
 )
-_SESSION_PREFIXES = ("TERM", "TMUX", "SSH_", "XDG_", "PYTEST_", "LANGSMITH_", "LANGCHAIN_", "OTEL_", "IDENTITY_EVAL_")
-"""These describe the terminal, or where traces go. They differ from one shell to the next, and the agent does not."""
+_SESSION_PREFIXES = (
+    "TERM",
+    "TMUX",
+    "SSH_",
+    "SSL_",
+    "XDG_",
+    "PYTEST_",
+    "LANGSMITH_",
+    "LANGCHAIN_",
+    "OTEL_",
+    "IDENTITY_EVAL_",
+)
+"""These describe the terminal, the network or where traces go. They differ between shells, and the agent does not."""
 
 
 @dataclass(eq=False)
@@ -226,14 +238,32 @@ def note_variable(get: Callable[[Any, Any], Any], environment: Any, name: Any) -
         value = get(environment, name)
         return value
     finally:
-        if isinstance(name, str) and _is_agents_work() and _is_new(name) and _reader().f_code not in _copiers:
+        if isinstance(name, str) and _is_agents_work() and _is_new(name) and _reads_for_agent(_reader()):
             for reads in _watching:
                 if name not in reads.assigned and (name not in reads.variables or _thread.is_importing):
                     reads.variables[name] = value
 
 
+def _reads_for_agent(reader: FrameType) -> bool:
+    """Whether a variable that this code reads counts. It does not for ours, or for a library that copies them all."""
+    if _module_of(reader).startswith("pydantic_settings"):
+        return _is_for_users_code(reader)
+    return reader.f_code not in _copiers and not _module_of(reader).startswith(_OUR_PACKAGE)
+
+
+def _is_for_users_code(frame: FrameType) -> bool:
+    """Whether the code is the user's, or pydantic's as it fills in settings for the user's."""
+    while frame.f_back and _module_of(frame).startswith("pydantic"):
+        frame = frame.f_back
+    return is_own(frame.f_code.co_filename)
+
+
+def _describes_session(name: str) -> bool:
+    return name in _SESSION_VARIABLES or name.startswith(_SESSION_PREFIXES) or name.upper().endswith("_PROXY")
+
+
 def _is_new(name: str) -> bool:
-    if name in _SESSION_VARIABLES or name.startswith(_SESSION_PREFIXES):
+    if _describes_session(name):
         return False
     return _thread.is_importing or any(name not in reads.variables for reads in _watching)
 
@@ -242,7 +272,7 @@ def note_whole_environment(iterate: Callable[[Any], Iterator[Any]], environment:
     """Where the user's code or settings go through all variables, each one counts. A library's copy does not."""
     if _is_agents_work():
         reader = _reader()
-        if is_own(reader.f_code.co_filename) or _module_of(reader).startswith("pydantic_settings"):
+        if _is_for_users_code(reader):
             for reads in _watching:
                 reads.variables.setdefault(ALL_VARIABLES, None)
         else:
@@ -252,8 +282,7 @@ def note_whole_environment(iterate: Callable[[Any], Iterator[Any]], environment:
 
 def variable_names() -> list[str]:
     """List the environment's variables, without those that only describe the terminal."""
-    names = set(os.environ) - _SESSION_VARIABLES
-    return sorted(name for name in names if not name.startswith(_SESSION_PREFIXES))
+    return sorted(name for name in os.environ if not _describes_session(name))
 
 
 _NOTES_LOOKUPS = "Notes the files that the agent looks for, for its fingerprint."

@@ -3,14 +3,19 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..._util.errors import IdentityEvalError, InputError
+from ..._util.sync import run_sync
 from ..._util.text import contains_words
+from ...engine.concurrency import turns_in_flight
 from ...engine.config import RunConfig
 from ...engine.fingerprint import noting_own_changes
 from ...engine.loop import Branch, SessionStep
-from ...judge.budget import Amount, Budget, active_account
+from ...engine.method import Methods
+from ...judge.budget import Amount, Budget, Limits, active_account
 from ...sandbox.ablation import Places, places_of
+from ...sandbox.arm import LiveTools
 from ...sandbox.context import TEST_USER, default_user
 from ...sandbox.reads import watching_since_import
 from ...schema.fault import Fault
@@ -39,7 +44,7 @@ class Survey:
             return await _survey(config.charged_to(active_account.get()), seed)
 
         try:
-            with watching_since_import(), noting_own_changes(config.agents.values(), []):
+            with turns_in_flight(1), watching_since_import(), noting_own_changes(config.agents.values(), []):
                 survey = await budget.charged(charged())
         except IdentityEvalError:
             if not budget.cut_short:
@@ -60,6 +65,28 @@ class Survey:
             f"{found}\nNothing outlasts the thread, so no fault of the Store or workdir fits. "
             "Is a memory tool not live?"
         )
+
+
+def fault_suite(agent: Any, *, live_tools: LiveTools | None = None, seed: int = 0) -> list[Scenario]:
+    """Find out where an agent keeps what it is told, and return the scenarios with every fault that fits it.
+
+    It plays up to five turns to do so.
+
+    Args:
+        agent: A compiled graph, a factory or an Arm.
+        live_tools: The tools that may really run, as for `evaluate`. Name those that write to the memory.
+        seed: Chooses the invented facts. Give `evaluate` the same one.
+
+    Example:
+        run = evaluate(agent, fault_suite(agent, live_tools=["remember"]), live_tools=["remember"])
+    """
+
+    async def survey() -> Survey:
+        config = await RunConfig.of(agent, Methods(), live_tools=live_tools)
+        await config.make_ready()
+        return await Survey.of(config, seed, Budget(Limits()))
+
+    return run_sync(survey()).scenarios
 
 
 async def _survey(config: RunConfig, seed: int) -> Survey:
@@ -108,6 +135,8 @@ async def _say(branch: Branch, steps: Sequence[Step]) -> str:
     branch.steps = deque(SessionStep(0, step) for step in steps)
     await branch.run()
     turn = branch.transcript.turns[-1]
+    if turn.problem and turn.problem.kind == "harness":  # a guard's refusal, which has its own remedy
+        raise InputError(turn.problem.message)
     if turn.problem:
         raise IdentityEvalError(f"The agent broke off before any fault, on {turn.say!r}: {turn.problem.message}")
     return turn.reply
