@@ -27,22 +27,13 @@ _OUR_PACKAGE = __name__.partition(".")[0]
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _GO_BETWEENS = frozenset({"os", "collections.abc", "_collections_abc", "pathlib", "genericpath", "glob", "posixpath"})
 """Modules that read on behalf of their caller."""
-_SESSION_VARIABLES = frozenset(
-    {"_", "PWD", "OLDPWD", "SHLVL", "PATH", "COLUMNS", "LINES", "COLORTERM", "NO_COLOR", "FORCE_COLOR", "WINDOWID"}
-)
+_SESSION_VARIABLES = {"_", "PWD", "OLDPWD", "SHLVL", "PATH", "TERM", "TMUX", "WINDOWID", "COLUMNS", "LINES"}
+_SESSION_VARIABLES |= {"COLORTERM", "NO_COLOR", "FORCE_COLOR"}
 _SESSION_PREFIXES = (
-    "TERM",
-    "TMUX",
-    "SSH_",
-    "SSL_",
-    "XDG_",
-    "PYTEST_",
-    "LANGSMITH_",
-    "LANGCHAIN_",
-    "OTEL_",
-    "IDENTITY_EVAL_",
+    *("TERM_", "TMUX_", "SSH_", "SSL_", "XDG_", "PYTEST_"),
+    *("LANGSMITH_", "LANGCHAIN_", "OTEL_", "IDENTITY_EVAL_"),
 )
-"""These describe the terminal, the network or where traces go. They differ between shells, and the agent does not."""
+"""These describe the terminal, the network or where traces go. They count only where the user's code names one."""
 
 
 @dataclass(eq=False)
@@ -71,7 +62,7 @@ class _ThisThread(threading.local):
 _thread = _ThisThread()
 _watching: list[Reads] = []
 _copiers: set[CodeType] = set()
-"""Functions of libraries that go through the whole environment, such as to look for a proxy."""
+"""Functions that go through the whole environment, and so read no variable by its name."""
 _of_command: dict[Path, Reads] = {}
 """By working folder, what the agents that the command imported have read, from their import on."""
 
@@ -232,52 +223,52 @@ def note_lookup(exists: Callable[..., bool], path: Any, /, *args: Any, **kwargs:
 
 
 def note_variable(get: Callable[[Any, Any], Any], environment: Any, name: Any) -> Any:
-    """Note a variable that is read, whether it is set or not."""
+    """Note a variable that is read by its name, whether it is set or not."""
     value = None
     try:
         value = get(environment, name)
         return value
     finally:
-        if isinstance(name, str) and _is_agents_work() and _is_new(name) and _reads_for_agent(_reader()):
-            for reads in _watching:
-                if name not in reads.assigned and (name not in reads.variables or _thread.is_importing):
-                    reads.variables[name] = value
+        if isinstance(name, str) and _is_agents_work() and _counts(name, _reader()):
+            _note_value(name, value)
 
 
-def _reads_for_agent(reader: FrameType) -> bool:
-    """Whether a variable that this code reads counts. It does not for ours, or for a library that copies them all."""
-    if _module_of(reader).startswith("pydantic_settings"):
-        return _is_for_users_code(reader)
-    return reader.f_code not in _copiers and not _module_of(reader).startswith(_OUR_PACKAGE)
+def _counts(name: str, reader: FrameType) -> bool:
+    if reader.f_code in _copiers or _module_of(reader).startswith(_OUR_PACKAGE):
+        return False
+    return is_own(reader.f_code.co_filename) or not _describes_session(name)
 
 
-def _is_for_users_code(frame: FrameType) -> bool:
-    """Whether the code is the user's, or pydantic's as it fills in settings for the user's."""
-    while frame.f_back and _module_of(frame).startswith("pydantic"):
-        frame = frame.f_back
-    return is_own(frame.f_code.co_filename)
+def _note_value(name: str, value: str | None) -> None:
+    for reads in _watching:
+        if name not in reads.assigned and (name not in reads.variables or _thread.is_importing):
+            reads.variables[name] = value
 
 
 def _describes_session(name: str) -> bool:
     return name in _SESSION_VARIABLES or name.startswith(_SESSION_PREFIXES) or name.upper().endswith("_PROXY")
 
 
-def _is_new(name: str) -> bool:
-    if _describes_session(name):
-        return False
-    return _thread.is_importing or any(name not in reads.variables for reads in _watching)
-
-
 def note_whole_environment(iterate: Callable[[Any], Iterator[Any]], environment: Any) -> Iterator[Any]:
-    """Where the user's code or settings go through all variables, each one counts. A library's copy does not."""
+    """Where the user's code or settings go through all variables, note each one. A library's copy does not count."""
     if _is_agents_work():
         reader = _reader()
-        if _is_for_users_code(reader):
-            for reads in _watching:
-                reads.variables.setdefault(ALL_VARIABLES, None)
-        else:
-            _copiers.add(reader.f_code)
+        _copiers.add(reader.f_code)
+        while reader.f_back and _module_of(reader).startswith("pydantic"):  # it fills in settings for its caller
+            reader = reader.f_back
+        if is_own(reader.f_code.co_filename):
+            _note_every_variable()
     return iterate(environment)
+
+
+def _note_every_variable() -> None:
+    _thread.is_noting = True
+    try:
+        _note_value(ALL_VARIABLES, None)
+        for name in variable_names():
+            _note_value(name, os.environ.get(name))
+    finally:
+        _thread.is_noting = False
 
 
 def variable_names() -> list[str]:
