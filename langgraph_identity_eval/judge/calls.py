@@ -14,7 +14,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel, ValidationError
 
-from .._util.errors import IdentityEvalError, describe
+from .._util.errors import IdentityEvalError, describe, opening_of
 from .._util.langsmith import traced
 from .._util.releases import ContextOverflowError, ModelRefusalError
 from ..schema.messages import usage_of, visible_text
@@ -120,6 +120,9 @@ def _reason(error: Exception) -> str:
     """A client trips over an error that came with the status 200, so the server's own words are given."""
     if isinstance(error, TypeError) and (reported := reported_error(error)):
         return describe(CallError(f"the server answered {reported.get('code')}: {reported.get('message')}"), 300)
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"its answer was not in the form that was asked for: {first['msg']}, in {opening_of(first['input'])}"
     return describe(error, 300)
 
 
