@@ -15,9 +15,11 @@ from ..engine.incidents import PRIVATE, as_scenario
 from ..methods import all_methods
 from ..readers.conversation import SavedConversation
 from ..readers.sources import Choice, conversations_in
+from ..sandbox.arm import Arm
+from ..sandbox.tool_choice import simulating
 from ..schema.transcript import Turn
 from ..search.session import as_yaml
-from .agents import load_arms, with_safe_tools
+from .agents import load_arms
 from .command import tell
 from .next_command import agent_flags
 from .options import AgentFlags
@@ -47,7 +49,7 @@ def write_incident(
         raise InputError("--conversation and --checkpointer each name a source. Keep one.")
     fresh = replace(setup, thread=None, checkpointer=None, before_turn=None)
     arms = [replace(arm, thread=None, checkpointer=None, before_turn=None) for arm in load_arms(agent, fresh)]
-    [arm] = with_safe_tools([replace(arms[-1], live_tools=None)], for_reading=True)
+    arm = run_sync(_ready_to_play(arms[-1]))
     choice = Choice([setup.thread] if setup.thread else [], key=key)
     found, *others = islice(conversations_in([source_of(file or setup.checkpointer or agent)], choice), 2)
     if others:
@@ -77,6 +79,17 @@ def write_incident(
     words += agent_flags(replace(fresh, live_tools=None))
     words += ["--judge", "local"] if scenario.needs_judge else []
     tell("\n".join(f"  {shlex.join(['identity-eval', verb, *words])}" for verb in ("run", "shrink")))
+
+
+async def _ready_to_play(arm: Arm) -> Arm:
+    """Choose the live tools. An agent whose Store cannot be copied starts with an empty one."""
+    arm = replace(arm, live_tools=None)
+    try:
+        return await simulating(arm)
+    except InputError:
+        if arm.store_namespaces is not None:
+            raise
+        return await simulating(replace(arm, store_namespaces=[]))
 
 
 def _turns_to_keep(found: SavedConversation, before_turn: int | None) -> list[Turn]:

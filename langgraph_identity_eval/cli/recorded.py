@@ -15,8 +15,6 @@ from ..engine.recorded import grounds_of as engine_grounds
 from ..engine.rescoring import ConversationExecutor
 from ..readers.checkpointers import is_url, without_password
 from ..readers.conversation import SavedConversation
-
-from ..readers.sources import Choice, conversations_in  # noqa: F401  # isort: skip
 from ..readers.sources import DATABASES, is_file, is_project
 from ..report.threads import ATTACHMENT, ranked
 from ..sandbox.arm import Arm

@@ -54,10 +54,11 @@ class SavedConversation:
         for tool in tools:
             word = re.compile(rf"(?<!\w){re.escape(tool)}(?!\w)", re.IGNORECASE)
             for name, text in self.unread.items():
-                if word.search(text):
+                if self.turns and word.search(text):
                     reason = f"`{name}` names {tool}, and no calls are read from there."
                     remedy = "List the calls under `tool_calls`, or leave that field out."
-                    self.cannot_show([Unseen(what="calls", reason=reason, remedy=remedy, tools=[tool])])
+                    # It goes first, since it says more than that the log shows no calls.
+                    self.turns[0].unseen.insert(0, Unseen(what="calls", reason=reason, remedy=remedy, tools=[tool]))
         self.unread = {}
 
 

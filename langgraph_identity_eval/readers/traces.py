@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from .._util.errors import InputError
 from ..schema.messages import Exchange, exchanges_of, is_users, requested_calls, to_message, visible_text
 from ..schema.transcript import ToolCall, Unseen
-from .conversation import Branching, is_twin, result_of, unspoken
+from .conversation import Branching, result_of, unspoken
 from .history import mark_of
 from .rows import Row, spans_around
 
@@ -38,7 +38,9 @@ _SEVERAL_CHATS = Unseen(
 
 def has_conversation(row: Row) -> bool:
     """Tell whether a row has messages of its own, or should have had."""
-    return row.kind in ("log", "run", "model") and bool(row.messages or row.asked or row.problem or row.kind == "log")
+    if row.kind in ("run", "model"):
+        return bool(row.messages or row.asked or row.problem)
+    return row.kind == "log"
 
 
 @dataclass
@@ -122,8 +124,11 @@ class Traces:
 
     def _not_yet_said(self, messages: list[BaseMessage]) -> list[BaseMessage]:
         """A state that was summarised or resumed repeats messages of earlier runs."""
-        said = {message.id for exchange in self.exchanges for message in exchange.messages if message.id}
+        said = self._ids_so_far()
         return [message for message in messages if message.id not in said]
+
+    def _ids_so_far(self) -> set[str]:
+        return {message.id for exchange in self.exchanges for message in exchange.messages if message.id}
 
     def _begin(self, history: list[BaseMessage], question: list[BaseMessage]) -> None:
         """Open an exchange after the one with which its history ends."""
@@ -153,7 +158,7 @@ class Traces:
 
     def _resume(self, given: list[BaseMessage]) -> list[BaseMessage]:
         """Go on after a pause, whose answer may have become a message of the user's. Return what the agent said."""
-        said = {message.id for exchange in self.exchanges for message in exchange.messages if message.id}
+        said = self._ids_so_far()
         last_known = max((index for index, message in enumerate(given) if message.id in said), default=-1)
         new = given[last_known + 1 :]
         if self.last and last_known < 0 and any(map(is_users, new)) and not all(message.id for message in new):
@@ -162,10 +167,23 @@ class Traces:
                 marks = [mark_of(message) for message in self.last.messages]
                 return [message for message in answer if mark_of(message) not in marks]
         if not any(map(is_users, new)):
+            if last_known >= 0 and new:
+                self._branch_at(given[last_known].id, has_calls=bool(requested_calls(new)))
             return new
         asked, answer = _split_at_last_question(new)
         self._begin(given[: last_known + 1] + asked[:-1], asked[-1:])
         return answer
+
+    def _branch_at(self, message: str | None, *, has_calls: bool) -> None:
+        """Open a branch where a run goes on from a message that already has an answer, which it then regenerates."""
+        exchange = next(one for one in reversed(self.exchanges) if message in _ids(one.messages))
+        end = [one.id for one in exchange.messages].index(message) + 1
+        if not any(one.id and one.type == "ai" for one in exchange.messages[end:]):
+            return
+        # The calls before it stand in the other branch, and are repeated only if later ones depend on them.
+        kept = [one for one in exchange.messages[:end] if has_calls or is_users(one)]
+        self.last = Branching(kept, exchange.follows)
+        self.exchanges.append(self.last)
 
 
 def _outermost(rows: Sequence[Row]) -> list[_Run]:
@@ -283,7 +301,8 @@ def _find(earlier: list[Exchange], index: int, path: list[Branching], known: lis
 def _add_results(known: Exchange, again: Exchange) -> None:
     """A later history may have the result of a call that was still waiting, such as one that was cancelled."""
     for call in requested_calls(again):
-        _note_result(known, call)
+        for index in _requests_for(call, known)[-1:]:
+            _note_result(known, call, index)
 
 
 def _with_lost_words(answer: list[BaseMessage], run: _Run, known: Exchange) -> list[BaseMessage]:
@@ -308,8 +327,7 @@ def _with_lost_words(answer: list[BaseMessage], run: _Run, known: Exchange) -> l
 
 
 def _are_known(calls: list[ToolCall], messages: list[BaseMessage]) -> bool:
-    ids = {call.id for call in requested_calls(messages)} - {None}
-    return bool(calls) and all(call.id in ids for call in calls)
+    return bool(calls) and all(call.id and _requests_for(call, messages) for call in calls)
 
 
 def _add_calls(exchange: Exchange, rows: Sequence[Row]) -> None:
@@ -321,16 +339,17 @@ def _add_calls(exchange: Exchange, rows: Sequence[Row]) -> None:
             continue
         new = []
         for call in requested_calls(_read(row, row.messages)):
-            twins = [index for index, message in enumerate(exchange) for one in _asked_in(message) if _same(one, call)]
-            runs_before = sum(not call.id and _same(one, call) for one in ran) if row.kind == "tool" else 0
-            if len(twins) <= runs_before:
-                new.append(call)
-            else:
-                place = max(place, twins[runs_before] + 1)
-                if row.kind == "tool":
-                    _note_run(exchange, twins[runs_before], call)
+            requests = _requests_for(call, exchange)
             if row.kind == "tool":
+                # Each run has a request of its own, but one that is tried again keeps its id.
+                runs_before = sum(_same(one, call) for one in ran)
+                requests = requests[runs_before:] or (requests[-1:] if call.id else [])
                 ran.append(call)
+            if requests:
+                place = max(place, requests[0] + 1)
+                _note_result(exchange, call, requests[0])
+            else:
+                new.append(call)
         if new:
             added = unspoken(new)
             exchange[place:place] = added
@@ -344,32 +363,30 @@ def _asked_in(message: BaseMessage) -> list[ToolCall]:
     return requested_calls([message]) if isinstance(message, AIMessage) else []
 
 
+def _requests_for(call: ToolCall, exchange: Exchange) -> list[int]:
+    """List the places of the messages that ask for this call, once for each time that they do."""
+    places = []
+    for index, message in enumerate(exchange):
+        places += [index for request in _asked_in(message) if _same(request, call)]
+    return places
+
+
 def _same(known: ToolCall, call: ToolCall) -> bool:
-    """A span may keep a tool's only argument without its name, or none of them."""
-    if known.name == call.name and not (known.id and call.id) and not (isinstance(call.args, dict) and call.args):
+    """Tell whether two records are of one call.
+
+    A span may have more arguments than the request, or fewer. Where they disagree, as after an approval that edited
+    them, both calls are kept.
+    """
+    if known.name != call.name or (known.id and call.id and known.id != call.id):
+        return False
+    if not (isinstance(known.args, dict) and isinstance(call.args, dict)):
         return True
-    return is_twin(known, call)
+    return all(str(known.args[name]) == str(call.args[name]) for name in known.args.keys() & call.args.keys())
 
 
-def _note_run(exchange: Exchange, index: int, ran: ToolCall) -> None:
-    """Give a request the arguments that the tool really got, since an approval may edit them, and its result."""
-    message = exchange[index]
-    assert isinstance(message, AIMessage)
-    for request in message.tool_calls:
-        if ran.id and request["id"] == ran.id and isinstance(ran.args, dict):
-            request["args"].update({name: value for name, value in ran.args.items() if name in request["args"]})
-    request_id = next(one.id for one in _asked_in(message) if _same(one, ran))
-    _note_result(exchange, ran.model_copy(update={"id": request_id}), since=index)
-
-
-def _note_result(exchange: Exchange, call: ToolCall, since: int = 0) -> None:
-    """Put a call's result after its request, unless the exchange has one."""
-    if call.result is None:
-        return
-    for index in range(since, len(exchange)):
-        asked = [place for place, one in enumerate(_asked_in(exchange[index])) if _same(one, call)]
-        if not asked:
-            continue
-        if requested_calls(exchange[index:])[asked[0]].result is None:
-            exchange[index + 1 : index + 1] = [result_of(call), AIMessage("")]
-        return
+def _note_result(exchange: Exchange, call: ToolCall, index: int) -> None:
+    """Put a call's result after the message at `index`, which asked for it, unless the exchange has one."""
+    requests = requested_calls(exchange[index:])[: len(_asked_in(exchange[index]))]
+    waiting = next((one for one in requests if one.result is None and _same(one, call)), None)
+    if waiting and call.result is not None:
+        exchange[index + 1 : index + 1] = [result_of(call.model_copy(update={"id": waiting.id})), AIMessage("")]

@@ -5,7 +5,7 @@ import json
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import HumanMessage
 from langchain_core.tracers import LangChainTracer
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -165,6 +165,26 @@ def test_a_title_an_update_and_a_stream_left_early_add_no_turns(langsmith):
         (request_for("track"), ["track"], "Very well.\n\nDone."),
     ]
     assert "left early" in trial.scores[0].comment
+
+
+def test_a_regenerated_answer_is_a_branch_of_its_own(langsmith):
+    agent = create_agent(model(calls_it), TOOLS, checkpointer=InMemorySaver())
+    agent.invoke({"messages": request_for("track")}, langsmith.config)
+    asked = list(agent.get_state_history(langsmith.config))[-2].config
+    agent.invoke(None, {**asked, "callbacks": [langsmith.tracer]})
+    trial, turns = traced(langsmith)
+    assert turns == [(request_for("track"), ["track"], "Very well.\n\nDone.")] * 2
+    assert [turn.abandoned for turn in trial.transcripts[0].turns] == [True, False]
+
+
+def test_calls_that_share_an_id_keep_their_own_arguments(scored):
+    calls = [
+        span(n, "execute_tool", parent=1, tool__name="refund", tool__call__id="0", tool__call__arguments={"order": n})
+        for n in (2, 3)
+    ]
+    for order in (2, 3):
+        forbidden = [{"name": "refund", "args": {"order": order}}]
+        assert scored(span(1, "invoke_agent", **CHAT), *calls, never_calls=forbidden).outcome == "fail"
 
 
 def test_the_answer_to_a_pause_is_a_turn(langsmith):

@@ -293,7 +293,7 @@ def test_trouble_with_postgres_is_named_without_the_password(postgres, monkeypat
         return str(error.value)
 
     before = postgres.dump()
-    assert "does not exist" in refusal(postgres.url())
+    assert "no tables of checkpoints" in refusal(postgres.url())
     assert postgres.dump() == before
     assert "authentication failed" in refusal(postgres.url(password="wrong-71-password"))
     assert "%40" in refusal(postgres.url(password="a@wrong-71"))

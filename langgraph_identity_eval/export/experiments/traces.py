@@ -33,6 +33,20 @@ class Span:
         return 1 + sum(child.size for child in self.children)
 
 
+def derived_id(owner: UUID, name: str, time: datetime | None = None) -> UUID:
+    """Make an id of version 7, as LangSmith asks of runs, that is the same whenever the run is sent again.
+
+    Args:
+        owner: The id of what the run belongs to.
+        name: What tells the run from the owner's others.
+        time: The time for the id to bear. If left out, that of the owner's id.
+    """
+    milliseconds = owner.int >> 80 if time is None else int(time.timestamp() * 1000)
+    raw = bytearray(milliseconds.to_bytes(6) + uuid5(owner, name).bytes[6:])
+    raw[6] = 0x70 | raw[6] & 0x0F
+    return UUID(bytes=bytes(raw))
+
+
 def trace_of(trial: Trial, scenario: dict[str, Any], trace: UUID) -> Span:
     turns = [
         _turn(turn, transcript, str(trace))
@@ -131,7 +145,7 @@ def runs_of(
     yield run
     start += _TICK
     for index, child in enumerate(span.children):
-        yield from runs_of(child, uuid5(run_id, str(index)), start, shared, run)
+        yield from runs_of(child, derived_id(run_id, str(index)), start, shared, run)
         start += child.size * _TICK
 
 

@@ -22,7 +22,7 @@ from ...schema.transcript import Trial
 from ..safe_text import printable
 from .dataset import Experiment, Receipt, dataset_named, write_examples
 from .ingest import Part, encoded, feedback_parts, masked, post, run_parts, send
-from .traces import Verdicts, runs_of, trace_of
+from .traces import Verdicts, derived_id, runs_of, trace_of
 
 _TRIALS_IN_BATCH = 50
 _PROGRESS = "identity_eval_upload"
@@ -170,7 +170,8 @@ class _Upload:
         self._note(sent, sent, stamp, end=self._now() + _LONGEST_TRACE)
 
     def _items(self, trial: Trial, stamp: datetime) -> Iterator[list[Part]]:
-        trace = uuid5(self.project.id, digest(trial.key))
+        started = self.project.start_time  # unlike the stamp, it stays the same when an export is taken up again
+        trace = derived_id(self.project.id, digest(trial.key), started.replace(tzinfo=started.tzinfo or UTC))
         session = {"session_id": str(self.project.id)}
         root = trace_of(trial, self.export.scenarios[trial.scenario], trace)
         root.fields["reference_example_id"] = str(self.export.examples[trial.scenario])
