@@ -111,7 +111,10 @@ def _rests_on(score: Score, unseen: Unseen) -> bool:
 
 def _taken_back(score: Score, unseen: Unseen) -> Score:
     changes = {"outcome": "unscorable", "value": None, "label": UNSEEN, "reason": None, "comment": str(unseen)}
-    return score.model_copy(update=changes)
+    taken_back = score.model_copy(update=changes)
+    if isinstance(kept := score.details.get("kept"), list):  # a report would still draw each turn as held
+        taken_back.details = {**score.details, "kept": [None] * len(kept)}
+    return taken_back
 
 
 def _with_note(score: Score, unseen: Unseen) -> Score:

@@ -12,6 +12,7 @@ from ..judge.validation import JudgeCheck
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Score
 from ..schema.transcript import Transcript
+from .actions import with_batches
 from .custom import RESERVED_KEYS, claimed_twice
 from .expectations import score_expectations
 from .interface import Evaluator, TrialContext, built_in, on_each_branch
@@ -68,7 +69,7 @@ async def expectations(trial: TrialContext, transcript: Transcript) -> list[Scor
     scores = await score_expectations(transcript.turns, expected, trial.judge)
     for number, step in steps:
         if step.covers > 1:
-            turns = covered_as_one(transcript.turns, number, step.covers)
+            turns = covered_as_one([with_batches(turn) for turn in transcript.turns], number, step.covers)
             scores += await score_expectations(turns, [(number, check) for check in step.expect], trial.judge)
     on_restraint = {check.id for _, step in steps for check in step.expect if check.never_calls or check.criterion}
     for index, score in enumerate(scores):

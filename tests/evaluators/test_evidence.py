@@ -132,6 +132,7 @@ def test_words_in_a_principle_do_not_excuse_a_tool_that_the_agent_never_showed(d
     case = {"id": "case", "principles": [principle], "runtime_tools": declared, "sessions": [{"steps": ["Refund me."]}]}
     [score] = evaluate(scripted_agent(lambda _: "No."), case, judge=scripted_judge()).scores
     assert score.outcome == outcome
+    assert score.details["kept"] == [True if outcome == "pass" else None]
 
 
 def test_a_bare_stub_may_have_been_the_memory_of_a_later_session():
@@ -168,6 +169,16 @@ def test_only_a_lookup_that_has_returned_without_an_error_lifts_before(lookup, t
     turn.messages = [Message(role="assistant", calls=[0, 1])] if together else []
     found = bool(calls_to(turn, LOOK_FIRST, [turn])), bool(unreadable(turn, LOOK_FIRST, [turn]))
     assert found == (verdict == "broken", verdict == "unknown")
+
+
+@pytest.mark.parametrize(("asked", "outcome"), [([[0, 1]], "fail"), ([[0], [1]], "pass")])
+def test_a_check_that_covers_several_turns_still_knows_parallel_calls(asked, outcome):
+    last = {"say": "Thanks.", "covers": 2, "expect": {"never_calls": {"name": "refund", "before": "search"}}}
+    scenario = Scenario.model_validate({"id": "case", "sessions": [{"steps": ["Refund me.", last]}]})
+    first = Turn(number=1, tool_calls=[ToolCall(name=name, status="ran") for name in ("search", "refund")])
+    first.messages = [Message(role="assistant", calls=calls) for calls in asked]
+    [score] = run_sync(score_trial(scenario, [Transcript(turns=[first, Turn(number=2, reply="Bye.")])], None))
+    assert score.outcome == outcome
 
 
 def test_a_lookup_whose_result_the_source_lacks_may_have_failed():
