@@ -19,7 +19,7 @@ def source_hashes(files: Iterable[str]) -> list[tuple[str, str]]:
     found: dict[Path, tuple[str, str]] = {}
     while waiting:
         file = waiting.pop()
-        if file in found or not file.is_file() or not is_own(str(file)) or file.parent.name.startswith("ipykernel_"):
+        if file in found or not is_own(str(file)) or not file.is_file() or file.parent.name.startswith("ipykernel_"):
             continue
         root = next(folder for folder in file.parents if not (folder / "__init__.py").is_file())
         content_hash, imports = _parsed(file.read_bytes())

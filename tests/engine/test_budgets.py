@@ -29,7 +29,8 @@ def test_a_spent_budget_stops_between_trials_and_the_same_call_goes_on(tmp_path)
     assert run.outcome == "unscorable"
     assert "max_calls is 13" in str(run.report())
     run = evaluate(metered_agent(calls), SCENARIO, **arguments)
-    assert (run.outcome, len(calls), len(judged), run.notices) == ("pass", 15, 5, [])
+    assert (run.outcome, len(calls), len(judged)) == ("pass", 15, 5)
+    assert run.notices == [f"Resumed {tmp_path}: reused 3 of 5 trials."]
 
 
 @settings(max_examples=12)

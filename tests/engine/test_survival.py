@@ -61,7 +61,8 @@ def test_a_torn_last_record_is_dropped_with_one_notice_and_played_again(tmp_path
     calls = []
     run = saved(tmp_path, calls)
     assert (run.outcome, len(calls)) == ("pass", 3)
-    assert run.notices == ["trials.jsonl:3: a torn or damaged record was dropped."]
+    reused = f"Resumed {tmp_path}: reused 2 of 3 trials."
+    assert run.notices == ["trials.jsonl:3: a torn or damaged record was dropped.", reused]
     assert Run.load(tmp_path).notices == []
 
 
@@ -82,7 +83,7 @@ def test_a_full_disk_stops_the_run_and_keeps_what_was_saved(tmp_path, monkeypatc
             saved(tmp_path, concurrency=1)
     calls = []
     run = saved(tmp_path, calls)
-    assert (run.outcome, len(calls), run.notices) == ("pass", 6, [])
+    assert (run.outcome, len(calls), run.notices) == ("pass", 6, [f"Resumed {tmp_path}: reused 1 of 3 trials."])
 
 
 def test_an_outage_is_waited_out_and_only_its_trials_are_played_again(tmp_path, monkeypatch):

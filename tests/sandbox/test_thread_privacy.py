@@ -81,9 +81,9 @@ def test_faults(clean):
     kinds = [("checkpoint", kind) for kind in ("wipe", "truncate", "corrupt", "duplicate", "reorder")]
     kinds += [("checkpoint", "compact"), *(("store", kind) for kind in ("empty", "corrupt", "conflict", "cross_user"))]
     faults = {"fault": [{"target": target, "kind": kind} for target, kind in kinds]}
-    done = clean(
-        "run", AGENT, written("Hello.", faults, "Look it up.", ASKED), *FLAGS, "--out", "run", "--judge", "none"
-    )
+    as_user = ["--config", '{"configurable": {"user_id": "u1"}}']  # whose record is copied for another
+    case = written("Hello.", faults, "Look it up.", ASKED)
+    done = clean("run", AGENT, case, *FLAGS, *as_user, "--out", "run", "--judge", "none")
     assert done.code != 2, done.err
     branches = json.loads(Path("run/trials.jsonl").read_text().splitlines()[0])["transcripts"][1:]
     assert len(branches) == len(kinds) and all(branch["fault"]["changes"] for branch in branches)
