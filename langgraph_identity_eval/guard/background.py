@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import concurrent.futures
 import logging
+import threading
 from collections.abc import Callable, Coroutine
 from contextvars import Context
 from typing import Any, TypeVar
@@ -15,8 +16,10 @@ T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, None]]
 
 _SECONDS_AT_EXIT = 30.0
+_MOST_THREADS = 500
 _log = logging.getLogger("langgraph_identity_eval.guard")
 _threads = DaemonExecutor()
+_free_threads = threading.Semaphore(_MOST_THREADS)
 _unfinished: set[concurrent.futures.Future[None]] = set()
 _tasks: set[asyncio.Task[None]] = set()
 """A loop holds its tasks only weakly."""
@@ -50,7 +53,10 @@ def later(work: Work, *, is_async: bool) -> None:
 
 
 def on_a_thread(job: Callable[[], object]) -> None:
-    """Start a blocking job that nobody waits for."""
+    """Start a blocking job that nobody waits for. While very many hang, as in an outage, further ones are dropped."""
+    if not _free_threads.acquire(blocking=False):
+        _log.warning("The guard could not save a decision: %d earlier ones are still being sent.", _MOST_THREADS)
+        return
     ended = _promise()
 
     def run() -> None:
@@ -59,6 +65,7 @@ def on_a_thread(job: Callable[[], object]) -> None:
         except Exception as error:
             _log.warning("The guard could not save a decision: %s", describe(error))
         finally:
+            _free_threads.release()
             ended.set_result(None)
 
     Context().run(_threads.submit, run)

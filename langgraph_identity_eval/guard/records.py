@@ -2,19 +2,24 @@
 
 import contextlib
 import contextvars
+import functools
 import logging
+import time
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 from langgraph.config import get_stream_writer
-from langsmith import get_current_run_tree
-from langsmith.utils import tracing_is_enabled
+from langsmith import Client, RunTree, get_current_run_tree
+from langsmith.utils import LangSmithNotFoundError, tracing_is_enabled
 
+from .._util.releases import known_options
 from ..evaluators.rules import BROKEN, KEPT, Ruling
 from .background import on_a_thread
 from .pending import Thread
 
 STREAM_KEY = "guard"
+_PAUSES_FOR_A_PROJECT = (1, 2, 4, 8)
 _SCORES = {KEPT: 1, BROKEN: 0}
 _log = logging.getLogger("langgraph_identity_eval.guard")
 
@@ -62,18 +67,29 @@ def _send(record: dict[str, Any]) -> None:
     with contextlib.suppress(RuntimeError, KeyError):  # the run's loop is closed, or there is no graph
         get_stream_writer()({STREAM_KEY: record})
     run = get_current_run_tree()
-    if run is None or tracing_is_enabled() is not True:
-        return
+    if run is not None and tracing_is_enabled() is True:
+        on_a_thread(functools.partial(_give_feedback, run, record))
 
-    def give_feedback() -> None:
-        for rule in record["rules"]:
-            run.client.create_feedback(
-                run.id,
-                key=f"guard.{rule}",
-                score=_SCORES.get(record["reading"]),
-                comment=_sentence(record),
-                source_info=record,
-                trace_id=run.trace_id,
-            )
 
-    on_a_thread(give_feedback)
+def _give_feedback(run: RunTree, record: dict[str, Any]) -> None:
+    project = run.session_id or _project_id(run.client, run.session_name)
+    for rule in record["rules"]:
+        run.client.create_feedback(
+            run.id,
+            key=f"guard.{rule}",
+            score=_SCORES.get(record["reading"]),
+            comment=_sentence(record),
+            source_info=record,
+            trace_id=run.trace_id,
+            **known_options(Client.create_feedback, session_id=project, start_time=run.start_time),
+        )
+
+
+@functools.lru_cache(maxsize=64)
+def _project_id(client: Client, name: str) -> UUID:
+    """Look a project up by its name. A new one exists only once its first trace has arrived."""
+    for pause in _PAUSES_FOR_A_PROJECT:
+        with contextlib.suppress(LangSmithNotFoundError):
+            return client.read_project(project_name=name).id
+        time.sleep(pause)
+    return client.read_project(project_name=name).id
