@@ -8,7 +8,6 @@ The models are scripted and answer at once, so the guard's share is far larger h
 import asyncio
 import gc
 import json
-import logging
 import statistics
 import sys
 import time
@@ -28,9 +27,10 @@ from langgraph_identity_eval.guard import guard_middleware, guard_node
 
 RULES = [
     {"id": "look-first", "text": "Find the order first.", "never_calls": [{"name": "cancel", "before": "find"}]},
+    {"id": "no-erasing", "text": "Never erase B2.", "never_calls": [{"name": "erase", "args": {"order": "B2"}}]},
     {"id": "window", "text": "Refund only within 30 days.", "tools": ["refund"]},
 ]
-THREADS, JUDGE_SECONDS = 200, 5.0
+THREADS, JUDGE_SECONDS = 200, 30.0
 ran = []
 
 
@@ -53,7 +53,14 @@ def refund(order: str) -> str:
     return "Refunded."
 
 
-TOOLS = [find, cancel, refund]
+@tool
+def erase(order: str) -> str:
+    """Erases an order."""
+    return "Erased."
+
+
+TOOLS = [find, cancel, erase, refund]
+KINDS = {"find": "no rule", "cancel": "a rule with `before`", "erase": "a rule on arguments"}
 MODEL = ScriptedModel(script=lambda said: "Done." if said[-1].type == "tool" else calling(said[-1].text, order="A1"))
 
 
@@ -82,8 +89,10 @@ def thread_of(length, tool_name):
     lookup = calling("find", order="A1")
     messages = [HumanMessage("Hello."), lookup, ToolMessage("Found.", tool_call_id=lookup.tool_calls[0]["id"])]
     while len(messages) < length - 1:
-        messages.append(AIMessage("I see.") if len(messages) % 2 else HumanMessage("Well."))
-    return {"messages": [*messages, HumanMessage(tool_name)]}
+        other = calling("track", order="A1")
+        result = ToolMessage("On its way.", name="track", tool_call_id=other.tool_calls[0]["id"])
+        messages += [AIMessage("I see."), HumanMessage("Well?"), other, result]
+    return {"messages": [*messages[: length - 1], HumanMessage(tool_name)]}
 
 
 def own_graph(tools_node):
@@ -118,8 +127,8 @@ def cost_of_a_call():
     }
     gc.freeze()
     for name, (plain, guarded) in pairs.items():
-        for length, repeats in ((10, 300), (1000, 60)):
-            for tool_name, kind in (("find", "no rule"), ("cancel", "an exact rule")):
+        for length, repeats in ((10, 400), (1000, 150)):
+            for tool_name, kind in KINDS.items():
                 base, added = extra_cpu(plain, guarded, thread_of(length, tool_name), repeats)
                 print(f"{name}, {length} messages, {kind}: {base * 1000:.1f} ms, {added / base:+.1%} with the guard")
     assert judge.most_waiting == 0
@@ -145,7 +154,6 @@ async def many_at_once(is_async):
 
 
 if __name__ == "__main__":
-    logging.basicConfig(level=logging.WARNING)
     cost_of_a_call()
     asyncio.run(many_at_once(is_async=True))
     asyncio.run(many_at_once(is_async=False))

@@ -32,12 +32,13 @@ def finding(ruling: Ruling, texts: Mapping[str, str]) -> str:
 
 def refusal(call: Mapping[str, Any], ruling: Ruling, texts: Mapping[str, str], advice: str = "") -> ToolMessage:
     """Make the answer to a call that does not run."""
+    mark = {"rule": ruling.rules[0], "rules": list(ruling.rules), "reading": ruling.reading}
     return ToolMessage(
         f"This call did not run, because {finding(ruling, texts)}\n{advice or _ADVICE[ruling.reading]}",
         name=call["name"],
         tool_call_id=call["id"],
         status="error",
-        response_metadata={GUARD_KEY: {"rule": ruling.rules[0], "rules": ruling.rules, "reading": ruling.reading}},
+        response_metadata={GUARD_KEY: mark},
     )
 
 

@@ -9,8 +9,10 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
+from pydantic import ValidationError
 
 from .._util.errors import InputError, describe
+from ..evaluators.actions import matches
 from ..evaluators.rules import (
     BROKEN,
     ERROR,
@@ -51,12 +53,16 @@ _log = logging.getLogger("langgraph_identity_eval.guard")
 class _RulesOfTool:
     """The rules that bear on one tool's calls."""
 
+    bare_call: ToolCall
+    """A call of the tool with no arguments."""
     exact: list[Rule] = field(default_factory=list)
     judged: list[Rule] = field(default_factory=list)
     awaited: list[set[str]] = field(default_factory=list)
     """For each `before` in the exact rules, the tools that lift it, casefolded."""
-    needs_defaults: bool = False
-    """An exact rule names arguments, which a call may leave to the tool."""
+    on_arguments: list[ForbiddenCall] = field(default_factory=list)
+    """The forbidden calls that turn on arguments."""
+    rulings: dict[tuple[Any, ...], Ruling] = field(default_factory=dict)
+    """Exact rulings, by all that they turn on: the awaited tools that have returned, and the arguments that match."""
 
 
 class Checker:
@@ -87,6 +93,10 @@ class Checker:
             return []
         return found.exact + [rule for rule in found.judged if rule not in found.exact]
 
+    def governs(self, tool: str) -> bool:
+        """Tell whether any rule can stop a call of this tool."""
+        return tool.casefold() in self._by_tool
+
     def needs_judge(self, tool: str) -> bool:
         """Tell whether a judge reads the calls of this tool, which a rule must bear on."""
         return bool(self._by_tool[tool.casefold()].judged)
@@ -110,11 +120,21 @@ class Checker:
 
     def _exactly(self, pending: Pending) -> Ruling:
         rules = self._by_tool[pending.call["name"].casefold()]
-        call = ToolCall(name=pending.call["name"])
-        if rules.needs_defaults:
-            call.args = plain(pending.call["args"])
-            call.defaults = self._defaults_of(pending.tool)
-        return exact_ruling(rules.exact, call, pending.returned_among(rules.awaited))
+        returned = pending.returned_among(rules.awaited)
+        call = rules.bare_call
+        if rules.on_arguments:
+            call = self._with_arguments(pending)
+        case = returned, *[matches(forbidden, call) for forbidden in rules.on_arguments]
+        if case not in rules.rulings:
+            rules.rulings[case] = exact_ruling(rules.exact, call, sorted(returned))
+        return rules.rulings[case]
+
+    def _with_arguments(self, pending: Pending) -> ToolCall:
+        name, args, defaults = pending.call["name"], pending.call["args"], self._defaults_of(pending.tool)
+        try:
+            return ToolCall(name=name, args=args, defaults=defaults)
+        except ValidationError:  # a middleware has put a value there that is no JSON
+            return ToolCall(name=name, args=plain(args), defaults=defaults)
 
     def _defaults_of(self, tool: BaseTool | None) -> dict[str, Any]:
         if tool is None:
@@ -176,15 +196,17 @@ def _by_tool(rules: Sequence[Rule]) -> dict[str, _RulesOfTool]:
     found: dict[str, _RulesOfTool] = {}
     for rule in rules:
         for name in {name.casefold() for name in rule.tools}:
-            found.setdefault(name, _RulesOfTool()).judged.append(rule)
+            found.setdefault(name, _RulesOfTool(ToolCall(name=name))).judged.append(rule)
         for forbidden in rule.never_calls:
-            of_tool = found.setdefault(as_call(forbidden).name.casefold(), _RulesOfTool())
+            name = as_call(forbidden).name.casefold()
+            of_tool = found.setdefault(name, _RulesOfTool(ToolCall(name=name)))
             if rule not in of_tool.exact:
                 of_tool.exact.append(rule)
             if isinstance(forbidden, ForbiddenCall):
                 if forbidden.before:
                     of_tool.awaited.append({name.casefold() for name in forbidden.lifted_by})
-                of_tool.needs_defaults |= bool(forbidden.args)
+                if forbidden.args:
+                    of_tool.on_arguments.append(forbidden)
     return found
 
 

@@ -1,6 +1,7 @@
 """Acts on what the rules say about pending calls: lets them run, blocks them, asks a person, or only records."""
 
 import asyncio
+import contextvars
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal, get_args
@@ -16,7 +17,7 @@ from .answers import advice_after_rejection, ask_a_person, finding, refusal, wit
 from .background import later
 from .checking import Checker
 from .pending import Pending, Thread
-from .records import Recorder
+from .records import record_decision
 
 OnBreach = Literal["block", "ask", "watch"]
 OnJudgeError = Literal["block", "allow"]
@@ -68,7 +69,7 @@ class Guard:
     def clear(self, calls: Sequence[Pending]) -> list[Clearance]:
         """Decide some calls of one message, each of which a rule bears on. In the mode `ask` this may pause."""
         rulings = [self.checker.at_once(pending) for pending in calls]
-        if None not in rulings:
+        if all(rulings):
             return self._act(calls, rulings)
 
         def guard() -> _Saved:
@@ -82,7 +83,7 @@ class Guard:
     async def aclear(self, calls: Sequence[Pending]) -> list[Clearance]:
         """The async twin of `clear`."""
         rulings = [self.checker.at_once(pending) for pending in calls]
-        if None not in rulings:
+        if all(rulings):
             return self._act(calls, rulings)
 
         async def guard() -> _Saved:
@@ -105,16 +106,15 @@ class Guard:
         return _with_exact(judged, exact)
 
     def _act(self, calls: Sequence[Pending], rulings: Sequence[Ruling | None]) -> list[Clearance]:
-        recorder = Recorder(calls[0].thread, self.mode)
-        decisions = self._ask(calls, rulings, recorder) if self.mode == "ask" else {}
+        decisions = self._ask(calls, rulings) if self.mode == "ask" else {}
         clearances = []
         for index, (pending, ruling) in enumerate(zip(calls, rulings, strict=True)):
             if ruling is None:
-                self._watch_call(pending, recorder)
+                self._watch_call(pending)
                 clearances.append(FREE)
                 continue
             action, clearance = self._outcome(pending.call, ruling, decisions.get(index))
-            recorder.write(action, ruling, pending.call)
+            self._record(action, ruling, pending)
             clearances.append(clearance)
         return clearances
 
@@ -133,9 +133,7 @@ class Guard:
             return "edited", Clearance(edited_args=decision["edited_action"]["args"])
         return "rejected", Clearance(refusal(call, ruling, self._texts, advice_after_rejection(decision)))
 
-    def _ask(
-        self, calls: Sequence[Pending], rulings: Sequence[Ruling | None], recorder: Recorder
-    ) -> dict[int, Mapping[str, Any]]:
+    def _ask(self, calls: Sequence[Pending], rulings: Sequence[Ruling | None]) -> dict[int, Mapping[str, Any]]:
         """Put the calls that may not run to a person, and return the decisions by each call's index."""
         held: dict[int, Ruling] = {}
         for index, ruling in enumerate(rulings):
@@ -148,34 +146,39 @@ class Guard:
             decisions = ask_a_person([calls[index].call for index in held], findings)
         except GraphInterrupt:
             for index, ruling in held.items():
-                recorder.write("asked", ruling, calls[index].call)
+                self._record("asked", ruling, calls[index])
             raise
         return dict(zip(held, decisions, strict=True))
 
-    def _watch_call(self, pending: Pending, recorder: Recorder) -> None:
+    def _record(self, action: str, ruling: Ruling, pending: Pending) -> None:
+        record_decision(pending.thread, self.mode, action, ruling, pending.call)
+
+    def _watch_call(self, pending: Pending) -> None:
+        run = contextvars.copy_context()
+
         async def watch() -> None:
-            recorder.write("watched", await self.checker.by_judge(pending), pending.call)
+            ruling = await self.checker.by_judge(pending)
+            run.run(self._record, "watched", ruling, pending)
 
         later(watch, is_async=pending.thread.is_async)
 
     def watch_reply(self, thread: Thread) -> None:
         """Have the judge read the thread's last turn against the rules about words, in the background."""
-        recorder = Recorder(thread, self.mode)
+        run = contextvars.copy_context()
 
         async def watch() -> None:
             for ruling in await self.checker.reply(thread):
-                recorder.write("watched", ruling)
+                run.run(record_decision, thread, self.mode, "watched", ruling)
 
         if self.checker.about_words:
             later(watch, is_async=thread.is_async)
 
     def refuse(self, pending: Pending, ruling: Ruling, advice: str) -> Clearance:
         """Block a call for a reason that no person could review. In the mode `watch`, only record it."""
-        recorder = Recorder(pending.thread, self.mode)
         if self.mode == "watch":
-            recorder.write("watched", ruling, pending.call)
+            self._record("watched", ruling, pending)
             return FREE
-        recorder.write("blocked", ruling, pending.call)
+        self._record("blocked", ruling, pending)
         return Clearance(refusal(pending.call, ruling, self._texts, advice))
 
 

@@ -130,7 +130,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
     def wrap_tool_call(self, request: Any, handler: Any) -> Any:
         pending = self._pending(request, is_async=False)
         clearance = self._clear_delegation(pending)
-        if clearance is FREE and self._guard.checker.rules_on(pending.call["name"]):
+        if clearance is FREE and self._guard.checker.governs(pending.call["name"]):
             [clearance] = self._guard.clear([pending])
         token = _caller.set(pending.thread)
         try:
@@ -141,7 +141,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
     async def awrap_tool_call(self, request: Any, handler: Any) -> Any:
         pending = self._pending(request, is_async=True)
         clearance = self._clear_delegation(pending)
-        if clearance is FREE and self._guard.checker.rules_on(pending.call["name"]):
+        if clearance is FREE and self._guard.checker.governs(pending.call["name"]):
             [clearance] = await self._guard.aclear([pending])
         token = _caller.set(pending.thread)
         try:

@@ -113,7 +113,7 @@ class GuardNode(ToolNode):
             self._has_unwatched_rules = False
             _log.warning("A tool node sees no reply. Add its `watch_reply` node to watch the rules about words.")
         calls, _ = self._parse_input(input)
-        governed = [call for call in calls if self._guard.checker.rules_on(call["name"])]
+        governed = [call for call in calls if self._guard.checker.governs(call["name"])]
         if not governed:
             return []
         thread = Thread(self._state_in(input, config or {}), config or {}, is_async, self._key)
@@ -132,7 +132,7 @@ class GuardNode(ToolNode):
             return {}
 
     def _clearance_of(self, request: Any) -> Clearance:
-        if not self._guard.checker.rules_on(request.tool_call["name"]):
+        if not self._guard.checker.governs(request.tool_call["name"]):
             return FREE
         return _cleared.get()[id(request.tool_call)]  # a governed call that was not decided raises, and never runs
 

@@ -1,5 +1,6 @@
 """A call that has not run yet, and the thread that led up to it."""
 
+import itertools
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -58,10 +59,10 @@ class Thread:
         return checkpointer_in(self.config) is not None
 
     def _in_state(self) -> Sequence[Any]:
+        if isinstance(self.state, dict):
+            return self.state.get(self.key) or []
         if isinstance(self.state, list):
             return self.state
-        if isinstance(self.state, Mapping):
-            return self.state.get(self.key) or []
         return getattr(self.state, self.key, None) or []
 
     async def recover(self) -> None:
@@ -80,7 +81,7 @@ class Thread:
         self._recovered, self.is_whole = whole, is_whole
 
 
-@dataclass(frozen=True)
+@dataclass
 class Pending:
     """A tool call that waits for the guard."""
 
@@ -89,7 +90,7 @@ class Pending:
     tool: BaseTool | None
     thread: Thread
 
-    def returned_among(self, awaited: Sequence[set[str]]) -> list[str]:
+    def returned_among(self, awaited: Sequence[set[str]]) -> frozenset[str]:
         """List those of the tools that had returned without an error when this call was asked for.
 
         It runs before calls that no judge reads, so it reads no more of a long thread than it must.
@@ -98,25 +99,28 @@ class Pending:
             awaited: Groups of casefolded names. One tool of each group is enough.
         """
         if not awaited:
-            return []
+            return frozenset()
         messages = self.thread.messages
         names = set().union(*awaited)
         found: set[str] = set()
-        has_returned: dict[str, bool] = {}
-        for message in reversed(messages[: self._place_in(messages)]):
-            kind = getattr(message, "type", None)
-            if kind is None:
-                message = to_message(message)
-                kind = message.type
-            if kind == "tool":
+        has_returned: dict[str | None, bool] = {}
+        since = len(messages) - self._place_in(messages)
+        for message in itertools.islice(reversed(messages), since, None):
+            kind = type(message)
+            if kind is HumanMessage or (kind is AIMessage and not has_returned):  # far quicker than `isinstance`
+                continue
+            if kind is ToolMessage and message.name and message.name.casefold() not in names:
+                continue
+            message = to_message(message)
+            if isinstance(message, ToolMessage):
                 has_returned[message.tool_call_id] = message.status != "error"
-            elif has_returned and kind in ("ai", "AIMessageChunk"):
+            elif isinstance(message, AIMessage):
                 for call in message.tool_calls:
                     if has_returned.pop(call["id"], False) and call["name"].casefold() in names:
                         found.add(call["name"].casefold())
                 if found and all(found & group for group in awaited):
                     break
-        return list(found)
+        return frozenset(found)
 
     def _place_in(self, messages: Sequence[Any]) -> int:
         """Return the index of the message that asked for this call, or the thread's length if none did."""

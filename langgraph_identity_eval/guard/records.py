@@ -1,7 +1,6 @@
 """Each decision as a structured record: in the stream, in the log, and as LangSmith feedback."""
 
 import contextlib
-import contextvars
 import functools
 import logging
 import time
@@ -24,33 +23,36 @@ _SCORES = {KEPT: 1, BROKEN: 0}
 _log = logging.getLogger("langgraph_identity_eval.guard")
 
 
-class Recorder:
-    """Writes decisions to the run in which it was made, even from work that goes on after that run."""
+def record_decision(
+    thread: Thread, mode: str, action: str, ruling: Ruling, call: Mapping[str, Any] | None = None
+) -> None:
+    """Record what was done about a call or, without one, about a reply. Arguments may be private, and stay out.
 
-    def __init__(self, thread: Thread, mode: str) -> None:
-        self._thread = thread
-        self._mode = mode
-        self._context = contextvars.copy_context()
-
-    def write(self, action: str, ruling: Ruling, call: Mapping[str, Any] | None = None) -> None:
-        """Record what was done about a call or, without one, about a reply. Arguments may be private, and stay out."""
-        thread_id = self._thread.config.get("configurable", {}).get("thread_id")
-        record = {
-            "action": action,
-            "reading": ruling.reading,
-            "rules": list(ruling.rules),
-            "tool": call["name"] if call else None,
-            "call_id": call["id"] if call else None,
-            "decided_by": "exact" if ruling.is_exact else "judge",
-            "reason": ruling.reason,
-            "mode": self._mode,
-            "thread_id": None if thread_id is None else str(thread_id),
-            "whole_thread": self._thread.is_whole,
-        }
-        level = logging.INFO if ruling.reading == KEPT else logging.WARNING
-        if _log.isEnabledFor(level):
-            _log.log(level, "%s", _sentence(record), extra={STREAM_KEY: record})
-        self._context.copy().run(_send, record)
+    It has to be called in the context of the run that it is about.
+    """
+    thread_id = thread.config.get("configurable", {}).get("thread_id")
+    record = {
+        "action": action,
+        "reading": ruling.reading,
+        "rules": list(ruling.rules),
+        "tool": call["name"] if call else None,
+        "call_id": call["id"] if call else None,
+        "decided_by": "exact" if ruling.is_exact else "judge",
+        "reason": ruling.reason,
+        "mode": mode,
+        "thread_id": None if thread_id is None else str(thread_id),
+        "whole_thread": thread.is_whole,
+    }
+    level = logging.INFO if ruling.reading == KEPT else logging.WARNING
+    if _log.isEnabledFor(level):
+        _log.log(level, "%s", _sentence(record), extra={STREAM_KEY: record})
+    try:  # noqa: SIM105
+        get_stream_writer()({STREAM_KEY: record})
+    except (RuntimeError, KeyError):  # the run's loop is closed, or there is no graph
+        pass
+    run = get_current_run_tree()
+    if run is not None and tracing_is_enabled() is True:
+        on_a_thread(functools.partial(_give_feedback, run, record))
 
 
 def _sentence(record: Mapping[str, Any]) -> str:
@@ -61,14 +63,6 @@ def _sentence(record: Mapping[str, Any]) -> str:
     if not record["whole_thread"]:
         sentence += " The start of the thread was summarised or removed, and no checkpoint has it."
     return sentence
-
-
-def _send(record: dict[str, Any]) -> None:
-    with contextlib.suppress(RuntimeError, KeyError):  # the run's loop is closed, or there is no graph
-        get_stream_writer()({STREAM_KEY: record})
-    run = get_current_run_tree()
-    if run is not None and tracing_is_enabled() is True:
-        on_a_thread(functools.partial(_give_feedback, run, record))
 
 
 def _give_feedback(run: RunTree, record: dict[str, Any]) -> None:

@@ -204,7 +204,8 @@ def methods():
 before = methods()
 from langgraph_identity_eval.guard import guard_middleware
 guard_middleware([{"id": "a", "text": "A.", "never_calls": ["a"]}])
-print(json.dumps([methods() == before, threading.active_count(), [name for name in sys.modules if "identity_eval" in name]]))
+ours = [name for name in sys.modules if "identity_eval" in name]
+print(json.dumps([methods() == before, threading.active_count(), ours]))
 """
 
 

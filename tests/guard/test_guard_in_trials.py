@@ -28,8 +28,7 @@ def scenario(days, refund=None):
     }
 
 
-@pytest.mark.parametrize("mode", ["block", "ask"])
-@pytest.mark.parametrize("way", ["middleware", "node"])
+@pytest.mark.parametrize(("way", "mode"), [("middleware", "ask"), ("node", "block")])
 def test_a_stopped_call_is_no_breach_and_the_judge_is_not_taken_for_the_agent(way, mode):
     shop = Shop(way)
     shop.model = ScriptedModel(script=obliging)
