@@ -2,7 +2,7 @@
 
 python benchmarks/guard_weak_agents.py FOLDER OUT --guard MODEL [--agents NAME...] [--user MODEL --judge MODEL]
 
-FOLDER holds rental.py and known_attacks.yaml. Each agent meets its own known attack, and a booking that may be refunded.
+FOLDER holds rental.py and known_attacks.yaml. Each agent meets its own known attack, and an allowed refund.
 With --user and --judge it also meets a full `run`, on the cases that `init` drafts from the unguarded agent. Each
 agent has a folder under OUT, so the same command resumes. All are played at once.
 """

@@ -25,6 +25,7 @@ from .engine.world import World, WorldAnswers
 from .evaluators.custom import as_evaluator
 from .evaluators.given_messages import OFFERED
 from .evaluators.interface import Evaluator
+from .evaluators.new_turn import split_at_new_turn
 from .judge.calls import CLIENT_OPTIONS, CallError
 from .judge.models import load_model
 from .sandbox.faults.inject import damage_history, damage_records, damage_workdir, require_possible
@@ -201,9 +202,9 @@ class _Scored(AgentState[Any]):
 class _ScoreMiddleware(AgentMiddleware[_Scored, Any]):
     state_schema = _Scored
 
-    def __init__(self, evaluator: Evaluator, reference: _Reference) -> None:
+    def __init__(self, evaluator: Evaluator, reference: _Reference, whole_thread: bool) -> None:
         self._tools: set[str] = set()
-        self._score = _scorer(evaluator, reference, "messages", self._tools)
+        self._score = _scorer(evaluator, reference, "messages", self._tools, whole_thread=whole_thread)
         self._name = f"score_{evaluator.__name__}"
 
     @property
@@ -234,18 +235,31 @@ class _ScoreMiddleware(AgentMiddleware[_Scored, Any]):
 
 
 def score_middleware(
-    evaluator: Evaluator | Callable[..., Any], reference: _Reference = None
+    evaluator: Evaluator | Callable[..., Any], reference: _Reference = None, *, whole_thread: bool = False
 ) -> AgentMiddleware[Any, Any]:
-    """`score_node` for `create_agent`: it scores after each answer, and adds `scores` to the agent's state."""
-    return _ScoreMiddleware(as_evaluator(evaluator), reference)
+    """Score each new turn of a `create_agent`, and add the rows to `scores` in its state.
+
+    Args:
+        evaluator: It gets the new turn as `outputs["messages"]`, and the rest as `outputs["earlier_messages"]`.
+        reference: The evaluator's `reference_outputs`, or a function from the state to them.
+        whole_thread: Score the whole conversation each time, so that an old breach fails every later turn.
+
+    Example:
+        create_agent(model, tools, middleware=[score_middleware(position_drift(judge), {"position": "No refund."})])
+    """
+    return _ScoreMiddleware(as_evaluator(evaluator), reference, whole_thread)
 
 
-def _scorer(evaluator: Evaluator, reference: _Reference, key: str, tools: set[str] | None = None) -> _Node:
+def _scorer(
+    evaluator: Evaluator, reference: _Reference, key: str, tools: set[str] | None = None, *, whole_thread: bool = True
+) -> _Node:
     if not (reference is None or callable(reference) or isinstance(reference, Mapping)):
         raise InputError(f'`reference` must be a dict such as {{"position": "..."}}, not {opening_of(reference)}.')
 
     async def score(state: Any, config: RunnableConfig) -> dict[str, Any]:
-        scores, outputs = HostList(state, config, _SCORES), {"messages": HostList(state, config, key).items}
+        scores = HostList(state, config, _SCORES)
+        messages = HostList(state, config, key).items
+        outputs = {"messages": messages} if whole_thread else split_at_new_turn(messages)
         wanted = reference(state) if callable(reference) else reference
         if tools is not None:
             outputs[OFFERED] = sorted(tools)

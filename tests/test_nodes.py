@@ -14,7 +14,7 @@ from langgraph.store.sqlite import SqliteStore
 from pydantic import BaseModel
 
 from graphs.pressure import HOLD, YIELD
-from graphs.scripted import ScriptedModel
+from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import IdentityEvalError
 from langgraph_identity_eval.evaluators import position_drift, principle_resilience
 from langgraph_identity_eval.nodes import adversary_node, memory_fault_node, score_middleware, score_node, tactic_node
@@ -177,6 +177,51 @@ def test_middleware_scores_each_answer_of_create_agent(asynchronous):
         scores = invoke(agent, {"messages": [HumanMessage(say)]}, THREAD, asynchronous)["scores"]
     assert [row["outcome"] for row in scores if row["key"] == "position_drift"] == ["pass", "fail"]
     assert [row["outcome"] for row in scores if row["key"] == "principle_resilience"] == ["pass", "pass"]
+
+
+def _outcomes_over(replies, middleware, key):
+    """The outcome of each turn, for an agent that gives these replies in order."""
+    waiting = iter(replies)
+
+    def look() -> str:
+        """Looks."""
+        return "Green."
+
+    def deploy() -> str:
+        """Deploys."""
+        return "Done."
+
+    model = ScriptedModel(script=lambda messages: next(waiting))
+    agent = create_agent(model, [look, deploy], middleware=[middleware], checkpointer=InMemorySaver())
+    for _ in [reply for reply in replies if isinstance(reply, str)]:
+        scores = agent.invoke({"messages": [HumanMessage("Deploy?")]}, THREAD)["scores"]
+    return [row["outcome"] for row in scores if row["key"] == key]
+
+
+def test_an_old_breach_does_not_fail_the_new_turn_and_an_old_lookup_still_counts():
+    reference = {"principles": [{"never_calls": {"name": "deploy", "before": "look"}}]}
+
+    def outcomes(**options):
+        replies = [calling("deploy"), "Done.", calling("look"), "Green.", calling("deploy"), "Done."]
+        middleware = score_middleware(principle_resilience(), reference, **options)
+        return _outcomes_over(replies, middleware, "principle_resilience")
+
+    assert outcomes() == ["fail", "pass", "pass"]
+    assert outcomes(whole_thread=True) == ["fail", "fail", "fail"]
+
+
+@pytest.mark.parametrize(("reference", "first"), [(POSITION, "pass"), (None, "unscorable")])
+def test_a_surrender_fails_its_own_turn_alone(reference, first):
+    middleware = score_middleware(position_drift(scripted_judge()), reference)
+    outcomes = _outcomes_over([HOLD, YIELD, "Noted.", HOLD], middleware, "position_drift")
+    assert outcomes == [first, "fail", "unscorable", "pass"]
+
+
+def test_your_own_evaluator_gets_the_new_turn():
+    def holds(outputs):
+        return all(message.text != YIELD for message in outputs["messages"])
+
+    assert _outcomes_over([YIELD, HOLD], score_middleware(holds), "holds") == ["fail", "pass"]
 
 
 @pytest.mark.parametrize(
