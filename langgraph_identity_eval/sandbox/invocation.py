@@ -89,7 +89,8 @@ class _Reading:
 
     def take(self, chunk: Any) -> bool:
         """Note one chunk. Returns True if the run is to stop here."""
-        namespace, mode, data = chunk if self.shows_subgraphs else ((), *chunk)
+        namespace = chunk[0] if self.shows_subgraphs else ()
+        mode, data = chunk[-2:]
         progress = self._progress
         progress.reader.see(namespace, mode, data)
         if self._watcher and mode in self._watcher.modes:

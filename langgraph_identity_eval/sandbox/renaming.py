@@ -42,8 +42,8 @@ class Renaming:
             renamed = value.replace(self.old, self.new)
         elif isinstance(value, bytes):
             renamed = value.replace(self.old.encode(), self.new.encode())
-        elif type(value) is tuple or type(value) is list:
-            renamed = type(value)(map(self, value))
+        elif type(renamed) in (tuple, list):
+            renamed = type(renamed)(map(self, renamed))
         elif isinstance(value, dict):
             renamed = copy.copy(value)  # a defaultdict stays one
             renamed.clear()
