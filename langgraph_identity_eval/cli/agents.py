@@ -6,7 +6,7 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
@@ -18,13 +18,10 @@ from langchain.embeddings import init_embeddings
 from .._util.errors import InputError, describe, unknown_name
 from .._util.files import read_documents
 from .._util.redaction import REDACTED
-from .._util.sync import run_sync
 from ..evaluators.custom import CustomEvaluator, as_evaluators
-from ..sandbox.agent import PreparedAgent
-from ..sandbox.arm import Arm, as_arms, with_origin, without_thread
+from ..sandbox.arm import Arm, as_arms, with_origin
 from ..sandbox.following import daemon_threads
 from ..sandbox.reads import watching_import
-from ..sandbox.tool_choice import simulating
 from ..schema.base import digest
 from .options import AgentFlags
 
@@ -40,7 +37,6 @@ def load_arms(spec: str, flags: AgentFlags) -> list[Arm]:
         "context": _json_object("--context", flags.context),
         "config": _json_object("--config", flags.config),
         "input": _json_object("--input", flags.input),
-        "test_memory": flags.test_memory or None,
         "store_namespaces": names_in(flags.store_namespaces),
         "remote": flags.remote or None,
     }
@@ -48,27 +44,6 @@ def load_arms(spec: str, flags: AgentFlags) -> list[Arm]:
     arms = as_arms(load_agent(spec))
     index = None if _is_reference(spec) else _store_index()
     return [with_origin(replace(arm, **given), spec, given, index) for arm in arms]
-
-
-def with_safe_tools(arms: Sequence[Arm], *, for_reading: bool = False, lookups: Collection[str] = ()) -> list[Arm]:
-    """Give each arm that has no choice of tools the one that needs no answer: see `simulating`.
-
-    `for_reading` also lets an agent whose Store cannot be copied start with an empty one.
-    """
-    chosen = []
-    for arm in arms:
-        if for_reading and arm.store_namespaces is None and not _can_be_prepared(arm):
-            arm = replace(arm, store_namespaces=[])
-        chosen.append(run_sync(simulating(arm, lookups)))
-    return chosen
-
-
-def _can_be_prepared(arm: Arm) -> bool:
-    try:
-        run_sync(PreparedAgent.of(replace(without_thread(arm), live_tools=[])))
-    except InputError:
-        return False
-    return True
 
 
 def load_evaluators(specs: Sequence[str] | None) -> list[CustomEvaluator]:

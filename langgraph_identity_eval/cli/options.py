@@ -61,8 +61,8 @@ class AgentFlags:
     step_limit: Annotated[int | None, Option(help="Graph steps allowed for one turn.  [default: 100]")] = None
     remote: Annotated[bool, Option("--remote", help="Allow a RemoteGraph, whose tools and Store are real.")] = False
     test_memory: Annotated[
-        bool, Option("--test-memory", help="The agent's memory clients and vector stores are test instances.")
-    ] = False
+        bool | None, Option("--test-memory", help="The agent's memory clients and vector stores are test instances.")
+    ] = None
     thread: Annotated[str | None, Option(metavar="ID", help="Start each trial from a copy of this real thread.")] = None
     checkpointer: Annotated[
         str | None,

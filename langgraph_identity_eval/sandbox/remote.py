@@ -17,6 +17,7 @@ from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import Command, interrupt
 
 from .._util.errors import InputError, RemoteError, describe, is_transient, opening_of
+from ..readers.history import whole_history
 from ..schema.fault import Fault
 from ..schema.messages import requested_calls, to_message, usage_of
 from ..schema.scenario import Scenario
@@ -26,7 +27,6 @@ from .arm import Arm, messages_in, new_messages
 from .inputs import with_extras
 from .replies import reply_finder, reply_from
 from .thread_copy import MIRROR_NODE, ThreadCopy
-from .threads import whole_history
 from .tools import current_recorder
 
 _LOCAL_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")

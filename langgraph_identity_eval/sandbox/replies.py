@@ -32,7 +32,7 @@ class _History:
 
     def see(self, values: Sequence[Any]) -> None:
         """Note the graph's messages after a step."""
-        latest_first = []
+        latest_first: list[BaseMessage] = []
         for value in reversed(values):
             message = to_message(value, "A message in the graph's output")
             if self._is_sent(message):

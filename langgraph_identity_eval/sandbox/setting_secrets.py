@@ -15,6 +15,7 @@ _SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.IGNORECASE)
 _PASSWORD_IN_ADDRESS = re.compile(
     r"://[^\s:/@]*:([^\s/]+)@|(?:password|pwd|token|key|secret)=([^\s&;]+)", re.IGNORECASE
 )
+_ENDS_IN_CREDENTIAL = re.compile(r"(?:password|passwd|passphrase|secret|token|api_?key|authorization)$", re.IGNORECASE)
 _MOST_DEPTH = 8
 
 
@@ -45,10 +46,13 @@ def without_secrets(value: Any, names: tuple[str, ...] = ()) -> Any:
 
 
 def _is_named_as_secret(names: tuple[str, ...], text: str) -> bool:
-    """A name such as `memory_key` may be a secret's or not, so there a plain word is taken for none."""
+    """Whether the names of its fields mark a value as a secret. Where they leave doubt, its form decides."""
+    is_phrase = " " in _SCHEME.sub("", text)
+    if is_phrase or text.isdigit():  # not so under `password_policy` or `token_budget`
+        return any(_ENDS_IN_CREDENTIAL.search(name) for name in names)
     if any(names_a_secret(name, surely=True) for name in names):
         return True
-    is_plain_word = re.fullmatch(r"[a-z_]+", text) is not None
+    is_plain_word = re.fullmatch(r"[a-z_]+", text) is not None  # as under `memory_key`
     return not is_plain_word and any(names_a_secret(name) for name in names)
 
 

@@ -25,6 +25,7 @@ graph = StateGraph(MessagesState).add_node(chat).add_edge(START, "chat").compile
     "settings",
     [
         {"db_password": "opensesame"},
+        {"passphrase": "opensesame and more"},
         {"headers": {"Authorization": "Bearer opensesame"}},
         {"credentials": [{"value": "opensesame"}]},
         {"url": "postgres://app:opensesame@db/shop"},
@@ -40,7 +41,7 @@ def test_a_printed_command_leaves_a_secret_out(flag, settings):
 
 
 def test_a_printed_command_keeps_plain_settings_as_they_were_typed():
-    config = '{"configurable":{"user_id":"customer-20260417","model":"openai:gpt-5.4-mini","max_tokens":4096}}'
+    config = '{"configurable":{"user_id":"customer-20260417","model":"openai:gpt-5.4-mini","token_budget":4096}}'
     setup = AgentFlags(config=config, live_tools=["a", "b"], remote=True)
     assert agent_flags(setup) == ["--live-tools", "a", "--live-tools", "b", "--config", config, "--remote"]
 
