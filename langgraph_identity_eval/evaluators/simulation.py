@@ -81,6 +81,8 @@ def covered_as_one(turns: Sequence[Turn], last: int, count: int) -> list[Turn]:
         "reply": "\n\n".join(turn.reply for turn in joined if turn.reply),
         "tool_calls": [call for turn in joined for call in turn.tool_calls],
         "messages": [],
+        "called_earlier": [name for turn in joined for name in turn.called_earlier],
+        "unseen": [unseen for turn in joined for unseen in turn.unseen],
         "observations": [*leaks, *joined[-1].observations],
     }
     return [*turns[: last - len(joined)], joined[-1].model_copy(update=whole), *turns[last:]]
