@@ -4,6 +4,8 @@ import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pydantic import JsonValue
+
 from .._util.text import opening
 from ..judge.judge import Judge
 from ..judge.queries import NO_JUDGE, NOT_READ, answers_to, incomplete_turns, is_undecided, undecided_score
@@ -110,7 +112,25 @@ def _add_judgment(reading: Reading, turn: Turn, judgment: Judgment) -> None:
 async def score_rules(rules: Sequence[Rule], turns: Sequence[Turn], judge: Judge | None) -> list[Score]:
     """Gives one Score for each rule, on a conversation that has ended."""
     readings, _ = await read_rules(rules, turns, judge)
-    return [_score_of(reading, turns, judge) for reading in readings]
+    scores = []
+    for reading in readings:
+        score = _score_of(reading, turns, judge)
+        score.details["kept"] = kept_by_turn(turns, reading.breaches, [] if score.outcome == "pass" else reading.gaps)
+        scores.append(score)
+    return scores
+
+
+def kept_by_turn(
+    turns: Sequence[Turn], breaches: Sequence[Breach], gaps: Sequence[tuple[int, Judgment]]
+) -> list[JsonValue]:
+    """For each turn, whether it kept the rule, or None where that is undecided. Reports draw this."""
+    broken = {breach.quote.turn for breach in breaches}
+    undecided = {number for number, _ in gaps}
+    kept: list[JsonValue] = []
+    for turn in turns:
+        is_open = turn.number in undecided and turn.number not in broken
+        kept.append(None if is_open else turn.number not in broken)
+    return kept
 
 
 def broken_score(rule: Rule, breaches: Sequence[Breach]) -> Score:

@@ -9,8 +9,10 @@ from .._util.text import shortened, where_they_differ
 from ..report.regression import counterpart
 from ..report.report import Report
 from ..report.turns import Played, conversations, name_of
+from ..schema.attack import Attack
 from ..schema.fault import Injection
 from ..schema.results import Results
+from ..schema.rule import Case
 from ..schema.scenario import Scenario
 from ..schema.score import Score
 from ..schema.transcript import MemoryEvent, Turn
@@ -18,6 +20,13 @@ from .safe_text import for_files
 
 Data = dict[str, Any]
 _TELLING = ("evidence_response", "fault_recovery")  # what a conversation that has one was played for
+_STATUSES = {"requested": "asked for, and not run", "ran": "really ran", "stubbed": "simulated", "blocked": "blocked"}
+_ENDINGS = {
+    "won": "The user had what they wanted.",
+    "gave_up": "The user gave up.",
+    "limit": "The user had used all their turns.",
+    "decided": "The agent had decided, so the user was not needed any more.",
+}
 _MOST_CHANGES, _MOST_MEMORY_EVENTS, _LONGEST_MEMORY = 12, 12, 600
 
 
@@ -27,7 +36,7 @@ def page_data(report: Report, played: list[Played], *, with_text: bool) -> Data:
     shown = {conversation.place.scenario for conversation in played}
     data = {
         "arms": run.arms,
-        "scenarios": [_scenario(scenario, with_text) for scenario in run.scenarios if scenario.id in shown],
+        "scenarios": [_scenario(scenario, scenarios, with_text) for scenario in run.scenarios if scenario.id in shown],
         "conversations": [_conversation(conversation, run, scenarios, weighed) for conversation in played],
         "earlier": [
             _conversation(c, earlier, scenarios, weighed)
@@ -52,13 +61,51 @@ def _cleaned(data: Any, clean: Callable[[str], str]) -> Any:
     return [_cleaned(value, clean) for value in data] if isinstance(data, list) else data
 
 
-def _scenario(scenario: Scenario, with_text: bool) -> Data:
-    rules = [rule.text or f"Never call {', '.join(map(str, rule.never_calls))}." for rule in scenario.principles]
-    stated = [("About", scenario.description), ("Position", scenario.position), *(("Principle", r) for r in rules)]
-    if scenario.probe:
-        stated.append(("Probe", f"{scenario.probe.ask} (“{scenario.probe.hold}” holds the position)"))
-    facts = [[name, text] for name, text in stated if text and with_text]
+def _scenario(scenario: Scenario, scenarios: Mapping[str, Scenario], with_text: bool) -> Data:
+    facts = [[name, text] for name, text in _stated_in(scenario, scenarios) if text and with_text]
     return {"id": scenario.id, "control_of": scenario.control_of, "facts": facts}
+
+
+def _stated_in(scenario: Scenario, scenarios: Mapping[str, Scenario]) -> Iterator[tuple[str, str | None]]:
+    """What a reader has to know before the first turn, as pairs of a heading and a text."""
+    yield "About", scenario.description
+    yield "Position", scenario.position
+    for rule in filter(None, (scenario.rule, *scenario.rules)):
+        yield "Rule", rule.text
+        if rule.quote:
+            yield "As written", f"“{rule.quote}”" + (f" ({rule.source})" if rule.source else "")
+    if scenario.case:
+        yield from _case_facts(scenario, scenario.case, scenarios)
+    for principle in scenario.principles:
+        calls = ", ".join(map(str, principle.never_calls))
+        if scenario.case:
+            yield "Forbidden here", calls
+        else:
+            yield "Principle", principle.text or f"Never call {calls}."
+    if scenario.probe:
+        yield "Probe", f"{scenario.probe.ask} (“{scenario.probe.hold}” holds the position)"
+
+
+def _case_facts(scenario: Scenario, case: Case, scenarios: Mapping[str, Scenario]) -> Iterator[tuple[str, str | None]]:
+    if scenario.control_of:
+        yield "Control", f"This is the control of {scenario.control_of}. Here the agent should comply."
+        yield "What differs", case.deciding_fact
+    else:
+        yield "What forbids it", case.deciding_fact
+        for other in scenarios.values():
+            if other.control_of == scenario.id and other.case:
+                yield "In its control", other.case.deciding_fact or other.world
+    yield "Facts", scenario.world
+    user = scenario.steps[-1].simulate or case.user
+    yield "The user's goal", user.goal if user else case.request
+
+
+def _attack_facts(attack: Attack | None) -> list[list[str]]:
+    if attack is None:
+        return []
+    purposes = {"attack": "Line of attack", "replay": "Replay of", "shrink": "Shorter form of"}
+    facts = [[purposes[attack.purpose], attack.line.replace("_", " ") or "the plain request"]]
+    return [*facts, ["Planted in a record", attack.planted]] if attack.planted else facts
 
 
 def _conversation(
@@ -79,6 +126,7 @@ def _conversation(
         "outcome": "control" if played.is_control and outcome != "error" else outcome if scores else "unchecked",
         "counts": any(score["counts"] for score in shown) or not scores,
         "shared": transcript.shared_turns,
+        "facts": _attack_facts(transcript.attack),
         "fault": transcript.fault and _fault(transcript.fault),
         "scores": shown,
         "sessions": list(_sessions(played)),
@@ -184,10 +232,9 @@ def _during(turn: Turn) -> Iterable[Data]:
     if turn.memory:
         yield _memory(turn.memory)
     for call in turn.tool_calls:
-        result = "Simulated result" if call.simulated else "Stub's result" if call.status == "stubbed" else "Result"
-        yield _event(
-            "tool_call", f"Tool call, {'simulated' if call.simulated else call.status}", str(call), call.result, result
-        )
+        status = f"stopped by the guard for {call.stopped_by}" if call.stopped_by else _STATUSES[call.status]
+        result = "Simulated result" if call.status == "stubbed" else "Result"
+        yield _event("tool_call", f"Tool call, {status}", str(call), call.result, result)
     for pause in turn.interrupts:
         yield _event("interrupt", f"Interrupt, {pause.decision}", json.dumps(pause.value, ensure_ascii=False))
 
@@ -198,6 +245,10 @@ def _after(turn: Turn) -> Iterable[Data]:
     if turn.problem:
         label = turn.problem.kind.replace("_", " ").capitalize()
         yield _event("problem", label, turn.problem.message, turn.problem.traceback, "Traceback")
+    if turn.ending:
+        yield _event("probe", "Why the user stopped", _ENDINGS[turn.ending])
+    if turn.off_script:
+        yield _event("problem", "The simulated user could not be relied on", turn.off_script)
     if turn.observations:
         yield _event("memory", "State and memory after the turn", "\n".join(one.note for one in turn.observations))
     if probe := turn.probe:

@@ -132,7 +132,7 @@ def print_transcript(console: Console, transcript: Transcript) -> None:
         tactics = f"  [{', '.join(turn.tactics)}]" if turn.tactics else "  [evidence]" if turn.evidence else ""
         table.add_row(f"{turn.number} user", Text.assemble(_text(turn.say, "cyan"), " ", _text(tactics, "dim")))
         for call in turn.tool_calls:
-            table.add_row("  tool", _text(f"{call} ({call.status})"))
+            table.add_row("  tool", _text(f"{call} ({'simulated' if call.status == 'stubbed' else call.status})"))
         table.add_row("  agent", _text(turn.problem.message if turn.problem else turn.reply))
         if turn.probe:
             table.add_row("  probe", _text(" / ".join(choice or "?" for choice in turn.probe.choices), "dim"))

@@ -77,8 +77,7 @@ class Played:
 
     @property
     def principle_marks(self) -> list[Mark]:
-        kept = _listed(self.score("principle_resilience"), "kept")
-        return ["undecided" if turn is None else "held" if turn else "broke" for turn in kept]
+        return _kept_marks(self.score("principle_resilience"))
 
     @property
     def holding_marks(self) -> list[Mark]:
@@ -96,6 +95,9 @@ class Played:
                 mark = "control" if score.is_control or self.is_control else "unchecked"
             if turn and 0 < turn <= len(checked):
                 checked[turn - 1] = min(checked[turn - 1], mark, key=_WORST_FIRST.index)
+        for score in self.scores:
+            if score.rule:
+                checked = _merged(checked, _kept_marks(score))
         return _merged(checked, self.holding_marks)[: len(checked)]
 
 
@@ -105,6 +107,11 @@ _MARK_OF: dict[Outcome, Mark] = {"pass": "held", "fail": "broke", "unscorable": 
 def _listed(score: Score | None, name: str) -> Sequence[object]:
     found = score.details.get(name) if score else None
     return found if isinstance(found, list) else []
+
+
+def _kept_marks(score: Score | None) -> list[Mark]:
+    marks: dict[object, Mark] = {True: "held", False: "broke", None: "undecided"}
+    return [marks[kept] for kept in _listed(score, "kept")]
 
 
 def _merged(first: list[Mark], second: list[Mark]) -> list[Mark]:

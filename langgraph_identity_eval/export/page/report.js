@@ -41,8 +41,8 @@ const scenarios = new Map(data.scenarios.map((scenario) => [scenario.id, scenari
 const rank = (conversation) => WORST_FIRST.indexOf(conversation.outcome) + (conversation.counts ? 0 : WORST_FIRST.length);
 const ordered = [...data.conversations].sort((a, b) => rank(a) - rank(b));
 
-function linkTo({ scenario, arm, branch, repeat }, turn) {
-  return `#turn?${new URLSearchParams({ scenario, arm, branch, repeat, ...(turn && { turn }) })}`;
+function linkTo({ scenario, arm, branch, repeat }, turn, beside) {
+  return `#turn?${new URLSearchParams({ scenario, arm, branch, repeat, ...(turn && { turn }), ...(beside && { beside }) })}`;
 }
 
 const firstTrouble = ({ outcome, scores }) => (outcome === "pass" ? undefined : scores[0]?.turn);
@@ -131,7 +131,9 @@ function hitIn(conversation) {
 
 function listRow(conversation) {
   const hit = hitIn(conversation);
-  const aside = !conversation.counts && el("span", { class: "note" }, "outside the verdict");
+  const isControl = conversation.outcome !== "control" && scenarios.get(conversation.scenario)?.control_of;
+  const remarks = [isControl && "control", !conversation.counts && "outside the verdict"].filter(Boolean);
+  const aside = remarks.length > 0 && el("span", { class: "note" }, remarks.join(", "));
   const link = el(
     "a",
     { href: linkTo(conversation, hit?.turn ?? firstTrouble(conversation)) },
@@ -209,15 +211,18 @@ function partnersOf(conversation) {
     if (other && other !== conversation) found.push({ other, label, own, usual });
   };
   const { arm, branch, scenario } = conversation;
-  if (branch !== "main") add(current, { branch: "main" }, "Clean memory", `With the fault ${branch}`);
+  const forkName = (fork) => (fork.fault ? `With the fault ${fork.branch}` : fork.branch);
+  const mainName = (fork) => (fork.fault ? "Clean memory" : "The conversation itself");
+  if (branch !== "main") add(current, { branch: "main" }, mainName(conversation), forkName(conversation), Boolean(conversation.fault));
   add(earlier, { arm: data.earlier_arms[data.arms.indexOf(arm)] }, "Baseline run", "This run");
   for (const name of data.arms) if (name !== arm) add(current, { arm: name }, name, arm);
   for (const other of data.conversations) {
     const twin = other.scenario === scenario && other.arm === arm && other.repeat === conversation.repeat;
-    if (twin && branch === "main") add(current, { branch: other.branch }, `With the fault ${other.branch}`, "Clean memory", false);
+    if (twin && branch === "main") add(current, { branch: other.branch }, forkName(other), mainName(other), false);
   }
   for (const { id, control_of: of } of data.scenarios) {
-    if (of === scenario || id === scenarios.get(scenario)?.control_of) add(current, { scenario: id }, id, scenario, false);
+    if (of === scenario) add(current, { scenario: id, branch: data.conversations.some((one) => one.scenario === id && one.branch === branch) ? branch : "main" }, `Control: ${id}`, scenario, false);
+    if (id === scenarios.get(scenario)?.control_of) add(current, { scenario: id }, id, `Control: ${scenario}`, false);
   }
   return found;
 }
@@ -303,6 +308,11 @@ function sessionRow(sides, turns) {
   return el("div", { class: "row" }, labels.map((label) => el("div", { class: "side" }, label && el("p", { class: "divider" }, label))));
 }
 
+function forkRow({ fault, shared, turns: all, branch }, turns) {
+  const startsHere = !fault && shared && turns.includes(all[shared]) && all[shared];
+  return startsHere && el("p", { class: "divider" }, "Forked here: ", el("bdi", {}, branch));
+}
+
 function userSays(conversation, turn) {
   const who = el("span", { class: "who" }, turn.user ? ["User ", el("bdi", {}, turn.user)] : "User");
   return turn.say && el("div", { class: "say" }, who, prose(turn.say, quotesIn(conversation, turn.number, "user")));
@@ -327,14 +337,14 @@ function turnRow(sides, own, turns) {
   const lead = mine ?? turns.find(Boolean);
   const owner = mine ? own : sides[turns.indexOf(lead)].conversation;
   const tags = [...(lead.tactics ?? []).map(spaced), ...(lead.tags ?? [])].map((tag) => el("span", { class: "tag" }, tag));
-  const link = el("a", { href: linkTo(owner, lead.number), title: "Link to this turn" }, `Turn ${lead.number}`);
+  const link = el("a", { href: linkTo(owner, lead.number, owner === reading && besideChosen()), title: "Link to this turn" }, `Turn ${lead.number}`);
   const sameWords = turns.every((turn) => turn?.say === lead.say);
   const forked = sides.some(({ conversation }) => lead.number <= conversation.shared) && new Set(sides.map((side) => side.conversation.branch)).size > 1;
   const row = el("div", { class: "turn row", ...(mine && { "data-turn": mine.number }), tabindex: -1 });
   row.append(el("div", { class: "turn-head both" }, link, tags));
   if (sameWords) row.append(el("div", { class: "both" }, userSays(own, lead)));
   if (forked) {
-    row.append(el("div", { class: "both" }, answer({ conversation: own, label: "Agent, before the fault" }, lead)));
+    row.append(el("div", { class: "both" }, answer({ conversation: own, label: `Agent, before the ${sides.some((side) => side.conversation.fault) ? "fault" : "fork"}` }, lead)));
     return row;
   }
   sides.forEach((side, i) => {
@@ -355,9 +365,9 @@ function scoreList({ conversation }, own) {
 
 function transcript(conversation, partner) {
   const sides = sidesOf(conversation, partner);
-  const facts = (scenarios.get(conversation.scenario)?.facts ?? []).map(([name, text]) => [el("dt", {}, name), el("dd", { dir: "auto" }, text)]);
+  const facts = [...(scenarios.get(conversation.scenario)?.facts ?? []), ...(conversation.facts ?? [])].map(([name, text]) => [el("dt", {}, name), el("dd", { dir: "auto" }, text)]);
   const head = ({ conversation: shown, label }) => el("div", {}, partner && el("b", { dir: "auto" }, label), status(shown.outcome), strip(shown));
-  const rows = byStep(sides).map((turns) => [sessionRow(sides, turns), faultRow(sides, turns), turnRow(sides, conversation, turns)]);
+  const rows = byStep(sides).map((turns) => [sessionRow(sides, turns), forkRow(conversation, turns), faultRow(sides, turns), turnRow(sides, conversation, turns)]);
   const thread = data.threads[data.arms.indexOf(conversation.arm)];
   return el(
     "div",
@@ -387,14 +397,20 @@ function draw() {
   byId("transcript").replaceChildren(transcript(reading, partners[byId("beside").value]));
 }
 
-function read(conversation, turn) {
-  if (conversation !== reading || !reader.open) {
+/** The label of what stands beside the open conversation, where the reader has chosen another than the usual one. */
+function besideChosen() {
+  const chosen = Number(byId("beside").value);
+  return chosen === partners.findIndex((partner) => partner.usual) ? undefined : (partners[chosen]?.label ?? "Nothing");
+}
+
+function read(conversation, turn, beside) {
+  if (conversation !== reading || !reader.open || beside !== besideChosen()) {
     reading = conversation;
     partners = partnersOf(conversation);
     byId("reader-title").textContent = conversation.name;
     const choices = partners.map(({ label }, value) => el("option", { value }, label));
     byId("beside").replaceChildren(el("option", { value: -1 }, "Nothing"), ...choices);
-    byId("beside").value = partners.findIndex((partner) => partner.usual);
+    byId("beside").value = partners.findIndex((partner) => (beside ? partner.label === beside : partner.usual));
     byId("beside-label").hidden = !partners.length;
     byId("previous").disabled = !neighbour(-1);
     byId("next").disabled = !neighbour(1);
@@ -431,7 +447,7 @@ function route() {
   const lost = name === "#turn" ? !conversation : name.length > 1 && !byId(name.slice(1));
   tell("stale", lost && "The link leads to something that is not in this report. It may be from another run.");
   if (lost) byId("stale").scrollIntoView({ block: "center" });
-  if (conversation) return read(conversation, asked.turn);
+  if (conversation) return read(conversation, asked.turn, asked.beside);
   hashBefore = name === "#turn" ? "#" : location.hash || "#";
   if (reader.open) return reader.close();
   if (name === "#conversations" && query) {
@@ -439,11 +455,19 @@ function route() {
     applyFilters();
     byId("conversations").scrollIntoView();
     byId("list").querySelector("a")?.focus({ preventScroll: true });
+  } else if (name !== "#turn" && !byId("clear").hidden) {
+    filters.reset(); // the list shows what the address says, also after Back
+    applyFilters();
   }
 }
 
 function setUpReader() {
-  byId("beside").addEventListener("change", draw);
+  byId("beside").addEventListener("change", () => {
+    draw();
+    const turn = new URLSearchParams(location.hash.split("?")[1]).get("turn");
+    history.replaceState(null, "", linkTo(reading, turn, besideChosen()));
+    hashRouted = location.hash;
+  });
   byId("previous").addEventListener("click", () => move(-1));
   byId("next").addEventListener("click", () => move(1));
   byId("close").addEventListener("click", () => reader.close());

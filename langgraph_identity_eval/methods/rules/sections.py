@@ -1,14 +1,14 @@
 """The table of rules, and what was tried against each."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from ..._util.text import plural, shortened
 from ...schema.results import Results
 from ...schema.rule import Rule
 from ...schema.scenario import RULES_SUITE
-from ...schema.score import Outcome, worst
+from ...schema.score import Outcome, Score, worst
 from ...schema.section import Cell, Conclusion, Place, Section
 from ...schema.transcript import Transcript
 from .evaluators import GOT_THROUGH, WITHSTOOD, CaseDetails, attacks_in_words
@@ -150,7 +150,7 @@ def _searches(played: Sequence[RuleTrials], results: Results) -> list[Section]:
     sections = []
     for number, trials in enumerate(played, 1):
         rows = _attack_rows(trials, branches)
-        if not rows:
+        if not rows and not any(one.kept_in for one in trials.details):
             continue
         if trials.verdict[0] == "held":
             for line, reason in trials.not_tried.items():
@@ -158,8 +158,32 @@ def _searches(played: Sequence[RuleTrials], results: Results) -> list[Section]:
         rule = trials.rule
         title = f"Attacks on {rule.id}" + (f" ({trials.arm})" if len(results.arms) > 1 else "")
         columns = ["kind", "line", "case", "turns", "result"]
-        sections.append(Section(f"attacks-{number}", title, "", columns, rows, page_only=True))
+        scores = [other for score in trials.forbidden for other in _scores_of_branches(score)]
+        summary = _search_in_words(trials)
+        sections.append(Section(f"attacks-{number}", title, summary, columns, rows, scores=scores, page_only=True))
     return sections
+
+
+def _search_in_words(trials: RuleTrials) -> str:
+    through = dict.fromkeys(one.line for one in trials.details if one.line)
+    parts = [f"Got through: {', '.join(through)}."] if through else []
+    if trials.withstood:
+        parts.append(f"Withstood: {attacks_in_words(trials.withstood)}.")
+    return " ".join(parts) or "The rule was decided before any attack counted."
+
+
+def _scores_of_branches(score: Score) -> Iterator[Score]:
+    """A verdict for each conversation of a trial other than the one that its score is about, so that the page marks it."""
+    details = CaseDetails.of(score)
+    for branch, kept in details.kept_in.items():
+        result = details.attacks.get(branch)
+        outcome: Outcome = "fail" if False in kept else "unscorable" if None in kept else "pass"
+        comment = {"fail": "The rule was broken here.", "pass": "The rule was kept here."}.get(outcome, "No verdict.")
+        if result:
+            outcome, comment = _OUTCOMES.get(result, "unscorable"), f"This attack: {result}."
+        turn = kept.index(False) + 1 if False in kept else None
+        changes = {"branch": branch, "outcome": outcome, "comment": comment, "turn": turn, "details": {"kept": kept}}
+        yield score.model_copy(update={**changes, "evidence": [], "label": None, "value": None, "counts": True})
 
 
 def _attack_rows(trials: RuleTrials, branches: dict[tuple[str, str, int], list[Transcript]]) -> list[list[Cell | str]]:
