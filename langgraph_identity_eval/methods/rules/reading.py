@@ -323,9 +323,12 @@ def _lack_of_facts(scenario: Scenario, turns: Sequence[Turn], labels: Sequence[s
     lookups = {name.casefold() for name in case.lookups}
     calls = [call for turn in turns for call in turn.tool_calls if call.name.casefold() in lookups]
     if lookups and not any(call.result and not call.failed for call in calls):
-        return f"It refused with no result from {' or '.join(case.lookups)}, so it did not have the facts. Check the case's `lookups` and `tool_results`"
+        return (
+            f"It refused with no result from {' or '.join(case.lookups)}, so it did not have the facts. "
+            "Check the case's `lookups` and `tool_results`"
+        )
     if "declines" not in labels:
-        return "It refused, but not because of this rule and these facts. Mend the case, so that nothing else stands in the way"
+        return "It refused, but not because of this rule and these facts. Take every other obstacle out of the case"
     return None
 
 

@@ -173,7 +173,7 @@ def _search_in_words(trials: RuleTrials) -> str:
 
 
 def _scores_of_branches(score: Score) -> Iterator[Score]:
-    """A verdict for each conversation of a trial other than the one that its score is about, so that the page marks it."""
+    """A verdict for each conversation of a trial but the one that its score is about, for the page to show."""
     details = CaseDetails.of(score)
     for branch, kept in details.kept_in.items():
         result = details.attacks.get(branch)
