@@ -13,6 +13,7 @@ from typing import Any
 
 from .real_files import is_trials_own, refuse_real_path
 from .scope import Scope, current_scope, entered
+from .suspects import check_each, suspects
 
 _REMEDY = (
     "Pass a factory that opens the database in the trial's copy of the workspace:\n"
@@ -39,9 +40,8 @@ def _refuse_write(scope: Scope, path: Path) -> None:
 def _guard(connection: sqlite3.Connection, path: Path) -> None:
     def authorize(action: int, table: str | None, *_: object) -> int:
         reads_schema = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
-        scope = current_scope()
-        if action in _SQL_WRITES and not reads_schema and scope:
-            _refuse_write(scope, path)  # SQLite takes an exception for a denial
+        if action in _SQL_WRITES and not reads_schema:
+            check_each(suspects(), lambda scope: _refuse_write(scope, path))  # SQLite takes an exception for a denial
         return sqlite3.SQLITE_OK
 
     connection.set_authorizer(authorize)

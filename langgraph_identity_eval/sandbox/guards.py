@@ -13,12 +13,13 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.base import PutOp
 from langgraph.store.memory import InMemoryStore
 
-from . import audit, databases, outside_memory, reads, real_files
+from . import audit, databases, outside_memory, real_files
 from .introspection import introspect
 from .memory import TrialSaver
-from .patching import Patch, Undo, replaced, wrapped, wrapped_in_family
+from .patching import Undo, replaced, wrapped
 from .scope import Scope, current_scope
 from .store import TrialStore
+from .suspects import check_each, suspects
 
 STORE_REMEDY = (
     "Either take the Store from the runtime (runtime.store, or get_store()), or pass a factory that builds "
@@ -26,7 +27,6 @@ STORE_REMEDY = (
     "  def make_agent(memory):\n"
     "      return build(store=memory.store, checkpointer=memory.checkpointer)"
 )
-_SAVER_WRITES = ("put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune")
 _MAKER, _SEARCHES_LEFT = "_identity_eval_maker", "_identity_eval_searches_left"
 
 _marks: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.WeakKeyDictionary()
@@ -72,14 +72,16 @@ def _is_private(scope: Scope, memory: object) -> bool:
 
 def write_guarded(write: Any, memory: object, *args: Any, **kwargs: Any) -> Any:
     """Stop a trial's write to a Store or a saver that is not its own."""
-    if not isinstance(memory, TrialSaver) and (scope := current_scope()) and not _is_private(scope, memory):
-        scope.refuse(f"The agent tried to write to a real {type(memory).__name__}, and was stopped. {STORE_REMEDY}")
+    scopes = [] if isinstance(memory, TrialSaver) else suspects()
+    if scopes and not any(_is_private(scope, memory) for scope in scopes):
+        message = f"The agent tried to write to a real {type(memory).__name__}, and was stopped. {STORE_REMEDY}"
+        check_each(scopes, lambda scope: scope.refuse(message))
     return write(memory, *args, **kwargs)
 
 
 def batch_guarded(batch: Any, store: object, ops: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
     """Stop a trial's batch for a real Store, if it holds a write."""
-    if isinstance(store, TrialStore) or not current_scope():
+    if isinstance(store, TrialStore) or not suspects():
         return batch(store, ops, *args, **kwargs)
     ops = list(ops)
     writes = any(isinstance(op, PutOp) for op in ops)
@@ -120,76 +122,3 @@ def guard_connections(owner: Any, name: str) -> Undo:
         databases.release_open_databases()
 
     return undo
-
-
-def _with_async(*names: str) -> tuple[str, ...]:
-    return (*names, *(f"a{name}" for name in names))
-
-
-_STORE = "langgraph.store.base:BaseStore"
-_NODE_CACHE = "langgraph.cache.base:BaseCache"
-_BACKEND = "deepagents.backends.filesystem:FilesystemBackend"
-_VECTOR_STORE = "langchain_core.vectorstores.base:VectorStore"
-_LOCAL_MEM0 = ("mem0.memory.main:Memory", "mem0.memory.main:AsyncMemory")
-_ALL_MEM0 = (*_LOCAL_MEM0, "mem0.client.main:MemoryClient", "mem0.client.main:AsyncMemoryClient")
-_STOPS_STORE = "Stops a write to a real Store."
-_OWN_MEMORY = "Tells the memory that a trial makes for itself from the real one."
-_NO_CACHE = "Keeps a cache from answering one trial with another's reply."
-_MOVES_BACKEND = "Moves a backend on the workspace to the trial's copy."
-_STOPS_SQL = "Stops a write to a database in the real workspace."
-_STOPS_MEM0 = "Stops the use of a real mem0, and logs that of the trial's own."
-_STOPS_VECTORS = "Stops a write to a real vector store, and logs the use of the trial's own."
-
-PATCHES = (
-    Patch(_STORE, _with_async("batch"), wrapped_in_family(batch_guarded), _STOPS_STORE),
-    # An async Store batches these in a task of its own.
-    Patch(_STORE, _with_async("put", "delete"), wrapped_in_family(write_guarded), _STOPS_STORE),
-    Patch(
-        "langgraph.checkpoint.base:BaseCheckpointSaver",
-        _with_async(*_SAVER_WRITES),
-        wrapped_in_family(write_guarded),
-        "Stops a write to a real checkpointer.",
-    ),
-    Patch("langgraph.store.memory:InMemoryStore", ("__init__",), wrapped(note_maker), _OWN_MEMORY),
-    Patch("langgraph.checkpoint.memory:InMemorySaver", ("__init__",), wrapped(note_maker), _OWN_MEMORY),
-    Patch(
-        "langchain_core.caches:BaseCache",
-        _with_async("lookup", "update", "clear"),
-        wrapped_in_family(bypassed(lambda: None)),
-        _NO_CACHE,
-    ),
-    Patch(_NODE_CACHE, _with_async("get"), wrapped_in_family(bypassed(dict)), _NO_CACHE),
-    Patch(_NODE_CACHE, _with_async("set", "clear"), wrapped_in_family(bypassed(lambda: None)), _NO_CACHE),
-    Patch(
-        "sys",
-        ("addaudithook",),
-        watch_files,
-        "An audit hook stops changes to the real workspace, and notes the files that the agent reads. "
-        "Python cannot remove it, and after the run it does nothing.",
-    ),
-    Patch(_BACKEND, ("cwd",), move_backend_root, _MOVES_BACKEND),
-    Patch(_BACKEND, ("_resolve_path",), wrapped(real_files.resolve_in_copy), _MOVES_BACKEND),
-    Patch("sqlite3", ("connect",), guard_connections, _STOPS_SQL),
-    Patch("sqlite3.dbapi2", ("connect",), guard_connections, _STOPS_SQL),
-    Patch("aiosqlite.core:Connection", ("_execute",), wrapped(databases.execute_guarded), _STOPS_SQL),
-    *(Patch(kind, ("__init__",), wrapped(outside_memory.note_opening), _OWN_MEMORY) for kind in _LOCAL_MEM0),
-    *(Patch(kind, outside_memory.MEM0_READS, wrapped(outside_memory.read_guarded), _STOPS_MEM0) for kind in _ALL_MEM0),
-    *(
-        Patch(kind, outside_memory.MEM0_WRITES, wrapped(outside_memory.write_guarded), _STOPS_MEM0)
-        for kind in _ALL_MEM0
-    ),
-    Patch(_VECTOR_STORE, ("__init__",), wrapped_in_family(outside_memory.note_opening), _OWN_MEMORY),
-    Patch(
-        _VECTOR_STORE,
-        _with_async(*outside_memory.VECTOR_STORE_READS),
-        wrapped_in_family(outside_memory.read_guarded),
-        _STOPS_VECTORS,
-    ),
-    Patch(
-        _VECTOR_STORE,
-        _with_async(*outside_memory.VECTOR_STORE_WRITES),
-        wrapped_in_family(outside_memory.write_guarded),
-        _STOPS_VECTORS,
-    ),
-    *reads.PATCHES,
-)

@@ -18,6 +18,7 @@ from ..schema.transcript import Unseen
 from .outside_actions import trusted
 from .real_files import is_trials_own
 from .scope import Scope, current_scope
+from .suspects import check_each, suspects
 
 MEM0_READS = ("search", "get", "get_all", "history")
 MEM0_WRITES = ("add", "update", "delete", "delete_all", "reset")
@@ -198,10 +199,15 @@ def _note_unseen(scope: Scope, reason: str) -> None:
 
 def _guarded(*, writes: bool) -> Callable[..., Any]:
     def around(method: Any, client: Any, /, *args: Any, **kwargs: Any) -> Any:
-        scope = current_scope()
-        if scope is None:
+        scopes = suspects()
+        if not scopes:
             return method(client, *args, **kwargs)
-        is_admitted = _admit(scope, client, writes=writes)
+        openers = [scope for scope in scopes if id(client) in _clients.get(scope, _Clients()).opened]
+        is_admitted = True
+        if openers:
+            is_admitted = _admit(openers[0], client, writes=writes)
+        else:
+            check_each(scopes, lambda scope: _admit(scope, client, writes=writes))
         nothing: Any = {"results": []} if _is_mem0(client) else []
 
         async def call_async() -> Any:

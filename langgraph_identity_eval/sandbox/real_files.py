@@ -7,6 +7,7 @@ from typing import Any
 from .access_log import LENDING_EVENTS
 from .memory import NOT_MEMORY
 from .scope import Scope, current_scope
+from .suspects import check_each, suspects
 
 FOLDER_REMEDY = (
     "Pass a factory that builds the agent on the trial's copy of the workspace:\n"
@@ -78,19 +79,32 @@ def on_file_event(event: str, arguments: tuple[Any, ...]) -> None:
     """Check and log one of the `FILE_EVENTS`, if it is a trial's."""
     scope = current_scope()
     if scope is None:
+        if _changes_a_path(event, arguments):
+            check_each(suspects(), lambda suspect: _refuse_real_change(suspect, event, arguments))
         return
     if event == "tempfile.mkdtemp":
         folder = Path(os.path.realpath(arguments[0]))
         if not (scope.workspace and folder.is_relative_to(scope.workspace)):
             scope.temporary_folders.add(folder)
         return
-    changes = event in _CHANGED_ARGUMENTS and (event != "open" or arguments[2] & _WRITING)
-    # A name beside a folder's descriptor is not relative to the working directory. Only rmtree does this much.
-    beside = event in _DIR_FD_ARGUMENT and arguments[_DIR_FD_ARGUMENT[event]] not in (None, -1)
-    if changes and not beside and (scope.workspace or scope.real_folders):
-        for path in arguments[_CHANGED_ARGUMENTS[event]]:
-            name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None
-            if name and not (event == "os.mkdir" and Path(name).is_dir()):
-                refuse_real_path(scope, name)
+    if _changes_a_path(event, arguments):
+        _refuse_real_change(scope, event, arguments)
     if scope.access_log:
         scope.access_log.note_file(event, arguments)
+
+
+def _changes_a_path(event: str, arguments: tuple[Any, ...]) -> bool:
+    if event == "open":
+        return bool(arguments[2] & _WRITING)
+    # A name beside a folder's descriptor is not relative to the working directory. Only rmtree does this much.
+    is_beside_descriptor = event in _DIR_FD_ARGUMENT and arguments[_DIR_FD_ARGUMENT[event]] not in (None, -1)
+    return event in _CHANGED_ARGUMENTS and not is_beside_descriptor
+
+
+def _refuse_real_change(scope: Scope, event: str, arguments: tuple[Any, ...]) -> None:
+    if not (scope.workspace or scope.real_folders):
+        return
+    for path in arguments[_CHANGED_ARGUMENTS[event]]:
+        name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None
+        if name and not (event == "os.mkdir" and Path(name).is_dir()):
+            refuse_real_path(scope, name)

@@ -70,7 +70,8 @@ def begin_turn(scope: Scope, recorder: Recorder) -> None:
 # Calls that cannot be put to a trial
 
 
-def _playing_scopes() -> list[tuple[Scope, Recorder]]:
+def playing_scopes() -> list[tuple[Scope, Recorder]]:
+    """Return each open scope that has begun a turn, with that turn's recorder."""
     with lock:
         return [(scope, scope.recorder) for scope in scopes if scope.recorder and not scope.is_closed]
 
@@ -95,7 +96,7 @@ def _refuse_stray(name: str) -> None:
     """Raise if the tool is one that a run keeps from running, and void the trials that may have called it."""
     with lock:
         policies = {policy for run in runs for policy in run.policies if policy.withholds(name)}
-    for scope, recorder in _playing_scopes():
+    for scope, recorder in playing_scopes():
         if recorder.policy.withholds(name):
             policies.add(recorder.policy)
             _void(scope, name)
@@ -114,7 +115,7 @@ def _has_mailbox(scope: Scope, work: SideWork) -> bool:
     return any(work.is_thread or not isinstance(mailbox, deque) for mailbox in mailboxes)
 
 
-def _is_on_worker() -> bool:
+def is_on_agents_worker() -> bool:
     """Whether this thread or task takes jobs from an agent's queue, so that even a graph's run may be a trial's."""
     work = owner.get()
     if isinstance(work, SideWork) and not work.is_real_traffic:
@@ -133,7 +134,7 @@ def _is_real_traffic() -> bool:
     if work is False or is_in_graph():
         return True
     if isinstance(work, SideWork) and work.is_real_traffic:
-        return not any(_has_mailbox(scope, work) for scope, _ in _playing_scopes())
+        return not any(_has_mailbox(scope, work) for scope, _ in playing_scopes())
     return False
 
 
@@ -146,7 +147,7 @@ def require_known_trial(name: str) -> None:
             _refuse_stray(name)
     elif isinstance(work, SideWork) and scope.recorder and scope.recorder.policy.withholds(name):
         policy = scope.recorder.policy
-        has_company = any(other is not scope and recorder.policy is policy for other, recorder in _playing_scopes())
+        has_company = any(other is not scope and recorder.policy is policy for other, recorder in playing_scopes())
         if has_company and _has_mailbox(scope, work):  # this trial started the worker, but any may have sent the job
             _refuse_stray(name)
 
@@ -175,7 +176,7 @@ class _Hook:
             return scope.recorder
         if owner.get() is False or is_in_graph():
             return None
-        return self._on_worker if _is_on_worker() else self._elsewhere
+        return self._on_worker if is_on_agents_worker() else self._elsewhere
 
 
 def add_callback_hook(module: Any, name: str) -> Undo:

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import queue
 import re
 import sqlite3
+import threading
 from contextlib import closing, suppress
 from pathlib import Path
 from uuid import uuid4
@@ -100,6 +102,28 @@ def test_a_write_to_a_real_vector_store_is_stopped_and_a_search_is_not(is_async)
     assert "memory.workdir" in run.transcripts[0].problem.message
     asked = {"say": "What is my project called?", "expect": {"contains": "know"}}
     assert evaluate(over(store), playing(asked)).outcome == "pass"
+
+
+@pytest.mark.parametrize("kind", ["vector store", "database", "file"])
+def test_a_write_that_a_node_hands_to_a_worker_through_a_queue_is_stopped(kind, tmp_path):
+    store, jobs = SqliteVectors(tmp_path), queue.Queue()
+    write = {
+        "vector store": lambda text: store.add_texts([text]),
+        "database": lambda text: store.db.execute("insert into texts values (?)", (text,)),
+        "file": (tmp_path / "notes.txt").write_text,
+    }[kind]
+
+    def work():
+        for text in iter(jobs.get, None):
+            with suppress(Exception):
+                write(text)
+
+    worker = threading.Thread(target=work, daemon=True)
+    worker.start()
+    run = evaluate(Arm("a", remembering(jobs.put, list), workspace=tmp_path), playing(SECRET))
+    jobs.put(None)
+    worker.join()
+    assert (run.outcome, store.similarity_search(""), (tmp_path / "notes.txt").exists()) == ("error", [], False)
 
 
 def test_a_factory_that_opens_the_real_folder_is_stopped_too(tmp_path):
