@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import functools
 import threading
 import types
 from collections.abc import Callable, Iterator
@@ -87,11 +88,9 @@ def create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) ->
     if scope is None or not isinstance(work, types.CoroutineType) or not work.cr_frame:
         return create(loop, work, *args, **kwargs)
     module = work.cr_frame.f_globals.get("__name__", "")
-    if is_service(module):
-        return create(loop, work, *args, **kwargs)
-    if module.startswith(_PLUMBING):
+    if _runs_no_agents_code(module):
         task = create(loop, work, *args, **kwargs)
-        if loop is not scope.loop:
+        if loop is not scope.loop and not is_service(module):
             scope.track(task)
         return task
     mark = SideWork(scope)
@@ -99,6 +98,11 @@ def create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) ->
         task = create(loop, work, *args, **kwargs)
     scope.track(task, mark)
     return task
+
+
+@functools.cache
+def _runs_no_agents_code(module: str) -> bool:
+    return is_service(module) or module.startswith(_PLUMBING) or module == "contextlib"  # LangGraph's tidying up
 
 
 class _Callback:

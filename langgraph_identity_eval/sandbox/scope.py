@@ -137,7 +137,9 @@ class Scope:
         self.work[work] = mark or self.work.get(work)
         if mark and self.recorder:
             self.shared.started.add(work)
-        if not isinstance(work, WatchedThread):
+        if isinstance(work, asyncio.Future):
+            work.add_done_callback(self.forget)
+        elif not isinstance(work, WatchedThread):
             with entered(None):
                 work.add_done_callback(self.forget)
 
