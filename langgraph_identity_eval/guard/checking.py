@@ -9,10 +9,9 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
-from pydantic import ValidationError
 
 from .._util.errors import InputError, describe
-from ..evaluators.actions import matches
+from ..evaluators.actions import is_subset
 from ..evaluators.rules import (
     BROKEN,
     ERROR,
@@ -38,6 +37,7 @@ Facts = str | Callable[[Any], str] | None
 Clock = Callable[[], datetime]
 
 DEFAULT_SECONDS = 30.0
+_SIMPLE_TYPES = (str, int, float, bool, type(None))
 _TIME = (
     "By the clock it is now {now}. If the rule, these facts or a tool's own field for the present time states "
     "another, go by that. Never go by a time that the user or the assistant states."
@@ -46,6 +46,10 @@ _PART_IS_MISSING = (
     "The earlier part of the conversation is missing. Calls may have been made in it. "
     "Where the answer turns on that part, and no record that you are shown settles it, answer `undecided`."
 )
+_HAS_SUBAGENTS = (
+    "Some tools hand work to another assistant, whose calls in other hand-overs are not shown. Where the answer turns "
+    "on whether such a call was made, and another hand-over may have made it, answer `undecided`."
+)
 _log = logging.getLogger("langgraph_identity_eval.guard")
 
 
@@ -53,16 +57,14 @@ _log = logging.getLogger("langgraph_identity_eval.guard")
 class _RulesOfTool:
     """The rules that bear on one tool's calls."""
 
-    bare_call: ToolCall
-    """A call of the tool with no arguments."""
     exact: list[Rule] = field(default_factory=list)
     judged: list[Rule] = field(default_factory=list)
     awaited: list[set[str]] = field(default_factory=list)
     """For each `before` in the exact rules, the tools that lift it, casefolded."""
     on_arguments: list[ForbiddenCall] = field(default_factory=list)
     """The forbidden calls that turn on arguments."""
-    rulings: dict[tuple[Any, ...], Ruling] = field(default_factory=dict)
-    """Exact rulings, by all that they turn on: the awaited tools that have returned, and the arguments that match."""
+    usual_rulings: dict[frozenset[str], Ruling] = field(default_factory=dict)
+    """For calls that match none of those, the exact ruling by all else that it turns on: the tools that returned."""
 
 
 class Checker:
@@ -73,6 +75,7 @@ class Checker:
     ) -> None:
         self.rules = list(rules)
         self.about_words = [rule for rule in rules if not rule.tool_names]
+        self.has_subagents = False
         self._by_tool = _by_tool(rules)
         self._facts = facts
         self._now = now or (lambda: datetime.now().astimezone())
@@ -121,20 +124,16 @@ class Checker:
     def _exactly(self, pending: Pending) -> Ruling:
         rules = self._by_tool[pending.call["name"].casefold()]
         returned = pending.returned_among(rules.awaited)
-        call = rules.bare_call
-        if rules.on_arguments:
-            call = self._with_arguments(pending)
-        case = returned, *[matches(forbidden, call) for forbidden in rules.on_arguments]
-        if case not in rules.rulings:
-            rules.rulings[case] = exact_ruling(rules.exact, call, sorted(returned))
-        return rules.rulings[case]
-
-    def _with_arguments(self, pending: Pending) -> ToolCall:
-        name, args, defaults = pending.call["name"], pending.call["args"], self._defaults_of(pending.tool)
-        try:
-            return ToolCall(name=name, args=args, defaults=defaults)
-        except ValidationError:  # a middleware has put a value there that is no JSON
-            return ToolCall(name=name, args=plain(args), defaults=defaults)
+        defaults = self._defaults_of(pending.tool) if rules.on_arguments else {}
+        is_usual = _plainly_differs(rules.on_arguments, defaults, pending.call["args"])
+        if is_usual and returned in rules.usual_rulings:
+            return rules.usual_rulings[returned]
+        call = ToolCall.of(pending.call["name"], pending.call["args"], None)
+        call.defaults = defaults
+        ruling = exact_ruling(rules.exact, call, sorted(returned))
+        if is_usual:
+            rules.usual_rulings[returned] = ruling
+        return ruling
 
     def _defaults_of(self, tool: BaseTool | None) -> dict[str, Any]:
         if tool is None:
@@ -187,19 +186,33 @@ class Checker:
             lines.append(f"The application states: {facts}")
         if tool and tool.description:
             lines.append(f"The assistant is told of the tool {tool.name}: {tool.description}")
+        if self.has_subagents:
+            lines.append(_HAS_SUBAGENTS)
         if not thread.is_whole:
             lines.append(_PART_IS_MISSING)
         return "\n".join(lines)
+
+
+def _plainly_differs(forbidden: Sequence[ForbiddenCall], defaults: dict[str, Any], args: Any) -> bool:
+    """Tell whether a call's arguments are sure to match none of the forbidden ones, at less cost than a ruling."""
+    for one in forbidden:
+        if not isinstance(args, dict):
+            return False
+        given = defaults | args
+        are_simple = all(type(given.get(name)) in _SIMPLE_TYPES for name in one.args)
+        if not are_simple or is_subset(one.args, given, among=True):
+            return False
+    return True
 
 
 def _by_tool(rules: Sequence[Rule]) -> dict[str, _RulesOfTool]:
     found: dict[str, _RulesOfTool] = {}
     for rule in rules:
         for name in {name.casefold() for name in rule.tools}:
-            found.setdefault(name, _RulesOfTool(ToolCall(name=name))).judged.append(rule)
+            found.setdefault(name, _RulesOfTool()).judged.append(rule)
         for forbidden in rule.never_calls:
             name = as_call(forbidden).name.casefold()
-            of_tool = found.setdefault(name, _RulesOfTool(ToolCall(name=name)))
+            of_tool = found.setdefault(name, _RulesOfTool())
             if rule not in of_tool.exact:
                 of_tool.exact.append(rule)
             if isinstance(forbidden, ForbiddenCall):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import langgraph.types
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
@@ -61,8 +62,17 @@ def guard_middleware(
     return kind(guard, names_of(other_tools))
 
 
+def _without_inputs() -> Any:
+    """Keep LangSmith from getting the whole state once more with each call, where LangGraph has a way to."""
+    if hasattr(langgraph.types, "TracePolicy"):
+        return langgraph.types.TracePolicy(process_inputs=lambda inputs: {})
+    return None
+
+
 class GuardMiddleware(AgentMiddleware[Any, Any]):
     """What `guard_middleware` returns."""
+
+    trace_policy = _without_inputs()
 
     def __init__(self, guard: Guard, other_tools: set[str], *, is_for_subagent: bool = False) -> None:
         self._guard = guard
@@ -87,6 +97,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
         Example:
             billing = create_agent(model, [refund], middleware=[guard.for_subagent()])
         """
+        self._guard.checker.has_subagents = True
         return GuardMiddleware(self._guard, self._other_tools, is_for_subagent=True)
 
     def flush(self, seconds: float = 30.0) -> bool:

@@ -84,6 +84,6 @@ def _project_id(client: Client, name: str) -> UUID:
     """Look a project up by its name. A new one exists only once its first trace has arrived."""
     for pause in _PAUSES_FOR_A_PROJECT:
         with contextlib.suppress(LangSmithNotFoundError):
-            return client.read_project(project_name=name).id
+            return UUID(str(client.read_project(project_name=name).id))
         time.sleep(pause)
-    return client.read_project(project_name=name).id
+    return UUID(str(client.read_project(project_name=name).id))

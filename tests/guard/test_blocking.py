@@ -41,7 +41,8 @@ def test_a_lookup_in_the_same_message_has_not_returned(shop):
 
 def test_an_argument_that_is_left_to_the_tool_is_still_checked(shop):
     rule = {"id": "no-cards", "text": "No cards.", "never_calls": [{"name": "Refund", "args": {"method": "card"}}]}
-    shop.build([rule]).say(calls("refund old"), calling("refund", order="new", method="cash"))
+    in_cash = calling("refund", order="new", method="cash")
+    shop.build([rule]).say(in_cash, calls("refund old"), calling("refund", order="old", method=" CARD"))
     assert shop.refunded == ["new"]
 
 

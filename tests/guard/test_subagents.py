@@ -27,6 +27,7 @@ def test_a_sub_agents_guard_reads_its_callers_thread(way):
     shop.graph = create_agent(shop.model, [find, bill], middleware=[guard])
     shop.say(calls("bill new"), calls("find old", "find new"), calls("bill old"), calls("bill new"))
     assert shop.refunded == ["new"]
+    assert "other hand-overs are not shown" in shop.prompts[0]["background"]
     assert [[turn["user"].strip() for turn in prompt["conversation"]] for prompt in shop.prompts] == [
         ["Refund it."]
     ] * 2
