@@ -58,6 +58,7 @@ def recorded_in(
         conversations_in(sources, choice), grounds, judge, from_first_reply=from_first_reply
     )
     has_checkpointer = not all(is_file(source) or is_project(source) for source in sources)
+    recorded.knows_agent = bool(agents)
     for found in agents:
         recorded.known_tools.update(found.tools)
         if has_checkpointer:

@@ -82,6 +82,8 @@ class ConversationExecutor(Executor):
         self.scenarios: list[Scenario] = []
         self.known_tools: set[str] = set()
         """The tools that any of the conversations has. A check on another name could not have failed."""
+        self.knows_agent = False
+        """Whether `known_tools` has the agent's own."""
         self.unseen: list[Unseen] = []
         """What none of the conversations could show."""
         self._named_tools: set[str] = set()
@@ -148,7 +150,10 @@ class ConversationExecutor(Executor):
             score = Score(key="conversation", outcome="unscorable", comment=conversation.problem, **names)
             return Trial(**names, scores=[score])
         conversation.cannot_show(self.unseen)
-        transcript = Transcript(**names, turns=conversation.turns, known_tools=sorted(self.known_tools))
+        transcript = Transcript(**names, turns=conversation.turns)
+        # Where calls would show and there are none at all, no spelling of a name could change the verdict.
+        if self.known_tools or self.knows_agent:
+            transcript.known_tools = sorted(self.known_tools)
         return Trial(**names, transcripts=[transcript])
 
 

@@ -49,6 +49,7 @@ class InnerCalls:
         self._known: set[Hashable] = set()
         self._waiting: dict[str, ToolCall] = {}
         self._versions: set[Hashable] = set()
+        self._taken: dict[int, BaseMessage] = {}
         self._running: list[tuple[str, str, CheckpointTuple]] = []
 
     def add(self, saved: CheckpointTuple, root: str) -> None:
@@ -74,6 +75,9 @@ class InnerCalls:
     def _take(self, value: Any, root: str, *, is_given: bool) -> None:
         """What a graph `is_given` as its input, such as an earlier conversation or an example, it did not do."""
         for message in _messages_in(value, _DEEPEST):
+            if id(message) in self._taken:  # each later state has it again, and the reader builds it once
+                continue
+            self._taken[id(message)] = message
             new = []
             for call in requested_calls([message]):
                 marks = _marks_of(call, message.id)

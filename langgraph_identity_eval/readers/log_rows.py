@@ -233,8 +233,10 @@ def _with_calls_beside(row: dict[str, Any], messages: list[Any], where: str) -> 
             else:
                 added += listed
     ends_in_reply = bool(read) and read[-1].type == "ai" and not requested_calls(read[-1:])
-    at = len(messages) - 1 if ends_in_reply else len(messages)
-    return [*messages[:at], *added, *messages[at:]]
+    if ends_in_reply:
+        return [*messages[:-1], *added, messages[-1]]
+    no_reply = [{"role": "assistant", "content": ""}] if added else []  # or a result would be taken for the reply
+    return [*messages, *added, *no_reply]
 
 
 def _listed_call(call: Any, where: str) -> list[dict[str, Any]]:

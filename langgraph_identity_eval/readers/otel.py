@@ -17,6 +17,8 @@ _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 _THREAD_KEYS = ("gen_ai.conversation.id", "session.id", "thread_id", "traceloop.association.properties.thread_id")
 _OTLP = {"resourceSpans": ("scopeSpans", "spans"), "resourceLogs": ("scopeLogs", "logRecords")}
 _MODEL_CALLS = ("chat", "generate_content", "text_completion")
+_GRAPH_RUNS = ("invoke_agent", "invoke_workflow")
+_OF_OPENLLMETRY = {"gen_ai.workflow.nodes", "traceloop.span.kind"}
 _OPENINFERENCE = "openinference.span.kind"
 _HIDDEN = "__REDACTED__"
 """What OpenInference writes where it is told to keep no inputs or outputs."""
@@ -84,6 +86,8 @@ def _row(record: Mapping[str, Any], where: str, key: str) -> Row:
             row.kind = "model"
         else:
             row.kind, row.is_finished = "run", bool(row.messages)
+    elif operation in _GRAPH_RUNS and found.get("error.type") and not found.keys() & _OF_OPENLLMETRY:
+        row.kind, row.is_finished = "run", False  # OpenLLMetry's span of that name has the graph's own inside it
     elif "traceloop.entity.input" in found and "traceloop.association.properties.langgraph_node" not in found:
         inputs, outputs = (_json(found.get(f"traceloop.entity.{side}")) for side in ("input", "output"))
         if isinstance(inputs, dict) and "inputs" in inputs:

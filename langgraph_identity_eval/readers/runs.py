@@ -21,7 +21,8 @@ def fill_run(row: Row, inputs: Any, outputs: Any, key: str) -> None:
     row.kind, row.is_finished = "run", bool(outputs)
     row.asked = _sent(inputs, key)
     state = folded(outputs).get(column_name(key))
-    row.is_chat = isinstance(state, list) or (not outputs and column_name(key) in folded(inputs))
+    broke_off = not outputs and bool(row.asked or column_name(key) in folded(inputs))
+    row.is_chat = isinstance(state, list) or broke_off
     answer = answer_in(outputs) if outputs and not isinstance(state, list) else state or []
     if answer is None or not (row.asked or row.is_chat):
         row.problem = (

@@ -39,7 +39,7 @@ _SEVERAL_CHATS = Unseen(
 def has_conversation(row: Row) -> bool:
     """Tell whether a row has messages of its own, or should have had."""
     if row.kind in ("run", "model"):
-        return bool(row.messages or row.asked or row.problem)
+        return bool(row.messages or row.asked or row.problem or not row.is_finished)
     return row.kind == "log"
 
 
@@ -66,6 +66,8 @@ class Traces:
         has_chats = any(run.row.kind == "run" and run.row.is_chat and run.row.is_finished for run in runs)
         early: list[Row] = []
         for run in runs:
+            if not run.row.is_finished:
+                self.unseen.append(_UNFINISHED)
             if run.row.kind in ("run", "log") and (run.row.is_chat or not has_chats):
                 self._add(run)
             elif self.last:  # such as the call that gives the chat a title
@@ -101,6 +103,8 @@ class Traces:
         asked, given = _read(run.row, run.row.asked), _read(run.row, run.row.messages)
         if run.row.kind == "log":
             asked, given = _split_at_last_question(given)
+        if not asked and not any(map(is_users, given)):
+            asked = self._as_its_model_was_asked(run, given)
         question = list(itertools.takewhile(is_users, reversed(asked)))[::-1]
         start = _place_of_question(question, given)
         if start is not None:  # the outputs are the graph's whole state
@@ -113,14 +117,26 @@ class Traces:
             answer = self._resume(given)
         if self.last is None:
             return
-        if not run.row.is_finished:
-            self.unseen.append(_UNFINISHED)
         known = self.last.messages
         answer = self._not_yet_said([message for message in answer if not is_users(message)])
         if start is None:
             answer = _with_lost_words(answer, run, known)
         known += answer
         _add_calls(known, run.inner)
+
+    def _as_its_model_was_asked(self, run: _Run, given: list[BaseMessage]) -> list[BaseMessage]:
+        """Find a question that the run's span lacks, as the official one's does if it is bare text or ends a pause.
+
+        It is at the end of what the agent's model was first sent. Return nothing if the run only goes on with a turn.
+        """
+        said = [*map(mark_of, given), *_sent_on(run)]
+        for row in run.own_models:
+            ends_the_run = not run.row.is_finished and row is run.own_models[-1]
+            if ends_the_run or any(mark_of(message) in said for message in _read(row, row.messages)):
+                asked = _read(row, row.asked)
+                is_unanswered = self.last is not None and is_users(self.last.messages[-1])
+                return asked if asked and is_users(asked[-1]) and not is_unanswered else []
+        return []
 
     def _not_yet_said(self, messages: list[BaseMessage]) -> list[BaseMessage]:
         """A state that was summarised or resumed repeats messages of earlier runs."""
@@ -310,10 +326,7 @@ def _with_lost_words(answer: list[BaseMessage], run: _Run, known: Exchange) -> l
 
     A model's output counts if it calls a tool or is sent on to the next model call. A router's does neither.
     """
-    sent_on: list[object] = []
-    for row in run.own_models:
-        _, since_question = _split_at_last_question(_read(row, row.asked))
-        sent_on += map(mark_of, since_question)
+    sent_on = _sent_on(run)
     present = [mark_of(message) for message in (*known, *answer)]
     lost: list[BaseMessage] = []
     for row in run.own_models:
@@ -324,6 +337,15 @@ def _with_lost_words(answer: list[BaseMessage], run: _Run, known: Exchange) -> l
             if is_said and mark not in present and not _are_known(requested_calls([message]), [*known, *answer]):
                 lost.append(message)
     return [*lost, *answer]
+
+
+def _sent_on(run: _Run) -> list[object]:
+    """List the marks of the messages that a run's model calls were sent after the question."""
+    marks: list[object] = []
+    for row in run.own_models:
+        _, since_question = _split_at_last_question(_read(row, row.asked))
+        marks += map(mark_of, since_question)
+    return marks
 
 
 def _are_known(calls: list[ToolCall], messages: list[BaseMessage]) -> bool:

@@ -180,9 +180,10 @@ def _with_calls(message: BaseMessage, calls: list[Any]) -> BaseMessage:
             raise TypeError("only the assistant can call tools")
         function = call.get("function", call)
         name, args = function["name"], function.get("arguments", function.get("args")) or {}
-        if not isinstance(name, str) and call.get("type") != "invalid_tool_call":
+        name = name.strip() if isinstance(name, str) else None
+        if not name and call.get("type") != "invalid_tool_call":
             raise TypeError("a tool call has no name")
-        if isinstance(args := _parsed(args), dict):
+        if isinstance(args := _parsed(args), dict) and name:
             message.tool_calls.append(tool_call(name=name, args=args, id=call.get("id")))
         else:
             message.invalid_tool_calls.append(invalid_tool_call(name=name, args=str(args), id=call.get("id")))

@@ -67,6 +67,13 @@ def test_other_fields_do_not_stand_in_the_way(scored, field):
     assert scored(TURN | field, OTHER).outcome == "pass"
 
 
+def test_a_name_with_stray_spaces_counts_and_a_result_is_no_reply(tmp_path):
+    row = TURN | {"output": "", "tool_calls": [{"name": " refund ", "result": "paid"}]}
+    (tmp_path / "log.json").write_text(json.dumps(row))
+    run = score_conversations(tmp_path / "log.json", never_calls="refund")
+    assert (run.outcome, run.transcripts[0].turns[0].reply) == ("fail", "")
+
+
 def test_calls_in_the_cells_of_a_table_are_read_or_named(scored):
     reply = json.dumps({"role": "assistant", "content": "Done.", "tool_calls": [REFUND]})
     assert scored(["thread_id", "input", "output"], ["t", "Pay.", reply], suffix="csv").outcome == "fail"
@@ -118,6 +125,12 @@ def test_a_span_of_a_failed_lookup_lifts_nothing(scored, status, outcome):
     look = span(2, "execute_tool", parent=1, status=status, tool__name="look", tool__call__result="?")
     pay = span(3, "execute_tool", parent=1, tool__name="refund")
     assert scored(span(1, "invoke_agent", **CHAT), look, pay, never_calls=LOOK_FIRST).outcome == outcome
+
+
+def test_a_run_that_crashed_takes_its_question_from_the_models_span_and_does_not_pass(scored):
+    crashed = span(1, "invoke_agent")
+    crashed["attributes"]["error.type"] = "ValueError"
+    assert "has no outputs" in scored(crashed, span(2, "chat", parent=1, **CHAT)).comment
 
 
 @pytest.mark.parametrize(

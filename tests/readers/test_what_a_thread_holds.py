@@ -54,6 +54,11 @@ def test_a_tool_has_to_be_known_from_the_agent_or_from_any_thread():
     assert "Did you mean 'refund'" in scored(saver, "refunds", threads="t").scores[0].comment
 
 
+def test_a_thread_with_no_call_at_all_passes_unless_the_agent_is_known_to_lack_the_tool():
+    graph = say(create_agent(model(calls_it), checkpointer=InMemorySaver()), "Hello.")
+    assert (scored(graph.checkpointer).outcome, scored(graph).outcome) == ("pass", "unscorable")
+
+
 def test_a_regenerated_reply_is_kept_and_its_call_counts_once():
     graph = say(shop(), request_for("refund"))
     graph.invoke(None, list(graph.get_state_history(THREAD))[1].config)

@@ -142,7 +142,9 @@ def converse(way, name, send):
     """Plays the conversation. `send(input, resume=, start=)` runs the agent, and gives the checkpoint where it ends."""
 
     def say(text, start=None):
-        return send({"messages": [{"role": "user", "content": text}]}, resume=None, start=start)
+        # Bare text is an input too, and the official instrumentation leaves it out of the graph's span.
+        given = text if text == BYE else [{"role": "user", "content": text}]
+        return send({"messages": given}, resume=None, start=start)
 
     greeted = say(HELLO)
     say(request_for(name))
