@@ -439,11 +439,13 @@ def deep_agent_with_a_rubric(model, folder):
 @case("Conversation compacted", "Hello.", LOOK_UP, "compact_conversation {}", "Thanks.")
 def deep_agent_that_summarises(model, folder):
     from deepagents.backends import StateBackend
-    from deepagents.middleware import SummarizationMiddleware, SummarizationToolMiddleware
+    from deepagents.middleware import FilesystemMiddleware, SummarizationMiddleware, SummarizationToolMiddleware
 
     limits = {"trigger": ("messages", 7), "keep": ("messages", 2)}
     summaries = SummarizationMiddleware(model("summary"), backend=StateBackend(), **limits)
-    return agent_with(model, summaries, SummarizationToolMiddleware(summaries))
+    return agent_with(
+        model, FilesystemMiddleware(backend=StateBackend()), summaries, SummarizationToolMiddleware(summaries)
+    )
 
 
 @case("No async", "list_async_tasks {}")
