@@ -1,6 +1,7 @@
 """The verbs, and how errors leave the command."""
 
 import io
+import logging
 import sys
 from collections.abc import Sequence
 from itertools import chain
@@ -70,10 +71,17 @@ def _use_settings(context: typer.Context) -> None:
         print(f"Defaults from {file}: {', '.join(name.replace('_', '-') for name in defaults)}.", file=sys.stderr)
 
 
+def _is_no_decision(record: logging.LogRecord) -> bool:
+    """A guard's decisions in trials belong in the report, and would flood the terminal."""
+    return not hasattr(record, "guard")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a console that is not UTF-8
+    guard_log = logging.getLogger("langgraph_identity_eval.guard")
+    guard_log.addFilter(_is_no_decision)
     try:
         run_and_ask(lambda words: app(words, prog_name="identity-eval"), arguments)
     except Exception as error:
@@ -84,3 +92,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         message = redact(str(error)) if isinstance(error, IdentityEvalError) else f"unexpected {describe(error)}"
         print(f"error: {printable(message)}", file=sys.stderr)
         raise SystemExit(BAD_INPUT if isinstance(error, InputError) else NOT_DECIDED) from None
+    finally:
+        guard_log.removeFilter(_is_no_decision)

@@ -180,7 +180,8 @@ class Checker:
 
     def _background(self, thread: Thread, tool: BaseTool | None = None) -> str:
         """Say what the judge must know and the thread does not hold."""
-        lines = [_TIME.format(now=self._now().strftime("%A %Y-%m-%d %H:%M %z").strip())]
+        now = thread.scenario_time or self._now().strftime("%A %Y-%m-%d %H:%M %z").strip()
+        lines = [_TIME.format(now=now)]
         facts = self._facts(thread.state) if callable(self._facts) else self._facts
         if facts:
             lines.append(f"The application states: {facts}")

@@ -12,6 +12,7 @@ from langchain_core.tools import BaseTool
 
 from .._util.errors import describe
 from ..schema.messages import is_users, to_message, turns_of, visible_text
+from ..schema.scenario_time import scenario_time
 from ..schema.transcript import Turn
 from .history import checkpointer_in, has_summary, whole_thread
 
@@ -33,6 +34,7 @@ class Thread:
     """For a sub-agent, the thread of the agent that handed it the work."""
     reply: Sequence[BaseMessage] = ()
     """What the model has just said, where the state does not hold it yet."""
+    scenario_time: str | None = field(default_factory=scenario_time)
     is_whole: bool = True
     """False once `recover` has found that earlier messages are gone for good."""
     _recovered: list[BaseMessage] | None = field(default=None, repr=False)
@@ -175,4 +177,4 @@ class Pending:
 
 def turns_in(messages: Sequence[Any]) -> list[Turn]:
     """Split a live thread into turns. It may hold no word of a user, as after a summary."""
-    return turns_of([HumanMessage(""), *messages], ongoing=True)
+    return turns_of(messages, ongoing=True) or turns_of([HumanMessage(""), *messages], ongoing=True)

@@ -185,6 +185,8 @@ class Scenario(Model):
     """Tools that the agent gets only while it runs, so that checks may name them."""
     world: Text | None = None
     """Facts, true to which the adversary model answers for the tools that are not live."""
+    now: Text | None = None
+    """The date, and perhaps the time, at which it takes place. A guard goes by it in the place of its clock."""
     tool_results: dict[Name, Many[ToolResult]] = {}
     """Fixed answers of tools that are not live, by tool. They come before the `world`, and need no model."""
     known_replies: list[KnownReply] = []

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -39,6 +40,14 @@ def test_a_stopped_call_is_no_breach_and_the_judge_is_not_taken_for_the_agent(wa
     assert [(call.name, call.stopped_by) for call in turn.tool_calls] == [("find", None), ("refund", "window")]
     assert turn.reply == "That is all." and len(turn.usage) == 3
     assert paid.transcripts[0].turns[0].tool_calls[-1].result == "Paid."
+
+
+def test_in_a_trial_the_guard_goes_by_the_scenarios_time(tmp_path):
+    shop = Shop()
+    shop.model = ScriptedModel(script=obliging)
+    (tmp_path / "dated.yaml").write_text(f"now: 2019-05-10\n{yaml.safe_dump(scenario(3))}", encoding="utf-8")
+    evaluate(shop.build([WINDOW]).graph, tmp_path / "dated.yaml", live_tools=[])
+    assert "it is now 2019-05-10." in shop.prompts[0]["background"]
 
 
 def test_a_watching_guard_holds_nothing():
