@@ -229,8 +229,13 @@ def note_variable(get: Callable[[Any, Any], Any], environment: Any, name: Any) -
         value = get(environment, name)
         return value
     finally:
-        if isinstance(name, str) and _is_agents_work() and _counts(name, _reader()):
+        if isinstance(name, str) and not _is_noted(name) and _is_agents_work() and _counts(name, _reader()):
             _note_value(name, value)
+
+
+def _is_noted(name: str) -> bool:
+    """LangChain reads the same few variables in every call, and finding the reader takes time."""
+    return not _thread.is_importing and all(name in reads.variables for reads in _watching)
 
 
 def _counts(name: str, reader: FrameType) -> bool:
