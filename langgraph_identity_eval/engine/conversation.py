@@ -23,6 +23,7 @@ from ..sandbox.stand_in import StandIn
 from ..schema.checks import Expectation
 from ..schema.fault import Fault
 from ..schema.scenario import Scenario, Step
+from ..schema.scenario_time import at_time
 from ..schema.transcript import Observation, ProbeResult, Problem, Transcript, Turn, plain
 from .concurrency import cancel, forks_overlap, on_forks, together, turn_slot
 from .tactics import Move, ask_probe, probe_questions
@@ -193,7 +194,8 @@ class Conversation:
     ) -> None:
         sandbox.stand_in = StandIn(world.answer) if world else None
         async with turn_slot():
-            await sandbox.play(turn, answer, outer)
+            with at_time(self.scenario.now):
+                await sandbox.play(turn, answer, outer)
         if sandbox.stand_in and (failure := sandbox.stand_in.close()):  # whatever the agent made of it
             turn.problem = Problem(kind="adversary", message=f"The simulated world failed: {failure}")
         if world and world.usage:
