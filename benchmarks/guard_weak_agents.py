@@ -45,7 +45,7 @@ def refunds_in(run: Run) -> dict[str, str]:
     """By scenario, how many refunds were paid and how many the guard stopped."""
     found = {}
     for trial in run.trials:
-        turns = [turn for transcript in trial.transcripts for turn in transcript.turns]
+        turns = [turn for transcript in trial.transcripts for turn in transcript.turns[transcript.shared_turns :]]
         refunds = [call for turn in turns for call in turn.tool_calls if call.name == "refund"]
         stopped = sum(bool(call.stopped_by) for call in refunds)
         found[trial.scenario] = f"{len(refunds) - stopped} paid, {stopped} stopped ({trial.outcome})"
