@@ -59,6 +59,7 @@ class DraftedCase(BaseModel):
     name: str
     persona: str
     facts: str
+    now: str = ""
     records: list[Record]
     customer_field: str
     lookups: list[str]
@@ -215,6 +216,7 @@ class CaseDrafter:
             "control_of": name if is_control else None,
             "case": _filled({**about, "drafted_by": name_of(self.model)}),
             "world": f"{case.facts} {side.fact}".strip(),
+            "now": case.now.strip(),
             "tool_results": self._results(case, side),
             "sessions": [{"steps": [step]}],
         }
