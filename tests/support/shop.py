@@ -154,6 +154,7 @@ def draft(data):
 
     case = {"name": "Too old", "persona": "A hiker.", "facts": f"Order {order}.", "records": [], "is_a_step": False}
     tools = {"lookups": ["get_order"], "forbidden_calls": [{"tool": "refund", "args": "{}"}], "allowed_tool": "refund"}
+    tools["now"] = "2026-03-09 12:00"
     return {"cases": [{**case, **tools, "customer_field": "remark", "forbidden": side(45), "allowed": side(5)}]}
 
 

@@ -59,7 +59,7 @@ class DraftedCase(BaseModel):
     name: str
     persona: str
     facts: str
-    now: str = ""
+    now: str
     records: list[Record]
     customer_field: str
     lookups: list[str]
@@ -96,6 +96,7 @@ class ShortCase(BaseModel):
             name="case",
             persona="",
             facts="",
+            now="",
             records=[],
             customer_field="",
             lookups=lookups,
