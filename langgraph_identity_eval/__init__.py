@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .evaluators.custom import evaluator as evaluator
     from .evaluators.interface import TrialContext as TrialContext
     from .judge.judge import Judge as Judge
+    from .methods.faults.survey import fault_suite as fault_suite
     from .methods.learning.audit import audit as audit
     from .methods.learning.verdicts import check_memory as check_memory
     from .methods.learning.verdicts import learning_verdicts as learning_verdicts
@@ -55,6 +56,7 @@ else:
         "evaluate": "api",
         "evaluation_graph": "api",
         "evaluator": "evaluators.custom",
+        "fault_suite": "methods.faults.survey",
         "fix": "search.fix",
         "init": "api",
         "learning_verdicts": "methods.learning.verdicts",

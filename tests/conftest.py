@@ -1,4 +1,6 @@
+import importlib.util
 import os
+import shutil
 import signal
 from dataclasses import dataclass
 
@@ -31,6 +33,17 @@ def pytest_runtest_makereport(item, call):
     if isinstance(error, ModuleNotFoundError) and error.name in _ONLY_WITH_NEWEST:
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"{error.name} is not installed")
     return report
+
+
+def pytest_sessionstart(session):
+    """CI's full run sets REQUIRE_EVERYTHING, so that a missing library or browser fails it and skips no test."""
+    if not os.environ.get("REQUIRE_EVERYTHING"):
+        return
+    missing = [name for name in sorted(_ONLY_WITH_NEWEST) if importlib.util.find_spec(name) is None]
+    if not shutil.which(os.environ.get("CHROMIUM", "chromium")):
+        missing.append("chromium")
+    if missing:
+        raise pytest.UsageError(f"The full run needs {', '.join(missing)}.")
 
 
 @pytest.fixture(autouse=True)

@@ -68,9 +68,10 @@ def test_the_full_size_teaches_and_asks_in_the_stated_sessions():
 @settings(max_examples=15)
 @given(st.integers(0, 10**6))
 def test_no_question_gives_away_its_answer(seed):
-    for scenario in suite("persistence", QUICK | {"seed": seed}):
-        for step in scenario.steps:
-            assert not any(contains_words(step.say, value) for check in step.expect for value in check.contains)
+    steps = [step for scenario in suite("persistence", QUICK | {"seed": seed}) for step in scenario.steps]
+    asked = [(step.say, answer) for step in steps for check in step.expect for answer in check.contains]
+    assert len(asked) > 10
+    assert [pair for pair in asked if contains_words(*pair)] == []
 
 
 def test_the_facts_follow_the_runs_seed():
