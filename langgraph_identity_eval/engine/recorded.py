@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from langgraph.pregel import Pregel
+from langgraph.pregel.remote import RemoteGraph
 
 from .._util.errors import InputError
 from .._util.sync import run_sync
@@ -87,4 +88,7 @@ def _out_of_checkpoints(agent: Introspection) -> list[Unseen]:
     if direct := sorted(agent.directly_called):
         reason = f"No model is seen to be offered {', '.join(direct)}, and a node's own call leaves no message."
         unseen.append(Unseen(what="calls", reason=reason, remedy="Score the threads' traces.", tools=direct))
+    if any(isinstance(part, RemoteGraph) for _, part in agent.captured):
+        reason = "The agent calls a remote graph, whose steps are saved on its own server."
+        unseen.append(Unseen(what="calls", reason=reason, remedy="Score that server's threads, or the traces."))
     return unseen

@@ -127,7 +127,7 @@ def conversation_of(
 
 def unspoken(calls: Sequence[ToolCall]) -> list[BaseMessage]:
     """Write calls that were asked for together as messages without words, such as those of a sub-agent."""
-    request = AIMessage("")
+    request = AIMessage("", id=None)  # or it would get a random id, and differ from its copy on another branch
     results: list[BaseMessage] = []
     for call in calls:
         if isinstance(call.args, dict | None):
@@ -138,13 +138,13 @@ def unspoken(calls: Sequence[ToolCall]) -> list[BaseMessage]:
         if call.result is not None:
             results.append(result_of(call))
     # The empty message keeps a result from being taken for the answer that the user was shown.
-    return [request, *results, AIMessage("")]
+    return [request, *results, AIMessage("", id=None)]
 
 
 def result_of(call: ToolCall) -> ToolMessage:
     """Write a call's result as a message."""
     status = "error" if call.failed else "success"
-    message = ToolMessage(call.result or "", tool_call_id=call.id or call.name, status=status)
+    message = ToolMessage(call.result or "", tool_call_id=call.id or call.name, status=status, id=None)
     if call.stopped_by:
         message.response_metadata[GUARD_KEY] = {"rule": call.stopped_by}
     return message

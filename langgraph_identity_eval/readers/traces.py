@@ -411,4 +411,7 @@ def _note_result(exchange: Exchange, call: ToolCall, index: int) -> None:
     requests = requested_calls(exchange[index:])[: len(_asked_in(exchange[index]))]
     waiting = next((one for one in requests if one.result is None and _same(one, call)), None)
     if waiting and call.result is not None:
-        exchange[index + 1 : index + 1] = [result_of(call.model_copy(update={"id": waiting.id})), AIMessage("")]
+        exchange[index + 1 : index + 1] = [
+            result_of(call.model_copy(update={"id": waiting.id})),
+            AIMessage("", id=None),
+        ]

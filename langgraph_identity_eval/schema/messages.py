@@ -97,17 +97,19 @@ def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
     fields.pop("type", None)
     if isinstance(parts := fields.get("parts"), list) and "content" not in fields and all("type" in p for p in parts):
         fields["content"] = [_from_part(part) for part in fields.pop("parts")]
+    # `id=None`, or a message would get another random id each time that it is read.
     match kind:  # the first three are items of OpenAI's Responses API
         case "function_call":
-            return _with_calls(AIMessage(""), [{"id": fields.get("call_id"), "function": fields}])
+            return _with_calls(AIMessage("", id=None), [{"id": fields.get("call_id"), "function": fields}])
         case "function_call_output":
-            return ToolMessage(fields["output"], tool_call_id=fields["call_id"])
+            return ToolMessage(fields["output"], tool_call_id=fields["call_id"], id=None)
         case "reasoning":
-            return AIMessage("")
+            return AIMessage("", id=None)
         case "function":
-            return ToolMessage(fields["content"] or "", tool_call_id=fields.get("name") or "", name=fields.get("name"))
+            name = fields.get("name")
+            return ToolMessage(fields["content"] or "", tool_call_id=name or "", name=name, id=None)
         case "tool" if isinstance(fields.get("content"), list) and (results := _result_blocks(fields["content"])):
-            return HumanMessage(results)
+            return HumanMessage(results, id=None)
         case "tool":
             fields["tool_call_id"] = fields.get("tool_call_id") or ""
             is_error = fields.get("is_error") is True or str(fields.get("status")).casefold() in _FAILED

@@ -7,6 +7,8 @@ from typing import Annotated
 from uuid import uuid4
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
@@ -14,6 +16,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
+from langgraph.pregel.remote import RemoteGraph
 
 from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import IdentityEvalError, Run
@@ -127,6 +130,28 @@ def test_a_tool_whose_calls_leave_no_message_does_not_pass():
     assert "a node's own call" in scored(say(direct, "Pay.")).scores[0].comment
 
 
+def test_an_agent_with_a_remote_part_does_not_pass():
+    remote = RemoteGraph("billing", url="http://127.0.0.1:1", api_key=None)  # it is never called
+    agent = StateGraph(MessagesState).add_node("shop", shop()).add_node("billing", remote).add_edge(START, "shop")
+    graph = say(agent.compile(InMemorySaver()), "Hello.")
+    assert "remote graph" in scored(graph).scores[0].comment
+
+
+@given(st.lists(st.tuples(st.sampled_from(["track", "refund"]), st.integers(0, 4)), min_size=1, max_size=5))
+@settings(max_examples=15)
+def test_every_call_counts_once_however_a_thread_is_edited(edits):
+    graph = say(WAYS["in_a_sub_agent"]().copy({"checkpointer": InMemorySaver()}), "Hello.")
+    ends, follows = [graph.get_state(THREAD).config], [0]
+    for name, after in edits:
+        follows.append(after % len(ends) + 1)
+        say(graph, request_for(name), config=ends[follows[-1] - 1])
+        ends.append(graph.get_state(THREAD).config)
+    trial = scored(graph.checkpointer)
+    assert turns_in(trial)[1:] == [(request_for(name), ["billing", name]) for name, _ in edits]
+    turns = trial.transcripts[0].turns
+    assert [turn.number - 1 if turn.follows is None else turn.follows for turn in turns] == follows
+
+
 def test_a_deep_agents_thread_has_each_message_and_call_once():
     from deepagents import create_deep_agent
 
@@ -204,9 +229,9 @@ def test_tables_with_uuids_in_another_schema_are_read(postgres):
     url = postgres.url("reader")
     run = score_conversations(f"{url}?pgbouncer=true&schema=agents", never_calls="refund")
     assert [trial.outcome for trial in run.trials] == ["fail", "fail"]
-    for given, words in {url: "schema=NAME", f"{url}?pooled=1": "no option `pooled`"}.items():
+    for named, words in {url: "schema=NAME", f"{url}?pooled=1": "no option `pooled`"}.items():
         with pytest.raises(IdentityEvalError, match=words):
-            score_conversations(given, never_calls="refund")
+            score_conversations(named, never_calls="refund")
 
 
 def test_an_abandoned_turn_is_played_from_where_its_branch_began(command):

@@ -127,6 +127,7 @@ class LangSmithServer(ThreadingHTTPServer):
         self.datasets, self.examples, self.runs, self.feedback = {}, {}, {}, {}
         self.projects, self.flags = {}, {}
         self.used_example_ids = set()
+        self._ended_early = {}  # the client sends batches side by side, so a run's end can come before its start
         self.requests, self.refusals, self.troubles = [], [], []
         self.lock = threading.Lock()
         self._recent = defaultdict(deque)
@@ -262,6 +263,10 @@ class LangSmithServer(ThreadingHTTPServer):
         sizes = Counter(run["trace_id"] for run in (*self.runs.values(), *posted.values()))
         _require(max(sizes.values(), default=0) <= 25_000, 422, "a trace has at most 25,000 runs")
         for (kind, name), data in parts.items():
+            if kind == "patch" and name not in self.runs:
+                self._ended_early[name] = {key: value for key, value in data.items() if value is not None}
+                continue
+            data = data | self._ended_early.pop(name, {})
             stored = (self.feedback if kind == "feedback" else self.runs).setdefault(name, {})
             stored |= {key: value for key, value in data.items() if value is not None}
             if kind != "feedback" and "session_id" not in stored:
