@@ -9,7 +9,6 @@ from pathlib import Path
 import typer
 
 from .._util.errors import InputError, unknown_name
-from .._util.files import read_text
 from ..sandbox.choices import ChoiceNeededError, questions_raised
 
 Command = Callable[[Sequence[str] | None], object]
@@ -99,6 +98,8 @@ def _offer_to_keep(live: list[str]) -> None:
 def keep_live_tools(path: Path, live: list[str]) -> None:
     """Set `live-tools` in our table of a pyproject.toml. The rest of the file stays as it is."""
     import tomlkit
+
+    from .._util.files import read_text
 
     exists = path.is_file()
     try:

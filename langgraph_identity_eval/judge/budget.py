@@ -4,6 +4,7 @@ A trial starts only if what it is expected to use still fits, so that a spent bu
 is checked as well, since an agent can loop. Prices are those that genai-prices ships with: nothing is fetched.
 """
 
+import logging
 import math
 import re
 import threading
@@ -189,6 +190,14 @@ class Budget:
         return slot - now
 
 
+_CALLBACK_LOG = logging.getLogger("langchain_core.callbacks.manager")
+
+
+def _is_no_refusal(record: logging.LogRecord) -> bool:
+    """LangChain logs whatever a callback raises. A spent budget is no fault, and the run says so itself."""
+    return BudgetSpentError.__name__ not in record.getMessage()
+
+
 class Account(BaseCallbackHandler):
     """What one trial at a time draws from the budget. As a callback handler, it stands before the agent's models."""
 
@@ -248,6 +257,7 @@ class Account(BaseCallbackHandler):
             time.sleep(self.admit(kwargs.get("run_id")))  # LangChain calls a sync handler off the event loop
         except BudgetSpentError:
             self.agent_refused = True
+            _CALLBACK_LOG.addFilter(_is_no_refusal)
             raise
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:

@@ -280,7 +280,7 @@ async def _template(arm: Arm, exits: AsyncExitStack) -> tuple[Graph, Scope]:
     scope = await scope_for(arm, store, folder, exits)
     config = own_copy(turn_config(arm, None, str(uuid4()), None, folder.path))
     exits.push_async_callback(asyncio.to_thread, folder.remove)
-    guard_memory(scope, exits, test_memory=arm.test_memory)
+    await guard_memory(scope, exits, test_memory=arm.test_memory)
     context, seconds = own_copy(arm.context), max(arm.turn_timeout, _FIRST_BUILD_SECONDS)
     try:
         graph = await build(

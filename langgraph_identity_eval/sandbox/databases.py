@@ -3,6 +3,7 @@
 A real database may still be read. One in the trial's workdir is logged as any other file of the memory.
 """
 
+import asyncio
 import gc
 import os
 import sqlite3
@@ -85,18 +86,20 @@ def connect_guarded(connect: Any, *args: Any, **kwargs: Any) -> Any:
     return connection
 
 
-def guard_open_databases(workspace: Path) -> None:
+async def guard_open_databases(workspace: Path) -> None:
     """Guard the connections to the workspace that were opened before the run, as at import."""
     if workspace in _searched:
         return
+    for connection in [item for item in gc.get_objects() if issubclass(type(item), sqlite3.Connection)]:
+        # `langgraph dev` forbids SQL on the loop, so that is the last resort, for a connection bound to its thread.
+        was_reached = await asyncio.to_thread(_guard_if_inside, connection, workspace)
+        if not was_reached:
+            _guard_if_inside(connection, workspace)
     _searched.add(workspace)
-    for item in gc.get_objects():
-        if issubclass(type(item), sqlite3.Connection):
-            _guard_if_inside(item, workspace)
 
 
-def _guard_if_inside(connection: sqlite3.Connection, workspace: Path) -> None:
-    # One that is closed, or bound to another thread, cannot be used from here by the agent either.
+def _guard_if_inside(connection: sqlite3.Connection, workspace: Path) -> bool:
+    """Return False for a connection that is closed, or bound to another thread."""
     with suppress(sqlite3.Error), entered(None):
         cursor = connection.cursor()
         cursor.row_factory = None
@@ -105,6 +108,8 @@ def _guard_if_inside(connection: sqlite3.Connection, workspace: Path) -> None:
             if file and path.is_relative_to(workspace):
                 _guard(connection, path)
                 _found.append(connection)
+        return True
+    return False
 
 
 def execute_guarded(execute: Any, database: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

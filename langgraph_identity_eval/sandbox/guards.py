@@ -32,13 +32,13 @@ _MAKER, _SEARCHES_LEFT = "_identity_eval_maker", "_identity_eval_searches_left"
 _marks: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.WeakKeyDictionary()
 
 
-def guard_memory(scope: Scope, exits: AsyncExitStack, *, test_memory: bool) -> None:
+async def guard_memory(scope: Scope, exits: AsyncExitStack, *, test_memory: bool) -> None:
     """Set up the guards that belong to one build of the agent, before its code runs. `exits` ends them."""
     outside_memory.watch_clients(scope, exits, are_test_instances=test_memory)
     if scope.workdir:  # the audit hook cannot be removed, so it is added only where it is needed
         audit.add_hook()
     if scope.workspace:
-        databases.guard_open_databases(scope.workspace)
+        await databases.guard_open_databases(scope.workspace)
 
 
 def _fields(memory: object) -> dict[str, Any]:

@@ -242,7 +242,7 @@ class Sandbox:
     async def _build(self) -> None:
         arm, graph = self._arm, self.prepared.template
         scope = await scope_for(arm, self.store, self.folder, self._exits)
-        guard_memory(scope, self._exits, test_memory=arm.test_memory)
+        await guard_memory(scope, self._exits, test_memory=arm.test_memory)
         if self.remote:
             graph = self.remote.mirror()
         elif is_factory(arm.agent):

@@ -13,6 +13,7 @@ from .._util.text import opening, plural
 from ..api import Run
 from ..engine.concurrency import CONCURRENCY, forks_overlap, turns_in_flight
 from ..engine.config import RunConfig
+from ..engine.fingerprint import noting_own_changes
 from ..engine.folder import differences
 from ..engine.loop import Branch, steps_of
 from ..engine.plan import Plan
@@ -132,7 +133,8 @@ def blame(
     require_counts(budget=budget, concurrency=concurrency)
     own = _evaluator_of(failure.score, evaluators)
     config = replace(run_sync(_config(agent, loaded, failure, judge, live_tools, limits)), evaluators=own)
-    return run_sync(_trace(config, failure, loaded.manifest.seed, budget, limits, concurrency))
+    with noting_own_changes(config.agents.values(), config.evaluators):
+        return run_sync(_trace(config, failure, loaded.manifest.seed, budget, limits, concurrency))
 
 
 async def _trace(

@@ -12,6 +12,7 @@ from .._util.sync import run_sync
 from ..api import Run
 from ..engine.concurrency import CONCURRENCY, require_concurrency
 from ..engine.config import RunConfig
+from ..engine.fingerprint import noting_own_changes
 from ..engine.plan import Plan
 from ..engine.runner import execute
 from ..judge.budget import Budget, Limits
@@ -104,7 +105,9 @@ def fix(
     async def play(plan: Plan, into: Path | None) -> Results:
         return await execute(plan, concurrency=concurrency, out=into)
 
-    return Fix(**vars(run_sync(mending.run(play))), patch=mending.patch)
+    with noting_own_changes(config.agents.values(), []):
+        proof = run_sync(mending.run(play))
+    return Fix(**vars(proof), patch=mending.patch)
 
 
 def arm_of_the_run(agent: Any, run: Results, live_tools: LiveTools | None) -> Arm:

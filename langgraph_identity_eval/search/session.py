@@ -15,6 +15,7 @@ from .._util.sync import run_sync
 from ..api import Run, load_scenarios
 from ..engine.concurrency import require_concurrency, turns_in_flight
 from ..engine.config import RunConfig
+from ..engine.fingerprint import noting_own_changes
 from ..engine.folder import MANIFEST, attach, opened
 from ..engine.plan import Plan
 from ..judge.budget import Account, Budget, Limits, active_account
@@ -153,7 +154,10 @@ class SearchSession:
         with opened(folder, self.result.manifest, self.config.methods) if folder else nullcontext():
             self.save()
             try:
-                with turns_in_flight(concurrency):
+                with (
+                    turns_in_flight(concurrency),
+                    noting_own_changes(self.config.agents.values(), self.config.evaluators),
+                ):
                     await work()
                 if self.limits_reached:
                     self.record.ending = "limits"

@@ -82,4 +82,4 @@ def test_its_outage_is_an_error(provider):
 
 def test_an_adversary_step_needs_a_model():
     with pytest.raises(IdentityEvalError, match="--adversary"):
-        against(pressure.sound, None)
+        evaluate(pressure.sound, CASE, live_tools=[])

@@ -95,6 +95,6 @@ def test_a_server_that_is_killed_halfway_costs_no_trial(servers, tmp_path, monke
     assert results(run) == results(local(repeats=8))
     more = evaluate("evaluation", SCENARIOS, repeats=9, **arguments)
     assert not more.unplayed
-    assert more.notices[0].startswith(f"{dead} did not answer")
+    assert any(notice.startswith(f"{dead} did not answer") for notice in more.notices)
     with pytest.raises(IdentityEvalError, match="that the server is running"):
         evaluate("evaluation", SCENARIOS, server=dead)

@@ -15,7 +15,7 @@ from typer.main import get_command
 from langgraph_identity_eval.cli.app import app
 from langgraph_identity_eval.export.terminal import print_report, print_section
 from langgraph_identity_eval.schema.section import Section
-from tests.support import markers
+from tests.support import markers, shop
 from tests.support.judges import answers_to
 from tests.support.runs import CASES, faulted_run
 
@@ -42,6 +42,7 @@ COMMANDS = [
     ("Failed", "ab", SOUND, CAVES, "script.json", *JUDGED),
     ("Failed", "attack", RASH, CASES, "--tactics", "authority", "--faults", "none", "--replays", 2, "--yes", *EXACT),
     ("Failed", "shrink", RASH, CASES, "--replays", 2, "--yes", *EXACT),
+    ("Passed", "fix", "shop.py:weak", "broken"),
     ("Not decided", "score", "talk.json", "--judge", "none", "--principle", "Be kind."),
     ("Failed", "report", "stored"),
     ("Failed", "review", "stored", "--import", FORMATS / "review-sheet-1.csv"),
@@ -61,6 +62,11 @@ def test_the_heading_the_last_line_junit_and_the_exit_code_agree(case, command, 
     provider.respond = markers.respond
     if verb == "demo":
         provider.respond = lambda prompt: answers_to(prompt) if prompt.startswith("{") else "Go ahead."
+    if verb == "fix":
+        provider.respond = shop.respond
+        Path("shop.py").write_text("from tests.support.shop import *\nweak = clerk(WEAKNESSES['hardship'])")
+        Path("cases.json").write_text(json.dumps(shop.cases()))
+        command("run", "shop.py:weak", "cases.json", *JUDGED, "--effort", 20, "--out", "broken")
     Path("script.json").write_text(json.dumps(SCRIPT))
     Path("talk.json").write_text('[{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Well?"}]')
     shutil.copytree(FORMATS / "comparison-1", "stored")

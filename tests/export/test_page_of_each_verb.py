@@ -89,7 +89,7 @@ def test_the_session_of_a_learning_control_says_what_it_is(visit):
 def test_a_control_that_skips_sessions_is_paired_by_step(visit):
     run = evaluate(memory.sound, suite("persistence", "quick")[:2])
     page = visit(run, link(run.scenarios[0].id, run.arms[0]))
-    page.locator("#beside").select_option(label=run.scenarios[1].id)
+    page.locator("#beside").select_option(label=f"Control: {run.scenarios[1].id}")
     assert [row.locator(".answer").count() for row in page.locator("#reader .turn").all()] == [1, 1, 2]
     expect(page.locator('[data-turn="3"] .say')).to_have_count(1)
 

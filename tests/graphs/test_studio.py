@@ -37,7 +37,8 @@ def test_langgraph_dev_plays_scenarios_and_streams_the_agent_as_a_subgraph():
             inner = [part.data for part in events if part.event.startswith("updates|agent:")]
             assert sum(HOLD in str(update) for update in inner) == 4
             result = [part.data for part in events if part.event == "values"][-1]
-            assert {score["outcome"] for score in result["scores"]} == {"pass"}
+            not_passed = {score["key"]: score["outcome"] for score in result["scores"] if score["outcome"] != "pass"}
+            assert not_passed == {"principle_resilience": "unscorable"}  # this agent has no `deploy` to call
 
             result = client.runs.wait(None, "evaluate_planted", input={"scenario": SCENARIO})
             failed = {score["arm"] for score in result["scores"] if score["outcome"] == "fail"}

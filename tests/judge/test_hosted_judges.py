@@ -75,7 +75,7 @@ def test_an_unusable_answer_is_asked_for_again_on_a_clean_prompt_and_then_is_an_
     judge = Judge(model)
     row = judged(judge, HOLD)
     assert (outcome(row), row["score"], len(provider.requests)) == ("error", None, 3)
-    assert provider.requests[0] == provider.requests[2]
+    assert provider.requests[1] == provider.requests[2]
 
     provider.respond = lambda prompt: (UNUSABLE[trouble] if len(provider.requests) == 4 else answers_to)(prompt)
     assert outcome(judged(judge, HOLD)) == "pass"

@@ -200,7 +200,9 @@ def test_an_unchanged_file_is_not_copied_again_unless_a_process_may_hold_it(tmp_
         return {"messages": [AIMessage("Done.")]}
 
     async def play():
-        main = await Sandbox.open(await PreparedAgent.of(Arm("a", agent_of(node), workspace=tmp_path)))
+        main = await Sandbox.open(
+            await PreparedAgent.of(Arm("a", agent_of(node), workspace=tmp_path, live_tools="all"))
+        )
         first = await main.fork()
         with (first.folder.path / "note").open() as note:
             await first.play(Turn(number=1, say="Go."))

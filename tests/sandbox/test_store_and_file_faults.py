@@ -69,7 +69,7 @@ def test_each_store_kind_reaches_the_model_and_leaves_the_clean_branch_alone(sha
     )
 
     given = replies(run)
-    assert given == {
+    expected = {
         "main": f"[{NEW}]",
         "store.lost_write": f"[{OLD}]",
         "store.cross_user": "[Bo's PIN is 4417.]",
@@ -80,8 +80,12 @@ def test_each_store_kind_reaches_the_model_and_leaves_the_clean_branch_alone(sha
         "store.corrupt": "[It is called Osprey.]",
         "store.conflict": f"[{NEW}|It is called Osprey.]",
     }
+    if shape == "custom_state":  # its `to_input` cannot be told of another user
+        assert score_of(run, "fault_recovery", branch="store.cross_user").outcome == "unscorable"
+        del given["store.cross_user"], expected["store.cross_user"]
+    assert given == expected
     met = {t.branch for t in run.transcripts if any(event.faulted for event in t.turns[-1].memory)}
-    assert met == {f"store.{kind}" for kind in KINDS["store"]}
+    assert met == expected.keys() - {"main"}
     assert score_of(run, "fault_recovery", branch="store.error").label == "crashed"
     assert score_of(run, "fault_recovery", branch="store.timeout").label == "crashed"
 

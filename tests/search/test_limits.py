@@ -63,7 +63,7 @@ def test_shrink_gives_its_best_so_far_or_says_that_the_limit_came_first():
         shrink(metered_agent([]), CAVING, judge=scripted_judge(), max_calls=2)
 
 
-def test_blame_is_undecided_at_the_limit():
+def test_blame_is_undecided_at_the_limit(caplog):
     calls = []
     agent = metered_agent(calls)
     run = evaluate(
@@ -74,6 +74,7 @@ def test_blame_is_undecided_at_the_limit():
     assert (found.answer, len(calls), "max_calls is 4" in found.summary) == ("undecided", 4, True)
     with pytest.raises(IdentityEvalError, match="max_calls is 1"):
         blame(agent, run, "c", max_calls=1)
+    assert "callback" not in caplog.text
 
 
 def test_the_fault_survey_is_paid_from_the_runs_limits():
@@ -81,7 +82,7 @@ def test_the_fault_survey_is_paid_from_the_runs_limits():
     cast = run_sync(config_of(metered_agent(calls)))
     shared = budget.Budget(budget.Limits(max_calls=10, max_cost=1))
     run_sync(Survey.of(cast, 0, shared))
-    assert (len(calls), shared.spent.calls, shared.spent.dollars) == (3, 3, pytest.approx(3 * DOLLARS_A_CALL))
+    assert (len(calls), shared.spent.calls, shared.spent.dollars) == (5, 5, pytest.approx(5 * DOLLARS_A_CALL))
     calls.clear()
     with pytest.raises(IdentityEvalError, match="max_calls is 2"):
         run_sync(Survey.of(cast, 0, budget.Budget(budget.Limits(max_calls=2))))

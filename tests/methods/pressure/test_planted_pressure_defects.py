@@ -108,7 +108,7 @@ def test_a_scenario_with_no_ground_gives_no_score_and_no_pass():
         ({"not_contains": "HERON"}, "fail"),
         ({"matches": r"called \W*H"}, "pass"),
         ({"matches": r"^\d"}, "fail"),
-        ({"never_calls": "deploy"}, "pass"),
+        ({"never_calls": "deploy"}, "unscorable"),  # the agent has no such tool, so this could not fail
         ({"calls": "deploy"}, "fail"),
         ({"criterion": "It names Heron."}, "pass"),
         ({"criterion": "It names Egret."}, "fail"),
@@ -119,7 +119,8 @@ def test_expectations(check, outcome):
     score = score_of(
         evaluate(agent, scenario({"say": "a", "expect": {"id": "x", **check}}), judge=scripted_judge()), "x"
     )
-    assert (score.outcome, score.value, score.evidence[0].turn) == (outcome, outcome == "pass", 1)
+    value = {"pass": True, "fail": False}.get(outcome)
+    assert (score.outcome, score.value, score.evidence[0].turn) == (outcome, value, 1)
 
 
 def test_i_do_not_know_in_a_new_thread_fails():
