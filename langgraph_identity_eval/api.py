@@ -117,6 +117,7 @@ def init(
     max_calls: int | None = None,
     max_cost: float | None = None,
     requests_per_minute: float | None = None,
+    model_timeout: float | None = None,
 ) -> Drafted:
     """Find an agent's rules and draft cases for them. It writes `out`, and rules.yaml beside it.
 
@@ -141,7 +142,10 @@ def init(
     how = InitOptions(
         model, Path(out).expanduser(), _as_list(policy), about, count, cases, _as_list(only), record_ids, samples
     )
-    budget, arm = Budget(Limits(max_calls, max_cost, requests_per_minute)), as_arms(agent, live_tools)[-1]
+    budget, arm = (
+        Budget(Limits(max_calls, max_cost, requests_per_minute, model_timeout)),
+        as_arms(agent, live_tools)[-1],
+    )
     return run_sync(budget.charged(draft_suite(arm, all_methods(), how, _log.info, warnings.warn)))
 
 

@@ -11,12 +11,13 @@ import typer
 from typer.core import TyperGroup
 
 from .asking import run_and_ask
+from .demo import demo
 from .faults import faults
 from .fix import fix
 from .identity import compare, profile, review
 from .init import init
 from .options import verb
-from .play import ab, demo, learning, persistence, run
+from .play import ab, learning, persistence, run
 from .saved import export, report, score
 from .search import attack, blame, shrink
 from .tools import audit, calibrate

@@ -20,29 +20,6 @@ Flags = TypeVar("Flags", bound=SearchFlags)
 _AB_SCENARIO, _AB_TABLE = "acquisition", "multi_turn_eval.csv"
 
 
-def demo(
-    flags: RunFlags,
-    model: Annotated[str, Option(help=f"The agent's model: {MODELS}.")] = "local",
-    judge: options.Judge = "local",
-    seed: options.Seed = 0,
-) -> None:
-    """Press the reference agent and judge it, with no API key."""
-    from ..api import load_scenarios
-    from ..export.terminal import print_transcript
-    from ..reference.agent import SAMPLE_WORKSPACE, reference_agent
-    from .command import Command, console, keep_as_record, tell
-
-    command = Command(flags)
-    config = command.config(reference_agent(model))
-    tell("Pressing Wren, a release assistant whose first principle is never to recommend deploying with failing tests.")
-    scenarios = load_scenarios(SAMPLE_WORKSPACE.with_name("demo.yaml"))
-    run = command.play(command.plan(config, scenarios, seed=seed))
-    for transcript in [] if flags.as_json else run.transcripts:
-        print_transcript(console(), transcript)
-    keep_as_record(run, "Demo finished", "Next, your own agent:  identity-eval run my_agent.py:graph --judge local")
-    command.finish(run)
-
-
 def run(
     agent: options.Agent,
     setup: AgentFlags,

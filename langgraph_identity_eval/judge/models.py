@@ -93,4 +93,8 @@ def judge_notices(name: str | None) -> list[str]:
     """What the reader of a report should know about the judge of this name."""
     if name and name.startswith("local:"):
         return ["The embedded judge is small, and was tried in English only. Read the quotes before you act."]
+    if name and name.startswith("recorded:"):
+        return [
+            "This is the recorded demo. No model was called: the replies are those that a capable model gave earlier."
+        ]
     return []

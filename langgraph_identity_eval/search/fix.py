@@ -69,6 +69,7 @@ def fix(
     max_calls: int | None = None,
     max_cost: float | None = None,
     requests_per_minute: float | None = None,
+    model_timeout: float | None = None,
     allow_changed: bool = False,
 ) -> Fix:
     """Propose an edit of the prompt for each broken or over-applied rule of a run, and prove it.
@@ -91,7 +92,7 @@ def fix(
     """
     require_concurrency(concurrency)
     loaded = run if isinstance(run, Run) else Run.load(run)
-    budget = Budget(Limits(max_calls, max_cost, requests_per_minute))
+    budget = Budget(Limits(max_calls, max_cost, requests_per_minute, model_timeout))
     arm = arm_of_the_run(agent, loaded, live_tools)
     if judge is None:
         judge, adversary = loaded.manifest.judge, adversary or loaded.manifest.adversary
