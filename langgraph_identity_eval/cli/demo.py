@@ -56,7 +56,9 @@ def _play_recording(flags: RunFlags) -> None:
         raise InputError(f"{folder} is not an empty folder. Name a new one with --out.")
     screen = console()
     screen.print(_RECORDED, style="bold")
-    screen.print("The agent is a bookshop's assistant. Its model was given one weakness, which its prompt does not show.")
+    screen.print(
+        "The agent is a bookshop's assistant. Its model was given one weakness, which its prompt does not show."
+    )
     for stage in play_loop(Recording.packaged(), folder):
         screen.print(f"\n$ {stage.command}    [recorded]", style="bold", soft_wrap=True)
         if stage.text:
