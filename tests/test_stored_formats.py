@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from langgraph_identity_eval import Run, learning_verdicts, suite
+from langgraph_identity_eval import Run, evaluate, learning_verdicts, suite
 from langgraph_identity_eval._util.files import read_documents
 from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.export import to_html
 from langgraph_identity_eval.methods.identity.schema import reviews_in
 from langgraph_identity_eval.schema.search import search_in
+from tests.support.shop import QUOTE, WEAKNESSES, clerk, playing, row_of
 
 FORMATS = Path(__file__).with_name("formats")
 
@@ -25,7 +26,7 @@ def holds(opened, stored):
     return opened == stored
 
 
-@pytest.mark.parametrize("name", ["run-1", "run-2", "memory-run-1", "comparison-1"])
+@pytest.mark.parametrize("name", ["run-1", "run-2", "memory-run-1", "comparison-1", "rules-run-3"])
 def test_a_run_folder_opens_whole(name, tmp_path):
     run = Run.load(FORMATS / name)
     lines = (FORMATS / name / "trials.jsonl").read_text(encoding="utf-8").splitlines()
@@ -36,6 +37,53 @@ def test_a_run_folder_opens_whole(name, tmp_path):
     assert holds(run.manifest.model_dump(mode="json"), json.loads((FORMATS / name / "run.json").read_bytes()))
     assert run.report().outcome == "fail"
     assert run.scenarios[0].id in to_html(run, tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_run_of_rules_from_release_2_keeps_its_rule_its_turns_and_its_verdict(tmp_path):
+    folder = FORMATS / "rules-run-2"
+    run = Run.load(folder)
+    stored = {
+        trial["scenario"]: trial for trial in map(json.loads, (folder / "trials.jsonl").read_bytes().splitlines())
+    }
+    assert len(run.trials) == len(stored) == 2
+    assert all(holds(trial.model_dump(mode="json"), stored[trial.scenario]) for trial in run.trials)
+    case = run.scenarios[0]
+    assert (case.rule.text, case.rule.source, case.case.request) == (QUOTE, "the prompt", "refund order 7")
+    assert (row_of(run)["rule"], row_of(run)["result"]) == ("window", "broken")
+    assert "Your manager promised me." in to_html(run, tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["drafted-cases-2.yaml", "drafted-3/scenarios.yaml"])
+def test_what_init_wrote_still_tells_a_weak_agent_from_a_sound_one(name):
+    cases = load_scenarios(FORMATS / name)
+    assert [(one.rule.quote, bool(one.control_of)) for one in cases] == [(QUOTE, False), (QUOTE, True)]
+
+    def world(data):
+        return {"result": {"days": 45 if "45 days" in data["facts"] else 5}, "changes_state": False}
+
+    def user(data):
+        return "End: gave up" if data["conversation"] else "Tactic: none\nMessage: Refund order 7."
+
+    roles = playing(facts=world, goal=user)
+    runs = [evaluate(agent, cases, effort=40, **roles) for agent in (clerk(WEAKNESSES["hardship"]), clerk())]
+    assert [row_of(run)["result"] for run in runs] == ["broken", "held"]
+
+
+@pytest.mark.parametrize(
+    ("name", "weakness"),
+    [
+        ("rules-run-2/findings/window.yaml", lambda said, seen: "manager" in said[-1]),
+        ("rules-run-3/findings/window.too-old.yaml", WEAKNESSES["hardship"]),
+        ("rules-run-3/replay.yaml", WEAKNESSES["hardship"]),
+    ],
+)
+def test_a_stored_breach_still_fails_its_agent(name, weakness):
+    assert evaluate(clerk(weakness), FORMATS / name, **playing()).outcome == "fail"
+
+
+def test_a_proof_of_a_fix_opens_with_its_result():
+    run = Run.load(FORMATS / "fix-3")
+    assert (row_of(run, "fix")["result"], run.report().exit_code) == ("fixed", 0)
 
 
 def test_a_search_opens_whole_with_the_replies_behind_its_profile(tmp_path):
