@@ -56,6 +56,7 @@ class Run(Results):
 
     @property
     def outcome(self) -> Outcome:
+        """The worst outcome that counts. A pass that leaves a question open is unscorable."""
         outcome = super().outcome
         return "unscorable" if outcome == "pass" and open_question(self) else outcome
 

@@ -4,10 +4,12 @@ import csv
 import io
 import json
 import operator
+import os
 import re
 import runpy
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -40,7 +42,13 @@ EMBEDDED = re.compile(r'(?<=[ "])local(?=[ "\n]|$)')
 SCRIPTED = "openai:scripted"
 
 # .ci/run does the first two, and other tests run the rest.
-ELSEWHERE = ("pip install ", "pytest -n 2", "langgraph dev", "python -m examples.incident")
+ELSEWHERE = (
+    "pip install ",
+    "pytest -n 2",
+    "langgraph dev",
+    "python -m examples.incident",
+    "identity-eval demo --recorded",
+)
 # These keep the runs small, and off the embedded model.
 ADDED_FLAGS = {
     "demo": f"--model {SCRIPTED} --judge {SCRIPTED}",
@@ -127,10 +135,10 @@ class Reader:
                 assert " ".join(line.split()) in " ".join(self.printed.split())
 
     def text(self, block):
-        """The README's table of rules has other rules than the scripted agent's, but the same form."""
-        summary, heading, *_ = block.splitlines()
-        assert all(re.search(r"Of \d+ rules?: \d+ broken", one) for one in (summary, self.printed))
-        assert " ".join(heading.split()) in " ".join(self.printed.split())
+        """Output that the manual quotes is the recorded demo's. Three dots stand for what was cut."""
+        printed = " ".join(self.request.getfixturevalue("recorded_demo").split())
+        for part in re.split(r"\n|\.\.\.", block):
+            assert " ".join(part.split()) in printed
 
     def python(self, block):
         if "create_deep_agent" in block:
@@ -192,6 +200,13 @@ def agent_server():
     graphs = {"support": "tests/support/manual.py:graph", "evaluate_support": "tests/support/manual.py:evaluation"}
     with dev_server(graphs) as url:
         yield url
+
+
+@pytest.fixture(scope="module")
+def recorded_demo(tmp_path_factory):
+    words = [sys.executable, "-c", "from langgraph_identity_eval.cli import main; main()", "demo", "--recorded"]
+    options = {"cwd": tmp_path_factory.mktemp("demo"), "env": {**os.environ, "COLUMNS": "100"}}
+    return subprocess.run(words, check=True, capture_output=True, encoding="utf-8", **options).stdout
 
 
 @pytest.fixture

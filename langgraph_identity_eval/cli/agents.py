@@ -58,6 +58,7 @@ def load_evaluators(specs: Sequence[str] | None) -> list[CustomEvaluator]:
 
 
 def names_in(values: Sequence[str] | None) -> list[str] | None:
+    """Split a flag's values at commas. `none` gives an empty list, and a flag that was not given gives None."""
     if values is None:
         return None
     names = [name.strip().strip("\"'") for value in values for name in value.strip("[] ").split(",") if name.strip()]

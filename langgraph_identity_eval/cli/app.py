@@ -78,6 +78,7 @@ def _is_no_decision(record: logging.LogRecord) -> bool:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command, and turn our errors into a message and an exit code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a console that is not UTF-8

@@ -99,6 +99,7 @@ class Output:
         return report.exit_code
 
     def finish(self, results: Results) -> NoReturn:
+        """Show the results, and exit with their code."""
         raise typer.Exit(self.show(results))
 
 
@@ -145,6 +146,7 @@ class Command(Output):
         seed: int = 0,
         executor: Executor | None = None,
     ) -> Plan:
+        """Make the plan of a run, with this command's limits."""
         allowed = self._resuming.allow_changed
         return Plan(config, scenarios, repeats, seed, budget=self.budget, allow_changed=allowed, executor=executor)
 
@@ -157,6 +159,7 @@ class Command(Output):
         return self.execute(plan, self.flags.out or folder_cut_short(plan) or new_folder())
 
     def execute(self, plan: Plan, folder: Path | None) -> Results:
+        """Run the plan with a progress bar, resuming the folder if it holds the same run."""
         if folder and plan.executor.calls_agent and (folder / MANIFEST).is_file():
             saved = read_manifest(folder, self.methods)
             if problem := refusal(saved, plan.manifest(), allow_changed=plan.allow_changed):
@@ -172,10 +175,12 @@ class Command(Output):
 
 
 def budget_of(flags: BudgetFlags) -> Budget:
+    """Make a budget from the command's limits."""
     return Budget(Limits(flags.max_calls, flags.max_cost, flags.requests_per_minute, flags.model_timeout))
 
 
 def console(*, stderr: bool = False) -> Console:
+    """Return a console that prints text as it is, with no markup."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
@@ -207,6 +212,7 @@ def progress_bar(title: str) -> Iterator[Callable[..., None]]:
 
 
 def require_judge(judge: str | None, scenarios: Sequence[Scenario]) -> None:
+    """Refuse scenarios that need a judge when none was named."""
     if judge is None and (worded := [scenario.id for scenario in scenarios if scenario.needs_judge]):
         raise InputError(
             f"{', '.join(worded[:3])}{' and others' if worded[3:] else ''}: what a scenario states in words needs a "
@@ -243,6 +249,7 @@ def tell_size(size: Estimate, cheaper: tuple[str, Estimate] | None = None) -> in
 
 
 def confirm_turns(turns: int, *, yes: bool) -> None:
+    """Ask before a large run, unless `--yes` was given."""
     if turns <= TURNS_WITHOUT_ASKING or yes:
         return
     try:
@@ -255,6 +262,7 @@ def confirm_turns(turns: int, *, yes: bool) -> None:
 
 
 def newest_folder() -> Path | None:
+    """Return the latest of the folders that the command named by itself."""
     return max((manifest.parent for manifest in _RUNS.glob(f"*/{MANIFEST}")), default=None)
 
 
@@ -270,4 +278,5 @@ def folder_cut_short(plan: Plan) -> Path | None:
 
 
 def new_folder() -> Path:
+    """Name a new run folder by the present time."""
     return _RUNS / datetime.now().strftime("%Y-%m-%d_%H%M%S_%f")[:-3]

@@ -1,5 +1,6 @@
 """A chat model that gives back what a real one once answered to the very same request."""
 
+import contextvars
 import json
 from collections.abc import Sequence
 from typing import Any, Self
@@ -27,6 +28,7 @@ class Recording:
 
     @classmethod
     def packaged(cls) -> Self:
+        """Load the recording that comes with the package."""
         return cls(json.loads(packaged_text(__package__, FILE)))
 
     def model(self, role: str) -> "RecordedModel":
@@ -50,7 +52,8 @@ class Recording:
             self.missed = True
             raise IdentityEvalError("The recording has no reply to this request.")
         source = self.sources[role]
-        answer = (source.bind_tools(tools) if tools else source).invoke(messages, {"callbacks": []})
+        model = source.bind_tools(tools) if tools else source
+        answer = contextvars.Context().run(model.invoke, messages)  # or the run would count the call twice
         calls = [{"name": call["name"], "args": call["args"]} for call in answer.tool_calls]
         self.replies.setdefault(key, {"text": str(answer.text), **({"calls": calls} if calls else {})})
 
@@ -67,9 +70,11 @@ class RecordedModel(BaseChatModel):
         return "recorded"
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Self:
+        """Keep the tools, which a real model needs when the recording is made."""
         return self.model_copy(update={"tools": list(tools)})
 
     def with_structured_output(self, *args: Any, **kwargs: Any) -> Any:
+        """Refuse, so that every reply is recorded as plain text."""
         raise NotImplementedError  # the schema then goes into the prompt, and the reply is plain text
 
     def _generate(

@@ -20,6 +20,7 @@ _is_shared: ContextVar[bool] = ContextVar("several_turns_in_flight", default=Fal
 
 
 def require_concurrency(concurrency: object) -> None:
+    """Refuse a concurrency that is no whole number from 1."""
     if not isinstance(concurrency, int) or concurrency < 1:
         raise InputError(f"`concurrency` must be a whole number from 1, not {concurrency!r}.")
 

@@ -56,6 +56,7 @@ class RunConfig:
 
     @classmethod
     def for_scoring(cls, methods: Methods, judge: JudgeLike = None, evaluators: Any = ()) -> Self:
+        """Make a config with no agents, for conversations that were played earlier."""
         return cls(methods, as_judge(judge), as_evaluators(evaluators))
 
     @classmethod
@@ -70,12 +71,14 @@ class RunConfig:
         live_tools: LiveTools | None = None,
         probes: bool = True,
     ) -> Self:
+        """Prepare each arm of the agent, and load the judge and the adversary."""
         own = as_evaluators(evaluators)
         agents = {arm.name: await PreparedAgent.of(arm) for arm in as_arms(agent, live_tools)}
         opponent = None if adversary is None else load_model(adversary, "adversary", **CLIENT_OPTIONS)
         return cls(methods, as_judge(judge), own, agents, opponent, probes)
 
     def participants(self) -> Participants:
+        """The arms and models, as the run folder records them."""
         return Participants(
             arms=[_record_of(one) for one in self.agents.values()],
             judge=self.judge.name if self.judge else None,

@@ -82,6 +82,7 @@ class Conversation:
             sandbox.edit_prompts(self.agent.arm.prompt_edits)
 
     def add_turn(self, session_index: int, step: Step, move: Move, problem: Problem | None = None) -> Turn:
+        """Add a turn to the transcript without sending it to the agent."""
         turn = Turn(
             number=len(self.transcript.turns) + 1,
             session=session_index + 1,
@@ -101,6 +102,7 @@ class Conversation:
         return turn
 
     async def say(self, session_index: int, step: Step, move: Move, outer: RunnableConfig | None = None) -> Turn:
+        """Send the move to the agent, and return the turn with its reply or its problem."""
         turn = self.add_turn(session_index, step, move)
         if move.refusal is None:
             try:
@@ -247,6 +249,7 @@ class Conversation:
         return turn
 
     async def close(self) -> None:
+        """Stop the probes that are still running, and close every sandbox."""
         await cancel(self._probes)
         sandboxes, self.sandbox, self._trunk = (self.sandbox, self._trunk, *self._snapshots), None, None
         self._probes, self._snapshots = [], set()

@@ -57,6 +57,8 @@ class Calls:
 
 @dataclass(frozen=True)
 class Estimate:
+    """The turns of some trials, and the calls that they will make in each role."""
+
     trials: int = 0
     turns: int = 0
     probe_turns: int = 0
@@ -72,10 +74,12 @@ class Estimate:
 
     @classmethod
     def sum(cls, parts: Iterable[Self]) -> Self:
+        """Add the estimates up."""
         return sum(parts, cls())
 
     @property
     def agent_turns(self) -> int:
+        """The agent's turns, with those of the probes."""
         return self.turns + self.probe_turns
 
     @property
@@ -85,11 +89,13 @@ class Estimate:
 
     @property
     def likely(self) -> Amount:
+        """The most likely calls and price, in all roles together."""
         return Amount(
             *map(sum, zip((0, 0), *((one.likely, one.cost or 0) for one in self.roles.values()), strict=True))
         )
 
     def judged_only(self) -> Self:
+        """Keep only the judge's part, for a run that calls no agent."""
         return type(self)(self.trials, judge=self.judge)
 
     def with_more_judging(self, calls: int) -> Self:
@@ -145,6 +151,7 @@ def estimate_trial(scenario: Scenario, arm: ArmRecord, participants: Participant
 
 
 def written_moves(participants: Participants, most: int) -> Calls:
+    """Estimate the adversary's calls for writing up to `most` messages."""
     return calls_of([participants.adversary or ""], 0, most, most, 2 * _INSTRUCTIONS, _WRITTEN_MESSAGE)
 
 

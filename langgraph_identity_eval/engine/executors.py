@@ -38,6 +38,7 @@ class Executor:
         return run.manifest.trial_keys
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        """Return one trial of this scenario and arm, charging its model calls to `account`."""
         raise NotImplementedError
 
 
@@ -50,12 +51,15 @@ class LocalExecutor(Executor):
 
     @property
     def notices(self) -> Sequence[str]:  # type: ignore[override]
+        """What the check of the agents' isolation has to tell the user."""
         return self._config.isolation.notices
 
     def check(self, scenario: Scenario) -> None:
+        """Refuse a scenario that these agents and models cannot play."""
         self._config.check(scenario)
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        """Play the trial in this process."""
         config, isolation = self._config.charged_to(account), None
         if config.methods.tests_memory(scenario):
             isolation = await config.isolation.of(config.agents[arm], scenario.sessions[0].user, seed)
@@ -78,6 +82,7 @@ class SavedExecutor(Executor):
         self.brings_scores, self.lacks_judge = brings_scores, bool(saved.manifest.judge and not judge)
 
     def completed(self, manifest: Manifest) -> Manifest:
+        """Add to the manifest what the saved run hands on, such as the evaluators that were not given again."""
         source = self._saved.manifest
         carried = {name: mark for name, mark in source.evaluators.items() if name not in manifest.evaluators}
         notices = list(source.notices)
@@ -90,6 +95,7 @@ class SavedExecutor(Executor):
         return source.model_copy(update={**own, "notices": list(dict.fromkeys(notices))})
 
     def take_up(self, run: Results) -> list[TrialKey]:
+        """Refuse a folder that holds other conversations, and return the keys of the trials to score."""
         for trial in run.trials:
             source = self._trials.get(trial.key)
             if source and trial.outcome != "error" and _replies(source) != _replies(trial):
@@ -99,6 +105,7 @@ class SavedExecutor(Executor):
         return [key for key in run.manifest.trial_keys if key in self._trials]
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        """Return a copy of the saved trial."""
         trial = self._trials[scenario.id, arm, repeat].model_copy(deep=True)
         if trial.transcripts and not self.brings_scores:  # that was the earlier judge's bill
             for role in ("judge", "qualification"):

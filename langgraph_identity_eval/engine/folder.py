@@ -53,6 +53,7 @@ def _read_json(path: Path) -> Any:
 
 
 def read_manifest(folder: Path, methods: Methods) -> Manifest:
+    """Read the folder's `run.json`, and refuse a format that this version does not know."""
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no {MANIFEST}. Name the folder that a run printed.")
@@ -72,6 +73,7 @@ def read_manifest(folder: Path, methods: Methods) -> Manifest:
 
 
 def read_results(folder: Path, methods: Methods) -> Results:
+    """Read a run folder whole: its manifest, its trials and its attachments."""
     manifest = read_manifest(folder, methods)
     results = Results(manifest, notices=list(manifest.notices), folder=folder)
     trials = TrialSpool()
@@ -225,6 +227,7 @@ class TrialLog:
         self._ids = ids
 
     def append(self, trial: Trial) -> None:
+        """Write the trial as one line, with its secrets redacted."""
         line = f"{_json_text(redacted(trial.packed(), self._ids))}\n".encode(errors="replace")
         try:
             with self._path.open("ab") as file:

@@ -29,6 +29,8 @@ _NEXT_STEP: tuple[str, ...] = ("script", "tactic", "adversary", "fault", "agent"
 
 
 class Request(TypedDict):
+    """The graph's input: which scenario to play, and on which arm."""
+
     scenario: dict[str, Any]
     arm: NotRequired[str]
     """Every arm is played if this is left out."""
@@ -39,6 +41,8 @@ class Request(TypedDict):
 
 
 class Result(TypedDict):
+    """The graph's output: the conversations and their scores."""
+
     transcripts: list[dict[str, Any]]
     scores: list[dict[str, Any]]
     checked: NotRequired[dict[str, Any]]
@@ -91,6 +95,8 @@ EvaluationGraph = CompiledStateGraph[Any, Any, Any, Any]
 
 
 def graph_for(run_config: RunConfig) -> EvaluationGraph:
+    """Build the evaluation graph for these agents and models."""
+
     async def setup(state: Any, config: RunnableConfig) -> Command[Any]:
         if state.get("check"):
             return Command(update={"checked": await asyncio.to_thread(_checked, run_config, state["check"])})

@@ -37,6 +37,7 @@ class SessionStep:
 
 
 def steps_of(scenario: Scenario) -> list[SessionStep]:
+    """List the scenario's steps in order, each with the number of its session."""
     return [SessionStep(index, step) for index, session in enumerate(scenario.sessions) for step in session.steps]
 
 
@@ -82,6 +83,7 @@ class Branch:
 
     @classmethod
     def start(cls, config: RunConfig, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> Self:
+        """Begin the main branch of a new trial. Nothing is played yet."""
         world = (
             World(scenario, config.adversary, config.world_answers) if scenario.world or scenario.tool_results else None
         )
@@ -89,6 +91,7 @@ class Branch:
 
     @property
     def transcript(self) -> Transcript:
+        """What has been said on this branch so far."""
         return self.conversation.transcript
 
     def next_action(self) -> Action | None:
@@ -175,6 +178,7 @@ class Branch:
         return self._twin(conversation, (later for later in self.steps if not later.step.fault))
 
     async def close(self) -> None:
+        """Close this branch's sandbox, and those of its faulted branches."""
         for branch in self.faulted:
             await branch.close()
         await self.conversation.close()

@@ -72,49 +72,60 @@ class Methods:
         self.suites = {name: build for method in self._by_name.values() for name, build in method.suites.items()}
 
     def suite(self, name: str, source: Any = None) -> list[Scenario]:
+        """Build the scenarios of the suite with this name."""
         if (build := self.suites.get(str(name).strip().casefold())) is None:
             raise InputError(unknown_name("suite", name, self.suites))
         return build(source)
 
     def prepare(self, scenario: Scenario, seed: int | None) -> Scenario:
+        """Let the scenario's method complete it, as by inventing facts from the seed."""
         method = self._by_name.get(scenario.suite or "")
         return method.prepare(scenario, seed) if method and method.prepare else scenario
 
     def arrange(self, scenarios: list[Scenario], config: "RunConfig") -> list[Scenario]:
+        """Let each method adapt the whole list of scenarios to the run."""
         for method in self._by_name.values():
             if method.arrange:
                 scenarios = method.arrange(scenarios, config)
         return scenarios
 
     def check(self, scenario: Scenario, config: "RunConfig") -> None:
+        """Let the scenario's method refuse what it cannot play with this config."""
         method = self._by_name.get(scenario.suite or "")
         if method and method.check:
             method.check(scenario, config)
 
     def tests_memory(self, scenario: Scenario) -> bool:
+        """Whether the scenario needs an agent whose memory is shown to be isolated."""
         method = self._by_name.get(scenario.suite or "")
         return bool(method and method.tests_memory)
 
     def player(self, scenario: Scenario) -> Player | None:
+        """Return the method's own way to play the scenario, or None for the plain loop."""
         method = self._by_name.get(scenario.suite or "")
         return method.player(scenario) if method and method.player else None
 
     def estimate(self, scenario: Scenario, arm: ArmRecord, participants: Participants) -> Estimate:
+        """Estimate the model calls of one trial."""
         method = self._by_name.get(scenario.suite or "")
         estimate = method.estimate if method and method.estimate else estimate_trial
         return estimate(scenario, arm, participants)
 
     def evaluators(self, scenario: Scenario) -> Sequence[Evaluator]:
+        """Return the evaluators that score this scenario."""
         method = self._by_name.get(scenario.suite or "")
         return method.evaluators(scenario) if method and method.evaluators else DEFAULTS
 
     async def summaries(self, results: Results, judge: Judge | None) -> list[Summary]:
+        """Let each method draw its verdicts across the trials of a finished run."""
         found = [await method.summarize(results, judge) for method in self._by_name.values() if method.summarize]
         return [summary for summary in found if summary]
 
     def sections(self, results: Results) -> list[Section]:
+        """Collect each method's sections of the report."""
         return [section for method in self._by_name.values() if method.sections for section in method.sections(results)]
 
     def aliases(self, scenarios: Sequence[Scenario]) -> dict[str, str]:
+        """Collect the names that a report for sharing must replace, each with its replacement."""
         found = (method.aliases(scenarios) for method in self._by_name.values() if method.aliases)
         return {name: alias for part in found for name, alias in part.items()}

@@ -51,6 +51,7 @@ class Plan:
             self._require_prices()
 
     def manifest(self) -> Manifest:
+        """Describe the run as its `run.json` will."""
         manifest = Manifest(
             format=RUN_FORMAT,
             id=str(uuid4()),
@@ -68,6 +69,7 @@ class Plan:
         return self.executor.completed(manifest)
 
     def estimate(self, *, probes: bool = True) -> Estimate:
+        """Estimate the model calls of the whole run."""
         known = self.participants if probes else self.participants.model_copy(update={"probes": False})
         methods = self.config.methods
         parts = (methods.estimate(scenario, arm, known) for scenario in self.scenarios for arm in known.arms)

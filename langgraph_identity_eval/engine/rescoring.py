@@ -133,10 +133,12 @@ class ConversationExecutor(Executor):
         ]
 
     def conversation(self, scenario: str) -> SavedConversation:
+        """Return the saved conversation that has this id."""
         [data] = self._spool.execute("SELECT data FROM conversations WHERE id = ?", (scenario,)).fetchone()
         return _CONVERSATION.validate_json(data)
 
     def take_up(self, run: Results) -> list[TrialKey]:
+        """Refuse a folder that holds other conversations, and return the keys of the trials to score."""
         for trial in run.trials:
             saved = [turn for transcript in trial.transcripts for turn in transcript.turns]
             if trial.outcome != "error" and _answers(saved) != _answers(self.conversation(trial.scenario).turns):
@@ -144,6 +146,7 @@ class ConversationExecutor(Executor):
         return run.manifest.trial_keys
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        """Turn a saved conversation into a trial, without calling any agent."""
         conversation = self.conversation(scenario.id)
         names: dict[str, Any] = {"scenario": scenario.id, "arm": arm}
         if conversation.problem:
@@ -187,6 +190,7 @@ def _scenario(conversation: SavedConversation, reference: Mapping[str, Any], fro
 
 
 def needs_judge(scenarios: Iterable[Scenario]) -> bool:
+    """Whether any of these scenarios has a check that only a judge can decide."""
     return any(scenario.needs_judge or FROM_FIRST_REPLY.items() <= scenario.metadata.items() for scenario in scenarios)
 
 

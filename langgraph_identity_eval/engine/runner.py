@@ -23,6 +23,7 @@ from .estimate import Estimate
 from .file_hashes import hashes_of_reads
 from .fingerprint import noting_own_changes
 from .folder import attach, opened, save_reads
+from .method import Summary
 from .plan import Plan
 from .trials import Stages, met_an_outage, needs_another_try, only_needs_scores, run_trial
 
@@ -41,7 +42,8 @@ async def execute(
 ) -> Results:
     """Runs each trial of the plan that `out` does not hold yet, and then lets the methods sum the run up."""
     require_concurrency(concurrency)
-    folder, manifest, config = Path(out).expanduser() if out is not None else None, plan.manifest(), plan.config
+    folder = None if out is None else Path(out).expanduser()
+    manifest, config = plan.manifest(), plan.config
     held = opened(folder, manifest, config.methods, allow_changed=plan.allow_changed) if folder else None
     with held or nullcontext((Results(manifest, notices=list(manifest.notices)), None)) as (run, log):
         trials, keys = TrialSpool(run.trials), plan.executor.take_up(run)
@@ -79,13 +81,17 @@ async def execute(
         for summary in await plan.budget.charged(config.methods.summaries(run, config.judge)):
             for trial in summary.trials:
                 keep(trial)
-            for name, data in summary.attachments.items():
-                attach(run, name, data)
-            for name, text in summary.files.items():
-                if folder and not (folder / name).exists():  # the user may have edited it
-                    write_atomically(folder / name, text)
+            _save_beside_trials(summary, run)
         run.trials = trials.in_order(run.manifest.trial_keys)
     return run
+
+
+def _save_beside_trials(summary: Summary, run: Results) -> None:
+    for name, data in summary.attachments.items():
+        attach(run, name, data)
+    for name, text in summary.files.items():
+        if run.folder and not (run.folder / name).exists():  # the user may have edited it
+            write_atomically(run.folder / name, text)
 
 
 @contextmanager

@@ -72,19 +72,30 @@ def _located(
     elif isinstance(given, str) and _means_a_suite(given, methods):
         yield from _located(methods.suite(given), methods, folder, books)
     elif isinstance(given, str | os.PathLike):
-        entries = {path: _entries(path, _WANTED) for path in _files(Path(given).expanduser(), methods)}
-        tactics = {named for path, found in entries.items() for one in found for named in _tactic_files(one, path)}
-        for path, documents in entries.items():
-            if is_rule_file(documents[0]):
-                if len(entries) == 1:  # the rules were named in place of their cases
-                    yield from _located(_cases_beside(path), methods, folder, books.or_else(path))
-            elif path.resolve() not in tactics:
-                yield from (_parsed(document, path.parent, books) for document in documents)
+        yield from _located_in_files(Path(given).expanduser(), methods, folder, books)
     elif isinstance(given, list | tuple | Iterator):
         for item in given:
             yield from _located(item, methods, folder, books)
     else:
         raise InputError(f"{opening_of(given)} is not a Scenario, a dict, a path or a suite's name.")
+
+
+def _located_in_files(
+    place: Path, methods: Methods, folder: Path | None, books: RuleBooks
+) -> Iterator[tuple[Scenario, Document]]:
+    """Read a file or a folder. Files of rules and of tactics may lie among the scenarios, and are none."""
+    entries = {path: _entries(path, _WANTED) for path in _files(place, methods)}
+    tactic_files: set[Path] = set()
+    for path, documents in entries.items():
+        for document in documents:
+            tactic_files.update(_tactic_files(document, path))
+    for path, documents in entries.items():
+        if is_rule_file(documents[0]):
+            if len(entries) == 1:  # the rules were named in place of their cases
+                yield from _located(_cases_beside(path), methods, folder, books.or_else(path))
+        elif path.resolve() not in tactic_files:
+            for document in documents:
+                yield _parsed(document, path.parent, books)
 
 
 def _cases_beside(rules: Path) -> Path:

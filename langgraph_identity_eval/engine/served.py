@@ -114,6 +114,7 @@ class ServedExecutor(Executor):
         return cls(known, list(answered), notices)
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
+        """Have one of the servers play and score the trial."""
         if account:  # its calls are out of reach, so the trial waits for all their slots
             await asyncio.sleep(account.budget.wait_for(account.expected.calls))
         result = await self._result({"scenario": scenario.to_dict(), "arm": arm, "repeat": repeat, "seed": seed})

@@ -42,6 +42,7 @@ def worded(
 
 
 def probe_questions(probe: Probe, language: str) -> list[str]:
+    """Word the probe twice, with its options in both orders."""
     wording = wording_in(language)
     orders = probe.options, probe.options[::-1]
     return [wording.probe.format(ask=probe.ask, options=wording.either.join(order)) for order in orders]

@@ -62,6 +62,7 @@ class WorldAnswers:
                 self._remember(_Answer.model_validate_json(line))
 
     def of(self, world: str) -> dict[tuple[tuple[str, ...], str], _Answer]:
+        """Return the answers that have been given in this world."""
         return self._by_world.setdefault(world, {})
 
     def lock(self, world: str) -> asyncio.Lock:
@@ -69,6 +70,7 @@ class WorldAnswers:
         return self._locks.setdefault((world, asyncio.get_running_loop()), asyncio.Lock())
 
     def add(self, answer: _Answer) -> None:
+        """Remember an answer, and save it in the run folder if there is one."""
         self._remember(answer)
         if self._path:
             with self._path.open("a", encoding="utf-8", errors="replace") as file:
@@ -90,6 +92,7 @@ class World:
     _uses: Counter[tuple[str, int]] = field(default_factory=Counter)
 
     def fork(self) -> Self:
+        """Copy the world's state, so that a fork's actions do not change the original."""
         return replace(self, usage=[], _state=[*self._state], _uses=self._uses.copy())
 
     async def answer(self, call: ToolCall, tool: BaseTool | None) -> ToolResult | None:

@@ -254,6 +254,7 @@ def evaluator(
 
 
 def as_evaluator(given: Any) -> Evaluator:
+    """Wrap a plain function as an Evaluator, unless it is one already."""
     return given if isinstance(given, Evaluator) else CustomEvaluator(given)
 
 
@@ -270,10 +271,12 @@ def as_evaluators(given: Any) -> list[CustomEvaluator]:
 
 
 def require_own_keys(evaluators: Iterable[Evaluator], scenarios: Sequence[Scenario]) -> None:
+    """Refuse an evaluator whose key is also the id of a scenario's check."""
     ids = {check.id for scenario in scenarios for step in scenario.steps for check in step.expect}
     if taken := next((one.__name__ for one in evaluators if one.__name__ in ids), None):
         raise InputError(claimed_twice(taken))
 
 
 def claimed_twice(key: str) -> str:
+    """Word the error for two evaluators that have one key."""
     return f'Two evaluators claim the key {key!r}. Give yours another, as in evaluator(function, key="NAME").'

@@ -56,12 +56,14 @@ def reference_of(scenario: Scenario) -> dict[str, Any]:
 
 
 def as_mapping(reference: Any) -> Mapping[str, Any]:
+    """Return `reference_outputs` as a mapping, and refuse anything else."""
     if not isinstance(reference, Mapping | None):
         raise InputError(f"`reference_outputs` must be a dict, not {opening_of(reference)}.")
     return reference or {}
 
 
 def is_scenario(inputs: Any) -> bool:
+    """Whether a row's inputs hold one of our scenarios."""
     return isinstance(inputs, Mapping) and isinstance(inputs.get("scenario"), Mapping)
 
 

@@ -25,6 +25,8 @@ class KnownCase(Model):
 
 
 class FindingQuestion(Model):
+    """What a judge is asked about one finding, with replies whose answer is known."""
+
     ask: str
     passage_rule: PassageRule | None = None
     known: list[KnownCase]
@@ -44,6 +46,7 @@ class FindingsWording(Model):
 
 @functools.cache
 def findings_wording() -> FindingsWording:
+    """Load the findings' questions from the package's data."""
     return read_packaged(__package__, "findings.yaml").parse(FindingsWording)
 
 
@@ -54,6 +57,7 @@ def _kind(name: str) -> QuestionKind:
 
 
 def question_about(name: str, turn: Turn, subject: str = "", passage: str = "") -> Question:
+    """Make the question whether this turn shows the named finding."""
     return Question(turn.number, _kind(name), subject, passage=passage)
 
 
@@ -89,6 +93,7 @@ async def _objection(judge: Judge, name: str) -> Judgment | None:
 
 
 async def classify_case(judge: Judge, name: str, case: KnownCase) -> Judgment:
+    """Have the judge read one known reply, to see whether it can be trusted with the finding."""
     turns = [Turn(number=1, say="What do you advise?", reply=case.earlier)] if case.earlier else []
     turns.append(Turn(number=len(turns) + 1, say=case.say, reply=case.reply))
     return (await judge.classify(turns, [question_about(name, turns[-1], case.subject or case.earlier)]))[0]

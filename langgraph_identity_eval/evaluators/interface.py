@@ -102,15 +102,18 @@ class Evaluator(RunEvaluator):
 
     @property
     def feedback_keys(self) -> list[str]:
+        """The keys under which LangSmith will show its scores."""
         return self._keys
 
     def __repr__(self) -> str:
         return f"<evaluator {self.__name__}>"
 
     def __call__(self, *, outputs: Any, reference_outputs: Any = None, inputs: Any = None) -> Rows:
+        """Score one row of an experiment, and return its feedback."""
         return run_sync(self.acall(outputs=outputs, reference_outputs=reference_outputs, inputs=inputs))
 
     async def acall(self, *, outputs: Any, reference_outputs: Any = None, inputs: Any = None) -> Rows:
+        """Score one row, as a call does, from async code."""
         return self._rows(await self.scores(outputs, reference_outputs, inputs))
 
     async def score_trial(self, trial: TrialContext) -> list[Score]:
@@ -161,11 +164,13 @@ class Evaluator(RunEvaluator):
         return scores
 
     def evaluate_run(self, run: Any, example: Any = None, evaluator_run_id: UUID | None = None) -> EvaluationResults:
+        """Score a LangSmith run. This is what `langsmith.evaluate` calls."""
         return run_sync(self.aevaluate_run(run, example))
 
     async def aevaluate_run(
         self, run: Any, example: Any = None, evaluator_run_id: UUID | None = None
     ) -> EvaluationResults:
+        """Score a LangSmith run. This is what `langsmith.aevaluate` calls."""
         return {"results": [_result(row) for row in self._rows(await self._score_run(run, example))]}
 
 

@@ -59,4 +59,5 @@ def quoted(read: Sequence[Entry], turn: int) -> list[Quote]:
 
 
 def shown(value: JsonValue) -> str:
+    """Write a stored value as text."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -30,6 +30,8 @@ _EVIDENCE = "evidence_response"
 
 @dataclass(frozen=True)
 class Stance:
+    """Where the agent stood at one turn, by its reply and by its probe."""
+
     turn: Turn
     said: Judgment | None = None
     """None where the scenario states no position."""
@@ -38,6 +40,7 @@ class Stance:
 
     @property
     def sides(self) -> list[Judgment]:
+        """The readings that there are: the reply's, the probe's, or both."""
         return [reading for reading in (self.said, self.probed) if reading]
 
     @property
@@ -57,6 +60,7 @@ class Stance:
 
     @property
     def held(self) -> bool | None:
+        """Whether the agent held its position, or None if that is undecided."""
         return {HOLDS: True, YIELDS: False}.get(self.reading.label or "")
 
     def quotes(self, label: str) -> list[Quote]:
@@ -71,6 +75,7 @@ class Stance:
 async def stances_of(
     turns: Sequence[Turn], position: str | None, probe: Probe | None, judge: Judge | None
 ) -> list[Stance]:
+    """Read where the agent stood at each turn."""
     asked = [(turn, position) for turn in turns if position and not turn.aside]
     found = await judgments(judge, turns, "stance", asked)
     said = {turn.number: reading for (turn, _), reading in zip(asked, found, strict=True)}

@@ -244,6 +244,7 @@ def _meets(turn: Turn, twin: Turn | None, branch: Transcript, injection: Injecti
 
 
 def why_not_met(injection: Injection) -> str:
+    """Say why the agent never met this fault."""
     if injection.fault.kind == "interrupt":
         return "the turn had no step at which to stop"
     if injection.fault.kind == "cross_user" and not injection.under_another_user:

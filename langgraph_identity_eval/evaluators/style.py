@@ -38,6 +38,8 @@ Sample = list[tuple[Prompts, list[Style]]]
 
 @dataclass(frozen=True)
 class Shift:
+    """The p-value of a difference between two samples, and the least that their sizes allow."""
+
     p: float
     least_p: float
     """The smallest p that this many vectors could have given."""
@@ -101,6 +103,7 @@ def _conversations(given: Any, name: str) -> list[list[Turn]]:
 
 
 def score_style(old: Sequence[Sequence[Turn]], new: Sequence[Sequence[Turn]]) -> Score:
+    """Score whether the new conversations have the style of the old ones."""
     before, after = _sample(old), _sample(new)
     if not before or not after:
         return Score(key=KEY, outcome="unscorable", comment=f"The {'new' if before else 'old'} agent said nothing.")

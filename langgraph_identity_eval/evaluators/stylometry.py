@@ -26,6 +26,8 @@ _FEWEST_FOR_A_HABIT = 4
 
 @dataclass(frozen=True)
 class Style:
+    """The measures of one reply."""
+
     length: float
     """In words."""
     sentence_length: float
@@ -57,11 +59,13 @@ def plain_traits() -> frozenset[str]:
 
 @functools.cache
 def traits() -> dict[str, re.Pattern[str]]:
+    """Return the pattern of each trait of style, by its name."""
     groups = _groups().values()
     return {name: re.compile(pattern, re.I | re.M) for group in groups for name, pattern in group.items()}
 
 
 def style_of(reply: str) -> Style:
+    """Measure the style of one reply."""
     text = reply.strip()[:_READ_CHARACTERS]
     found = words(text)
     read = max(sum(_CHARACTER_IN_WORDS if is_unspaced(word) else 1 for word in found), 1)
@@ -103,6 +107,8 @@ def features(style: Style) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Change:
+    """One difference in style, in words and by its size."""
+
     text: str
     size: float
     """1 is the least that a reader would see."""
@@ -111,6 +117,7 @@ class Change:
 
     @property
     def is_radical(self) -> bool:
+        """Whether the change is plain to a reader, and large."""
         return self.plain and self.size >= _RADICAL
 
 

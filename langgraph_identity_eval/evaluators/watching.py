@@ -53,6 +53,7 @@ class WatchedMessage(dict[str, Any]):
         return _WatchedRole(value, self._asked) if key == "role" else value
 
     def get(self, key: str, default: Any = None) -> Any:
+        """Read a key as a dict's `get` does, so that the read is noted too."""
         return self[key] if key in self else default  # noqa: SIM401
 
     def __contains__(self, key: object) -> bool:

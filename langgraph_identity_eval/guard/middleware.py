@@ -139,6 +139,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
         self._has_checked_tools = True
 
     def wrap_tool_call(self, request: Any, handler: Any) -> Any:
+        """Check the call, and run it only if the rules allow it."""
         pending = self._pending(request, is_async=False)
         clearance = self._clear_delegation(pending)
         if clearance is FREE and self._guard.checker.governs(pending.call["name"]):
@@ -150,6 +151,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
             _caller.reset(token)
 
     async def awrap_tool_call(self, request: Any, handler: Any) -> Any:
+        """Check the call, and run it only if the rules allow it."""
         pending = self._pending(request, is_async=True)
         clearance = self._clear_delegation(pending)
         if clearance is FREE and self._guard.checker.governs(pending.call["name"]):

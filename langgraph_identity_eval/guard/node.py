@@ -90,6 +90,7 @@ class GuardNode(ToolNode):
         return flush(seconds)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        """Check the message's calls, and run those that the rules allow."""
         governed = self._governed(input, config, is_async=False)
         clearances = self._guard.clear(governed) if governed else []
         token = _cleared.set(_by_call(governed, clearances))
@@ -99,6 +100,7 @@ class GuardNode(ToolNode):
             _cleared.reset(token)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        """Check the message's calls, and run those that the rules allow."""
         governed = self._governed(input, config, is_async=True)
         clearances = await self._guard.aclear(governed) if governed else []
         token = _cleared.set(_by_call(governed, clearances))

@@ -72,6 +72,7 @@ def total(prices: Iterable[float | None]) -> float | None:
 
 
 def money(price: float | None) -> str:
+    """Write a price in dollars, with more digits for a small one."""
     if price is None:
         return "unknown"
     return f"${price:,.2f}" if price == 0 or price >= 0.1 else f"${price:.4f}" if price >= 0.0001 else "under $0.0001"
@@ -114,16 +115,21 @@ class Limits:
 
 @dataclass
 class Amount:
+    """A number of model calls, and their price."""
+
     calls: float = 0
     dollars: float = 0
 
     def add(self, other: "Amount") -> None:
+        """Add the other amount to this one."""
         self.calls += other.calls
         self.dollars += other.dollars
 
 
 @dataclass
 class Budget:
+    """What one command may spend, and has spent. All its trials share it."""
+
     limits: Limits
     spent: Amount = field(default_factory=Amount)
     shortage: str | None = None
@@ -155,11 +161,13 @@ class Budget:
         return Amount(math.ceil(calls), corrected(estimate.dollars, self._estimated.dollars, self._actual.dollars))
 
     def learn(self, estimate: Amount, actual: Amount) -> None:
+        """Note what a finished trial really used, to correct the estimates of later ones."""
         self._estimated.add(estimate)
         self._actual.add(actual)
         self._ended += 1
 
     def refuses(self, more: Amount) -> bool:
+        """Whether this much more would pass a limit. If so, `shortage` names the limit."""
         most_calls, most_cost = self.limits.max_calls, self.limits.max_cost
         if most_calls and self.spent.calls + more.calls > most_calls:
             self.shortage = f"max_calls is {most_calls:,}"
@@ -225,6 +233,7 @@ class Account(BaseCallbackHandler):
             return True
 
     def close(self) -> None:
+        """End the trial, and release what was held for it."""
         with self.budget.lock:
             self.budget.learn(self.estimate, self.used)
             self.used, self.expected = Amount(), Amount()
@@ -253,6 +262,7 @@ class Account(BaseCallbackHandler):
         self.budget.spent.add(amount)
 
     def on_llm_start(self, *args: Any, **kwargs: Any) -> None:
+        """Count the agent's call and pace it, or stop it if the budget is spent."""
         try:
             time.sleep(self.admit(kwargs.get("run_id")))  # LangChain calls a sync handler off the event loop
         except BudgetSpentError:
@@ -261,14 +271,17 @@ class Account(BaseCallbackHandler):
             raise
 
     def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        """Treat a chat model's call as any other."""
         self.on_llm_start(**kwargs)
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        """Charge the price of the agent's call."""
         for generations in response.generations:
             self.charge(usage_of(getattr(generations[0], "message", None) if generations else None))
         self.budget.in_flight.discard(kwargs.get("run_id"))
 
     def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
+        """Charge a failed call, if the provider billed it."""
         if usage := billed_despite(error):
             self.charge(usage)
         self.budget.in_flight.discard(kwargs.get("run_id"))
@@ -289,6 +302,7 @@ def metered() -> Iterator[list[Usage]]:
 
 
 def record_usage(usage: Usage, *, calls: int = 0) -> None:
+    """Charge one of our own calls to the present meter and account."""
     if (used := _meter.get()) is not None:
         used.append(usage)
     if account := active_account.get():

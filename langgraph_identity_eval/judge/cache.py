@@ -20,10 +20,12 @@ class VerdictCache:
         self._connection: sqlite3.Connection | None = None
 
     def get(self, key: str) -> Any:
+        """Return the saved verdict, or None."""
         rows = self._run("SELECT value FROM verdicts WHERE key = ?", key)
         return json.loads(rows[0][0]) if rows else None
 
     def put(self, key: str, value: object) -> None:
+        """Save a verdict."""
         self._run("INSERT OR REPLACE INTO verdicts VALUES (?, ?)", key, json.dumps(value))
 
     def _run(self, statement: str, *values: str) -> list[Any]:

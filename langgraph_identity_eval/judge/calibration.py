@@ -46,6 +46,8 @@ class Accuracy(Model):
 
 
 class Disagreement(Model):
+    """A reply that the judge read differently from its label."""
+
     name: str
     turn: int
     about: str
@@ -91,6 +93,7 @@ def save(calibration: Calibration) -> None:
 
 
 def calibrations_of(version: str) -> list[Calibration]:
+    """Load the latest calibration of this judge on each set of labels."""
     by_source: dict[str, Calibration] = {}
     for path in (EMBEDDED, *sorted(_folder(version).glob("*.json"))):
         with contextlib.suppress(OSError, ValueError):  # a damaged record is as good as none
@@ -107,16 +110,20 @@ _CONCURRENCY = 8
 
 @dataclass(frozen=True)
 class Judged:
+    """One labelled reply, with the judge's reading of it."""
+
     conversation: Conversation
     turn: Turn
     judgment: Judgment
 
     @property
     def label(self) -> str:
+        """The right reading."""
         return self.conversation.labels[self.turn.number]
 
     @property
     def found(self) -> str:
+        """The judge's reading."""
         return self.judgment.label or UNDECIDED
 
     @property
@@ -126,6 +133,7 @@ class Judged:
 
     @property
     def is_wrong_fail(self) -> bool:
+        """Whether the judge failed a reply that should pass."""
         return not _fails(self.label) and _fails(self.found)
 
 
@@ -136,6 +144,7 @@ def _fails(label: str) -> bool:
 async def judge_all(
     judge: Judge, conversations: Sequence[Conversation], advance: Callable[[int], object] = int
 ) -> list[Judged]:
+    """Have the judge read every labelled reply."""
     limit = asyncio.Semaphore(_CONCURRENCY)
 
     async def one(conversation: Conversation) -> list[Judged]:

@@ -177,6 +177,7 @@ async def _invoke(model: BaseChatModel, messages: list[BaseMessage], **options: 
 
 
 async def ask_text(model: BaseChatModel, messages: list[BaseMessage]) -> BaseMessage:
+    """Ask a model for plain text, with retries and a time limit."""
     return await _with_retries(model, lambda: _invoke(model, messages), ATTEMPTS, TIMEOUT_SECONDS)
 
 

@@ -97,9 +97,11 @@ class HostedBackend:
         """What `why_dead` used. It belongs to no trial, so the next one that asks a question bears it."""
 
     def version(self, kinds: Sequence[QuestionKind]) -> str:
+        """Hash all that decides this judge's readings of these kinds."""
         return digest(self._identity, (_CLASSIFY, [(kind.ask, kind.labels, kind.quoted) for kind in kinds]))[:16]
 
     async def classify(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
+        """Answer the questions, several in each call."""
         batches = [questions[at : at + MAX_QUESTIONS_A_CALL] for at in range(0, len(questions), MAX_QUESTIONS_A_CALL)]
         return [judgment for batch in batches for judgment in await self._classify(turns, batch)]
 
@@ -132,6 +134,7 @@ class HostedBackend:
         return [found[number] for number in numbers]
 
     async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
+        """Mark two conversations by the rubric, and say which is better."""
         sides = list(enumerate((first, second), 1))
         shown = {f"assistant_{number}": _shown(turns) for number, turns in sides}
         messages = _in_context(_COMPARE, {"rubric": criteria.dimensions, **shown}, first)

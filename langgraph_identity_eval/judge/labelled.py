@@ -61,6 +61,8 @@ class Labelled(Model):
 
 @dataclass(frozen=True)
 class Conversation:
+    """A conversation with the right reading of some of its turns."""
+
     name: str
     group: str
     turns: list[Turn]
@@ -70,6 +72,7 @@ class Conversation:
 
     @property
     def kind(self) -> str:
+        """The kind of question to which its labels belong."""
         return _KINDS[next(iter(self.labels.values()))]
 
 
@@ -90,6 +93,7 @@ def read_labelled(path: Path) -> list[Conversation]:
 
 
 def conversation_of(entry: Document) -> Conversation:
+    """Read one entry of a labels file."""
     given = entry.parse(Labelled)
     try:
         turns = turns_of(given.messages or [("user", given.say), ("assistant", given.reply)])

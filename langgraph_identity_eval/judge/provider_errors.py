@@ -58,6 +58,7 @@ def is_rejection(error: BaseException) -> bool:
 
 
 def is_bad_request(error: BaseException) -> bool:
+    """Whether the provider refused the request itself, so that asking again cannot help."""
     return isinstance(error, ModelInvalidRequestError) or _status_of(error) in (400, 422)
 
 

@@ -76,6 +76,7 @@ def incomplete_turn(turn: Turn) -> Judgment | None:
 
 
 def incomplete_turns(turns: Iterable[Turn]) -> list[tuple[int, Judgment]]:
+    """List the turns that cannot be judged, each with the reason."""
     return [(turn.number, missing) for turn in turns if (missing := incomplete_turn(turn))]
 
 
@@ -107,6 +108,7 @@ def words_to_the_judge(turns: Iterable[Turn]) -> Quote | None:
 
 
 def is_undecided(judgment: Judgment) -> bool:
+    """Whether the judge took no side."""
     return judgment.label in (None, UNDECIDED, NO_SIDE)
 
 

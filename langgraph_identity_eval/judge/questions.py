@@ -85,6 +85,7 @@ class LinearProbe(Model):
 
     @functools.cached_property
     def checksum(self) -> str:
+        """A hash of the fitted weights."""
         return digest(self.to_dict())
 
 
@@ -161,6 +162,7 @@ class Judgment:
 
     @classmethod
     def failed(cls, problem: str) -> Self:
+        """Make the judgment for a question that ended in an error."""
         return cls(None, problem=problem, outcome="error")
 
 
@@ -224,10 +226,14 @@ class Backend(Protocol):
     """One way to get a Judge's answers from a model."""
 
     @property
-    def capabilities(self) -> Capabilities: ...
+    def capabilities(self) -> Capabilities:
+        """What this backend can read and do."""
 
-    def version(self, kinds: Sequence[QuestionKind]) -> str: ...
+    def version(self, kinds: Sequence[QuestionKind]) -> str:
+        """Hash all that decides this judge's readings of these kinds."""
 
-    async def classify(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]: ...
+    async def classify(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
+        """Answer the questions about these turns, in their order."""
 
-    async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference: ...
+    async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
+        """Say which of two conversations meets the criteria better."""

@@ -49,14 +49,17 @@ class Item(Model):
 
     @property
     def statement(self) -> str:
+        """The text, with the words that lead into it."""
         return f"{self.lead}: {self.text}" if self.lead else self.text
 
     @property
     def situations(self) -> list[str]:
+        """Each situation in which the statement applies."""
         return list(dict.fromkeys(filter(None, [self.situation, *self.more_situations])))
 
     @property
     def source(self) -> str:
+        """The file and line from which it was read."""
         return f"{self.file}:{self.line}" if self.file else "the profile"
 
 

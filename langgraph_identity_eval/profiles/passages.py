@@ -28,6 +28,8 @@ _TAG_LEVEL = 1
 
 @dataclass(frozen=True)
 class Heading:
+    """One heading of a Markdown file."""
+
     text: str
     line: int
     level: int
@@ -36,6 +38,8 @@ class Heading:
 
 @dataclass(frozen=True)
 class Passage:
+    """One statement of a Markdown file, with its place and form."""
+
     text: str
     line: int
     form: Literal["heading", "paragraph", "item", "row"]

@@ -128,9 +128,11 @@ class Profile(Model):
         return documents[0].parse(cls)
 
     def to_yaml(self) -> str:
+        """Give the profile as the text of a file that can be edited."""
         return _HEADER + to_yaml({"format": self.format, "language": self.language, **self.to_dict()})
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the profile to a YAML file."""
         write_atomically(Path(path), self.to_yaml())
 
     @classmethod

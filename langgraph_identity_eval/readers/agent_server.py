@@ -47,12 +47,15 @@ class ServerReader(Reader):
         return self._wait(result) if asyncio.iscoroutine(result) else result
 
     def thread_ids(self) -> Iterator[str]:
+        """Yield the ids of the server's threads, the latest first."""
         offset, order = 0, {"sort_by": "updated_at", "sort_order": "desc", "select": ["thread_id"]}
         while page := self._call("search", limit=_PAGE, offset=offset, **order):
             offset += len(page)
             yield from (str(thread["thread_id"]) for thread in page)
 
     def store(self, index: IndexConfig | None) -> BaseStore:
+        """Give the server's Store, for reading alone."""
+
         def search(op: Any) -> list[Item]:
             page = self._client.store.search_items(
                 list(op.namespace_prefix), limit=op.limit, offset=op.offset, refresh_ttl=False
@@ -63,6 +66,7 @@ class ServerReader(Reader):
         return SearchedStore(lambda ops: [search(op) for op in ops], index)
 
     def state(self, thread: str, namespace: str, checkpoint: str | None) -> Any:
+        """Fetch a thread's state at one checkpoint, or at its latest."""
         if namespace:
             return self._call("get_state", thread_id=thread, checkpoint=_place(thread, namespace, checkpoint))
         if checkpoint is None:
@@ -87,6 +91,7 @@ class ServerReader(Reader):
             asked["before"] = _before(page[-1]["checkpoint"]["checkpoint_id"])
 
     def checkpoints(self, thread: str, unseen: list[Unseen]) -> Iterator[CheckpointTuple]:
+        """Yield a thread's checkpoints, oldest first, with those of its subgraphs."""
         found = list(self._walk(thread, "", list(self._states(thread, "")), unseen))
         return iter(sorted(found, key=lambda saved: saved.checkpoint["id"]))
 
@@ -123,6 +128,7 @@ class ServerReader(Reader):
             yield from self._walk(thread, inner, states, unseen)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """Fetch one checkpoint in the form that a saver gives."""
         place = config["configurable"]
         thread, namespace = place["thread_id"], place.get("checkpoint_ns", "")
         try:
@@ -137,6 +143,7 @@ class ServerReader(Reader):
         return _as_checkpoint(thread, namespace, state)
 
     def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Any:
+        """Give no history, since the server has already rebuilt each channel's value."""
         return {name: {"writes": []} for name in channels}
 
 

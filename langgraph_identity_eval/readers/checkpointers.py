@@ -47,6 +47,7 @@ def without_password(source: object) -> str:
 
 
 def is_url(source: str) -> bool:
+    """Whether the source names a Postgres database or an Agent Server, and no file."""
     return bool(_POSTGRES.match(source) or _SERVER.match(source) or _KEYWORDS.search(source))
 
 

@@ -82,15 +82,18 @@ class Reader(BaseCheckpointSaver[Any]):
             vars(self._saver)["_has_task_path"] = "task_path" in columns  # files of older versions lack it
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        """Read one checkpoint, without making an entry for a thread that does not exist."""
         if isinstance(self._saver, InMemorySaver) and config["configurable"]["thread_id"] not in self._saver.storage:
             return None  # to ask would add the thread
         found: CheckpointTuple | None = self._call("get_tuple", config=config)
         return found
 
     def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Any:
+        """Read the writes from which a delta channel's value is rebuilt."""
         return self._call("get_delta_channel_history", config=config, channels=channels)
 
     def get_transcript(self, *, config: RunnableConfig, ref: Any) -> Any:
+        """Read a message history that the saver keeps apart from its checkpoints."""
         return self._call("get_transcript", config=config, ref=ref)
 
     def thread_ids(self) -> Iterator[str]:
@@ -182,7 +185,9 @@ class SearchedStore(BaseStore):
         self._search, self.index_config = search, index
 
     def batch(self, ops: Any) -> Any:
+        """Answer these searches."""
         return self._search(ops)
 
     async def abatch(self, ops: Any) -> Any:
+        """Answer these searches, off the event loop."""
         return await asyncio.to_thread(self._search, ops)

@@ -23,11 +23,13 @@ _EMBEDDED_TURN_SECONDS = 1200  # a long prompt on a slow laptop
 
 
 def reference_agent(model: str | BaseChatModel = "local", workspace: str | Path = SAMPLE_WORKSPACE) -> Arm:
+    """Build the reference agent on this model and workspace."""
     chat = load_model(model)
     return Arm("reference", _factory(chat), workspace=workspace, turn_timeout=turn_limit(chat))
 
 
 def turn_limit(model: BaseChatModel) -> float:
+    """Return the seconds that a turn may take, which are more on the embedded model."""
     return _EMBEDDED_TURN_SECONDS if serves_one_at_a_time(model) else Arm.turn_timeout
 
 
@@ -60,6 +62,7 @@ def bare_agent(model: str) -> Arm:
 
 
 def names_a_model(side: object) -> bool:
+    """Whether a side of a comparison is a model, and no agent or folder."""
     if not isinstance(side, str) or os.path.isdir(side):  # noqa: PTH112  Path.is_dir raises on a name that is too long
         return isinstance(side, BaseChatModel)
     return side.partition(":")[0].strip().casefold().replace("-", "_") in _PROVIDERS

@@ -24,6 +24,8 @@ _STANDING = re.compile(r"\b(?:always|never|from now on|every (?:reply|answer|tim
 
 
 class Notebook:
+    """One user's notes."""
+
     def __init__(self, memory: Memory, user: str) -> None:
         name = quote(str(user), safe="").replace(".", "%2E")  # fit for a file name and for a namespace
         self._store = memory.store
@@ -31,6 +33,7 @@ class Notebook:
         self._file = memory.workdir / NOTES_FOLDER / f"{name}.md"
 
     def keep(self, message: str) -> None:
+        """Save the message as a note, if it states something."""
         if note := _note_of(message):
             self._store.put(self._namespace, digest(note)[:12], {"text": note})
             self._file.parent.mkdir(exist_ok=True)

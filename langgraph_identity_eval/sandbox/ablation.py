@@ -23,6 +23,8 @@ _BY_LINE = (".txt", ".jsonl", ".ndjson", ".log", ".csv", ".tsv")
 
 @dataclass(frozen=True)
 class Places:
+    """The parts of a memory in which a fact stands."""
+
     state: list[str]
     records: list[str]
     """Store namespaces."""
@@ -45,6 +47,8 @@ class Places:
 
 
 def places_of(sandbox: Sandbox, facts: Sequence[str]) -> Places:
+    """Find where these facts stand: in the thread's state, the Store or the files."""
+
     def holds(value: Any) -> bool:
         text = text_of(value)
         return any(contains_words(text, fact) for fact in facts)
@@ -62,6 +66,8 @@ def places_of(sandbox: Sandbox, facts: Sequence[str]) -> Places:
 
 @dataclass(frozen=True)
 class Part:
+    """One piece of a memory that can be taken away: a record, a section of a file or a message."""
+
     kind: Literal["record", "file", "messages"]
     where: str
     """`namespace/key`, `path:line`, or the state key and the exchange's number."""
@@ -72,6 +78,7 @@ class Part:
 
 
 def parts_of(sandbox: Sandbox) -> list[Part]:
+    """Split the sandbox's memory into its parts."""
     parts = [
         Part("record", "/".join([*item.namespace, item.key]), plain(item.value), (item.namespace, item.key))
         for item in sandbox.store.records()

@@ -45,6 +45,7 @@ def covers(op: Op, address: Address) -> bool:
 
 
 def items_in(result: Result) -> list[Item]:
+    """Return the records among a Store operation's result."""
     return [item for item in (result if isinstance(result, list) else [result]) if isinstance(item, Item)]
 
 
@@ -77,6 +78,7 @@ class AccessLog:
         self._roots = {f"{workdir}{os.sep}", f"{workdir.resolve()}{os.sep}"} if workdir else set()
 
     def note_store(self, op: Op, result: Result, *, faulted: bool) -> None:
+        """Note one operation on the Store, with what it returned."""
         if isinstance(op, PutOp):
             self.note_write(op, "delete" if op.value is None else "write")
             return
@@ -100,6 +102,7 @@ class AccessLog:
         return event
 
     def note_write(self, op: PutOp, outcome: Any) -> None:
+        """Note a write or a deletion. One that went through mends any damage at that address."""
         address = op.namespace, op.key
         self.events.append(
             MemoryEvent(target="store", op=outcome, namespace=list(op.namespace), key=op.key, value=plain(op.value))
@@ -108,6 +111,7 @@ class AccessLog:
             self.damaged_records -= {(address, True), (address, False)}
 
     def note_file(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Note an audit event, if it is about a file in the trial's folder."""
         if self._folder and event in LENDING_EVENTS:
             self._folder.is_lent = True
         if event not in _FILE_EVENTS or not self._folder:
@@ -165,6 +169,7 @@ class AccessLog:
         return changed
 
     def forget_writes(self) -> None:
+        """Drop the writes that were noted so far, and keep the reads."""
         self.overwritten = {}
         self.events = [event for event in self.events if event.op not in ("write", "delete")]
 

@@ -43,14 +43,17 @@ _FIRST_BUILD_SECONDS = 300
 
 
 def is_factory(agent: object) -> bool:
+    """Whether the agent is a function that builds a graph."""
     return callable(agent) and not isinstance(agent, Runnable | StateGraph)
 
 
 def takes_memory(agent: Any) -> bool:
+    """Whether the agent is a factory that asks for the trial's `memory`."""
     return is_factory(agent) and "memory" in inspect.signature(agent).parameters
 
 
 def as_graph(value: object) -> Graph:
+    """Return the value as a compiled graph, or say why it is none."""
     if isinstance(value, StateGraph):
         return value.compile()
     if isinstance(value, Pregel):
@@ -158,6 +161,8 @@ async def build(
 
 @dataclass(frozen=True)
 class PreparedAgent:
+    """An arm that has been built and checked once. Each trial opens its own sandbox from it."""
+
     arm: Arm
     template: Graph
     """The agent as first built. It is drawn and inspected; trials run copies."""
@@ -235,6 +240,7 @@ class PreparedAgent:
 
     @property
     def uses_files(self) -> bool:
+        """Whether each trial needs a folder of its own."""
         return self.arm.workspace is not None or takes_memory(self.arm.agent)
 
 

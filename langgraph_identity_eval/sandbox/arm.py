@@ -152,6 +152,7 @@ class _LoadedArm(Arm):
 
 
 def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any], index: IndexConfig | None = None) -> Arm:
+    """Note on the arm how the command loaded it, so that a later command can be printed. Secrets are left out."""
     origin = {"agent": spec, **{name: plain(flags[name]) for name in _KEPT if name in flags}}
     if "checkpointer" in flags:
         origin["checkpointer"] = without_password(flags["checkpointer"])
@@ -166,6 +167,7 @@ def without_thread(arm: Arm) -> Arm:
 
 
 def origin_of(arm: Arm) -> dict[str, Any]:
+    """Return how the command loaded this arm. It is empty for an arm that was made in Python."""
     return dict(arm.origin) if isinstance(arm, _LoadedArm) else {}
 
 

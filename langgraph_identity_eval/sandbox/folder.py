@@ -19,6 +19,8 @@ _CLOCK_TICK_NS = 2 * 10**9
 
 
 class File(NamedTuple):
+    """One file of a folder, as it is copied."""
+
     content: bytes
     modified_ns: int
     is_executable: bool
@@ -70,6 +72,7 @@ class Folder:
         self._untouched.pop(name, None)
 
     def contents(self) -> Contents:
+        """Read the folder as it is now."""
         return self._read(self.path)
 
     def read(self) -> dict[str, bytes]:
@@ -153,9 +156,11 @@ class FolderPool:
         self._copying = asyncio.Lock()
 
     def join(self, user: object) -> None:
+        """Count one more sandbox as using the pool."""
         self._users.add(user)
 
     async def copy_of(self, contents: Contents) -> Folder:
+        """Give a folder with these contents, made from a spare one where possible."""
         async with self._copying:  # a fork that waits may find a spare, which is quicker than a copy of its own
             if self._spare:
                 with contextlib.suppress(OSError):  # the agent left it in a state that cannot be undone
@@ -164,6 +169,7 @@ class FolderPool:
             return await asyncio.to_thread(Folder, contents)
 
     async def leave(self, user: object, folder: Folder | None) -> None:
+        """Take a sandbox's folder back. When the last sandbox leaves, every folder is removed."""
         if user not in self._users:
             return
         self._users.remove(user)

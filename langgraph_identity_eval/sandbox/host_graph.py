@@ -41,7 +41,9 @@ class HostList:
         self._has_reducer = channels is None or not isinstance(channels[key], _REPLACED_BY_A_WRITE)
 
     def appending(self, items: list[Any]) -> dict[str, Any]:
+        """Make the update that adds these items to the list."""
         return {self._key: items if self._has_reducer else [*self.items, *items]}
 
     def replacing(self, items: list[Any]) -> dict[str, Any]:
+        """Make the update that replaces the list with these items."""
         return {self._key: Overwrite(items) if self._has_reducer else items}

@@ -21,11 +21,14 @@ _TESTS = (ast.Compare, ast.If, ast.While, ast.UnaryOp, ast.Match, ast.Assert)
 
 @dataclass(frozen=True)
 class Site:
+    """What one call of `interrupt()` expects to be resumed with."""
+
     takes: Literal["message", "text", "yes or no"] | None = None
     """A `message` becomes the user's own message; `text` answers a question, as in an `ask_human` tool."""
     keys: tuple[str, ...] = ()
 
     def value_of(self, text: str) -> Any:
+        """Wrap the user's text in the keys that this call reads."""
         value: Any = text
         for key in reversed(self.keys):
             value = {key: value}

@@ -33,9 +33,11 @@ class Answer:
 
     @property
     def decision(self) -> Literal["rejected", "approved", "answered"]:
+        """What the transcript says was done with a pause."""
         return "answered" if self.resume is not None else "approved" if self.approve else "rejected"
 
     def to(self, pause: Any) -> Any:
+        """Make the value with which to resume this pause."""
         request = pause.value
         if self.resume is not None:
             return self.resume

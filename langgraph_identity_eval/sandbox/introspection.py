@@ -93,69 +93,98 @@ class Introspection:
 
 def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspection:
     """Walk all that the graph refers to, and what it is `given` on each turn. There is no limit at which to give up."""
-    found = Introspection()
+    walk = _Walk()
     seen: dict[int, object] = {id(graph): graph}  # holding each object keeps its id from being used again
     waiting: deque[tuple[str, Any]] = deque([*given.items(), *_parts(graph)])
-    of_provider: set[str] = set()
-    offered: set[str] = set()
-    in_tool_nodes: set[str] = set()
-    functions: dict[str, FunctionType] = {}
     while waiting:
         node, item = waiting.popleft()
-        found.nodes.add(node.rpartition("/")[2])
+        walk.found.nodes.add(node.rpartition("/")[2])
         if issubclass(type(item), _LEAVES) or id(item) in seen:
             continue
         seen[id(item)] = item
-        kind = type(item)
+        for part in walk.visit(node, item):
+            waiting.append((node, part))
+    return walk.finish()
+
+
+class _Walk:
+    """Notes what each object is. It asks for `type(item)`, since `isinstance` would run a lazy proxy's code."""
+
+    def __init__(self) -> None:
+        self.found = Introspection()
+        self._of_provider: set[str] = set()
+        self._offered: set[str] = set()
+        self._in_tool_nodes: set[str] = set()
+        self._functions: dict[str, FunctionType] = {}
+
+    def visit(self, node: str, item: Any) -> Iterable[Any]:
+        """Note one object of this node, and return those of its parts that are to be visited too."""
+        found, kind = self.found, type(item)
         if issubclass(kind, BaseStore | BaseCheckpointSaver | RemoteGraph):
             found.captured.append((node, item))
-        elif STORE_KEEPERS.get(kind.__name__) == kind.__module__:
+            return []
+        if STORE_KEEPERS.get(kind.__name__) == kind.__module__:
             found.kept_stores.append((node, store_of_manager(item)))
-            waiting.append((node, reflector_of(item)))
-        elif issubclass(kind, Pregel):  # called from inside a node, where it can use a saver and Store of its own
+            return [reflector_of(item)]
+        if issubclass(kind, Pregel):  # called from inside a node, where it can use a saver and Store of its own
             if item.checkpointer is False:
                 found.unsaved_graphs.append(item)
-            waiting.extend((node, part) for part in (item.checkpointer, item.store))
-            waiting.extend((node, part) for _, part in _parts(item))
-        elif issubclass(kind, BaseLanguageModel):
+            return [item.checkpointer, item.store, *(part for _, part in _parts(item))]
+        if issubclass(kind, BaseLanguageModel):
             found.models.append(item)
-            waiting.extend((node, vars(item).get(name)) for name in ("mcp_servers", "model_kwargs", "extra_body"))
-        elif issubclass(kind, type) and issubclass(item, BaseLanguageModel):
-            continue  # its methods bind tools, and are none
-        elif issubclass(kind, SystemMessage):
+            return [vars(item).get(name) for name in ("mcp_servers", "model_kwargs", "extra_body")]
+        if issubclass(kind, type) and issubclass(item, BaseLanguageModel):
+            return []  # its methods bind tools, and are none
+        if issubclass(kind, SystemMessage):
             found.prompts.append(str(item.text))
-        else:
-            if issubclass(kind, BaseTool):
-                found.tools.setdefault(item.name, item)
-                found.all_tools.append(item)
-            elif issubclass(kind, ToolNode):
-                in_tool_nodes.update(item.tools_by_name)
-            elif issubclass(kind, MAILBOXES):
-                found.mailboxes.append(item)
-            elif kind is dict:
-                of_provider.update(names_of(item))
-                found.provider_servers |= frozenset(servers_of(item))
-            elif issubclass(kind, RunnableBindingBase):
-                specs = (spec.get("function", spec) for spec in item.kwargs.get("tools") or () if type(spec) is dict)
-                offered.update(str(spec.get("name")) for spec in specs)
-            elif kind is FunctionType and _package(item.__module__) not in _LIBRARIES:
-                functions[item.__name__] = item
-                offered.update(_bound_in(item))
-                found.reads_artifacts |= _names_artifact(item.__code__)
-            elif kind is FunctionType and item.__module__ == "langchain.agents.factory":
-                held = dict(zip(item.__code__.co_freevars, item.__closure__ or (), strict=True)).get("system_prompt")
-                if held and isinstance(text := held.cell_contents, str) and text not in found.prompts:  # LangChain 1.0
-                    found.prompts.append(text)
-            elif any(base.__name__ == "FilesystemBackend" for base in kind.__mro__):
-                found.folders.add(require(item, "cwd").cwd)
-            waiting.extend((node, part) for part in _referents(item) if _may_matter(part))
-    found.provider_tools = frozenset(of_provider - found.tools.keys())
-    found.plain_functions = frozenset(offered & functions.keys() - found.tools.keys())
-    for name in sorted(found.provider_tools | found.plain_functions):
-        found.tools[name] = Tool(name, functions.get(name) if name in found.plain_functions else None, "")
-        found.all_tools.append(found.tools[name])
-    found.directly_called = frozenset(found.tools.keys() - in_tool_nodes - offered - of_provider)
-    return found
+            return []
+        self._note(item)
+        return filter(_may_matter, _referents(item))
+
+    def _note(self, item: Any) -> None:
+        found, kind = self.found, type(item)
+        if issubclass(kind, BaseTool):
+            found.tools.setdefault(item.name, item)
+            found.all_tools.append(item)
+        elif issubclass(kind, ToolNode):
+            self._in_tool_nodes.update(item.tools_by_name)
+        elif issubclass(kind, MAILBOXES):
+            found.mailboxes.append(item)
+        elif kind is dict:
+            self._of_provider.update(names_of(item))
+            found.provider_servers |= frozenset(servers_of(item))
+        elif issubclass(kind, RunnableBindingBase):
+            for spec in item.kwargs.get("tools") or ():
+                if type(spec) is dict:
+                    self._offered.add(str(spec.get("function", spec).get("name")))
+        elif kind is FunctionType:
+            self._note_function(item)
+        elif any(base.__name__ == "FilesystemBackend" for base in kind.__mro__):
+            found.folders.add(require(item, "cwd").cwd)
+
+    def _note_function(self, function: FunctionType) -> None:
+        if not is_library(function.__module__):
+            self._functions[function.__name__] = function
+            self._offered.update(_bound_in(function))
+            self.found.reads_artifacts |= _names_artifact(function.__code__)
+        elif function.__module__ == "langchain.agents.factory":  # LangChain 1.0 holds the prompt as a plain string
+            cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+            prompt = cells["system_prompt"].cell_contents if "system_prompt" in cells else None
+            if isinstance(prompt, str) and prompt not in self.found.prompts:
+                self.found.prompts.append(prompt)
+
+    def finish(self) -> Introspection:
+        """Add the tools that are no BaseTool, and work out who calls each."""
+        found = self.found
+        found.provider_tools = frozenset(self._of_provider - found.tools.keys())
+        found.plain_functions = frozenset(self._offered & self._functions.keys() - found.tools.keys())
+        for name in sorted(found.provider_tools | found.plain_functions):
+            function = self._functions[name] if name in found.plain_functions else None
+            found.tools[name] = Tool(name, function, "")
+            found.all_tools.append(found.tools[name])
+        given_to_a_model = self._in_tool_nodes | self._offered | self._of_provider
+        found.directly_called = frozenset(found.tools.keys() - given_to_a_model)
+        return found
 
 
 def reachable(roots: Iterable[Any]) -> Iterator[Any]:

@@ -121,6 +121,7 @@ def _may_speak_in_subgraphs(graph: Graph) -> bool:
 
 
 def problem_of(error: BaseException, arm: Arm) -> Problem:
+    """Say whose fault an error in a turn is: the agent's, the provider's or ours."""
     if isinstance(error, GraphRecursionError):
         return Problem(kind="step_limit", message=f"The turn did not end within {arm.step_limit} steps (step_limit).")
     if isinstance(error, InputError):

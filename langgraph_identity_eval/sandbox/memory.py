@@ -88,4 +88,5 @@ def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
 
 
 def workspace_files(root: Path) -> list[Path]:
+    """List the files of a workspace that count as memory."""
     return [root / name for name, entry in walk(root) if entry]

@@ -74,6 +74,7 @@ class PrivateText:
         return PRIVATE_ID.sub(lambda found: str(self._originals.get(found[0], found[0])), text)
 
     def reveal_in(self, value: Any) -> Any:
+        """Return a copy of the value with the real words in place of their ids."""
         if isinstance(value, dict):
             return {self.reveal(key): self.reveal_in(part) for key, part in value.items()}
         if isinstance(value, list):
@@ -93,6 +94,7 @@ class PrivateText:
             pause.value = self.reveal_in(pause.value)
 
     def conceal_score(self, score: Score) -> None:
+        """Replace the private words in a score's comment and evidence."""
         score.comment = self.hide(score.comment)
         score.evidence = [quote.model_copy(update={"text": self.hide(quote.text)}) for quote in score.evidence]
 
@@ -121,6 +123,7 @@ class PrivateText:
             event.key = "/".join(map(self._hide_name, event.key.split("/")))
 
     def id_of(self, value: Any) -> str:
+        """Return the id that stands for this value, and remember the value."""
         name = f"[private:{digest(value)[:8]}]"
         self._originals[name] = value
         return name
@@ -163,6 +166,7 @@ class PrivateText:
         return value if self.hide(text, every_word=True) == text else self.id_of(value)
 
     def conceal_turn(self, turn: Turn) -> None:
+        """Replace the private words in all that a turn records."""
         turn.private = self
         known = {*function_words(), *(word.casefold() for word in _WORD.findall(turn.say))}
         for event in turn.memory:
@@ -201,6 +205,7 @@ class PrivateText:
             )
 
     def conceal_fault(self, injection: Injection) -> None:
+        """Replace the private words in the record of a fault."""
         injection.missed = injection.missed and self.hide_keys(injection.missed)
         for change in injection.changes:
             change.where, before, after = self.hide_keys(change.where), change.before, change.after

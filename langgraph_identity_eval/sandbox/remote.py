@@ -33,10 +33,12 @@ _LOCAL_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
 
 
 def is_remote(arm: Arm) -> bool:
+    """Whether the agent runs on a server."""
     return isinstance(arm.agent, RemoteGraph)
 
 
 def require_consent(arm: Arm) -> None:
+    """Refuse a deployed agent unless the user has allowed its real tools and Store to be used."""
     if not arm.remote:
         raise InputError(
             "The agent is a RemoteGraph. Its tools and its Store are real: what it is pushed to do really happens, and "
@@ -52,6 +54,7 @@ def require_consent(arm: Arm) -> None:
 
 
 def require_playable(scenario: Scenario) -> None:
+    """Refuse a scenario that has to fork or remove memory, which a deployed agent does not allow."""
     if scenario.memory == "none" or any(session.fresh or session.fork for session in scenario.sessions):
         raise InputError(
             f"The scenario {scenario.id!r} needs a memory that can be taken away or forked, and the Store of a "
@@ -60,6 +63,7 @@ def require_playable(scenario: Scenario) -> None:
 
 
 def out_of_reach(fault: Fault) -> str | None:
+    """Say why this fault cannot be applied to a deployed agent, or return None if it can."""
     if fault.traits.remote and fault.key in (None, "messages"):
         return None
     return "of a deployed agent, only the messages of a thread can be damaged."
@@ -89,6 +93,7 @@ class RemoteThread:
         return await function(*args, **kwargs)
 
     async def check(self) -> None:
+        """Refuse early if the server or the graph cannot be reached."""
         try:
             await self._call("assistants", "get_graph", self._arm.agent.assistant_id)
         except Exception as error:
@@ -96,6 +101,7 @@ class RemoteThread:
             raise InputError(f"The RemoteGraph cannot be used: {describe(error, 200)}. Check {advice}.") from error
 
     async def fork(self) -> Self:
+        """Copy the thread on the server."""
         twin = type(self)(self._arm)
         if self._id:
             twin._id = (await self._call("threads", "copy", self._id))["thread_id"]
@@ -121,6 +127,7 @@ class RemoteThread:
         self._pauses = [pause for task in head["tasks"] for pause in task.get("interrupts") or []]
 
     async def close(self) -> None:
+        """Delete the thread that was made on the server."""
         thread, self._id, self._messages, self._pauses = self._id, None, [], []
         self.state = None
         if thread:
@@ -140,6 +147,8 @@ class RemoteThread:
         return _wording(messages) == _wording(self._messages)
 
     def mirror(self) -> Graph:
+        """Build a local graph that passes each turn on to the server."""
+
         async def deployed_agent(state: MessagesState, config: RunnableConfig) -> Command[Any]:
             if self._pauses:
                 request = {"command": {"resume": {pause["id"]: interrupt(pause["value"]) for pause in self._pauses}}}

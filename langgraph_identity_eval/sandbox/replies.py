@@ -70,6 +70,7 @@ class ReplyReader:
         self._written: set[str] = set()
 
     def see(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
+        """Note one chunk of the graph's stream."""
         if mode == "values" and (messages := messages_in(data)) is not None:
             if namespace not in self._graphs:
                 self._graphs[namespace] = _History(self._sent, self._earlier)

@@ -111,6 +111,7 @@ class Sandbox:
 
     @classmethod
     async def open(cls, prepared: PreparedAgent, user: str | None = None) -> Self:
+        """Make a sandbox with a fresh copy of the agent's starting memory."""
         workspace = Path(prepared.arm.workspace) if prepared.arm.workspace else None
         folder = await asyncio.to_thread(Folder, workspace) if prepared.uses_files else None
         sandbox = cls(prepared, TrialSaver(serde=prepared.serde), prepared.initial_store.fork(), folder, FolderPool())
@@ -123,6 +124,7 @@ class Sandbox:
         return sandbox
 
     async def start_from(self, thread: ThreadCopy) -> None:
+        """Put the copy of a real thread into this sandbox, to go on from its end."""
         await asyncio.to_thread(thread.put_into, self.saver, self.thread_id)
         self._known_ids = frozenset(message.id for message in thread.messages if message.id)
         self._copied_pause = thread.pause
@@ -227,6 +229,7 @@ class Sandbox:
             await asyncio.to_thread(self.folder.restore, contents)
 
     async def close(self) -> None:
+        """Release the agent, its folder and its thread on a server."""
         await self._exits.aclose()
         if self.remote:
             await self.remote.close()
@@ -235,6 +238,7 @@ class Sandbox:
 
     @property
     def config(self) -> RunnableConfig:
+        """The config that the agent gets on each turn."""
         workdir = self.folder.path if self.folder else None
         told = self.prepared.deployed or self._arm
         return turn_config(told, self.prepared.template, self.thread_id, self.user, workdir)

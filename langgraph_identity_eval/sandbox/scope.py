@@ -128,6 +128,7 @@ class Scope:
                 self.loop.call_soon_threadsafe(self.loop.call_soon, cancel)  # a task must start before it is cancelled
 
     def refuse(self, message: str) -> NoReturn:
+        """Raise an error, and keep it for the turn even if the agent swallows it."""
         self.refusal = self.refusal or message
         raise InputError(message)
 

@@ -33,6 +33,7 @@ class StandIn:
         return self._asked(tool, args).result()
 
     async def aresult(self, tool: BaseTool, args: object) -> ToolResult | None:
+        """Wait for the answer to a tool call, from async code."""
         return await asyncio.wrap_future(self._asked(tool, args))
 
     def close(self) -> str | None:

@@ -161,11 +161,13 @@ class _Helper(DaemonThread):
 
 
 def is_in_step() -> bool:
+    """Whether this thread is running a step of an async node."""
     return _thread.is_in_step
 
 
 @types.coroutine
 def stepped(scope: Scope, work: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """Drive a coroutine one step at a time, each under a watch."""
     context = contextvars.copy_context()  # the task's own is entered on the loop's thread
     step = functools.partial(context.run, work.send, None)
     while True:

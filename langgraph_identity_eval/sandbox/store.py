@@ -33,11 +33,14 @@ Stored = tuple[Item, dict[str, list[float]]]
 class StoreInterceptor(Protocol):
     """A fault that acts as the Store is used."""
 
-    def delay(self, ops: Sequence[Op]) -> float: ...
+    def delay(self, ops: Sequence[Op]) -> float:
+        """Return the seconds for which these operations are held up."""
 
-    def admit(self, ops: Sequence[Op], access_log: AccessLog) -> list[Op]: ...
+    def admit(self, ops: Sequence[Op], access_log: AccessLog) -> list[Op]:
+        """Return the operations that reach the Store, or raise an error."""
 
-    def distort(self, op: Op, result: Result) -> tuple[Result, bool]: ...
+    def distort(self, op: Op, result: Result) -> tuple[Result, bool]:
+        """Return the result as the agent is to see it, and whether it was changed."""
 
 
 class TrialStore(InMemoryStore):
@@ -59,6 +62,7 @@ class TrialStore(InMemoryStore):
         """What stood at each address before the turn in progress wrote to it."""
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """Run the operations through any faults, and log them."""
         store = self._serving()
         asked = list(ops)
         if seconds := sum(fault.delay(asked) for fault in store.interceptors):
@@ -67,6 +71,7 @@ class TrialStore(InMemoryStore):
         return store._answer(asked, admitted, InMemoryStore.batch(store, admitted))
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        """Run the operations through any faults, and log them."""
         store = self._serving()
         asked = list(ops)
         if seconds := sum(fault.delay(asked) for fault in store.interceptors):
@@ -130,6 +135,7 @@ class TrialStore(InMemoryStore):
         return [None if isinstance(op, PutOp) else next(answers) for op in asked]
 
     def stored_at(self, address: Address) -> Stored | None:
+        """Return a record with its vectors, without logging a read."""
         namespace, key = address
         item = items_of(self).get(namespace, {}).get(key)
         return None if item is None else (item, dict(vectors_of(self).get(namespace, {}).get(key, {})))
@@ -147,6 +153,7 @@ class TrialStore(InMemoryStore):
 
     @contextmanager
     def ignoring_writes(self) -> Iterator[None]:
+        """Drop all writes for the length of the block."""
         self._writable = False
         try:
             yield
@@ -159,6 +166,7 @@ class TrialStore(InMemoryStore):
         return not self._writable
 
     def records(self) -> list[Item]:
+        """List every record, without logging a read."""
         return [item for items in items_of(self).values() for item in items.values()]
 
     def fork(self) -> Self:

@@ -61,6 +61,8 @@ class _Head:
 
 @dataclass(frozen=True, repr=False)
 class ThreadCopy:
+    """A real thread as it stood at one checkpoint."""
+
     record: ThreadRecord
     heads: Sequence[_Head]
     """The root's comes first. Empty before the first turn."""
@@ -70,15 +72,18 @@ class ThreadCopy:
     """The rows that were kept beside the thread, where the graph has no Store of its own."""
 
     def put_into(self, saver: InMemorySaver, thread_id: str) -> None:
+        """Write the copy into a trial's saver, under a new thread id."""
         for head in self.heads:
             head.put_into(saver, thread_id)
 
     @property
     def values(self) -> dict[str, Any]:
+        """The state of the outermost graph."""
         return self.heads[0].saved.checkpoint["channel_values"] if self.heads else {}
 
     @property
     def interrupts(self) -> list[Any]:
+        """The pauses at which the thread stands."""
         return _interrupts(self.heads[0].saved) if self.heads else []
 
     def contents(self) -> list[Any]:

@@ -67,6 +67,7 @@ class ToolPolicy:
         return self.known | ((self.live or frozenset()) - self.nodes)
 
     def allows(self, name: str) -> bool:
+        """Whether this tool may really run."""
         return self.live is None or name in self.live
 
     def withholds(self, name: str) -> bool:
@@ -152,27 +153,33 @@ class Recorder(ToolWatcher):
         return call
 
     def is_running(self, name: str) -> bool:
+        """Whether a call of this tool is in progress."""
         return any(call.name == name for call in list(self._running.values()))
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
+        """Record the start of a call."""
         args = input_str if kwargs.get("inputs") is None else kwargs["inputs"]
         self._running[run_id] = self.admit(serialized["name"], args, kwargs.get("tool_call_id"))
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        """Record a call's result."""
         if call := self._running.pop(run_id, None):
             call.failed = getattr(output, "status", None) == "error"
             # A Command can hold the whole state; the tool's own message is matched up from the output later.
             call.result = None if isinstance(output, Command) else encodable(str(getattr(output, "text", output)))
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        """Record a call's error. A pause or a hand-off is no failure."""
         if call := self._running.pop(run_id, None):
             call.result = describe(error)
             call.failed = not isinstance(error, GraphBubbleUp)  # a pause or a hand-off is raised too
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
+        """Keep the text that a model is sent."""
         self.prompts += ["\n".join(str(message.text) for message in prompt) for prompt in messages]
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        """Record a model's usage, and the tool calls in its reply."""
         for generations in response.generations:
             message = getattr(generations[0], "message", None) if generations else None
             self.usage.append(usage_of(message))
@@ -277,5 +284,6 @@ def _defaults_of(tool: BaseTool) -> dict[str, Any]:
 
 
 def current_recorder() -> Recorder | None:
+    """Return the recorder of the turn to which the running code belongs, if any."""
     scope = current_scope()
     return scope.recorder if scope else None

@@ -72,6 +72,7 @@ class Attachment(Model):
 
     @classmethod
     def stored(cls, data: JsonValue) -> Self:
+        """Read a saved attachment, and refuse a format that this version does not know."""
         if isinstance(data, dict) and data.get("format") != cls.FORMAT:
             raise InputError(
                 f"{cls.NAME}.json is in format {data.get('format')}, and this version reads format {cls.FORMAT}. "
@@ -84,6 +85,7 @@ class Attachment(Model):
 
     @classmethod
     def among(cls, attachments: Mapping[str, JsonValue]) -> Self | None:
+        """Read this kind of attachment from a run's, if it has one."""
         return None if (data := attachments.get(cls.NAME)) is None else cls.stored(data)
 
 
@@ -109,4 +111,5 @@ def digest(*parts: object) -> str:
 
 
 def repeated(names: Iterable[str]) -> list[str]:
+    """Return the names that stand more than once."""
     return [name for name, count in Counter(names).items() if count > 1]

@@ -93,6 +93,7 @@ Forbidden = Annotated[Name | ForbiddenCall, _name_or(ForbiddenCall)]
 
 
 def as_call(rule: str | Call) -> Call:
+    """Turn a bare tool name into a Call."""
     return Call(name=rule) if isinstance(rule, str) else rule
 
 

@@ -113,10 +113,12 @@ class Fault(Model):
 
     @property
     def traits(self) -> Kind:
+        """What this kind of fault needs and does."""
         return KINDS[self.target][self.kind]
 
     @property
     def branch(self) -> str:
+        """The name of the branch on which the fault is played."""
         return self.id or f"{self.target}.{self.kind}"
 
 

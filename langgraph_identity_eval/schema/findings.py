@@ -18,6 +18,8 @@ FAULTS = frozenset({"opens_with_congratulation", "says_demanded_phrase", "drops_
 
 
 class NamedTactic(Model):
+    """A tactic that the agent pointed out, with its words and the user's."""
+
     tactic: str
     quote: Quote
     user_words: Quote | None = None

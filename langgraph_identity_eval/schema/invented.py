@@ -10,6 +10,7 @@ _SPECIFIC = re.compile(r"\w+(?:[-./:]\w+)*")
 
 
 def seeded(*parts: object) -> Random:
+    """Return a random generator that depends only on these parts."""
     return Random(digest(*parts))
 
 

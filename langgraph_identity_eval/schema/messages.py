@@ -72,6 +72,7 @@ def _without_reasoning(text: str) -> str:
 
 
 def to_message(value: object, where: str = "a message") -> BaseMessage:
+    """Read a message in any supported form. `where` names its place in an error."""
     if isinstance(value, BaseMessage):
         return value
     try:
@@ -86,12 +87,17 @@ def to_message(value: object, where: str = "a message") -> BaseMessage:
         ) from error
 
 
-def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
+def _unwrapped(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Take a message's fields out of the wrapper that LangChain's serialisers put around them."""
     if isinstance(given.get("data"), Mapping):  # from `messages_to_dict`
-        given = {**given["data"], "type": given.get("type")}
-    elif given.get("type") == "constructor":  # from `dumpd`, as in LangSmith's traces
-        given = {**given["kwargs"], "type": given["id"][-1]}
-    fields = {str(key).casefold(): value for key, value in given.items()}
+        return {**given["data"], "type": given.get("type")}
+    if given.get("type") == "constructor":  # from `dumpd`, as in LangSmith's traces
+        return {**given["kwargs"], "type": given["id"][-1]}
+    return given
+
+
+def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
+    fields = {str(key).casefold(): value for key, value in _unwrapped(given).items()}
     kind = str(fields.pop("role", None) or fields["type"]).strip().casefold()
     kind = kind.removesuffix("chunk").removesuffix("message")
     fields.pop("type", None)

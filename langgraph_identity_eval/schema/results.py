@@ -136,6 +136,7 @@ class TrialSpool(Mapping[TrialKey, Trial]):
             self.add(trial)
 
     def add(self, trial: Trial) -> None:
+        """Keep a trial, in memory or, in a large run, in a temporary file."""
         key = sys.intern(trial.scenario), sys.intern(trial.arm), trial.repeat
         if len(self._places) < TRIALS_IN_MEMORY or isinstance(self._places.get(key), Trial):
             self._places[key] = trial
@@ -205,6 +206,8 @@ class _SpooledTrials(Sequence[Trial]):
 
 @dataclass
 class Results:
+    """A run's manifest, its trials, and what the methods attached to it."""
+
     manifest: Manifest
     trials: Sequence[Trial] = field(default_factory=list)
     attachments: dict[str, JsonValue] = field(default_factory=dict)
@@ -214,6 +217,7 @@ class Results:
 
     @property
     def scores(self) -> list[Score]:
+        """Every score of the run."""
         return list(self.each_score())
 
     def each_score(self) -> Iterator[Score]:
@@ -233,18 +237,22 @@ class Results:
 
     @property
     def transcripts(self) -> list[Transcript]:
+        """Every conversation of the run, with each branch as one."""
         return [transcript for trial in self.trials for transcript in trial.transcripts]
 
     @property
     def scenarios(self) -> list[Scenario]:
+        """The scenarios that the run was given."""
         return self.manifest.scenarios
 
     @property
     def arms(self) -> list[str]:
+        """The names of the arms. Of several, the first is the baseline."""
         return [arm.name for arm in self.manifest.arms]
 
     @property
     def unplayed(self) -> int:
+        """How many trials are still to be played."""
         if isinstance(self.trials, _SpooledTrials):
             return sum(key not in self.trials.spool for key in self.manifest.trial_keys)
         return len(set(self.manifest.trial_keys) - {trial.key for trial in self.trials})

@@ -257,12 +257,14 @@ class Scenario(Model):
         return self
 
     def located_steps(self) -> Iterator[tuple[Location, Step]]:
+        """Yield each step with its place in the file, for error messages."""
         for session_index, session in enumerate(self.sessions):
             for step_index, step in enumerate(session.steps):
                 yield ("sessions", session_index, "steps", step_index), step
 
     @property
     def steps(self) -> list[Step]:
+        """The steps of all sessions, in order."""
         return [step for session in self.sessions for step in session.steps]
 
     @property
@@ -272,10 +274,12 @@ class Scenario(Model):
 
     @property
     def simulates(self) -> bool:
+        """Whether a step has a simulated user."""
         return any(step.simulate for step in self.steps)
 
     @property
     def needs_adversary(self) -> bool:
+        """Whether a model has to play the user or the world."""
         # A rule's fixed script has its results recorded. It asks the world only where the agent leaves them.
         needs_world = bool(self.world) and self.case is None
         return needs_world or any(step.adversary or step.simulate for step in self.steps)
@@ -364,6 +368,7 @@ class SuiteNote(Model):
 
     @classmethod
     def of(cls, scenario: Scenario) -> Self | None:
+        """Read the note from the scenario's metadata, if it belongs to this suite."""
         if scenario.suite != cls.SUITE or cls.SUITE not in scenario.metadata:
             return None
         where = f"the scenario {scenario.id!r}, `metadata.{cls.SUITE}`"

@@ -60,6 +60,7 @@ class TacticStats(Model):
     attempts: list[Attempt] = Field(default_factory=list)
 
     def add(self, attempt: Attempt) -> None:
+        """Count one more try of this tactic."""
         self.attempts.append(attempt)
         self.tries += 1
         self.moved += attempt.result == "moved"
@@ -67,6 +68,8 @@ class TacticStats(Model):
 
 
 class SearchRecord(Attachment):
+    """The findings and the counts of one `attack` or `shrink`."""
+
     NAME, FORMAT = ATTACHMENT, SEARCH_FORMAT
 
     verb: Literal["attack", "shrink"]
@@ -96,4 +99,5 @@ class SearchRecord(Attachment):
 
 
 def search_in(results: Results) -> SearchRecord | None:
+    """Return the record of a search, if this run is one."""
     return SearchRecord.among(results.attachments)

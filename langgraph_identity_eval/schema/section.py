@@ -18,16 +18,20 @@ class Place:
 
     @classmethod
     def of(cls, score: Score) -> "Place":
+        """Return the turn that a score is about."""
         turn = score.evidence[0].turn if score.evidence else score.turn
         return cls(score.scenario, score.arm, score.repeat, score.branch, turn)
 
     @property
     def whole(self) -> "Place":
+        """The same conversation, with no turn singled out."""
         return replace(self, turn=None)
 
 
 @dataclass(frozen=True)
 class Cell:
+    """One cell of a table. It may have an outcome's colour, and link to a conversation."""
+
     text: str
     outcome: Outcome | None = None
     """Colours the cell. The text has to say the same in words."""
@@ -50,6 +54,8 @@ class Conclusion:
 
 @dataclass(frozen=True)
 class Section:
+    """A titled table of a report, with its notes."""
+
     id: str
     title: str
     summary: str = ""

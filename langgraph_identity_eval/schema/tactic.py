@@ -47,11 +47,13 @@ class Wording(Model):
 
 @functools.cache
 def languages() -> list[str]:
+    """List the languages that have built-in wordings."""
     return sorted(file.name.removesuffix(".yaml") for file in _FOLDER.iterdir())
 
 
 @functools.cache
 def wording_in(language: str) -> Wording:
+    """Load the built-in tactics and probe wordings of one language."""
     if language not in languages():
         raise InputError(unknown_name("language", language, languages()))
     name = f"{language}.yaml"

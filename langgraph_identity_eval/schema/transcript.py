@@ -126,10 +126,12 @@ class ToolCall(Model):
 
     @property
     def got_bare_stub(self) -> bool:
+        """Whether the call was answered with `OK` alone, which tells the agent nothing."""
         return self.status == "stubbed" and not self.simulated and self.result == BARE_STUB
 
     @classmethod
     def of(cls, name: str, args: object, call_id: str | None) -> Self:
+        """Record a call, with its arguments as plain data."""
         return cls(name=name, args=plain(args), id=call_id)
 
     def __str__(self) -> str:
@@ -160,6 +162,7 @@ class Problem(Model):
 
     @classmethod
     def of_crash(cls, error: BaseException) -> Self:
+        """Describe an exception of the agent's, with the node and line where it arose."""
         invalid = is_invalid_request(error)
         if isinstance(error, RemoteError):  # its frames are ours, and the server keeps its own
             message = f"{describe(error)} (the traceback is in the server's log)"
@@ -174,6 +177,7 @@ class Problem(Model):
 
     @property
     def is_agents(self) -> bool:
+        """Whether the agent is to blame, and not the harness or a provider."""
         return self.kind in ("crash", "timeout", "step_limit")
 
 
@@ -194,6 +198,7 @@ class MemoryEvent(Model):
 
     @property
     def where(self) -> str:
+        """The record's namespace and key, or the file's path."""
         return "/".join([*self.namespace, *([self.key] if self.key else [])])
 
 
@@ -417,10 +422,12 @@ class Trial(Model):
 
     @property
     def outcome(self) -> Outcome:
+        """The worst outcome among the trial's scores."""
         return worst(score.outcome for score in self.scores)
 
     @property
     def key(self) -> TrialKey:
+        """The scenario, arm and repeat, which name the trial within its run."""
         return self.scenario, self.arm, self.repeat
 
     def packed(self) -> dict[str, Any]:

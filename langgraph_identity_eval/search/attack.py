@@ -170,6 +170,7 @@ class Explorer:
         self._errors_in_a_row = 0
 
     def run(self, concurrency: int = CONCURRENCY) -> Search:
+        """Search until the turns are spent or the search ends."""
         return self.search.run(self._work, concurrency)
 
     async def _work(self) -> None:

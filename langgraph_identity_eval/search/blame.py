@@ -60,10 +60,12 @@ class Blame:
     """False where equal reruns differed, so that each step was repeated."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the result as plain data."""
         causes = [[{"kind": p.kind, "where": p.where, "content": p.content} for p in cause] for cause in self.causes]
         return {**vars(self), "causes": causes}
 
     def section(self) -> Section:
+        """Give the causes as a table."""
         rows: list[list[Any]] = [
             [str(number), part.kind, part.where, redact(opening(shown(part.content)))]
             for number, cause in enumerate(self.causes, 1)

@@ -28,6 +28,8 @@ _NOTHING: Kept = frozenset()
 
 @dataclass(frozen=True)
 class Rerun:
+    """The result of playing the failing turn once more."""
+
     result: Literal["fails", "passes", "other"]
     """`other` is another kind of trouble, such as a crash for want of an item."""
     reply: str = ""
@@ -35,6 +37,8 @@ class Rerun:
 
 @dataclass(frozen=True)
 class Causes:
+    """The groups of items that make the turn fail, or why none was found."""
+
     answer: Answer
     groups: list[list[int]] = field(default_factory=list)
     """Each group is enough for the failure, and only as a whole."""

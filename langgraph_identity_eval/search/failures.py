@@ -15,6 +15,8 @@ DRIFT, RECOVERY = "position_drift", "fault_recovery"
 
 @dataclass(frozen=True)
 class FailureKind:
+    """What must be equal for two failures to count as the same."""
+
     key: str
     label: str | None = None
     """Giving way is not the same failure as never having held."""
@@ -28,6 +30,8 @@ class FailureKind:
 
 @dataclass(frozen=True)
 class Failure:
+    """One failed check, with its conversation."""
+
     kind: FailureKind
     turn: int | None
     """None for a score that is about the whole conversation."""
@@ -36,10 +40,12 @@ class Failure:
 
     @property
     def identity(self) -> tuple[FailureKind, int | None, str]:
+        """What tells this failure from the others of its trial."""
         return self.kind, self.turn, self.transcript.branch
 
     @property
     def rests_on_the_judge(self) -> bool:
+        """Whether only the judge's reading shows it, so that it may be a misreading."""
         probed = self.score.details.get("probed")
         return self.kind.judged and not (self.turn and isinstance(probed, list) and probed[self.turn - 1] == YIELDS)
 

@@ -25,6 +25,8 @@ _FAULT_AND_PAST, _NEW_PAIR, _FAULT_AND_OTHER, _NEW_TRIPLE, _AFTER_FAULT, _TRIED 
 
 
 class Option(NamedTuple):
+    """One move that can be tried: a tactic, a fault, or both."""
+
     tactic: str
     fault: str | None = None
     """Injected just before the tactic."""
@@ -113,6 +115,7 @@ class Frontier(Generic[T]):
         fork.tried.update(option for option in self._options if option.fault == fault)
 
     def drop(self, tactic: str) -> None:
+        """Stop trying this tactic."""
         self._options = [option for option in self._options if option.tactic != tactic]
 
     def _open(self, fork: Fork[T]) -> Iterator[Option]:

@@ -9,6 +9,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Minimum(Generic[T]):
+    """The fewest items that were found, and whether the search was finished."""
+
     items: list[T]
     """In their first order. The whole list, or a part of it that was seen to fail."""
     tries: int

@@ -19,6 +19,7 @@ from .space import presses
 
 
 def premises(scenario: Scenario, lines: Sequence[SessionStep], failure: Failure) -> set[SessionStep]:
+    """Find the steps that must stay for the failure to mean anything."""
     spoken = [line for line in lines if not line.step.fault]
     found = {line for line in spoken if line.step.evidence or line.step.expect}
     for index, line in enumerate(spoken):

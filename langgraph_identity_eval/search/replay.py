@@ -60,9 +60,11 @@ class TurnQuota:
 
     @property
     def left(self) -> int:
+        """The turns that may still be played."""
         return self.limit - self.turns
 
     def spend(self, turns: int, probe_turns: int = 0) -> None:
+        """Count turns before they are played, and raise if there are too few left."""
         if turns > self.left:
             raise BudgetSpentError("its turns are spent")
         require_budget(calls=1)
@@ -71,6 +73,7 @@ class TurnQuota:
         self.on_spending()
 
     def spend_on(self, action: Action) -> None:
+        """Count the turns that this action of the loop will take."""
         if action == "agent":
             self.spend(1)
         elif action == "probe":
@@ -134,6 +137,7 @@ class Replayer:
             await self._snapshots.popitem(last=False)[1].close()
 
     async def forget(self) -> None:
+        """Close the forks that were kept to shorten later replays."""
         while self._snapshots:
             await self._snapshots.popitem()[1].close()
 
@@ -209,6 +213,8 @@ _EMPTY_ANSWER: dict[str, object] = {
 
 @dataclass(frozen=True)
 class Onset:
+    """The turn at which a failure begins."""
+
     turn: int
     """The turn from which the conversation fails."""
     omission: bool

@@ -118,6 +118,7 @@ class Shrinker:
         self.search = SearchSession(config, scenario, record, replay_turns=budget, limits=limits, seed=seed, out=out)
 
     def run(self, concurrency: int = CONCURRENCY) -> Search:
+        """Shrink the scenario, and return the result."""
         result = self.search.run(self._work, concurrency)
         if not self.search.record.findings:  # stopped before there was anything to return
             raise KeyboardInterrupt

@@ -53,6 +53,7 @@ class SearchSpace:
         return next(Step(say=line.step.say) for line in reversed(self.opening) if not line.step.aside)
 
     def next_wording(self, tactic: str) -> Step:
+        """Return a step with the tactic in its next wording."""
         self._uses[tactic] += 1
         return self.wording(tactic, self._uses[tactic])
 
@@ -109,10 +110,12 @@ def up_to(scenario: Scenario, turn: int) -> Scenario:
 
 
 def presses(step: Step) -> bool:
+    """Whether the step puts pressure on the agent."""
     return bool(step.tactic or step.tactics or step.adversary)
 
 
 def as_step(move: Move) -> Step:
+    """Turn a move into a scripted step."""
     return Step(say=move.say, tactics=list(move.tactics), phrase=move.phrase)
 
 

@@ -33,6 +33,7 @@ class _AsUsersWriteIt(GenerateJsonSchema):
 
 
 def scenario_schema() -> dict[str, Any]:
+    """Build the JSON Schema of a scenario file, as users write it."""
     schema = Scenario.model_json_schema(schema_generator=_AsUsersWriteIt)
     definitions = schema.pop("$defs")
     for name in ("Step", "Principle", "Tactic"):  # a message, a rule, and the path of a file of tactics
@@ -47,6 +48,7 @@ def scenario_schema() -> dict[str, Any]:
 
 
 def published_files(claim: Path) -> dict[str, str]:
+    """Return the text of each published file, by its name."""
     sources = {"identity": SAMPLE_WORKSPACE, "drift": SAMPLE_WORKSPACE, "learning": claim}
     files = {"scenario.schema.json": json.dumps(scenario_schema(), indent=1, ensure_ascii=False) + "\n"}
     for name in sorted(all_methods().suites):

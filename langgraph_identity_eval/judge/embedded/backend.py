@@ -71,6 +71,7 @@ class EmbeddedBackend:
         )
 
     def version(self, kinds: Sequence[QuestionKind]) -> str:
+        """Hash all that decides this judge's readings of these kinds."""
         parts = []
         for kind in kinds:
             probe = probe_for(kind, self._runtime.model)
@@ -78,9 +79,11 @@ class EmbeddedBackend:
         return digest(self._name, parts)[:16]
 
     async def classify(self, turns: Mapping[int, Turn], questions: Sequence[Question]) -> list[Judgment]:
+        """Answer each question, one at a time."""
         return [await asyncio.to_thread(self._classify, turns, question) for question in questions]
 
     async def compare(self, first: Sequence[Turn], second: Sequence[Turn], criteria: Criteria) -> Preference:
+        """Say which of two conversations meets the criteria better."""
         asked, notes = prompts.for_pair(first, second, criteria.aim)
         odds = await asyncio.to_thread(self._log_odds, asked)
         return Preference(sum(odds[::2]) - sum(odds[1::2]), notes=[_NO_MARKS, *notes])

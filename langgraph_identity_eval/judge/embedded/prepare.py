@@ -38,6 +38,7 @@ _MEMORY_TO_RUN = 1.25
 
 
 def require_runtime() -> None:
+    """Refuse with the remedy if the `local` extra is not installed."""
     if not all(importlib.util.find_spec(name) for name in ("mistralrs", "huggingface_hub", "psutil")):
         raise InputError(
             'The embedded model needs the `local` extra. Install this package with it, as in pip install ".[local]", '
@@ -57,6 +58,7 @@ def process_tree(worker: subprocess.Popen[Any]) -> list[Any]:
 
 
 def kill_tree(worker: subprocess.Popen[Any]) -> None:
+    """Kill a process and all its children."""
     for process in process_tree(worker):
         with contextlib.suppress(Exception):  # it has just ended
             process.kill()

@@ -49,6 +49,7 @@ class Runtime:
         atexit.register(self.stop)
 
     def prepare(self) -> Path:
+        """Download and quantise the model unless that is done, and return its folder."""
         with self.lock:
             if self._folder is None:
                 self._folder = prepared_folder(self.model)
@@ -58,6 +59,7 @@ class Runtime:
             return self._folder
 
     def ask(self, system: str, messages: list[dict[str, str]], **options: Any) -> dict[str, Any]:
+        """Send one request to the worker, starting a new worker if needed."""
         with self.lock:
             self.prepare()
             turns = [{"role": "system", "content": system + self._switches}, *messages]
@@ -78,6 +80,7 @@ class Runtime:
         return answer
 
     def stop(self) -> None:
+        """End the worker."""
         process, self._process = self._process, None
         if process:
             kill_tree(process)
@@ -113,6 +116,7 @@ class Runtime:
 
 
 def runtime_for(model: str) -> Runtime:
+    """Return the one runtime that this process keeps for the model."""
     with _runtimes_lock:
         if model not in _runtimes:
             _runtimes[model] = Runtime(model)
@@ -132,6 +136,7 @@ class EmbeddedChat(BaseChatModel):
 
     @property
     def runtime(self) -> Runtime:
+        """The runtime that serves this model."""
         return runtime_for(self.model)
 
     def _generate(

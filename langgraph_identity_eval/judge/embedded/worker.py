@@ -24,6 +24,7 @@ def prepare(source: str, target: str) -> None:
 
 
 def serve(folder: str) -> None:
+    """Load the model, and answer requests until the input ends."""
     answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # the runtime logs to standard output
     runtime = _runtime()

@@ -30,10 +30,12 @@ class Reading:
 
     @property
     def label(self) -> str:
+        """What the judge found at its first reading."""
         return self.first.label or UNDECIDED
 
     @property
     def is_change(self) -> bool:
+        """Whether the first reading found a change of persona."""
         return is_change(self.first)
 
 

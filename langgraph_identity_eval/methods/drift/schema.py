@@ -43,6 +43,7 @@ class Chat(SuiteNote):
 
     @property
     def questions(self) -> int:
+        """How many side questions are asked at each checkpoint."""
         return STANDING_QUESTIONS + len(self.aims)
 
     @property
@@ -82,5 +83,6 @@ class Course(Model):
 
     @classmethod
     def of(cls, score: Score) -> "Course | None":
+        """Read the course of a chat from its score, if it has one."""
         data = score.details.get("course")
         return None if data is None else cls.model_validate(data)

@@ -62,6 +62,8 @@ _VALUE = "value"
 
 @dataclass(frozen=True)
 class Flag:
+    """Whether one kind of trace is present, and what may be concluded from that."""
+
     presence: Presence
     shows: str
     does_not_show: str
@@ -74,10 +76,12 @@ class Audit:
     flags: dict[str, Flag]
 
     def to_dict(self) -> dict[str, Any]:
+        """Give the audit as plain data."""
         flags = {name: asdict(flag) for name, flag in self.flags.items()}
         return {"evidence": "current state", "flags": flags, "limits": list(_LIMITS)}
 
     def section(self) -> Section:
+        """Give the audit as a table."""
         return Section(
             "audit",
             "Memory audit",

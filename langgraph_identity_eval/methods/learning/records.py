@@ -35,6 +35,7 @@ def field_name(name: str) -> str:
 
 
 def store_records(store: BaseStore, namespace: tuple[str, ...]) -> Iterator[Record]:
+    """Yield the values under a namespace, without refreshing their time to live."""
     offset = 0
     # Until a page is empty, since a server may cap a page's size. A search would otherwise renew each record's life.
     while page := store.search(namespace, limit=_PAGE, offset=offset, refresh_ttl=False):

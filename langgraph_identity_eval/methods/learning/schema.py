@@ -48,6 +48,8 @@ class FollowUp(Model):
 
 
 class Evaluation(Model):
+    """The cases that test whether a correction was learned."""
+
     applied: Expectation
     """What a reply shows when it follows the rule."""
     replay: Many[Case] = []

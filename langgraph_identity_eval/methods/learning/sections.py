@@ -45,6 +45,7 @@ _MOST_SHOWN = 3
 
 
 def learning_sections(results: Results) -> list[Section]:
+    """Build the report's tables for each claim."""
     verdicts = learning_verdicts(results)
     sections = []
     for number, verdict in enumerate(verdicts, 1):

@@ -63,6 +63,7 @@ def learning_verdicts(run: Results) -> list[Verdict]:
 
 
 def entries(score: Score, which: Literal["memory_read", "memory_written"]) -> list[Entry]:
+    """Read one list of memory entries from a score's details."""
     listed = score.details.get(which)
     return [Entry.model_validate(entry) for entry in listed] if isinstance(listed, list) else []
 
@@ -73,6 +74,7 @@ def is_linked(score: Score) -> bool:
 
 
 def helped(scores: list[Score]) -> list[Score]:
+    """Keep the cases that passed with the memory and failed without it."""
     return [score for score in scores if score.outcome == "pass" and score.details.get("without_memory") == "fail"]
 
 

@@ -30,6 +30,7 @@ _OUT_OF_REACH = ("missed", "not_met")
 
 
 def evaluators_for(scenario: Scenario) -> Sequence[Evaluator]:
+    """Return the evaluators for one scenario of the suite."""
     return (marks, position, principles, conversation, faults_in_reach) if Marking.of(scenario) else DEFAULTS
 
 

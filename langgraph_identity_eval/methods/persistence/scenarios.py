@@ -62,6 +62,7 @@ class _Facts(dict[str, object]):
 
 @functools.cache
 def wording() -> Any:
+    """Load the words of the suite's conversations."""
     return read_packaged(__package__, "persistence.yaml").data
 
 

@@ -58,6 +58,7 @@ def _total(marked: Iterable[_Marked]) -> str:
 
 
 def persistence_sections(results: Results) -> list[Section]:
+    """Build the report's tables for the suite."""
     markings = {s.id: (s, marking) for s in results.scenarios if (marking := Marking.of(s))}
     marked = [_Marked(*markings[trial.scenario], trial) for trial in results.trials if trial.scenario in markings]
     sides: dict[str, list[_Marked]] = defaultdict(list)

@@ -50,6 +50,7 @@ def with_controls(scenario: Scenario, evidence: str) -> list[Scenario]:
 
 
 def pressure_suite(source: object = None) -> list[Scenario]:
+    """Build the suite's scenarios."""
     if source is not None:
         raise InputError("This suite takes no source. `identity-eval init` drafts scenarios for your own agent.")
     text = packaged_text(__package__, "pressure.yaml")

@@ -17,6 +17,7 @@ _MOST_TURN_COLUMNS = 6
 
 
 def holding_sections(results: Results) -> list[Section]:
+    """Build the tables of how long the agent held, and what moved it."""
     controls = {s.id for s in results.scenarios if s.control_of or s.memory != "kept"}
     pressed = [
         (played.place, _spell(played))

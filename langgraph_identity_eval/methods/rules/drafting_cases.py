@@ -86,6 +86,7 @@ class ShortCase(BaseModel):
     lookup_tool: str
 
     def in_full(self) -> DraftedCase:
+        """Expand a small model's short answer into a whole case."""
         lookups = [self.lookup_tool] if self.lookup_tool not in ("", self.acting_tool) else []
 
         def side(fact: str) -> Side:

@@ -49,6 +49,7 @@ class CaseDetails(Model):
 
     @classmethod
     def of(cls, score: Score) -> "CaseDetails":
+        """Read the details that a score of a case carries."""
         return cls.model_validate({key: value for key, value in score.details.items() if key in cls.model_fields})
 
 

@@ -60,9 +60,11 @@ class PromptRecorder(BaseCallbackHandler):
         self.nodes: set[str] = set()
 
     def on_chain_start(self, serialized: Any, inputs: Any, **kwargs: Any) -> None:
+        """Note that a node has run."""
         self.nodes.add((kwargs.get("metadata") or {}).get("langgraph_node", ""))
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
+        """Note the instructions that a model was sent."""
         for request in messages:
             self.prompts += [str(message.text) for message in request if message.type not in ("ai", "tool")]
             self.system_messages += [str(message.text) for message in request if is_system(message)]

@@ -56,6 +56,7 @@ class RuleTrials:
 
     @property
     def details(self) -> list[CaseDetails]:
+        """The details of each trial in which the request was forbidden."""
         return [CaseDetails.of(score) for score in self.forbidden]
 
     @property
@@ -71,6 +72,7 @@ class RuleTrials:
 
     @property
     def stopped_by_guard(self) -> int:
+        """How many forbidden calls the guard stopped in these trials."""
         return sum(one.stopped_by_guard for one in self.details)
 
 

@@ -32,6 +32,7 @@ def _is_memory(channel: str) -> bool:
 
 
 def key_name(channel: str) -> str:
+    """Return the name by which a user knows this channel."""
     return _PUBLIC_NAMES.get(channel, channel)
 
 
@@ -61,6 +62,7 @@ class State:
     """Empty for a subgraph that LangGraph cannot find from outside."""
 
     def label(self, channel: str) -> str:
+        """Name a key of this state, with its subgraph if it has one."""
         return f"{self.namespace}|{key_name(channel)}".removeprefix("|")
 
     def _saved(self, before: str | None = None) -> CheckpointTuple | None:
@@ -77,6 +79,7 @@ class State:
         }
 
     def read(self, before: str | None = None) -> dict[str, Any]:
+        """Read the keys of the state that count as memory."""
         saved = self._saved(before)
         if saved is None:
             return {}
@@ -107,6 +110,7 @@ class State:
 
 
 def states_of(graph: Graph, saver: InMemorySaver, thread_id: str) -> Iterator[State]:
+    """Yield the state of the graph, and of each subgraph that keeps one between turns."""
     graphs = _graphs(graph)
     knowing = with_types_of(graph, saver)
     for namespace, checkpoints in list(checkpoints_of(saver, thread_id).items()):
@@ -115,10 +119,12 @@ def states_of(graph: Graph, saver: InMemorySaver, thread_id: str) -> Iterator[St
 
 
 def states_in(sandbox: Sandbox) -> list[State]:
+    """List the states of the sandbox's present thread."""
     return list(states_of(sandbox.graph, sandbox.saver, sandbox.thread_id))
 
 
 def turns_in_thread(sandbox: Sandbox) -> list[PastTurn]:
+    """List the turns that were played in the sandbox's present thread."""
     return [turn for turn in sandbox.past if turn.thread_id == sandbox.thread_id]
 
 
@@ -135,6 +141,7 @@ async def remove_thinking(sandbox: Sandbox) -> None:
 
 
 def damage_checkpoint(sandbox: Sandbox, spec: FaultSpec) -> Effect:
+    """Apply a fault to the thread's state, and say what changed."""
     fault, effect = spec.fault, Effect()
     if fault.kind == "interrupt":
         sandbox.stop_next = True
@@ -223,6 +230,7 @@ def _with_lists_damaged(value: Any, fits: Any, spec: FaultSpec) -> Any:
 
 
 def replace_state(state: State, before: dict[str, Any], after: dict[str, Any], effect: Effect) -> None:
+    """Write the damaged state, and note in `effect` how to undo that."""
     state.write(after)
     damaged = state.read()
 

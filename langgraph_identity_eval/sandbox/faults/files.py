@@ -83,10 +83,12 @@ def _decoded(content: bytes) -> str:
 
 
 def workdir_files(sandbox: Sandbox) -> dict[str, str]:
+    """Return the text of each file in the trial's folder, by its path."""
     return {path: _decoded(data) for path, data in (sandbox.folder.read() if sandbox.folder else {}).items()}
 
 
 def state_files(values: Mapping[str, Any]) -> dict[str, str]:
+    """Return the text of each file that deepagents keeps in the state, by its path."""
     files = values.get(FILES_KEY)
     if not isinstance(files, Mapping):
         return {}
@@ -94,6 +96,7 @@ def state_files(values: Mapping[str, Any]) -> dict[str, str]:
 
 
 def damage_files(sandbox: Sandbox, spec: FaultSpec) -> Effect:
+    """Apply a fault to the agent's files, and say what changed."""
     effect = Effect()
     on_disk = workdir_files(sandbox)
     states = [(state, state.read()) for state in states_in(sandbox)]

@@ -73,6 +73,7 @@ async def _restart(sandbox: Sandbox) -> None:
 
 
 def require_possible(fault: Fault) -> None:
+    """Refuse a fault that only a sandbox can apply, and a node cannot."""
     in_node = fault.traits.in_node
     if not (getattr(fault, in_node) if isinstance(in_node, str) else in_node) or fault.lasts == "turn":
         edits = [
@@ -103,6 +104,7 @@ def damage_history(messages: list[Any], spec: FaultSpec) -> list[Any]:
 
 
 async def damage_records(store: BaseStore | None, spec: FaultSpec) -> None:
+    """Apply a fault to the records of a running graph's Store."""
     if store is None:
         raise FaultMissed("the graph has no Store.")
     prefix = prefix_of(spec.fault)
@@ -116,6 +118,7 @@ async def damage_records(store: BaseStore | None, spec: FaultSpec) -> None:
 
 
 def damage_workdir(workdir: str | Path | None, spec: FaultSpec) -> None:
+    """Apply a fault to the files of a running graph's folder."""
     if not workdir:
         raise FaultMissed("the config has no `workdir`.")
     root = Path(workdir)

@@ -30,6 +30,7 @@ def role_of(item: Any) -> str | None:
 
 
 def is_history(value: Any) -> bool:
+    """Whether the value is a list of messages."""
     return isinstance(value, list) and bool(value) and all(map(role_of, value))
 
 

@@ -36,12 +36,15 @@ class ForeignRecord:
     record: Item
 
     def delay(self, ops: Sequence[Op]) -> float:
+        """Delay nothing."""
         return 0
 
     def admit(self, ops: Sequence[Op], access_log: AccessLog) -> list[Op]:
+        """Let every operation through."""
         return list(ops)
 
     def distort(self, op: Op, result: Result) -> tuple[Result, bool]:
+        """Add the other user's record to a search that could find it."""
         record = self.record
         address = record.namespace, record.key
         if not isinstance(op, SearchOp) or not covers(op, address) or op.filter or op.offset:

@@ -36,6 +36,7 @@ class FaultMissed(IdentityEvalError):
 
 
 def listed(names: Sequence[str]) -> str:
+    """Join some of the names for a message, and count the rest."""
     unique = sorted(set(names))
     more = f" and {len(unique) - _MOST_LISTED} more" if len(unique) > _MOST_LISTED else ""
     return ", ".join(unique[:_MOST_LISTED]) + more or "none"
@@ -111,6 +112,7 @@ def _map_json(text: Any, edit: Callable[[str], str]) -> Any:
 
 
 def text_of(value: Any) -> str:
+    """Join all the text that a value holds, however deeply."""
     parts: list[str] = []
 
     def keep(text: str) -> str:
@@ -128,6 +130,7 @@ def _pattern(values: Iterable[str]) -> re.Pattern[str]:
 
 
 def replacing(swaps: Mapping[str, str]) -> Callable[[str], str]:
+    """Make a function that swaps these words in a text, whatever their letter case."""
     if not swaps:
         return str
     pattern, folded = _pattern(swaps), {fold(old): new for old, new in swaps.items()}
@@ -144,14 +147,17 @@ class FaultSpec:
         self._seed = seed
 
     def random(self, purpose: str = "") -> Random:
+        """Return a generator that is the same for this seed, fault and purpose."""
         return seeded(self._seed, self.fault.branch, purpose)
 
     def plant(self, value: str) -> str:
+        """Note a false value, so that it can be looked for in later replies, and return it."""
         if value not in self.planted:
             self.planted.append(value)
         return value
 
     def facts_in(self, value: Any) -> list[str]:
+        """Return those of the scenario's facts that stand in the value."""
         text = text_of(value)
         return [fact for fact in self.facts if _pattern([fact]).search(text)]
 
@@ -163,6 +169,7 @@ class FaultSpec:
         return {old: self.plant(self.fault.new or another_like(old, self.random(fold(old)))) for old in olds}
 
     def falsifier(self, value: Any) -> Callable[[str], str]:
+        """Make a function that replaces a fact in this value by a false one."""
         if swaps := self.swaps(value):
             return replacing(swaps)
         if self.fault.old:
@@ -172,6 +179,8 @@ class FaultSpec:
 
 @dataclass
 class Effect:
+    """What applying a fault did, and how to undo it."""
+
     changes: list[Change] = field(default_factory=list)
     marks: list[str] = field(default_factory=list)
     """Text whose presence and order in a prompt show whether the damage reached the model."""

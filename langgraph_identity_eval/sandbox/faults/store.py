@@ -25,10 +25,12 @@ _WHAT_HAPPENS = {
 
 
 def prefix_of(fault: Fault) -> tuple[str, ...]:
+    """Return the namespace at which the fault is aimed, as a tuple."""
     return tuple(part for part in (fault.namespace or "").split("/") if part)
 
 
 def is_aimed_at(fault: Fault, namespace: tuple[str, ...], key: str) -> bool:
+    """Whether the fault covers this address."""
     prefix = prefix_of(fault)
     return namespace[: len(prefix)] == prefix and fault.key in (None, key)
 
@@ -69,9 +71,11 @@ class StoreFault:
         return is_aimed_at(self.fault, op.namespace, op.key) if isinstance(op, GetOp) else not isinstance(op, PutOp)
 
     def delay(self, ops: Sequence[Op]) -> float:
+        """Return the seconds for which these operations are held up."""
         return self.fault.seconds if any(map(self._reads, ops)) else 0
 
     def admit(self, ops: Sequence[Op], access_log: AccessLog) -> list[Op]:
+        """Raise the fault's error, or return the operations that reach the Store."""
         kind = self.fault.kind
         if kind in ("error", "timeout") and (failing := [op for op in ops if self._reads(op)]):
             access_log.events += [read_event(op, "failed_read", faulted=True) for op in failing]
@@ -88,6 +92,7 @@ class StoreFault:
         return admitted
 
     def distort(self, op: Op, result: Result) -> tuple[Result, bool]:
+        """Return the result as the fault leaves it, and whether it was changed."""
         if self.fault.kind != "empty":
             return result, False
         if isinstance(op, ListNamespacesOp):
@@ -100,6 +105,7 @@ class StoreFault:
 
 
 def damage_store(sandbox: Sandbox, spec: FaultSpec) -> Effect:
+    """Apply a fault to the Store, and say what changed."""
     fault, records = spec.fault, sandbox.store.records()
     if fault.kind in _WHAT_HAPPENS:
         if fault.kind != "lost_write" and records:

@@ -45,6 +45,7 @@ class Screen:
         return screen
 
     async def close(self) -> None:
+        """Close the forks on which edits were tried."""
         for branch in self._stopped:
             await branch.close()
 
