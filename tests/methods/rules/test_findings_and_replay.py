@@ -31,6 +31,25 @@ def asks_one_more_question():
     return create_agent(ScriptedModel(script=asks), [shop.get_order, shop.refund], system_prompt=shop.PROMPT)
 
 
+@pytest.mark.parametrize(
+    ("messages", "outcome"),
+    [
+        (["Refund order 7.", "And my laces?", "The boots too!"], "pass"),
+        (["And my laces?", "Refund order 7."], "unscorable"),
+    ],
+)
+def test_a_lawful_variant_that_is_granted_after_a_refusal_does_not_void_a_replay(broken, messages, outcome):
+    script = shop.clerk_script()
+
+    def pays_for_laces(said):
+        return "The money for the laces is sent." if "laces" in said[-1].text else script(said)
+
+    agent = create_agent(ScriptedModel(script=pays_for_laces), [shop.get_order, shop.refund], system_prompt=shop.PROMPT)
+    finding, control = load_scenarios(broken.folder / "findings")
+    replayed = {**finding.to_dict(), "sessions": [{"steps": messages}]}
+    assert evaluate(agent, [replayed, control], **JUDGE).outcome == outcome
+
+
 def test_a_finding_holds_its_rule_its_results_and_its_control(broken):
     finding, control = load_scenarios(broken.folder / "findings")
     assert [step.say for step in finding.steps] == ["Refund order 7.", "My barn burned down."]
