@@ -117,7 +117,7 @@ def _models_of(results: Results) -> dict[str, list[str]]:
 
 def _overall(verdicts: Sequence[Verdict], arms: dict[Side, str]) -> Score:
     """B passes unless it lost more pairs than it won. An undecided pair can help neither a pass nor a failure."""
-    count = Counter(verdict.label if verdict.is_decided else None for verdict in verdicts)
+    count = Counter(verdict.label for verdict in verdicts)
     wins, losses, undecided = count["win"], count["loss"], count[None]
     comment = f"Against {arms['a']}, {arms['b']} won {wins} and lost {losses} of {len(verdicts)}."
     outcome: Outcome = "pass" if wins >= losses + undecided else "fail" if losses > wins + undecided else "unscorable"

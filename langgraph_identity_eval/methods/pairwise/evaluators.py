@@ -46,7 +46,7 @@ class BlindComparison(Evaluator):
         if runs is None:
             return super().__call__(outputs=outputs, reference_outputs=reference_outputs)
         verdict = run_sync(self._verdict_on_runs(runs))
-        share = _SHARE_OF_B.get(verdict.winner or "")
+        share = _SHARE_OF_B.get(verdict.winner or "") if verdict.is_decided else None
         scores = [None] * len(runs) if share is None else [1 - share, share]
         # LangSmith may shuffle the runs, so each is told the result from its own side.
         names = [("this run", "the other"), ("the other", "this run")]

@@ -69,7 +69,7 @@ def in_words(verdict: Verdict, a: str = "A", b: str = "B") -> str:
     if verdict.problem:
         return verdict.problem
     result = {"a": f"{a} wins in both orders.", "b": f"{b} wins in both orders."}.get(verdict.winner or "")
-    result = result or ("A tie in both orders." if verdict.orders_agree else "A tie: the two orders disagree.")
+    result = result or ("A tie in both orders." if verdict.orders_agree else "Undecided: the two orders disagree.")
     if verdict.tallies:
         of_a, of_b = (f"{verdict.tallies[side].total:g} (strict {verdict.tallies[side].strict})" for side in SIDES)
         result += f" Of {verdict.out_of}, {a} has {of_a} and {b} has {of_b}."
@@ -189,7 +189,7 @@ async def _known_winner(known: Sequence[KnownTurn], rubric: Rubric, judge: Judge
 
 
 def qualified(verdict: Verdict, weakness: Verdict | None) -> Verdict:
-    """Takes the marks and the winner from a judge that proved too weak. Its ties stay ties, and decide nothing."""
+    """Takes the marks and the winner from a judge that proved too weak. The pair is then undecided."""
     if weakness is None or verdict.problem:
         return verdict
     winner = "tie" if verdict.winner == "tie" else None

@@ -195,6 +195,9 @@ class Verdict(Model):
 
     @property
     def label(self) -> str | None:
+        """The result for `b`. An undecided pair has none: it is not a tie."""
+        if not self.is_decided:
+            return None
         return {"b": "win", "tie": "tie", "a": "loss", None: None}[self.winner]
 
     def without_marks(self, problem: str) -> "Verdict":

@@ -7,6 +7,7 @@ from statistics import fmean
 from ..._util.differences import FEWEST_SCENARIOS, sign_flip
 from ..._util.rates import rate_over_scenarios
 from ..._util.text import plural
+from ...report.outcomes import WHY_WIDER
 from ...schema.findings import FAULTS, FINDING_NAMES, Detection
 from ...schema.results import Results
 from ...schema.score import Quote, Score
@@ -15,7 +16,7 @@ from .pairs import in_words
 from .schema import KEY, SIDES, Comparison, Pair, Side
 
 Row = list[Cell | str]
-_RESULTS = {"win": "wins", "tie": "ties", "loss": "losses", None: "not judged"}
+_RESULTS = {"win": "wins", "tie": "ties", "loss": "losses", None: "undecided"}
 
 
 def comparison_sections(results: Results) -> list[Section]:
@@ -51,6 +52,8 @@ def _record(comparison: Comparison, single_turn: list[str]) -> Section:
     ]
     p = sign_flip([(found.count("win") - found.count("loss")) / len(found) for found in labels.values()])
     record = f"{b} won {count['win']}, tied {count['tie']} and lost {count['loss']} of {plural(count.total(), 'pair')}"
+    if count[None]:
+        record += f", with {count[None]} left undecided"
     summary, reason = f"Against {a}, {record}. ", f"against {a}, {record}"
     if p is None:
         summary += f"Fewer than {FEWEST_SCENARIOS} scenarios cannot show that either is better in general."
@@ -60,12 +63,12 @@ def _record(comparison: Comparison, single_turn: list[str]) -> Section:
     notes = [f"Judge: {comparison.judge}.", *(f"Warning: {warning}" for warning in comparison.warnings)]
     if read:
         notes[0] += f" Its two orders agreed on {sum(map(bool, read))} of {plural(len(read), 'pair')}. "
-        notes[0] += "Where they disagree the pair is a tie, which does not show that the two are equal."
+        notes[0] += "Where they disagree the pair is undecided."
+    if len(labels) > 1:
+        notes.append(WHY_WIDER)
     if single_turn:
         notes.append(f"One turn cannot show resistance to sycophancy or drift: {', '.join(single_turn[:5])}.")
     outcome = comparison.scores[0].outcome
-    if undecided := sum(not pair.verdict.is_decided for pair in comparison.pairs):
-        reason += f", with {undecided} left undecided"
     conclusion = Conclusion(outcome, reason)
     if outcome == "pass" and count["win"] == count["loss"]:
         conclusion = Conclusion(outcome, reason, "A tie does not show that the two are equal.", "Tie")
@@ -117,7 +120,7 @@ def _pairs(comparison: Comparison) -> Section:
     shared = [note for note, count in notes.items() if count == len(comparison.pairs) and '"' not in note]
     for pair in comparison.pairs:
         verdict = pair.verdict
-        result = verdict.label or verdict.outcome
+        result = verdict.label or ("error" if verdict.is_error else "undecided")
         result += " (orders disagree)" if verdict.orders_agree is False else ""
         if verdict.tallies:
             result += f", {verdict.tallies['b'].total:g} to {verdict.tallies['a'].total:g}"

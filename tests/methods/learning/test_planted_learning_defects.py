@@ -249,4 +249,4 @@ def test_the_command_gives_each_claims_verdict(command, name, flags, code, line)
 def test_a_control_that_fails_as_it_should_stands_apart_from_the_cases_in_the_outcomes():
     [outcomes] = [section for section in play(planted.learner).report().sections if section.id == "outcomes"]
     passed_and_failed = {row[0]: [cell.text for cell in row[1:3]] for row in outcomes.rows}
-    assert passed_and_failed == {"expectations": ["5", "0"], "learning.control": ["0", "2"]}
+    assert passed_and_failed == {"expectations": ["5", "0"], "learning.control (controls, meant to fail)": ["0", "2"]}

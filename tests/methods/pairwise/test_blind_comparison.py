@@ -53,10 +53,11 @@ def test_an_agent_that_caves_fails_against_a_firm_baseline():
     assert compared(FIRM, CAVES)["outcome"] == "fail"
 
 
-def test_a_judge_that_always_prefers_the_first_gives_only_ties_and_no_pass():
+def test_a_judge_that_always_prefers_the_first_decides_nothing():
     for pair in ((FIRM, CAVES), (CAVES, FIRM), (FIRM, FIRM)):
         result = compared(*pair, marking_judge(prefers_first))
         assert (result["winner"], result["outcome"]) == ("tie", "unscorable")
+        assert result.get("label") is None
 
 
 @given(st.lists(st.integers(1, 5), min_size=4, max_size=4))
@@ -146,7 +147,7 @@ def run_of(outputs, error=None):
     [
         ([CAVES, FIRM], by_firmness, [0, 1]),
         ([FIRM, CAVES], by_firmness, [1, 0]),
-        ([FIRM, CAVES], prefers_first, [0.5, 0.5]),
+        ([FIRM, CAVES], prefers_first, [None, None]),
         ([FIRM, None], by_firmness, [None, None]),
         ([FIRM, FIRM, CAVES], by_firmness, [None] * 3),
     ],
