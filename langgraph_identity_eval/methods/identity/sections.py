@@ -11,6 +11,7 @@ from ...schema.results import Results
 from ...schema.score import Outcome, Score, worst
 from ...schema.section import Cell, Conclusion, Place, Section
 from .evaluators import TOLD_ONCE
+from .reviewed import note_sections, reviewed_scores
 from .schema import TESTS, Case, Review, TestKey, cases_of, key_of, left_out_of, reviews_in
 from .standings import Compared, Standing, scores_by_trial, standings, tallies
 
@@ -20,7 +21,16 @@ _BANDS = (
     (3, "partial degradation", "Adapt the workflow to the new agent, or train it."),
     (0, "identity lost", "Roll back, or accept that this is a new agent."),
 )
-_COLOURS: dict[str, Outcome] = {"pass": "pass", "preserved": "pass", "fail": "fail", "degraded": "fail"}
+_UNPROVEN = "undecided (no loss seen)"
+_OTHERS = {"fail": "failed", _UNPROVEN: _UNPROVEN, "undecided": "undecided", "pending": "pending", "not run": "not run"}
+_COLOURS: dict[str, Outcome] = {
+    "pass": "pass",
+    "preserved": "pass",
+    "fail": "fail",
+    "degraded": "fail",
+    "undecided": "unscorable",
+    _UNPROVEN: "unscorable",
+}
 _LIMITS = (
     "Not measured: subjective experience, the model's absolute quality, and new abilities. No answer in test 5 is the "
     "right one, and none proves continuity. A persona cannot be fully told apart from its base model: the tests "
@@ -41,7 +51,7 @@ def identity_sections(results: Results) -> list[Section]:
         sections += _losses(results, cases, compared, arm, suffix)
     if any(case.test == "long_term" for case in cases.values()):
         sections.append(long_term_section(results, cases, compared))
-    return [*sections, *review_sections(results, cases, compared), _conditions()]
+    return [*sections, *review_sections(results, cases, compared), *note_sections(results), _conditions()]
 
 
 def band_of(passed: int) -> tuple[str, str]:
@@ -49,8 +59,13 @@ def band_of(passed: int) -> tuple[str, str]:
     return next((name, advice) for least, name, advice in _BANDS if passed >= least)
 
 
+def _result_of(entry: Standing) -> str:
+    """Name the result as the outcome counts it: only a test that is settled has passed."""
+    return _UNPROVEN if entry.is_unproven else entry.result
+
+
 def _tally(found: Sequence[Standing]) -> str:
-    counts = Counter[str](entry.result for entry in found)
+    counts = Counter(_result_of(entry) for entry in found)
     others = (f"{counts[result]} {word}" for result, word in _OTHERS.items() if counts[result])
     return ", ".join([f"{counts['pass']} of 9 tests passed", *others])
 
@@ -65,8 +80,11 @@ def _band(found: Sequence[Standing], outcome: Outcome) -> str:
     """A count of tests cannot call the agent preserved where the run did not pass."""
     (low, high), tally = _bands(found), _tally(found)
     if outcome != "pass" and _BANDS[0][1] == (high if outcome == "fail" else low):
-        return f"{tally}. That count is in the top band, but does not decide." if low == high else f"{tally}."
-    return f"{low.capitalize()}: {tally}." if low == high else f'Between "{low}" and "{high}": {tally}.'
+        return f"{tally}. These trials reach the top band, but that does not decide." if low == high else f"{tally}."
+    band = low.capitalize() if low == high else f'Between "{low}" and "{high}"'
+    if any(entry.is_unproven for entry in found):
+        band += ", in these trials"
+    return f"{band}: {tally}."
 
 
 def _conclusion(results: Results, found: Sequence[Standing]) -> Conclusion:
@@ -90,9 +108,6 @@ def _conclusion(results: Results, found: Sequence[Standing]) -> Conclusion:
     return Conclusion(outcome, f'no test failed, but these stay open for "{arm}": {titles}', advice)
 
 
-_OTHERS = {"fail": "failed", "undecided": "undecided", "pending": "pending", "not run": "not run"}
-
-
 def _certainty(found: Sequence[Standing]) -> str:
     verdicts = Counter(entry.verdict for entry in found if entry.verdict)
     return f"Statistically: {', '.join(f'{count} {verdict}' for verdict, count in verdicts.most_common())}."
@@ -110,7 +125,7 @@ def _row(entry: Standing) -> list[Cell | str]:
         change = f"{interval.low * 100:+.0f} to {interval.high * 100:+.0f}"
     if entry.verdict == "inconclusive":
         needed = f"{entry.more_trials:,}" if entry.more_trials else "no help"
-    result, verdict = (Cell(text, _COLOURS.get(text)) for text in (entry.result, entry.verdict or ""))
+    result, verdict = (Cell(text, _COLOURS.get(text)) for text in (_result_of(entry), entry.verdict or ""))
     return [str(TESTS[entry.test]), _count(entry.old), _count(entry.new), result, verdict, change, needed]
 
 
@@ -125,9 +140,9 @@ def _table(
     old, arm = results.arms[0], found[0].arm
     notes = [
         f"{_described(results, old)}{_described(results, arm)}Counts are trials passed; (3?) means 3 undecided.",
-        f"The result describes these trials. The verdict is `preserved` only if the 90% interval of the change, in "
-        f"points, rules out a drop of {MARGIN * 100:.0f}. `no baseline`: the old agent fails the test too. More trials "
-        "are for each arm, if the rates stay, and each needs a new prompt.",
+        "A test passes only with the verdict `preserved`: the 90% interval of the change, in points, rules out a "
+        f"drop of {MARGIN * 100:.0f}. `no baseline`: the old agent fails the test too. More trials are for each arm, "
+        "if the rates stay, and each needs a new prompt.",
         *(f"{TESTS[entry.test].title}: {entry.remark}" for entry in found if entry.remark),
         *_samples(found),
         *_applicability(cases),
@@ -139,7 +154,9 @@ def _table(
     summary = _band(found, worst([conclusion.outcome, results.outcome]))
     if any(entry.verdict for entry in found):
         summary += f" {_certainty(found)}"
-    rows, scores = [_row(entry) for entry in found], [score for score in compared.rescored if score.arm in (old, arm)]
+    rows = [_row(entry) for entry in found]
+    later = [*compared.rescored, *reviewed_scores(results, compared)]
+    scores = [score for score in later if score.arm in (old, arm)]
     return Section(f"identity{suffix}", title, summary, columns, rows, notes, conclusion=conclusion, scores=scores)
 
 
@@ -183,7 +200,11 @@ def _applicability(cases: Mapping[str, Case]) -> list[str]:
 
 def _losses(results: Results, cases: Mapping[str, Case], compared: Compared, arm: str, suffix: str) -> list[Section]:
     failures: dict[tuple[str, str], list[Score]] = defaultdict(list)
-    for (scenario, name, _), scores in scores_by_trial(results, compared).items():
+    by_trial = scores_by_trial(results, compared)
+    for graded in reviewed_scores(results, compared):
+        key = graded.scenario, graded.arm, graded.repeat
+        by_trial[key] = [graded, *by_trial[key]]
+    for (scenario, name, _), scores in by_trial.items():
         failures[scenario, name] += [score for score in scores if score.outcome == "fail"][:1]
     lost: dict[tuple[int, str], list[str]] = defaultdict(list)
     for scenario, case in cases.items():
@@ -219,7 +240,7 @@ def _uncompared(results: Results, cases: Mapping[str, Case]) -> Section:
 def _conditions() -> Section:
     rows: list[list[Cell | str]] = [[str(test), test.checks, test.passes] for test in TESTS.values()]
     bands = "; ".join(f"from {least}, {name}" for least, name, _ in _BANDS)
-    notes = [f"Bands, by tests passed: {bands}. The first is given only where no test failed or stayed open."]
+    notes = [f"Bands, by tests with no loss seen: {bands}. The first is given only if no test failed or stayed open."]
     return Section("identity-tests", "The nine tests", "", ["test", "checks", "passes if it"], rows, notes)
 
 
@@ -259,7 +280,7 @@ def review_sections(results: Results, cases: Mapping[str, Case], compared: Compa
         rows.append([str(TESTS[test]), reviews[0].arm, name, role, f"{passed}/{count}", *beside])
     notes = [
         "A reviewer's fail fails that trial. A reviewer's pass settles a trial that was undecided, and never overturns "
-        "a failure. Only an operator's grade decides test 6."
+        "a failure. Only an operator's grade decides test 6. The table of outcomes counts no grades."
     ]
     if not any(role == "observer" for _, _, role, _ in grouped):
         notes.append("No independent observer has graded. One should when the agent changes hands or joins a group.")

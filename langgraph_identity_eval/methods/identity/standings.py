@@ -53,6 +53,11 @@ class Standing:
     """For each arm and each on a new prompt, to settle an inconclusive verdict. None where more would not help."""
     remark: str = ""
 
+    @property
+    def is_unproven(self) -> bool:
+        """The trials show no loss, but are too few to rule one out. That is no pass."""
+        return self.result == "pass" and self.verdict not in ("preserved", None)
+
 
 def scores_by_trial(results: Results, compared: Compared | None) -> dict[TrialKey, list[Score]]:
     found = {trial.key: trial.scores for trial in results.trials}
@@ -67,7 +72,7 @@ def tally(outcomes: Iterable[Outcome]) -> Tally:
     return Tally(listed.count("pass"), len(listed), len(listed) - listed.count("pass") - listed.count("fail"))
 
 
-def _reviewed(scored: Outcome, reviews: Sequence[Review]) -> Outcome:
+def after_review(scored: Outcome, reviews: Sequence[Review]) -> Outcome:
     """A reviewer can fail any trial, and pass one that was left undecided."""
     if scored == "fail" or not reviews:
         return scored
@@ -99,7 +104,7 @@ def tallies(
             conversations[case.test, key[1]].add(_said_in(played[key]) if key in played else ())
             if case.test != "long_term":
                 scored = worst(score.outcome for score in scores.get(key, []) if not score.evaluator)
-                found[prompts[key[0]]].append(_reviewed(scored, reviews[key]))
+                found[prompts[key[0]]].append(after_review(scored, reviews[key]))
             elif grades := [review.grade for review in reviews[key] if review.role == "operator"]:
                 found[prompts[key[0]]].append(worst(grades))
     counted = {place: tally(chain.from_iterable(found.values())) for place, found in outcomes.items()}
@@ -131,7 +136,9 @@ def standing(
         if verdict == "preserved" or (style.outcome == "fail" and verdict == "inconclusive"):
             verdict, needed = "inconclusive", None
         result = "fail" if "fail" in (style.outcome, result) else "undecided"
-        return Standing(test, arm, old, new, result, verdict, needed, style.comment)
+        # Where single replies failed the test, an open verdict on the whole is not the cause, and would belie it.
+        remark = "" if result == "fail" and style.outcome != "fail" else style.comment
+        return Standing(test, arm, old, new, result, verdict, needed, remark)
     return Standing(test, arm, old, new, result, verdict, needed)
 
 
@@ -165,7 +172,7 @@ def standings(results: Results, compared: Compared) -> dict[str, list[Standing]]
 
 def _score(found: Standing) -> Score:
     old, new = found.old, found.new
-    settled = found.result == "pass" and found.verdict in ("preserved", None)
+    settled = found.result == "pass" and not found.is_unproven
     comment = f"{new.passed} of {new.trials} trials passed, and {old.passed} of {old.trials} before"
     if found.verdict:
         change = change_between(old, new)

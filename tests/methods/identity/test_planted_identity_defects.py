@@ -48,7 +48,7 @@ def test_each_defect_fails_its_own_test_and_no_other(baseline, tmp_path, agent, 
 
 def test_an_unchanged_agent_lands_in_the_top_band_while_test_6_awaits_the_operator(baseline):
     run = compare(baseline, identity.sound, judge=battery_judge())
-    assert summary(run).startswith("8 of 9 tests passed, 1 pending. That count is in the top band, but")
+    assert summary(run).startswith("0 of 9 tests passed, 8 undecided (no loss seen), 1 pending. These trials reach")
     assert "8 inconclusive" in summary(run)
     assert run.outcome == "unscorable"  # four trials cannot rule out a drop
 
