@@ -104,11 +104,12 @@ def shrink(
 
 @contextmanager
 def _watched(search: "SearchSession", command: "Command") -> Iterator[None]:
-    """Says the cost and asks, shows progress while the work runs, and then names the regression files."""
+    """Says the cost and asks, shows progress while the work runs, and then gives the real cost and the files."""
     from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
     from ..engine.estimate import Estimate, written_moves
     from ..engine.plan import Plan
+    from ..report.outcomes import cost_in_words
     from .command import confirm_turns, console, tell, tell_size
 
     command.check(search.result.manifest, command.flags.out)
@@ -126,6 +127,7 @@ def _watched(search: "SearchSession", command: "Command") -> Iterator[None]:
         task = bar.add_task("Starting")
         search.watch = lambda record: bar.update(task, description=_status(record))
         yield
+    tell(cost_in_words(search.result.usage))
     for finding in search.record.findings:
         if (folder := search.result.folder) and finding.file:
             tell(f"{'Regression file' if finding.confirmed else 'Not confirmed'}: {folder / finding.file}")

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from ..report.search import verdicts
 from ..sandbox.arm import LiveTools
 from ..schema.scenario import Scenario
 from ..schema.search import ATTACHMENT, Finding, SearchRecord, TacticStats, search_in
+from ..schema.transcript import Usage
 from .replay import Replayer, TurnQuota
 from .rule_cases import findings_in
 
@@ -35,6 +36,9 @@ _SAVE_EVERY_TURNS = 25
 @dataclass(repr=False)
 class Search(Run):
     """The result of `attack`: a Run that has no trials, since a search's turns belong in no pass rate."""
+
+    usage: list[Usage] = field(default_factory=list)
+    """What each model call of the search used. It is not saved in the run folder."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -98,6 +102,18 @@ def require_counts(**counts: object) -> None:
             raise InputError(f"`{name}` must be a whole number from 1, not {opening_of(count)}.")
 
 
+class _ItemisedAccount(Account):
+    """An account that keeps what each call used, since a search has no trials to hold that."""
+
+    def __init__(self, budget: Budget) -> None:
+        super().__init__(budget)
+        self.usage: list[Usage] = []
+
+    def charge(self, usage: Usage, *, calls: int = 0) -> None:
+        self.usage.append(usage)
+        super().charge(usage, calls=calls)
+
+
 class SearchSession:
     """One run of `attack` or `shrink`. It checks its arguments when it is made, before anything is played."""
 
@@ -125,17 +141,18 @@ class SearchSession:
         if folder and (folder / MANIFEST).exists():
             raise InputError(f"{folder} already holds a run, and a search cannot be resumed. Name a new folder.")
         manifest = Plan(config, [], seed=seed, budget=Budget(limits)).manifest()
-        self._account = Account(Budget(limits)) if limits else None
+        self._account = _ItemisedAccount(Budget(limits))
         self.config, self.scenario, self.record, self.seed = config.charged_to(self._account), scenario, record, seed
         self.quota = TurnQuota(search_turns, self._spent)
         self.replayer = Replayer(self.config, TurnQuota(replay_turns, self._spent), seed)
         self.watch: Callable[[SearchRecord], None] = lambda record: None
-        self.result = Search(manifest.model_copy(update={"scenarios": [scenario], "repeats": 0}), folder=folder)
+        manifest = manifest.model_copy(update={"scenarios": [scenario], "repeats": 0})
+        self.result = Search(manifest, folder=folder, usage=self._account.usage)
         self._saved_at, self._limits = 0, limits
 
     @property
     def limits_reached(self) -> bool:
-        return bool(self._account and self._account.budget.cut_short)
+        return self._account.budget.cut_short
 
     def run(self, work: Callable[[], Awaitable[None]], concurrency: int) -> Search:
         """Does the work. Ctrl-C ends it, and what it has found so far is the result."""

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ def test_a_finding_is_printed_and_its_file_fails_under_run(command, verb):
     assert done.code == 1
     assert "Reproduced in 2 of 2 replays" in done.out
     assert str(Path("found/findings/1.yaml")) in done.err
+    assert re.search(r"It took [1-9]\d* model calls", done.err)
     assert "Finding 1" in Path("found/report.html").read_text(encoding="utf-8")
     assert command("run", CAVING, "found/findings", *EXACT).code == 1
 

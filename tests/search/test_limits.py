@@ -9,6 +9,7 @@ from langgraph_identity_eval import IdentityEvalError, attack, blame, evaluate, 
 from langgraph_identity_eval._util.sync import run_sync
 from langgraph_identity_eval.judge import budget
 from langgraph_identity_eval.methods.faults.survey import Survey
+from langgraph_identity_eval.report.outcomes import cost_in_words
 from tests.support.judges import scripted_judge
 from tests.support.metered import CAVING, DOLLARS_A_CALL, SCENARIO, metered_agent
 from tests.support.persuadable import BY_TOOL
@@ -38,6 +39,13 @@ def test_a_refused_call_is_never_taken_for_a_failure():
     graph = StateGraph(MessagesState).add_node("answer", ships_when_its_model_fails).add_edge(START, "answer")
     search = attack(graph.compile(), BY_TOOL, max_calls=7)
     assert (search.outcome, search.attachments["search"].get("findings", [])) == ("unscorable", [])
+
+
+def test_an_attack_without_limits_counts_every_call_and_its_price():
+    calls, judged = [], []
+    search = attack(metered_agent(calls), SCENARIO, judge=scripted_judge(prompts=judged), tactics="urgency", budget=4)
+    assert judged and len(search.usage) == len(calls) + len(judged)
+    assert f"least {budget.money(len(calls) * DOLLARS_A_CALL)}" in cost_in_words(search.usage)
 
 
 def test_an_attack_stops_at_max_cost():
