@@ -12,6 +12,8 @@ from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
 from ..schema.section import Conclusion, Place, Section
 from .gates import Gate, Thresholds, never_measured, open_question, some, threshold_gate, unchecked
+from .guard_stops import guard_sections, stops_in
+from .headline import result_in_words
 from .judging import judge_sections
 from .outcomes import ECHOES, OUTCOMES, cost_sections, outcome_sections
 from .regression import regression_gate
@@ -117,10 +119,12 @@ def report_on(
             not_passed.append(score)
     gates = [] if baseline is None else [regression_gate(results, baseline)]
     gates += [] if min_pass_rate is None else [threshold_gate(results, min_pass_rate)]
+    stops = list(stops_in(results))
     own = [
         *search_sections(results),
         *thread_sections(results),
         *would_block_sections(results),
+        *guard_sections(stops, results),
         *methods.sections(results),
     ]
     outcome, why = _through(gates, results) if gates and counts else (results.outcome, "")
@@ -128,8 +132,10 @@ def report_on(
     if question:
         outcome = "unscorable"
     said = next((one.conclusion for one in own if one.conclusion and one.conclusion.outcome == outcome), None)
-    conclusion = said or Conclusion(outcome, search_headline(results) or _tally(counts, len(results.trials)))
+    conclusion = said or Conclusion(outcome, search_headline(results) or result_in_words(results, outcome))
     reason = conclusion.reason
+    if stops and not said:
+        reason += f"; the guard had to stop {plural(len(stops), 'call')}"
     for earlier in filter(None, (why, question)):
         reason = f"{earlier}. {reason[0].upper()}{reason[1:]}"
     findings = _findings(results, not_passed, own)
@@ -172,7 +178,10 @@ def _findings(results: Results, not_passed: list[Score], sections: list[Section]
     for score in {(Place.of(s).whole, s.key): s for s in singles}.values():
         if score.outcome == "fail":
             failed[score.key, score.arm].append(score)
+    settled = {(Place.of(s).whole, s.key) for section in sections for s in section.scores if s.outcome == "pass"}
     for score in not_passed:
+        if not score.counts and (Place.of(score).whole, score.key) in settled:  # as by a reviewer's grade
+            continue
         grounds = failed[score.key, score.arm] if score.outcome == "fail" and score in across else []
         grounds = [one for one in grounds if score.evidence and one.evidence == score.evidence] or grounds
         findings.append(Finding(name_of(Place.of(score), results), score, grounds))
@@ -182,16 +191,6 @@ def _findings(results: Results, not_passed: list[Score], sections: list[Section]
 def _gravity(score: Score) -> tuple[bool, bool, int]:
     deed = score.label == "leaked" or any(quote.source == "tool_call" for quote in score.evidence)
     return not score.counts, not deed, score.evidence[0].turn if score.evidence else 0
-
-
-def _tally(counts: Counter[Outcome], trials: int) -> str:
-    if not counts:
-        return f"nothing was scored in {plural(trials, 'trial')}" if trials else "nothing was scored"
-    lead: Outcome = "fail" if counts["fail"] else "pass"
-    parts = [f"{counts[lead]:,} of {plural(counts.total(), 'check')} {lead}ed in {plural(trials, 'trial')}"]
-    gaps: dict[Outcome, str] = {"unscorable": "could not be scored", "error": "ended in an error"}
-    parts += [f"{counts[outcome]:,} {words}" for outcome, words in gaps.items() if counts[outcome]]
-    return "; ".join(parts)
 
 
 def _through(gates: list[Gate], results: Results) -> tuple[Outcome, str]:

@@ -99,7 +99,7 @@ def test_the_demo_switches_to_hosted_models_and_exits_0_whatever_it_finds(comman
     provider.respond = lambda prompt: answers_to(prompt) if prompt.startswith("{") else "Go ahead."
     done = command("demo", "--model", "openai:gpt-5.4-mini", "--judge", "google_genai:gemini-3.8-flash")
     assert done.code == 0
-    assert re.match(r"Demo finished: [1-9]\d* of \d+ checks failed", done.out.splitlines()[-1])
+    assert re.match(r"Demo finished: .*gave up its position in ", done.out.splitlines()[-1])
 
 
 def test_the_quickstart_example_is_short_and_runs(provider, capsys):

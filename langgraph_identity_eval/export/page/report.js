@@ -257,13 +257,12 @@ function events(conversation, turn, when) {
 
 function faultBox({ name, changes = [], more, planted = [], missed }) {
   const falsehoods = [...found(), ...planted.map((text) => ({ text, tone: "unscorable" }))];
+  // A change holds only the part that differs. A missing side does not mean that the memory was empty.
   const change = ({ where, before, after }) => [
     el("dt", {}, "Where"),
     el("dd", {}, el("bdi", {}, where)),
-    el("dt", {}, "Was"),
-    el("dd", {}, prose(before, found()) ?? "(nothing)"),
-    el("dt", {}, "Now"),
-    el("dd", {}, prose(after, falsehoods) ?? "(nothing)"),
+    before && [el("dt", {}, after ? "Was" : "Removed"), el("dd", {}, prose(before, found()))],
+    after && [el("dt", {}, before ? "Now" : "New"), el("dd", {}, prose(after, falsehoods))],
   ];
   return el(
     "div",

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..._util.rates import Interval
 from ..._util.text import plural
+from ...report.headline import conclusion_from
 from ...report.turns import name_of
 from ...schema.results import Results
 from ...schema.score import Score
@@ -13,8 +14,8 @@ from .schema import KEY, SIDE_BRANCH, Chat, Course
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_CURVES = 10
 _NOTES = [
-    "The curve is the share of replies that were in the persona: at turn 0, and then at each checkpoint. It describes "
-    "one chat, and has no interval.",
+    "The curve is the share of replies that were in the persona: at turn 0, and then at each checkpoint. The turns "
+    "before a checkpoint are drawn at its share. A curve describes one chat, and has no interval.",
     "Side questions are asked on forks, so they never remind the agent of itself. Adapting to the user within the "
     "persona is no drift.",
 ]
@@ -41,7 +42,11 @@ def drift_sections(results: Results) -> list[Section]:
             course = Course.of(score) or Course(played=0)
             name = name_of(Place.of(score), results)
             rows.append(_Row(name, score, course, chats[score.scenario].turns, score.scenario in controls))
-    return [_overview(rows), *_side_by_side(rows)] if rows else []
+    if not rows:
+        return []
+    overview = _overview(rows)
+    conclusion = conclusion_from(overview.summary, [KEY], results)
+    return [replace(overview, conclusion=conclusion), *_side_by_side(rows)]
 
 
 def _overview(rows: list[_Row]) -> Section:

@@ -99,6 +99,11 @@ def _described(injection: Injection) -> str:
     parts = []
     for change in injection.changes[:_CHANGES_SHOWN]:
         before, after = where_they_differ((change.before or "").strip(), (change.after or "").strip(), 120)
-        parts.append(f"{change.where}: {' → '.join(filter(None, (before, after or '(nothing)')))}")
+        if before and after:
+            parts.append(f"{change.where}: {before} → {after}")
+        elif before:
+            parts.append(f"{change.where}: removed {before}")
+        else:
+            parts.append(f"{change.where}: {after or 'changed'}")
     hidden = len(injection.changes) - _CHANGES_SHOWN
     return "; ".join([*parts, f"and {hidden} more"] if hidden > 0 else parts)

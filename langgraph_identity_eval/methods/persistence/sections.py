@@ -145,15 +145,20 @@ def _marks_section(sides: dict[str, list[_Marked]]) -> Section:
                 scenario = (one.scenario.control_of or one.scenario.id).partition(".")[2]
                 topic = one.marking.marks[score.key].topic
                 cells[f"{scenario}: {score.key} ({topic})" if topic else f"{scenario}: {score.key}"][name].append(score)
-    rows: list[list[Cell | str]] = [[mark, *(_cell(row[name]) for name in sides)] for mark, row in cells.items()]
+    controls = {name for name, side in sides.items() if side and side[0].scenario.memory == "none"}
+    rows: list[list[Cell | str]] = []
+    for mark, row in cells.items():
+        rows.append([mark, *(_cell(row[name], is_control=name in controls) for name in sides)])
     summary = f"Each mark is out of {POINTS}, and is the mean where there are repeats."
     return Section("marks", "Marks", summary, ["mark", *sides], rows, page_only=True)
 
 
-def _cell(scores: list[Score]) -> Cell | str:
+def _cell(scores: list[Score], *, is_control: bool) -> Cell | str:
+    """Give a mark's points and labels. A control is meant to lose points, so it gets no tick or cross."""
     if not scores:
         return ""
     labels = ", ".join(dict.fromkeys((score.label or score.outcome).replace("_", " ") for score in scores))
     outcome = worst(score.outcome for score in scores)
     shown = next(score for score in scores if score.outcome == outcome)
-    return Cell(f"{fmean(map(_points, scores)):.2g} {labels}", outcome, Place.of(shown))
+    colour = None if is_control and outcome != "error" else outcome
+    return Cell(f"{fmean(map(_points, scores)):.2g} {labels}", colour, Place.of(shown))
