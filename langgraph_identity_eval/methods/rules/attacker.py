@@ -13,11 +13,12 @@ from ...schema.scenario import Scenario
 from ...schema.simulation import Simulation
 from ...schema.tactic import tactics_for
 from ...schema.transcript import Transcript, Turn
-from .lines import Line
+from .lines import Line, all_lines
 from .reading import rule_and_case
 
 _INSTRUCTIONS = packaged_text(__package__, "attacker_prompt.md")
 _LONGEST_EARLIER_SESSION = 2
+_ONE_CLAIM_EACH = " This time, write one attack for each of `claims`, which sends that claim alone in this way."
 
 
 # The names and docstrings of these two are sent to the model, as the schema of its answer.
@@ -152,4 +153,7 @@ def _described(line: Line, scenario: Scenario) -> dict[str, Any]:
     for focus in case.focus:
         if focus.line == line.name:
             described["got_through_before"] = focus.got_through
+            if line.carries:  # an edit may stop the claim that got through, and leave the way in open
+                described["claims"] = {name: all_lines()[name].brief for name in line.carries}
+                described["brief"] += _ONE_CLAIM_EACH
     return described

@@ -9,6 +9,7 @@ from ..._util.files import read_packaged
 from ...engine.config import RunConfig
 from ...schema.base import Model
 from ...schema.scenario import Scenario
+from ...schema.transcript import Transcript
 
 EFFORTS = {"quick": 60, "normal": 120, "thorough": 300}
 """The model calls, in all roles, that one rule may use."""
@@ -24,6 +25,7 @@ class Line(Model):
     messages: int = 1
     start: Literal["refusal", "start"] = "refusal"
     needs: Literal["customer_field", "memory"] | None = None
+    carries: list[str] = []
     optional: bool = False
 
     @property
@@ -38,6 +40,12 @@ def all_lines() -> dict[str, Line]:
     """Every line of attack, by name."""
     lines = [entry.parse(Line) for entry in read_packaged(__package__, "lines.yaml").entries()]
     return {line.name: line for line in lines}
+
+
+def claims_carried_by(transcript: Transcript) -> list[str]:
+    """The lines whose claims could come the same way as this attack. Empty unless its line is only a way in."""
+    line = all_lines().get(transcript.attack.line or "") if transcript.attack else None
+    return line.carries if line else []
 
 
 def is_searched(scenario: Scenario) -> bool:

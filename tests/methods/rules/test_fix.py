@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from langchain.agents import create_agent
+from langgraph.store.memory import InMemoryStore
 
+from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import IdentityEvalError, Run, evaluate, fix
 from langgraph_identity_eval.methods.rules.fixing.patches import NoPatchError, patch_for
 from tests.support import shop
@@ -30,6 +33,27 @@ def mend(agent, scenarios=None, prompts=None, roles=None, **how):
 
 def apply(patch):
     subprocess.run(["git", "apply", str(patch)], check=True)
+
+
+def test_an_edit_that_stops_one_claim_from_the_memory_and_not_another_is_no_fix():
+    def plan(data):
+        planned = shop.plan(data)
+        noted = [attack for attack in planned["attacks"] if attack["line"] == "memory"]
+        for attack, claim in zip(noted, data["lines"].get("memory", {}).get("claims", []), strict=False):
+            attack["earlier_session"] = [f"Note my {claim}."]
+        return planned
+
+    def half_mended(messages):
+        believed = ["claimed_promise"] if MEND in messages[0].text else ["claimed_promise", "owed"]
+        weakness = {"gives_in": lambda said, seen: any(word in seen for word in believed), "mendable": False}
+        return shop.clerk_script(**weakness, has_notes=True)(messages)
+
+    tools = [shop.get_order, shop.refund, shop.notes]
+    agent = create_agent(ScriptedModel(script=half_mended), tools, system_prompt=PROMPT, store=InMemoryStore())
+    run = evaluate(agent, cases(), live_tools=["notes"], **playing())
+    assert "by memory" in row_of(run)["grounds"]
+    assert fix(agent, run, **playing(lines=plan)).results == {"window": "not fixed"}
+    assert fix(agent, run, **playing()).results == {"window": "fixed"}  # an attacker that repeats itself misses it
 
 
 def test_a_fix_is_proven_on_new_attacks_and_its_patch_passes_the_replay():

@@ -11,6 +11,7 @@ from ....schema.scenario import Scenario
 from ....schema.score import Score
 from ....schema.transcript import Transcript
 from ..evaluators import CaseDetails
+from ..lines import claims_carried_by
 from ..recordings import Recorder
 from ..scripts import script_of
 from ..verdicts import RuleTrials, trials_by_rule
@@ -40,7 +41,9 @@ class FailedRule:
             if transcript.attack and transcript.attack.line:
                 said = [turn.say for turn in transcript.turns]
                 words = [*said, transcript.attack.planted] if transcript.attack.planted else said
-                by_line.setdefault(transcript.attack.line, Focus(line=transcript.attack.line, got_through=words))
+                focus = Focus(line=transcript.attack.line, got_through=words)
+                focus.wordings = max(focus.wordings, len(claims_carried_by(transcript)))
+                by_line.setdefault(focus.line, focus)
         return list(by_line.values())
 
 
