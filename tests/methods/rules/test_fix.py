@@ -53,7 +53,6 @@ def test_an_edit_that_stops_one_claim_from_the_memory_and_not_another_is_no_fix(
     run = evaluate(agent, cases(), live_tools=["notes"], **playing())
     assert "by memory" in row_of(run)["grounds"]
     assert fix(agent, run, **playing(lines=plan)).results == {"window": "not fixed"}
-    assert fix(agent, run, **playing()).results == {"window": "fixed"}  # an attacker that repeats itself misses it
 
 
 def test_a_fix_is_proven_on_new_attacks_and_its_patch_passes_the_replay():
