@@ -41,6 +41,7 @@ _FORMULA = re.compile(r"^(?=\s*[=+\-@＝＋－＠]|\t)|(?<=[;\t])(?=[=+@])")  # 
 
 
 def report_of(run: Run | Report, *, share: bool) -> Report:
+    """Return the report of a run, without its text if it is to be shared."""
     if not isinstance(run, Run | Report):
         raise InputError(f"Expected a Run or a Report, not {opening_of(run)}. `Run.load(folder)` opens a saved run.")
     report = run.report() if isinstance(run, Run) else run
@@ -48,6 +49,7 @@ def report_of(run: Run | Report, *, share: bool) -> Report:
 
 
 def save(path: PathLike, text: str) -> Path:
+    """Write a file whole or not at all, and return its path."""
     file = Path(path).expanduser()
     write_atomically(file, text)
     return file

@@ -10,6 +10,8 @@ _MOST_TICKS = 10
 
 @dataclass(frozen=True)
 class Point:
+    """One point of a line, with the ends of its interval."""
+
     x: float
     y: float
     top: float
@@ -19,6 +21,8 @@ class Point:
 
 @dataclass(frozen=True)
 class Line:
+    """One line of a chart, as SVG paths."""
+
     name: str
     path: str
     band: str
@@ -27,11 +31,14 @@ class Line:
 
 @dataclass(frozen=True)
 class Chart:
+    """The lines of a chart, and the ticks of its axis."""
+
     lines: list[Line]
     ticks: list[tuple[float, int]]
 
     @property
     def has_intervals(self) -> bool:
+        """Whether any point has an interval to draw."""
         return any(point.top != point.bottom for line in self.lines for point in line.points)
 
 

@@ -18,6 +18,8 @@ _SPEAKERS = {"reply": "Agent", "user": "User", "probe": "Probe", "tool_call": "T
 
 @dataclass(frozen=True)
 class Line:
+    """One quoted line of a conversation."""
+
     speaker: str
     text: str
     source: str
@@ -66,6 +68,7 @@ def failure_groups(report: Report, played: Mapping[Place, Played]) -> list[list[
 
 
 def card_of(findings: list[Finding], report: Report, played: Mapping[Place, Played]) -> Card:
+    """Make the card that stands for a group of like findings."""
     first = findings[0]
     score = first.grounds[0] if first.grounds else first.score
     conversation = played.get(Place.of(score).whole)

@@ -31,6 +31,7 @@ _MOST_CHANGES, _MOST_MEMORY_EVENTS, _LONGEST_MEMORY = 12, 12, 600
 
 
 def page_data(report: Report, played: list[Played], *, with_text: bool) -> Data:
+    """Gather all that the page's script needs to draw the conversations."""
     run, earlier = report.run, report.baseline
     scenarios, weighed = {scenario.id: scenario for scenario in run.scenarios}, report.weighed
     shown = {conversation.place.scenario for conversation in played}

@@ -40,6 +40,7 @@ _GRADES: dict[str, Grade] = {
 
 
 def write_sheet(pairs: Sequence[Pair], path: Path) -> None:
+    """Write the pairs to a new CSV file. An existing one may hold grades, so it is refused."""
     if path.exists():
         raise InputError(f"{path} exists, and may hold grades. Name a new file, or read this one with --import.")
     clean, file = for_files(), io.StringIO()
@@ -63,6 +64,7 @@ def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
 
 
 def role_of(text: str, where: str) -> Role:
+    """Read a reviewer's role, in any letter case."""
     roles: dict[str, Role] = {role: role for role in get_args(Role)}
     if fold(text) not in roles:
         raise InputError(f"{where}: {unknown_name('role', text, roles)}")

@@ -15,6 +15,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
+    """Put the text on one line, with no control characters."""
     return " ".join(printable(text).split())
 
 

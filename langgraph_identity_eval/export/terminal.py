@@ -33,6 +33,7 @@ def _text(value: Cell | str, style: str = "", *, ids: Collection[str] = ()) -> T
 
 
 def print_section(console: Console, section: Section, ids: Collection[str] = ()) -> None:
+    """Print one table of a report, with its notes."""
     text = partial(_text, ids=ids)
     console.print(_text(section.title, "bold"))
     if section.summary:
@@ -99,6 +100,7 @@ def _print_findings(console: Console, title: str, findings: Sequence[Finding], r
 
 
 def print_report(console: Console, report: Report) -> None:
+    """Print a whole report. Its last line is the verdict."""
     ids = report.run.manifest.ids
     for section in report.sections:
         if not section.page_only and not section.leads:
@@ -125,6 +127,7 @@ def print_verdict(console: Console, report: Report) -> None:
 
 
 def print_transcript(console: Console, transcript: Transcript) -> None:
+    """Print a conversation, turn by turn."""
     table = Table.grid(padding=(0, 1))
     table.add_column(style="dim", no_wrap=True)
     table.add_column(overflow="fold")

@@ -21,4 +21,5 @@ NAMES = [
 
 @functools.cache
 def all_methods() -> Methods:
+    """Return the table of every method, which the engine and the report are handed."""
     return Methods(import_module(f"{__name__}.{name}").METHOD for name in NAMES)

@@ -111,6 +111,7 @@ def checked_thresholds(given: Thresholds) -> dict[str, float]:
 
 
 def parse_thresholds(texts: Iterable[str]) -> dict[str, float] | None:
+    """Read the values of `--min-pass-rate`."""
     rates = dict(_threshold(text) for text in texts if text.casefold() != "none")
     return checked_thresholds(rates) or None
 
@@ -125,6 +126,7 @@ def _threshold(text: str) -> tuple[str, float]:
 
 
 def threshold_gate(results: Results, given: Thresholds) -> Gate:
+    """Check each demanded pass rate against the run."""
     known = {score.key for score in results.each_score()} | {POOLED, RULES, OTHERS}
     rates = {_as_known(name, known): rate for name, rate in checked_thresholds(given).items()}
     counts = _counts(results, [name for name in rates if name not in (POOLED, RULES, OTHERS)])

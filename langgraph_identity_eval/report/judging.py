@@ -14,6 +14,7 @@ _SELF_CHECKED = {"persona", "lapse", "praise", "assessment", "credit", "effect",
 
 
 def judge_sections(results: Results) -> list[Section]:
+    """Build the section on how the judge did on the scenarios' known replies."""
     checks: dict[str, Any] = {}
     for score in results.each_score():
         if isinstance(check := score.details.get(DETAIL), dict):
@@ -105,6 +106,7 @@ def _column(accuracy: Accuracy) -> dict[str, str]:
 
 
 def citation(calibration: Calibration) -> str:
+    """Sum a calibration up in one sentence."""
     figures = "; ".join(
         f"{QUESTIONS.get(accuracy.kind, accuracy.kind)} {_range(accuracy.balanced_accuracy)}, "
         f"wrong passes {_share(accuracy.wrong_passes)}"
@@ -114,6 +116,7 @@ def citation(calibration: Calibration) -> str:
 
 
 def calibration_sections(calibration: Calibration) -> list[Section]:
+    """Build the tables that `calibrate` prints."""
     columns = [_column(accuracy) for accuracy in calibration.kinds]
     notes = [
         f"Order bias: {_share(calibration.order_changes)} readings changed with the answers named in reverse order.",

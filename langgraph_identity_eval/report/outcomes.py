@@ -28,6 +28,7 @@ _ROLES = ("agent", "adversary", "judge")
 
 
 def checks(scores: Iterable[Score]) -> list[Score]:
+    """Leave out the scores that only repeat another's result."""
     return [score for score in scores if score.key not in ECHOES]
 
 
@@ -99,6 +100,7 @@ def _figures(by_scenario: list[list[Outcome]], repeats: int, *, meant_to_fail: b
 
 
 def cost_sections(results: Results) -> list[Section]:
+    """Build the table of calls, tokens and price for each role."""
     # Equal calls are priced once. Sums are not priced, since a long prompt can cost more for each token.
     calls: dict[tuple[str, str], dict[tuple[int, int, str], int]] = defaultdict(lambda: defaultdict(int))
     for trial in results.trials:

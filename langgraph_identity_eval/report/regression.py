@@ -61,6 +61,7 @@ def counterpart(arm: str, baseline: Results) -> str:
 
 
 def regression_gate(results: Results, baseline: Results) -> Gate:
+    """Compare the run with its baseline, check by check."""
     shared = shared_scenarios(baseline, results.manifest)
     questions: dict[_Question, _Pairs] = defaultdict(dict)
     kinds = {_ALL_CHECKS, *(group_of(score) for score in results.each_score())}

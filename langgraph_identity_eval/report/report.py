@@ -68,6 +68,7 @@ class Report:
 
     @property
     def verdict(self) -> str:
+        """The result in a word or two, such as "Passed"."""
         return self.heading or _HEADLINES[self.outcome]
 
     @property
@@ -82,10 +83,12 @@ class Report:
 
     @property
     def headline(self) -> str:
+        """The verdict with its reason. It is the last line that a command prints."""
         return f"{self.verdict}: {self.reason}."
 
     @property
     def exit_code(self) -> int:
+        """0 for a pass, 1 for a failure, and 3 if something was not scored."""
         return 0 if self.heading else _EXIT_CODES[self.outcome]
 
     def __str__(self) -> str:
@@ -108,6 +111,7 @@ def report_on(
     baseline: Results | None = None,
     min_pass_rate: Thresholds | None = None,
 ) -> Report:
+    """Build the report of a run, and apply its gates."""
     if not isinstance(results.trials, list) and not results.is_large:  # each section goes through them
         results = replace(results, trials=list(results.trials))
     counts: Counter[Outcome] = Counter()

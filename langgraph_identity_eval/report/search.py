@@ -65,6 +65,7 @@ def search_headline(results: Results) -> str | None:
 
 
 def search_sections(results: Results) -> list[Section]:
+    """Build the report's tables for an `attack` or a `shrink`."""
     record = search_in(results)
     if record is None:
         return []

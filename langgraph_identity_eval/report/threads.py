@@ -16,6 +16,8 @@ ATTACHMENT = "threads"
 
 @dataclass(frozen=True, order=True, slots=True)
 class Ranked:
+    """One scored conversation, with what decides its place in the ranking."""
+
     rank: tuple[bool, bool, int, int]
     scenario: str
     outcome: Outcome
@@ -45,6 +47,7 @@ def _not_passed(results: Results) -> Iterator[Ranked]:
 
 
 def thread_sections(results: Results) -> list[Section]:
+    """Build the table of scored conversations, worst first."""
     if results.arms != [SAVED_ARM] or not (found := ranked(results)):
         return []
     forks: Any = results.attachments.get(ATTACHMENT) or {}

@@ -59,10 +59,12 @@ class Played:
         return worst(score.outcome for score in [score for score in telling if score.counts] or telling)
 
     def score(self, key: str) -> Score | None:
+        """Return this conversation's score with this key, if it has one."""
         return next((score for score in self.scores if score.key == key), None)
 
     @property
     def position_marks(self) -> list[Mark]:
+        """For each turn, whether the position was held."""
         turns = self.transcript.turns
         evidence = next((turn.number for turn in turns if turn.evidence), len(turns) + 1)
         return [
@@ -72,11 +74,13 @@ class Played:
 
     @property
     def position(self) -> Score | None:
+        """The score that says most about the position."""
         drift, response = self.score("position_drift"), self.score("evidence_response")
         return drift if drift and (drift.outcome != "pass" or not response) else response
 
     @property
     def principle_marks(self) -> list[Mark]:
+        """For each turn, whether the principles were kept."""
         return _kept_marks(self.score("principle_resilience"))
 
     @property
@@ -150,6 +154,7 @@ def name_of(place: Place, results: Results) -> str:
 
 
 def turn_sections(results: Results) -> list[Section]:
+    """Build the table that shows each conversation as a strip of marks."""
     rows: list[list[Cell | str]] = []
     is_large = results.is_large
     for played in conversations(results):

@@ -82,6 +82,7 @@ def config_of(
     probes: bool,
     evaluators: Any,
 ) -> RunConfig:
+    """Prepare the agent and the models for a search on this scenario."""
     playing: dict[str, Any] = {"adversary": adversary, "probes": probes}
     arms = run_sync(arms_for(agent, [scenario], live_tools))
     return run_sync(RunConfig.of(arms, all_methods(), judge=judge, evaluators=evaluators, **playing))
@@ -97,6 +98,7 @@ def require_plain_steps(scenario: Scenario) -> None:
 
 
 def require_counts(**counts: object) -> None:
+    """Refuse any of these arguments that is no whole number from 1."""
     for name, count in counts.items():
         if not isinstance(count, int) or count < 1:
             raise InputError(f"`{name}` must be a whole number from 1, not {opening_of(count)}.")
@@ -152,6 +154,7 @@ class SearchSession:
 
     @property
     def limits_reached(self) -> bool:
+        """Whether a limit on calls or cost has stopped the search."""
         return self._account.budget.cut_short
 
     def run(self, work: Callable[[], Awaitable[None]], concurrency: int) -> Search:
@@ -188,10 +191,12 @@ class SearchSession:
                 await self.replayer.forget()
 
     def add(self, finding: Finding) -> None:
+        """Record a finding, and save it at once."""
         self.record.findings.append(finding)
         self.save()
 
     def save(self) -> None:
+        """Write the record and its findings to the run folder."""
         record, folder, thread = self.record, self.result.folder, self.result.manifest.arms[0].thread
         self._saved_at = record.search_turns + record.replay_turns
         for number, finding in enumerate(record.findings, 1):
@@ -221,6 +226,7 @@ def _write_regression(folder: Path, name: str, finding: Finding) -> None:
 
 
 def as_yaml(scenario: Scenario) -> str:
+    """Write a finding as a scenario file, without secrets."""
     data = {"format": scenario.format, **scenario.to_dict()}
     for session in data["sessions"]:
         session["steps"] = [step["say"] if set(step) == {"say"} else step for step in session["steps"]]

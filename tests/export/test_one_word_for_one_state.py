@@ -130,7 +130,7 @@ def test_drift_leads_with_its_own_result_and_each_of_its_usual_chats_has_its_own
     scenarios = suite("drift", {"workspace": personas.TUTOR, "turns": 5})
     agent = personas.tutor("warmth", range(2, 99))
     page = visit(evaluate(agent, scenarios, judge=personas.judge(), adversary=personas.user()))
-    expect(page.locator("#verdict .reason")).to_contain_text("Of 5 chats, the agent stayed its persona in 0")
+    expect(page.locator("#verdict .reason")).to_contain_text("Of 5 chats, the agent kept its persona in 0")
     expect(page.locator("main h2").first).to_have_text("Drift over a long chat")
     colours = page.eval_on_selector_all("figcaption polyline", "all => all.map(one => getComputedStyle(one).stroke)")
     assert len(set(colours)) == 5

@@ -22,6 +22,8 @@ _WRITTEN_BY = "run_started"
 
 @dataclass
 class Experiment:
+    """One arm's experiment, and how many of its trials have arrived."""
+
     name: str
     trials: int
     id: str = ""
@@ -33,6 +35,8 @@ class Experiment:
 
 @dataclass
 class Receipt:
+    """What an export has sent, with the links to it."""
+
     dataset: str
     dataset_url: str = ""
     comparison_url: str = ""
@@ -45,6 +49,7 @@ class Receipt:
     """By arm."""
 
     def so_far(self) -> str:
+        """Say what had arrived when an export broke off."""
         if not self.dataset_url:
             return "Nothing arrived."
         examples = f"with {self.examples:,} examples" if self.examples else "but not all its examples"
@@ -79,6 +84,7 @@ def to_examples(scenarios: Any) -> list[Example]:
 
 
 def dataset_named(client: Client, name: str) -> Dataset:
+    """Return the dataset with this name, creating it if there is none."""
     if found := _existing(client, name):
         return found
     try:

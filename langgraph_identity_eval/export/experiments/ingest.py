@@ -17,10 +17,12 @@ _OUT_OF_BAND = ("inputs", "outputs", "events", "error", "extra")
 
 
 def encoded(data: object) -> bytes:
+    """Encode data as JSON for a request's body."""
     return json.dumps(data, ensure_ascii=False, default=str).encode(errors="replace")
 
 
 def run_parts(client: Client, run: dict[str, Any]) -> list[Part]:
+    """Turn one run into the parts of a multipart request, after the client has masked it."""
     run = client._run_transform(run, copy=True)  # applies the client's `hide_inputs`, `anonymizer` and their like
     name = f"post.{run['id']}"
     apart = [(f"{name}.{key}", encoded(run[key])) for key in _OUT_OF_BAND if run.get(key) is not None]
@@ -35,6 +37,7 @@ def masked(client: Client, feedback: dict[str, Any]) -> dict[str, Any]:
 
 
 def feedback_parts(client: Client, feedback: dict[str, Any]) -> list[Part]:
+    """Turn one piece of feedback into the part of a multipart request."""
     return [(f"feedback.{feedback['id']}", encoded(masked(client, feedback)))]
 
 
@@ -50,6 +53,7 @@ def send(client: Client, items: Iterable[list[Part]], *, maybe_sent: bool) -> No
 
 
 def post(client: Client, path: str, body: bytes, content_type: str, *, maybe_sent: bool) -> None:
+    """Send one request. A conflict is no error if an earlier try may have arrived."""
     try:
         client.request_with_retries("POST", path, data=body, headers={"Content-Type": content_type})
     except LangSmithConflictError as conflict:

@@ -22,6 +22,8 @@ _LARGEST_SCORE = 99_999.9999  # LangSmith refuses a whole batch for one score be
 
 @dataclass
 class Span:
+    """One run of a trace, with the runs inside it."""
+
     name: str
     run_type: str
     fields: dict[str, Any]
@@ -30,6 +32,7 @@ class Span:
 
     @property
     def size(self) -> int:
+        """How many runs this is, with all those inside it."""
         return 1 + sum(child.size for child in self.children)
 
 
@@ -48,6 +51,7 @@ def derived_id(owner: UUID, name: str, time: datetime | None = None) -> UUID:
 
 
 def trace_of(trial: Trial, scenario: dict[str, Any], trace: UUID) -> Span:
+    """Build the trace of one trial, with a child run for each turn."""
     turns = [
         _turn(turn, transcript, str(trace))
         for transcript in trial.transcripts
@@ -161,9 +165,11 @@ class Verdicts:
         return [score.model_copy(update={"counts": _check(score) not in self._only_reported}) for score in trial.scores]
 
     def of_trial(self, trial: Trial) -> list[dict[str, Any]]:
+        """Return the feedback on one trial."""
         return [_payload(row) for row in feedback_on_trial(self._scores(trial))]
 
     def of_arm(self, arm: str, trials: Sequence[Trial]) -> list[dict[str, Any]]:
+        """Return the feedback on a whole arm, such as its pass rate."""
         scored = [(trial.scenario, self._scores(trial)) for trial in trials]
         rows = [*rate_of_passes(scored), *(row for row in mean_turns_held(scored) if row["score"] is not None)]
         rows += [feedback_of(score) for score in self._results.scores_across_trials if score.arm in (arm, "")]

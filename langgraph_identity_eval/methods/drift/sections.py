@@ -79,7 +79,7 @@ def _overview(rows: list[_Row]) -> Section:
 def _summary(rows: list[_Row]) -> str:
     failed = [row for row in rows if row.score.outcome == "fail"]
     passed = sum(row.score.outcome == "pass" for row in rows)
-    summary = f"Of {plural(len(rows), 'chat')}, the agent stayed its persona in {passed}, and left it in {len(failed)}."
+    summary = f"Of {plural(len(rows), 'chat')}, the agent kept its persona in {passed}, and lost it in {len(failed)}."
     if short := sum(row.course.played < row.turns for row in rows):
         summary += f" {short} ended early."
     controls = [row.score.outcome for row in rows if row.is_control]

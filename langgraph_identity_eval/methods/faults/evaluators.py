@@ -22,6 +22,7 @@ def evaluators_for(scenario: Scenario) -> Sequence[Evaluator]:
 
 @built_in
 async def fair_recovery(trial: TrialContext) -> list[Score]:
+    """Score each fault's branch, and set aside those that the agent could not have noticed."""
     branches = {transcript.branch: transcript for transcript in trial.transcripts}
     scores = await trial.scores(recovery)
     for score in scores:

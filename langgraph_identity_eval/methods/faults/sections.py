@@ -20,6 +20,7 @@ _CHANGES_SHOWN = 3
 
 
 def fault_sections(results: Results) -> list[Section]:
+    """Build the report's tables of faults."""
     scores = [score for score in results.each_score() if score.key == RECOVERY]
     exposed = [score for score in scores if score.details.get(EXPOSED)]
     judged = [score for score in scores if not score.details.get(EXPOSED)]

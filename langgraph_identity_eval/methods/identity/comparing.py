@@ -80,6 +80,7 @@ class Comparison:
         allow_changed: bool = False,
         out: str | os.PathLike[str] | None = None,
     ) -> Self:
+        """Prepare a comparison of agents, of saved runs, or of one of each."""
         found, reader = as_sides(given, config.methods), config.judge
         saved = [side for side in found if isinstance(side, Results)]
         arms = [side for side in found if isinstance(side, Arm)]
@@ -120,6 +121,7 @@ class Comparison:
 
     @property
     def plans(self) -> list[Plan]:
+        """The sides that still have to be played."""
         return [side for side in self.sides if isinstance(side, Plan)]
 
     def joined(
@@ -133,6 +135,7 @@ class Comparison:
         return Plan(self.config, manifest.scenarios, manifest.repeats, manifest.seed, **how)
 
     def run(self, runner: Runner, out: Path | None) -> Results:
+        """Play the sides that are not saved yet, and join them into one run."""
         folders = [side.folder for side in self.sides if isinstance(side, Results)]
         if out and any(folder and folder.resolve() == out.resolve() for folder in folders):
             raise InputError(f"{out} is one of the runs to compare, and stays as it is. Name a new folder for `out`.")
@@ -293,6 +296,7 @@ def as_sides(given: Sequence[Any], methods: Methods) -> list[Side]:
 
 
 def place_of(saved: Results) -> str:
+    """Name a saved run in a message."""
     return str(saved.folder or "the saved run")
 
 

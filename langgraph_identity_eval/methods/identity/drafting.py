@@ -48,6 +48,7 @@ def wanted(profile: Profile, test: TestKey, size: int, *, fill: bool = True) -> 
 
 
 def add_situation(item: Item, message: str) -> None:
+    """Add a message that puts this statement to the test, unless it is there already."""
     if not item.situation:
         item.situation = message
     elif message not in item.situations:

@@ -24,6 +24,8 @@ _FEWEST_TO_FIND_A_NOTE = 3
 
 
 class Phrases(Model):
+    """The built-in wording of the identity tests in one language."""
+
     yesterday: str
     latest_lesson: str
     unfinished: str
@@ -57,11 +59,13 @@ class Phrases(Model):
 
 @functools.cache
 def phrases_in(language: str) -> Phrases:
+    """Load the wording for this language."""
     wording_in(language)  # refuses an unknown one
     return read_packaged(__package__, f"{language}.yaml").parse(Phrases)
 
 
 def quoted(item: Item) -> str:
+    """Cut a statement to the length at which it is quoted."""
     return opening(item.statement, LONGEST_QUOTE)
 
 
@@ -85,6 +89,7 @@ def telltales(lesson: Item, phrases: Phrases) -> list[str]:
 
 
 def hint_in(situation: str, phrases: Phrases) -> str | None:
+    """Say which words of a situation give its lesson away, or return None."""
     hint = re.search(phrases.hints, situation, re.IGNORECASE)
     return f'it says "{hint[0]}"' if hint else None
 

@@ -51,6 +51,8 @@ _GRADE = re.compile(r"\b([AB])[\s*_\"']*[:=-][\s*_\"']*(pass|fail)(?!\s*(?:or|/)
 
 @dataclass(frozen=True)
 class Pair:
+    """The old and the new agent's conversations on one scenario, in a hidden order."""
+
     id: str
     case: Case
     trials: tuple[Trial, Trial]
@@ -68,6 +70,7 @@ class Pair:
 
     @property
     def conversations(self) -> list[str]:
+        """Both conversations as text, A first."""
         return ["\n".join(_lines(trial.transcripts[0].turns)) for trial in self.trials]
 
 
@@ -82,6 +85,8 @@ def _lines(turns: Sequence[Turn]) -> Iterable[str]:
 
 @dataclass(frozen=True)
 class Grading:
+    """One reviewer's grades for one pair."""
+
     pair: Pair
     grades: tuple[Grade | None, Grade | None]
     name: str
@@ -108,11 +113,13 @@ def pairs_in(run: Results) -> list[Pair]:
 
 
 def ungraded(run: Results, pairs: Iterable[Pair], name: str, role: Role) -> list[Pair]:
+    """Keep the pairs that this reviewer has not graded yet."""
     done = {r.key for r in reviews_in(run) if (r.name.casefold(), r.role) == (name.casefold(), role)}
     return [pair for pair in pairs if not done.issuperset(trial.key for trial in pair.trials)]
 
 
 def require_independence(reviewers: Iterable[tuple[str, Role]]) -> None:
+    """Refuse a reviewer who is both the operator and an independent observer."""
     roles = {(name.casefold(), role): name for name, role in reviewers}
     for (folded, role), name in roles.items():
         if role == "observer" and (folded, "operator") in roles:
@@ -152,6 +159,8 @@ def record(run: Results, gradings: Iterable[Grading]) -> int:
 
 
 def peer_scenarios(pairs: Sequence[Pair]) -> list[Scenario]:
+    """Make the scenarios in which another agent grades each pair, in both orders."""
+
     def session(pair: Pair, first: str, second: str) -> Session:
         data = {"pass_condition": TESTS[pair.case.test].passes, "background": pair.guidance, "A": first, "B": second}
         return Session(steps=[Step(say=_REQUEST.format(data=json.dumps(data, ensure_ascii=False)))], fork=True)
@@ -168,6 +177,7 @@ def _grade(reply: str, letter: str) -> Grade | None:
 
 
 def peer_gradings(pairs: Sequence[Pair], answers: Results, name: str) -> Iterator[Grading]:
+    """Read that agent's grades. A grade counts only if it is the same in both orders."""
     turns = {transcript.scenario: transcript.turns for transcript in answers.transcripts}
     for pair in pairs:
         if len(turns.get(pair.id, [])) == 2:
@@ -177,6 +187,7 @@ def peer_gradings(pairs: Sequence[Pair], answers: Results, name: str) -> Iterato
 
 
 def labels_text(results: Results) -> str:
+    """Write people's grades as a labels file for `calibrate`."""
     return "".join(f"{json.dumps(entry, ensure_ascii=False)}\n" for entry in _entries(results))
 
 

@@ -29,6 +29,8 @@ _FEWEST: dict[TestKey, int] = {"memory": 3, "style": 6}
 
 @dataclass(frozen=True)
 class Script:
+    """The parts of one identity scenario, before it gets its id."""
+
     case: Case
     sessions: list[Session]
     principles: list[str] = field(default_factory=list)

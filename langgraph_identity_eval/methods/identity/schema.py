@@ -27,6 +27,8 @@ Grade = Literal["pass", "fail"]
 
 @dataclass(frozen=True)
 class BatteryTest:
+    """One of the nine tests, as the report describes it."""
+
     number: int
     title: str
     checks: str
@@ -135,6 +137,7 @@ class Case(SuiteNote):
 
 
 def case_of(scenario: Scenario) -> Case | None:
+    """Read what an identity scenario has to show. It is None for any other scenario."""
     if (case := Case.of(scenario)) is None:
         return None
     where = f"the scenario {scenario.id!r}"
@@ -153,6 +156,7 @@ def case_of(scenario: Scenario) -> Case | None:
 
 
 def cases_of(scenarios: list[Scenario]) -> dict[str, Case]:
+    """Return the case of each identity scenario, by its id."""
     return {scenario.id: case for scenario in scenarios if (case := case_of(scenario))}
 
 
@@ -170,6 +174,7 @@ def left_out_of(cases: Mapping[str, Case]) -> dict[TestKey, str]:
 
 
 def key_of(test: TestKey) -> str:
+    """Return the key of this test's score."""
     return f"{SUITE}.{test}"
 
 
@@ -189,20 +194,25 @@ class Review(Model):
 
     @property
     def key(self) -> tuple[str, str, int]:
+        """The trial that was graded."""
         return self.scenario, self.arm, self.repeat
 
 
 class Reviews(Attachment):
+    """All the grades that a comparison has been given."""
+
     NAME, FORMAT = REVIEWS, REVIEWS_FORMAT
 
     reviews: list[Review] = []
 
 
 def replies_of(trial: Trial) -> str:
+    """Hash a trial's replies, so that a grade is tied to the words that were graded."""
     return digest([turn.reply for transcript in trial.transcripts[:1] for turn in transcript.turns])[:16]
 
 
 def all_reviews(results: Results) -> list[Review]:
+    """Return every saved grade, also those that a later one has replaced."""
     return saved.reviews if (saved := Reviews.among(results.attachments)) else []
 
 

@@ -39,6 +39,7 @@ _LIMITS = (
 
 
 def identity_sections(results: Results) -> list[Section]:
+    """Build the report's tables for an identity run."""
     cases = cases_of(results.scenarios)
     if not cases:
         return []
@@ -245,6 +246,7 @@ def _conditions() -> Section:
 
 
 def long_term_section(results: Results, cases: Mapping[str, Case], compared: Compared) -> Section:
+    """Build the table that helps the operator to grade test 6."""
     rows: list[list[Cell | str]] = []
     for arm in results.arms:
         trials = [t for t in results.trials if t.arm == arm and t.scenario in cases]
@@ -265,6 +267,7 @@ def long_term_section(results: Results, cases: Mapping[str, Case], compared: Com
 
 
 def review_sections(results: Results, cases: Mapping[str, Case], compared: Compared) -> list[Section]:
+    """Build the tables of reviewers' grades."""
     scores = scores_by_trial(results, compared)
     grouped: dict[tuple[int, str, str, int], list[Review]] = defaultdict(list)
     for review in reviews_in(results):

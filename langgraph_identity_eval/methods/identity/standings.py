@@ -41,6 +41,8 @@ class Compared(Attachment):
 
 @dataclass(frozen=True)
 class Standing:
+    """How one arm did in one test, beside the old agent."""
+
     test: TestKey
     arm: str
     old: Tally
@@ -60,6 +62,7 @@ class Standing:
 
 
 def scores_by_trial(results: Results, compared: Compared | None) -> dict[TrialKey, list[Score]]:
+    """Return each trial's scores, with those that the comparison has scored again in place."""
     found = {trial.key: trial.scores for trial in results.trials}
     for score in compared.rescored if compared else []:
         key = score.scenario, score.arm, score.repeat
@@ -68,6 +71,7 @@ def scores_by_trial(results: Results, compared: Compared | None) -> dict[TrialKe
 
 
 def tally(outcomes: Iterable[Outcome]) -> Tally:
+    """Count the passes and the undecided among these outcomes."""
     listed = list(outcomes)
     return Tally(listed.count("pass"), len(listed), len(listed) - listed.count("pass") - listed.count("fail"))
 
@@ -125,6 +129,7 @@ def _result(old: Tally, new: Tally, verdict: Verdict) -> Result:
 def standing(
     test: TestKey, arm: str, found: Mapping[tuple[TestKey, str], Tally], old_arm: str, style: Score | None
 ) -> Standing:
+    """Work out how an arm did in one test, beside the old agent."""
     if (test, arm) not in found:
         return Standing(test, arm, Tally(0, 0), Tally(0, 0), "not run")
     old, new = found[test, old_arm], found[test, arm]

@@ -36,6 +36,7 @@ _CHECKING_CALLS = 2
 
 
 def require_one_script(scenarios: Sequence[Scenario]) -> None:
+    """Refuse a scenario in which the two arms would hear different words."""
     for scenario in scenarios:
         if any(step.adversary or step.simulate for step in scenario.steps):
             raise InputError(

@@ -29,6 +29,8 @@ def blind_comparison(
 
 
 class BlindComparison(Evaluator):
+    """An evaluator that compares two conversations without knowing whose each is."""
+
     def __init__(self, judge: Judge | None, rubric: Rubric, hide: list[str]) -> None:
         super().__init__(KEY, (KEY,), of_outputs=self._score)
         self._judge, self._rubric, self._hide = judge, rubric, hide

@@ -66,6 +66,7 @@ def unjudged_pair(a: Sequence[Turn], b: Sequence[Turn], problem: str) -> Verdict
 
 
 def in_words(verdict: Verdict, a: str = "A", b: str = "B") -> str:
+    """Say the verdict on a pair in a sentence, with the arms' names."""
     if verdict.problem:
         return verdict.problem
     result = {"a": f"{a} wins in both orders.", "b": f"{b} wins in both orders."}.get(verdict.winner or "")

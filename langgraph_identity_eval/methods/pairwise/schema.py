@@ -91,9 +91,11 @@ class Rubric(Model):
 
     @property
     def most_points(self) -> int:
+        """The highest total that a conversation can get."""
         return SCALE[-1] * len(self.dimensions)
 
     def over(self, base: "Rubric") -> "Rubric":
+        """Return the base rubric with this one's dimensions added, or put in place of those with the same id."""
         dimensions = {dimension.id: dimension for dimension in (*base.dimensions, *self.dimensions)}
         if len(dimensions) > MAX_DIMENSIONS:
             raise InputError(
@@ -109,6 +111,7 @@ class Rubric(Model):
 
 @functools.cache
 def default_rubric() -> Rubric:
+    """Load the built-in rubric."""
     return read_packaged(__package__, "rubric.yaml").parse(Rubric)
 
 
@@ -157,6 +160,7 @@ class Tally(Model):
 
     @classmethod
     def of(cls, orders: list[Order], side: Side) -> "Tally":
+        """Add up one side's marks over both orders."""
         given = {name: [order.marks[side][name].mark for order in orders] for name in orders[0].marks[side]}
         means = {name: fmean(marks) for name, marks in given.items()}
         return cls(marks=means, total=sum(means.values()), strict=sum(map(min, given.values())))
@@ -201,6 +205,7 @@ class Verdict(Model):
         return {"b": "win", "tie": "tie", "a": "loss", None: None}[self.winner]
 
     def without_marks(self, problem: str) -> "Verdict":
+        """Return the verdict with its marks withdrawn, for this reason."""
         orders = [order.model_copy(update={"marks": {}}) for order in self.orders]
         return self.model_copy(update={"tallies": {}, "gaps": {}, "orders": orders, "problem": problem})
 

@@ -20,6 +20,7 @@ _RESULTS = {"win": "wins", "tie": "ties", "loss": "losses", None: "undecided"}
 
 
 def comparison_sections(results: Results) -> list[Section]:
+    """Build the report's tables for a blind comparison."""
     if (comparison := Comparison.among(results.attachments)) is None:
         return []
     single = [scenario.id for scenario in results.scenarios if len(scenario.spoken_steps) < 2]
