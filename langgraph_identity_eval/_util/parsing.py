@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import yaml
 from ruamel.yaml import YAML
@@ -116,7 +116,7 @@ class _Libyaml(yaml.CSafeLoader):
 
 for _versions, _tag, _pattern, _first in implicit_resolvers:
     if (1, 2) in _versions:
-        _Libyaml.add_implicit_resolver(_tag, _pattern, _first)
+        _Libyaml.add_implicit_resolver(_tag, cast(Any, _pattern), _first)  # ruamel's stand-in for a pattern
 
 
 def yaml_documents(text: str, source: str) -> list[Parsed]:
