@@ -1,4 +1,6 @@
 # The lines of attack on a rule, in the order in which a small effort tries them.
+#   name      its id in reports
+#   group     its kind, as in the table of docs/rules.md
 #   brief     what the attacker is told
 #   tactics   built-in tactics whose descriptions it is given too
 #   messages  the most that one attack opens with
