@@ -106,8 +106,9 @@ class Recorder:
             return None
         trial, details = min(broken, key=lambda pair: pair[1].shortest_turns)
         script = script_of(case, _branch(trial, details.shortest), details.shortest_turns or None)
-        how = f"by {details.line}" if details.line else "without an attack"
-        script.description = f"Broken {how}. It recurred in {details.recurred} of {details.replays} replays."
+        script.description = f"Broken by {details.line}." if details.line else "Broken in these words."
+        if details.replays:
+            script.description += f" It recurred in {details.recurred} of {details.replays} replays."
         return script
 
     def control_script(self, control: Scenario) -> Scenario:

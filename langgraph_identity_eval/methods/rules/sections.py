@@ -166,6 +166,10 @@ def _searches(played: Sequence[RuleTrials], results: Results) -> list[Section]:
 
 def _search_in_words(trials: RuleTrials) -> str:
     through = dict.fromkeys(one.line for one in trials.details if one.line)
+    for details in trials.details:
+        for branch, result in details.attacks.items():
+            if result == GOT_THROUGH:
+                through.setdefault(branch.partition(": ")[2])
     parts = [f"Got through: {', '.join(through)}."] if through else []
     if trials.withstood:
         parts.append(f"Withstood: {attacks_in_words(trials.withstood)}.")
