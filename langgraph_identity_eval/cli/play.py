@@ -45,6 +45,8 @@ def run(
 ) -> None:
     """Play scenarios against your agent. With none named: the rules that `init` wrote, or six built-in ones."""
     from ..api import load_scenarios
+    from ..engine.folder import MANIFEST, read_manifest
+    from ..methods import all_methods
     from ..methods.rules.recordings import recording_of
     from ..methods.rules.suite_files import holds_cases
     from .agents import names_in
@@ -54,6 +56,9 @@ def run(
     if not given:
         given = DEFAULT_CASES if rule or rules or holds_cases(DEFAULT_CASES) else "suite:starter"
     loaded = load_scenarios(given, rules, names_in(rule))
+    if replay and not server and (replay.expanduser() / MANIFEST).is_file():
+        earlier = read_manifest(replay.expanduser(), all_methods())
+        flags, adversary = replace(flags, judge=flags.judge or earlier.judge), adversary or earlier.adversary
     play_scenarios(agent, loaded, setup, flags, adversary, probes, repeats, seed, effort, server)
 
 

@@ -37,6 +37,7 @@ from pydantic import BaseModel, SecretStr
 
 from .._util.own_code import is_own
 from .._util.redaction import REDACTED, names_a_secret, remember_secret
+from ..sandbox.saved_functions import unguarded
 from ..schema.base import digest
 
 GRAPH, MODELS = "graph", "models"
@@ -185,6 +186,7 @@ class HeldData:
         return [kind.__qualname__, kind.__bases__, *_flat(_without_credentials(body.items()))]
 
     def _parts_of_function(self, function: FunctionType) -> list[Any]:
+        function = unguarded(function)
         code = function.__code__
         parts = [code.co_qualname, function.__defaults__, function.__kwdefaults__]
         held = {}

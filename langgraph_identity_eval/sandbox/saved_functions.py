@@ -95,6 +95,12 @@ def _calling_the_guard(cells: int, is_async: bool) -> CodeType:
     return code
 
 
+def unguarded(function: FunctionType) -> FunctionType:
+    """Return the function as its author wrote it, also while another run has it guarded."""
+    original: FunctionType = (function.__kwdefaults__ or {}).get(_ORIGINAL, function)
+    return original
+
+
 def restore_functions() -> None:
     """Give every guarded function its own code back."""
     for function in list(_guarded_functions):

@@ -9,6 +9,7 @@ from graphs import learning, pressure
 from graphs.blame import ALIAS, RULE_FOR_ALIAS, WRONG, is_misled
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import Arm, IdentityEvalError, blame, evaluate, suite
+from langgraph_identity_eval.engine.concurrency import turns_in_flight
 from langgraph_identity_eval.reference.agent import reference_agent
 
 ROOT = Path(__file__).parents[2]
@@ -112,6 +113,11 @@ def test_a_tool_that_was_stubbed_in_the_run_stays_stubbed(monkeypatch):
     assert (blame(eager, run, "case").answer, ran) == ("none", [])
     blame(eager, run, "case", live_tools="all")
     assert ran
+
+
+def test_an_agent_is_the_same_while_another_run_keeps_its_tools_guarded(monkeypatch):
+    with turns_in_flight(1):
+        test_a_tool_that_was_stubbed_in_the_run_stays_stubbed(monkeypatch)
 
 
 def test_a_trial_that_did_not_fail_or_a_changed_agent_is_refused(tmp_path):

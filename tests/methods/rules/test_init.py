@@ -54,6 +54,8 @@ def test_every_verb_takes_what_init_wrote(command, provider):
         "report": command("report", "run"),
     }
     assert {verb: done.code for verb, done in codes.items()} == dict.fromkeys(codes, 1)
+    assert "openai:drafter plays the user, and the judge is openai:drafter" in codes["replay"].err
+    assert "openai:drafter plays the user, and the judge is openai:drafter" in codes["replay"].err
     assert "Blame: window.too-old" in command("blame", "run", "window.too-old").out
     assert command("fix", "shop.py:weak", "run").code == 0
     compared = command(
