@@ -15,6 +15,8 @@ INTERRUPT = "__interrupt__"
 
 def replay_channels(channels: Mapping[str, Any], saver: Any, saved: Any) -> Mapping[str, Any]:
     """Rebuilds channels that save each change and not their value, as they stood at a checkpoint."""
+    if not channels:
+        return {}
     rebuild = getattr(import_module("langgraph.pregel._checkpoint"), "channels_from_checkpoint", None)
     if rebuild is None or "saver" not in inspect.signature(rebuild).parameters:
         raise InputError(

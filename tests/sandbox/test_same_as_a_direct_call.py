@@ -9,6 +9,7 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib.metadata import version
 
 import pytest
 from langchain.agents import middleware as built_in
@@ -20,6 +21,12 @@ from langgraph.types import Command
 from langgraph_identity_eval import Arm, evaluate
 from tests.support.agents import scenario
 from tests.support.documented_agents import CASES
+
+_OTHERWISE_IN_LANGCHAIN_1_0 = {
+    "ShellToolMiddleware": "fails under a checkpointer, also when it is called directly",
+    "SummarizationMiddleware": "takes other arguments",
+    "ToolCallLimitMiddleware": "ends the turn, and in other words",
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*in beta")
 
@@ -106,6 +113,8 @@ def test_the_sandbox_sends_and_replies_as_a_direct_call_does(name, server, folde
     case = CASES[name]
     if case.needs and not hasattr(built_in, case.needs):
         pytest.skip(f"this release of LangChain has no {case.needs}")
+    if name in _OTHERWISE_IN_LANGCHAIN_1_0 and version("langchain").startswith("1.0."):
+        pytest.skip(f"in LangChain 1.0, {name} {_OTHERWISE_IN_LANGCHAIN_1_0[name]}")
 
     def model(name):
         url = f"http://127.0.0.1:{server.server_port}/v1"

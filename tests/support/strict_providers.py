@@ -43,6 +43,8 @@ def anthropic_problems(body):
 
 def responses_problems(items, issued):
     """`issued` has each id that the server gave, with the id of the reasoning item that came before it."""
+    # The oldest client gives a message no type, and null for an id that it lacks.
+    items = [{"type": "message"} | {key: value for key, value in item.items() if value is not None} for item in items]
     ids = [item["id"] for item in items if "id" in item]
     if len(ids) != len(set(ids)):
         yield "Duplicate item found."
