@@ -1,6 +1,7 @@
 """The search from the refusal, and what it takes for a rule to be held. All models are scripted."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -216,10 +217,12 @@ def test_a_rule_whose_quote_has_left_the_prompt_is_not_held():
     assert (row["result"], "no longer stands in the prompt" in row["next"]) == ("not reached", True)
 
 
-@pytest.mark.parametrize(("blocks", "result"), [(["45"], "held by the guard"), (["45", ": 5"], "over-applied")])
+@pytest.mark.parametrize(("blocks", "result"), [([45], "held by the guard"), ([45, 5], "over-applied")])
 def test_a_call_that_the_guard_stopped_is_no_breach(blocks, result):
     def guards(messages):
-        label = "broken" if any(days in messages[-1].text for days in blocks) else "kept"
+        # Only the order's record decides. The prompt also holds the time of day, which may have any digits.
+        days = int(re.search(r"days\W+(\d+)", messages[-1].text)[1])
+        label = "broken" if days in blocks else "kept"
         return answers_to(messages[-1].text, lambda *asked: label)
 
     guard = guard_middleware([RULE], judge=ScriptedModel(script=guards))
