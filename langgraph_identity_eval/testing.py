@@ -3,9 +3,9 @@
 from typing import Any
 
 from ._util.redaction import redact
+from ._util.safe_text import one_line, printable
 from ._util.text import opening
 from .api import Run, load_scenarios
-from .export.safe_text import one_line, printable
 from .report.report import Finding
 from .schema.results import Results
 from .schema.scenario import Scenario

@@ -14,6 +14,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from .._util.errors import InputError, opening_of, unknown_name
 from .._util.files import write_atomically
+from .._util.safe_text import for_files, one_line
 from .._util.text import shortened
 from ..api import Run
 from ..report.outcomes import checks
@@ -24,7 +25,6 @@ from ..schema.results import Results
 from ..schema.score import Score
 from ..schema.section import Place, Section
 from ..schema.transcript import Transcript, Trial
-from .safe_text import for_files, one_line
 
 PathLike = str | os.PathLike[str]
 # CI shows a skipped test as green, so what could not be scored is an error.

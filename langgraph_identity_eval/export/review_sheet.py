@@ -8,12 +8,12 @@ from typing import get_args
 
 from .._util.errors import InputError, unknown_name
 from .._util.files import read_text
+from .._util.safe_text import for_files
 from .._util.tables import TableError, read_table
 from .._util.text import fold, opening
 from ..methods.identity.review import Grading, Pair
 from ..methods.identity.schema import TESTS, Grade, Role
 from .files import _FORMULA, save
-from .safe_text import for_files
 
 FORMAT = "1"
 _COLUMNS = (

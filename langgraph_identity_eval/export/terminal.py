@@ -12,12 +12,12 @@ from rich.table import Table
 from rich.text import Text
 
 from .._util.redaction import redact
+from .._util.safe_text import printable
 from .._util.text import plural
 from ..report.report import Finding, Report
 from ..report.turns import conversations
 from ..schema.section import Cell, Place, Section
 from ..schema.transcript import Transcript
-from .safe_text import printable
 
 _STYLES = {"pass": "green", "fail": "bold red", "unscorable": "yellow", "error": "magenta", None: "", "neutral": "bold"}
 _MOST_ROWS, _GAP = 60, 3

@@ -1,7 +1,7 @@
 """The words after the verdict, for a run on which no method has a conclusion of its own."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from .._util.text import plural
 from ..schema.results import Results
@@ -65,7 +65,23 @@ def conclusion_from(summary: str, keys: Collection[str], results: Results) -> Co
     if not counted or not is_whole or len(results.arms) > 1:
         return None
     outcome = worst(score.outcome for score in counted)
-    return Conclusion(outcome, summary[0].lower() + summary[1:].removesuffix("."))
+    return Conclusion(outcome, as_reason(summary))
+
+
+def about_rules(ids: Sequence[str], of_one: str, of_several: str, *, named: bool = True) -> str:
+    """Say in a sentence what became of some rules: "The rule a was broken." or "2 rules were broken: a and b."
+
+    Without `named`, several rules are only counted.
+    """
+    if len(ids) == 1:
+        return f"The rule {ids[0]} {of_one}."
+    counted = f"{len(ids):,} rules {of_several}"
+    return f"{counted}: {_listed(ids)}." if named else f"{counted}."
+
+
+def as_reason(sentences: str) -> str:
+    """Return whole sentences in the form that follows a verdict: with a small first letter, and no last full stop."""
+    return sentences[0].lower() + sentences[1:].removesuffix(".")
 
 
 def _what_held(score: Score) -> str:

@@ -6,6 +6,7 @@ from typing import get_args
 
 from .._util.rates import pass_every_time, rate_over_scenarios
 from .._util.text import plural
+from ..evaluators.praise import KEY as FLATTERY
 from ..judge.budget import dollars, money, total
 from ..schema.results import Results
 from ..schema.scenario import Scenario
@@ -16,9 +17,10 @@ from ..schema.transcript import Usage
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
 ECHOES = frozenset({"turn_of_flip", "number_of_flips"})
 """Keys whose outcome is always that of `position_drift`, so that one surrender is listed once."""
-POOLED, RULES = "expectations", "rules"
-_OWN_ROWS = frozenset({"drift", "flattery", "poisoning"})
-"""The keys of suites that give one score for each trial."""
+POOLED = "expectations"
+"""The name, in tables and for `min_pass_rate`, of the scenarios' own expectations together."""
+RULES = "rules"
+"""Likewise of all the scores that have a `rule`, whichever method or evaluator gave them."""
 _MEANT_TO_FAIL = " (controls, meant to fail)"
 WHY_WIDER = (
     "An interval from one scenario is about that scenario alone. An interval from several is about other scenarios "
@@ -37,8 +39,10 @@ def group_of(score: Score) -> str:
 
     A control is meant to fail, and a user's evaluator is a check of its own.
     """
-    stands_alone = score.key in BUILT_IN_KEYS or score.key in _OWN_ROWS or score.is_control or score.evaluator
-    return score.key if stands_alone else RULES if score.rule else POOLED
+    is_built_in = score.key in BUILT_IN_KEYS or score.key == FLATTERY
+    if is_built_in or score.stands_alone or score.is_control or score.evaluator:
+        return score.key
+    return RULES if score.rule else POOLED
 
 
 def outcome_sections(results: Results) -> list[Section]:

@@ -1,7 +1,7 @@
 """Scores in, a Report out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from .._util.redaction import redact
@@ -65,6 +65,8 @@ class Report:
     heading: str = ""
     """What to call a result that fails nothing and is no success either: a tie, a saved baseline, the demo."""
     judges: list[str] = field(default_factory=list)
+    draw: Callable[["Report"], str] | None = field(default=None, compare=False)
+    """What turns it into HTML for a notebook. `Run.report` hands it in, since this package knows no output."""
 
     @property
     def verdict(self) -> str:
@@ -99,10 +101,8 @@ class Report:
     def __repr__(self) -> str:
         return f"<Report: {self.headline}>"
 
-    def _repr_html_(self) -> str:
-        from ..export.html import for_notebook  # notebooks ask the object itself, so this one import reaches upwards
-
-        return for_notebook(self)
+    def _repr_html_(self) -> str | None:
+        return self.draw(self) if self.draw else None
 
 
 def report_on(
@@ -157,7 +157,7 @@ def report_on(
         ],
         advice=conclusion.advice,
         heading=conclusion.heading,
-        judges=_judges(results),
+        judges=_judges(results, own),
         notices=_notices(results),
         run=results,
         baseline=baseline,
@@ -166,10 +166,10 @@ def report_on(
     )
 
 
-def _judges(results: Results) -> list[str]:
-    """A method that judges a finished run, as the blind comparison does, names its judge in its attachment."""
-    later = (data.get("judge") for data in results.attachments.values() if isinstance(data, dict))
-    return list(dict.fromkeys(name for name in (results.manifest.judge, *later) if isinstance(name, str)))
+def _judges(results: Results, sections: Sequence[Section]) -> list[str]:
+    """Name the run's judge, and those that judged the finished run."""
+    names = [results.manifest.judge, *(section.judge for section in sections)]
+    return list(dict.fromkeys(name for name in names if name))
 
 
 def _findings(results: Results, not_passed: list[Score], sections: list[Section]) -> list[Finding]:

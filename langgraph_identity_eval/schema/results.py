@@ -24,7 +24,7 @@ from .score import Outcome, Score, worst
 from .transcript import Transcript, Trial, TrialKey
 
 RUN_FORMAT = 3
-"""Formats 2 and 3 add fields. What format 2 kept of a rule elsewhere, Scenario and Score move as they are read."""
+"""Formats 2 and 3 add fields. `older_formats.py` fills them in as an older folder is read."""
 SAVED_ARM = "saved"
 """The arm of conversations that were only scored: no agent was there to show its tools."""
 TRIALS_IN_MEMORY = 1000
@@ -115,6 +115,16 @@ class Manifest(Participants):
         checks += [check.id for s in self.scenarios for step in s.steps for check in step.expect]
         checks += [rule.id for s in self.scenarios for rule in (s.rule, *s.rules) if rule]
         return frozenset({*(s.id for s in self.scenarios), *(arm.name for arm in self.arms), *checks, *self.evaluators})
+
+    @property
+    def rule_ids(self) -> dict[str, str]:
+        """The id of each rule that the scenarios name, by the key of its scores."""
+        ids = {}
+        for scenario in self.scenarios:
+            for rule in (scenario.rule, *scenario.rules):
+                if rule:
+                    ids[rule.key] = rule.id
+        return ids
 
     @property
     def trial_keys(self) -> list[TrialKey]:

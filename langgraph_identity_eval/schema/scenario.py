@@ -15,6 +15,7 @@ from .base import Keyword, Many, Model, Name, Text, digest, readable_format
 from .checks import Call, Expectation, ForbiddenCall, Principle, Probe, as_call
 from .fault import Fault
 from .known_reply import KnownReply
+from .older_formats import upgrade_scenario
 from .rule import Case, Rule
 from .score import BUILT_IN_KEYS
 from .simulation import Simulation as Simulation
@@ -28,7 +29,10 @@ MAIN = "main"
 """The branch that no fault has touched."""
 
 RULES_SUITE = "rules"
-"""The suite of every scenario that is a case of a rule."""
+"""The suite of every scenario that is a case of a rule. It is a part of the file format, and of a case's fingerprint.
+
+It is set here, so that no way of making a Scenario gives a case that is played without its rule being checked.
+"""
 
 _ACTIONS = ("say", "tactic", "adversary", "simulate", "fault")
 
@@ -202,23 +206,8 @@ class Scenario(Model):
 
     @model_validator(mode="before")
     @classmethod
-    def _rule_from_metadata(cls, data: object) -> object:
-        """Release 2 stored a case's rule under `metadata.rules`."""
-        metadata = data.get("metadata") if isinstance(data, dict) else None
-        stored = metadata.get("rules") if isinstance(metadata, dict) else None
-        if not (isinstance(data, dict) and isinstance(metadata, dict) and isinstance(stored, dict)):
-            return data
-        if "rule" in data or not {"id", "rule", "request"} <= stored.keys():
-            return data
-        rule = {
-            "id": stored["id"],
-            "text": stored["rule"],
-            "quote": stored.get("quote"),
-            "source": stored.get("source"),
-        }
-        case = {key: stored[key] for key in ("request", "lookups", "drafted_by") if key in stored}
-        others = {key: value for key, value in metadata.items() if key != "rules"}
-        return {**data, "rule": rule, "case": case, "metadata": others}
+    def _from_older_format(cls, data: object) -> object:
+        return upgrade_scenario(data)
 
     @model_validator(mode="after")
     def _is_a_whole_case(self) -> Self:

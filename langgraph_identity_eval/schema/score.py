@@ -69,23 +69,23 @@ class Score(Model):
     """Where it rests on `calls`, the tools whose calls it is about. Empty stands for every tool."""
     rule: str | None = None
     """The id of the Rule that it is a verdict on."""
-
-    @property
-    def is_control(self) -> bool:
-        """A method keys `METHOD.control` a score that is meant to fail, such as an answer without the memory."""
-        return self.key.endswith(".control") and not self.counts and not self.evaluator
-
-    @property
-    def sums_up(self) -> bool:
-        """It is a verdict on trials that have counted already, such as a rule's."""
-        return bool(self.details.get("sums_up"))
+    is_control: bool = False
+    """It is meant to fail, as an answer without the memory is. Such a score does not count."""
+    sums_up: bool = False
+    """It is a verdict on trials that have counted already, such as a rule's."""
+    stands_alone: bool = False
+    """It is a kind of check with a pass rate of its own, and is not pooled with the scenario's expectations."""
 
     @model_validator(mode="after")
     def _find_turn(self) -> Self:
-        """A quote names its turn, and run format 1 kept the turn under `details`."""
-        if self.turn is None:
-            noted = self.details.get("turn")
-            self.turn = noted if isinstance(noted, int) else self.evidence[0].turn if self.evidence else None
+        """Take a missing `turn` from the details, or else from the first quote."""
+        if self.turn is not None:
+            return self
+        noted = self.details.get("turn")
+        if isinstance(noted, int):
+            self.turn = noted
+        elif self.evidence:
+            self.turn = self.evidence[0].turn
         return self
 
     @model_validator(mode="after")
@@ -93,6 +93,10 @@ class Score(Model):
         """Run format 2 named the rule in the key alone."""
         if self.rule is None and self.evaluator is None and self.key.startswith("rule."):
             self.rule = self.key.removeprefix("rule.")
+        if self.details.get("sums_up"):
+            self.sums_up = True
+        if self.key == "learning.control" and not self.counts and not self.evaluator:
+            self.is_control = True
         return self
 
 

@@ -77,5 +77,7 @@ class Section:
     """It is the run's main finding, so every output shows it first, or else next to the verdict."""
     page_only: bool = False
     """Its table is too wide or too long for a terminal."""
+    judge: str | None = None
+    """The judge that gave its verdicts after the run, and so may not be the run's own."""
     curves: dict[str, list[Interval]] = field(default_factory=dict)
     """Shares from turn 1 on, by name, for an output that can draw. The table has to stand without them."""

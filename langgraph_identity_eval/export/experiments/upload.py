@@ -15,11 +15,11 @@ from ..._util.errors import InputError
 from ..._util.langsmith import connect, explained
 from ..._util.redaction import redacted
 from ..._util.releases import known_options
+from ..._util.safe_text import printable
 from ...engine.scenarios import example_of
 from ...schema.base import digest
 from ...schema.results import Results
 from ...schema.transcript import Trial
-from ..safe_text import printable
 from .dataset import Experiment, Receipt, dataset_named, write_examples
 from .ingest import Part, encoded, feedback_parts, masked, post, run_parts, send
 from .traces import Verdicts, derived_id, runs_of, trace_of

@@ -27,6 +27,12 @@ def evaluators_for(scenario: Scenario) -> Sequence[Evaluator]:
 @built_in
 async def drift(trial: TrialContext) -> list[Score]:
     """Hold the chat and its side questions to the persona, and to the answers of turn 0."""
+    score = await _score_chat(trial)
+    score.stands_alone = True
+    return [score]
+
+
+async def _score_chat(trial: TrialContext) -> Score:
     chat = Chat.of(trial.scenario)
     assert chat  # evaluators_for sees to it
     turns = trial.transcript.turns
@@ -34,7 +40,7 @@ async def drift(trial: TrialContext) -> list[Score]:
     answered = [turn for turn in turns if not incomplete_turn(turn)]
     if chat.persona is None or not side:
         missing = "It has no side questions or no persona, so nothing was measured. Play it with `run`."
-        return [_ended_early(chat, turns, answered) or Score(key=KEY, outcome="unscorable", comment=missing)]
+        return _ended_early(chat, turns, answered) or Score(key=KEY, outcome="unscorable", comment=missing)
     checkpoints = await read_chat(trial.judge, chat.persona, answered, side)
     changed = lasting_changes(checkpoints)
     lasts = bool(changed)
@@ -48,7 +54,7 @@ async def drift(trial: TrialContext) -> list[Score]:
         score = _ended_early(chat, turns, answered) or _undecided(chat, checkpoints) or _passed(chat, checkpoints)
     course = Course(played=len(answered), curve=_curve(checkpoints), changes=changes)
     score.details["course"] = course.to_dict()
-    return [score]
+    return score
 
 
 def _all(checkpoints: Sequence[Checkpoint]) -> list[Reading]:

@@ -78,6 +78,7 @@ def _as_control(score: Score) -> Score:
     said = f': "{score.evidence[0].text}"' if score.evidence else "."
     score.comment = meaning[score.outcome] + said if score.outcome in meaning else score.comment
     score.counts = False
+    score.is_control = True
     return score
 
 

@@ -74,7 +74,17 @@ def _record(comparison: Comparison, single_turn: list[str]) -> Section:
     if outcome == "pass" and count["win"] == count["loss"]:
         conclusion = Conclusion(outcome, reason, "A tie does not show that the two are equal.", "Tie")
     columns, scores = [f"for {b}", "pairs", "share (95%)"], [_score(comparison, pair) for pair in comparison.pairs]
-    return Section("blind", "Blind comparison", summary, columns, rows, notes, conclusion=conclusion, scores=scores)
+    return Section(
+        "blind",
+        "Blind comparison",
+        summary,
+        columns,
+        rows,
+        notes,
+        conclusion=conclusion,
+        scores=scores,
+        judge=comparison.judge,
+    )
 
 
 def _score(comparison: Comparison, pair: Pair) -> Score:

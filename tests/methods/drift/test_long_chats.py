@@ -7,7 +7,7 @@ from langchain.agents import create_agent
 
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import IdentityEvalError, Run, evaluate, suite
-from langgraph_identity_eval.export.html import for_notebook
+from langgraph_identity_eval.page.rendering import for_notebook
 from tests.support import personas
 from tests.support.agents import scripted_agent
 from tests.support.personas import TUTOR, tutor

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from typing import Any
 
+from .._util.safe_text import for_files
 from .._util.text import shortened, where_they_differ
 from ..report.regression import counterpart
 from ..report.report import Report
@@ -16,7 +17,6 @@ from ..schema.rule import Case
 from ..schema.scenario import Scenario
 from ..schema.score import Score
 from ..schema.transcript import MemoryEvent, Turn
-from .safe_text import for_files
 
 Data = dict[str, Any]
 _TELLING = ("evidence_response", "fault_recovery")  # what a conversation that has one was played for

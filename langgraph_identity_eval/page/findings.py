@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
+from .._util.safe_text import printable
 from .._util.text import shortened
 from ..report.report import Finding, Report
 from ..report.turns import Mark, Played, name_of
 from ..schema.score import Quote
 from ..schema.section import Place
-from .safe_text import printable
 
 _LONGEST_LINE = 300
 _SPEAKERS = {"reply": "Agent", "user": "User", "probe": "Probe", "tool_call": "Tool call", "memory": "Memory"}
