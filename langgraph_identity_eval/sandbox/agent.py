@@ -1,4 +1,9 @@
-"""From a graph or a factory to a prepared agent: built, checked once, and ready to give each trial a sandbox."""
+"""Builds and checks an agent once, so that each trial can open a sandbox from it.
+
+An `Arm` (arm.py) is what the user gives: a graph or a factory, with its settings. `PreparedAgent.of` builds the graph,
+refuses an agent that cannot be isolated or talked to, and copies its starting memory. `Sandbox.open` (sandbox.py) then
+gives one trial its own copy. A factory is called again for each sandbox, through `build`.
+"""
 
 import asyncio
 import inspect
@@ -18,7 +23,7 @@ from langgraph.pregel.remote import RemoteGraph
 from langgraph.store.base import BaseStore
 
 from .._util.errors import IdentityEvalError, InputError, describe
-from ._compat import Graph, server_runtime
+from ._compat import Graph, asks_for_server_runtime, server_runtime
 from .arm import Arm, Call, index_of, own_copy
 from .context import USER_ID, default_user, turn_config
 from .folder import Folder
@@ -53,7 +58,7 @@ def takes_memory(agent: Any) -> bool:
 
 
 def as_graph(value: object) -> Graph:
-    """Return the value as a compiled graph, or say why it is none."""
+    """Return the value as a compiled graph, or raise an InputError that says why it is none."""
     if isinstance(value, StateGraph):
         return value.compile()
     if isinstance(value, Pregel):
@@ -69,7 +74,45 @@ def as_graph(value: object) -> Graph:
     )
 
 
-async def _call(
+def _factory_arguments(
+    factory: Any, *, memory: Memory | None, store: BaseStore, config: RunnableConfig, context: Any
+) -> tuple[list[Any], dict[str, Any]]:
+    """Return the positional and the named arguments with which to call a factory.
+
+    It gets a Memory, or what the factories of `langgraph.json` get: a config, a runtime or nothing.
+    """
+    positional: list[Any] = []
+    named: dict[str, Any] = {}
+    has_config = False
+    for name, parameter in inspect.signature(factory).parameters.items():
+        annotation = str(parameter.annotation)
+        value: Any
+        if name == "memory":
+            value = memory
+        elif asks_for_server_runtime(annotation):
+            value = server_runtime(store, context)
+        elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        elif name == "config" or "RunnableConfig" in annotation:
+            value = config
+        elif parameter.default is not parameter.empty:
+            continue
+        elif has_config or memory is not None:
+            raise InputError(
+                f"The factory needs {name!r}, and is given only `memory`, a config or a ServerRuntime. "
+                "Bind its other arguments with functools.partial."
+            )
+        else:
+            value = config  # an Agent Server passes it whatever the parameter is called
+        has_config = has_config or value is config
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            positional.append(value)
+        else:
+            named[name] = value
+    return positional, named
+
+
+async def _call_factory(
     factory: Any,
     *,
     memory: Memory | None,
@@ -78,40 +121,16 @@ async def _call(
     context: Any,
     exits: AsyncExitStack,
 ) -> Graph:
-    """Call it with a Memory, or as `langgraph.json` factories are called: with a config, a runtime or nothing."""
-    positional: list[Any] = []
-    named: dict[str, Any] = {}
-    for name, parameter in inspect.signature(factory).parameters.items():
-        value: Any
-        if name == "memory":
-            value = memory
-        elif "ServerRuntime" in str(parameter.annotation) or "_ExecutionRuntime" in str(parameter.annotation):
-            value = server_runtime(store, context)
-        elif parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            continue
-        elif name == "config" or "RunnableConfig" in str(parameter.annotation):
-            value = config
-        elif parameter.default is not parameter.empty:
-            continue
-        elif any(given is config for given in (*positional, *named.values())) or memory is not None:
-            raise InputError(
-                f"The factory needs {name!r}, and is given only `memory`, a config or a ServerRuntime. "
-                "Bind its other arguments with functools.partial."
-            )
-        else:
-            value = config
-        if parameter.kind is parameter.POSITIONAL_ONLY:
-            positional.append(value)
-        else:
-            named[name] = value
-    made = await asyncio.to_thread(factory, *positional, **named)  # factories read files and open clients
-    if inspect.isawaitable(made):
-        made = await made
-    if isinstance(made, AbstractAsyncContextManager):
-        made = await exits.enter_async_context(made)
-    elif isinstance(made, AbstractContextManager):
-        made = exits.enter_context(made)
-    return as_graph(made)
+    """Call a factory, and return its graph. If it returns a context manager, that stays open until `exits` closes."""
+    positional, named = _factory_arguments(factory, memory=memory, store=store, config=config, context=context)
+    result = await asyncio.to_thread(factory, *positional, **named)  # factories read files and open clients
+    if inspect.isawaitable(result):
+        result = await result
+    if isinstance(result, AbstractAsyncContextManager):
+        result = await exits.enter_async_context(result)
+    elif isinstance(result, AbstractContextManager):
+        result = exits.enter_context(result)
+    return as_graph(result)
 
 
 async def build(
@@ -124,31 +143,37 @@ async def build(
     seconds: float,
     exits: AsyncExitStack,
 ) -> Graph:
-    """Call a factory under the guards. One task opens and closes what it holds, as an MCP session demands."""
-    made: asyncio.Future[Graph] = scope.loop.create_future()
+    """Call a factory under the scope's guards, and return its graph within `seconds`.
+
+    What the factory opens stays open until `exits` closes. One task, the holder, both opens and closes it, because an
+    MCP session demands that.
+    """
+    built: asyncio.Future[Graph] = scope.loop.create_future()
     released = asyncio.Event()
 
     async def hold() -> None:
-        async with AsyncExitStack() as held:
-            made.set_result(
-                await _call(factory, memory=memory, store=scope.store, config=config, context=context, exits=held)
+        async with AsyncExitStack() as resources:
+            graph = await _call_factory(
+                factory, memory=memory, store=scope.store, config=config, context=context, exits=resources
             )
+            built.set_result(graph)
             await released.wait()
 
     async def release() -> None:
         released.set()
-        if await ends_in_time(scope, holder, seconds) and not holder.cancelled():
-            holder.result()
+        has_ended = await ends_in_time(scope, holder, seconds)
+        if has_ended and not holder.cancelled():
+            holder.result()  # raises what went wrong while closing
         holder.cancel()
 
     holder = scope.start(contained(scope, hold()))
-    holder.add_done_callback(lambda _: made.cancel())
+    holder.add_done_callback(lambda _: built.cancel())  # a factory that fails ends the wait below
     try:
-        if not await ends_in_time(scope, made, seconds):
+        if not await ends_in_time(scope, built, seconds):
             raise TimeoutError(f"The factory gave no agent within {seconds:g} s (turn_timeout).")
         if scope.refusal:
             raise InputError(scope.refusal)
-        if made.cancelled():
+        if built.cancelled():
             raise holder.exception() or InputError("The factory gave no agent.")
     except BaseException:
         holder.cancel()
@@ -156,7 +181,7 @@ async def build(
         raise
     scope.background.clear()  # what a factory starts lasts as long as the agent
     exits.push_async_callback(release)
-    return made.result()
+    return built.result()
 
 
 @dataclass(frozen=True)
@@ -168,13 +193,16 @@ class PreparedAgent:
     """The agent as first built. It is drawn and inspected; trials run copies."""
     introspection: Introspection
     policy: ToolPolicy
+    """Which of its tools really run."""
     make_input: MakeInput
     initial_store: TrialStore
+    """The Store of which each trial starts with a copy."""
     serde: SerializerProtocol | None
     """The serializer of the agent's own saver, which knows its custom types."""
     deployed: Arm | None = None
     """The arm as given, where its agent is a RemoteGraph. `arm` and `template` then describe the local mirror."""
     thread: ThreadCopy | None = None
+    """The real thread from which each trial's first session goes on."""
     private: PrivateText | None = None
     """What came from a real thread, and must not be recorded."""
     call: Call | None = None
@@ -182,29 +210,39 @@ class PreparedAgent:
 
     @classmethod
     async def of(cls, arm: Arm) -> Self:
-        """Refuses an agent that cannot be isolated or talked to. No model is called."""
+        """Build and check the arm's agent, without calling a model.
+
+        Raises an InputError if the agent cannot be isolated or talked to.
+        """
         if is_remote(arm):
             return await cls._of_remote(arm)
         async with AsyncExitStack() as exits:  # a Store that the factory holds open is copied before it is closed
-            return await cls._of_graph(arm, *await _template(arm, exits))
+            graph, scope = await _build_template(arm, exits)
+            return await cls._of_graph(arm, graph, scope)
 
     @classmethod
     async def _of_graph(cls, arm: Arm, graph: Graph, scope: Scope) -> Self:
-        introspection = introspect(graph, context=arm.context, config=(arm.config or {}).get("configurable"))
+        """Prepare an agent that runs in this process."""
+        configurable = (arm.config or {}).get("configurable")
+        introspection = introspect(graph, context=arm.context, config=configurable)
         _refuse_captured(introspection, graph.store if arm.store is None else arm.store)
-        if roots := {folder for folder in introspection.folders if not is_trials_own(scope, folder)}:
-            arm = await asyncio.to_thread(_with_workspace, arm, roots)
-        own_store = None if isinstance(graph.store, TrialStore) else graph.store
-        source = own_store if arm.store is None else arm.store
+        real_folders = {folder for folder in introspection.folders if not is_trials_own(scope, folder)}
+        if real_folders:
+            arm = await asyncio.to_thread(_with_workspace, arm, real_folders)
+        source_store = _store_to_copy(arm, graph)
         check_reply_tool(arm.reply_tool, introspection.tools)
         policy = policy_for(arm, introspection)
-        thread = None if arm.thread is None else await copy_thread(arm, graph, with_store=source is None)
-        if thread:
+
+        thread = None
+        if arm.thread is not None:
+            thread = await copy_thread(arm, graph, with_store=source_store is None)
             arm = _with_user_of(thread, arm)
         make_input = input_maker(arm, graph)
+
         store = thread.store if thread else None
-        if source is not None:
-            store = await copy_of(source, arm.store_namespaces)
+        if source_store is not None:
+            store = await copy_of(source_store, arm.store_namespaces)
+        serde = graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None
         prepared = cls(
             arm=arm,
             template=graph,
@@ -212,29 +250,44 @@ class PreparedAgent:
             make_input=make_input,
             policy=policy,
             initial_store=store or TrialStore(index=index_of(arm)),
-            serde=graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None,
+            serde=serde,
             call=arm.call or call_of(graph),
         )
-        return await prepared._starting_from(thread) if thread else prepared
+        if thread is None:
+            return prepared
+        return await prepared._starting_from(thread)
 
     @classmethod
     async def _of_remote(cls, arm: Arm) -> Self:
+        """Prepare a deployed agent. Trials run its mirror, a local graph that passes each message to the server."""
         if arm.prompt_edits:
             raise InputError(
                 f"{arm.name!r} is a deployed agent, whose prompts are on its server and out of the reach of "
                 "`prompt_edits`. Pass the graph's local code, or deploy the edited prompt."
             )
         require_consent(arm)
-        thread = RemoteThread(arm)
-        await thread.check()
-        mirror = thread.mirror()
+        remote_thread = RemoteThread(arm)
+        await remote_thread.check()
+        mirror = remote_thread.mirror()
+        # These settings describe the deployed graph. The mirror itself talks through plain messages.
         local = replace(arm, to_input=None, input=None, input_key=None, to_reply=None, reply_key=None, context=None)
         prepared = cls(
-            local, mirror, Introspection(), ToolPolicy(None), input_maker(local, mirror), TrialStore(), None, arm
+            arm=local,
+            template=mirror,
+            introspection=Introspection(),
+            policy=ToolPolicy(None),
+            make_input=input_maker(local, mirror),
+            initial_store=TrialStore(),
+            serde=None,
+            deployed=arm,
         )
-        return prepared if arm.thread is None else await prepared._starting_from(await copy_thread(arm, mirror))
+        if arm.thread is None:
+            return prepared
+        thread = await copy_thread(arm, mirror)
+        return await prepared._starting_from(thread)
 
     async def _starting_from(self, thread: ThreadCopy) -> Self:
+        """Return this agent with a real thread to go on from, and with the text of it that must stay private."""
         private = await asyncio.to_thread(PrivateText, thread.messages, thread.contents(), self.initial_store.records())
         return replace(self, thread=thread, private=private)
 
@@ -245,12 +298,24 @@ class PreparedAgent:
 
 
 async def scope_for(arm: Arm, store: TrialStore, folder: Folder | None, exits: AsyncExitStack) -> Scope:
-    """A new scope over this memory, with every guard in place until `exits` is closed."""
-    workspace = await asyncio.to_thread(Path(arm.workspace).resolve) if arm.workspace is not None else None
-    scope = Scope(store, workspace, folder.path if folder else None, store.access_log)
+    """Open a new scope over this memory. Its guards are in place until `exits` is closed."""
+    workspace = None
+    if arm.workspace is not None:
+        workspace = await asyncio.to_thread(Path(arm.workspace).resolve)
+    workdir = folder.path if folder else None
+    scope = Scope(store, workspace, workdir, store.access_log)
     exits.callback(close_scope, scope)
     open_scope(scope)
     return scope
+
+
+def _store_to_copy(arm: Arm, graph: Graph) -> BaseStore | None:
+    """Return the user's Store from which trials start: the arm's, or else the one that the graph was compiled with."""
+    if arm.store is not None:
+        return arm.store
+    if isinstance(graph.store, TrialStore):  # we gave it to the factory
+        return None
+    return graph.store
 
 
 def _with_user_of(thread: ThreadCopy, arm: Arm) -> Arm:
@@ -263,13 +328,17 @@ def _with_user_of(thread: ThreadCopy, arm: Arm) -> Arm:
     return replace(arm, config=config)
 
 
-def _with_workspace(arm: Arm, roots: set[Path]) -> Arm:
-    """The arm, with the folder of its deepagents backend as the workspace where it names none."""
-    workspace = min(roots) if arm.workspace is None else Path(arm.workspace).resolve()
-    if outside := sorted(root for root in roots if not root.is_relative_to(workspace)):
+def _with_workspace(arm: Arm, backend_folders: set[Path]) -> Arm:
+    """Return the arm with a workspace that holds the real folders of its deepagents backends.
+
+    An arm that names no workspace gets the outermost of them. A folder that is left outside is refused.
+    """
+    workspace = min(backend_folders) if arm.workspace is None else Path(arm.workspace).resolve()
+    outside = [folder for folder in backend_folders if not folder.is_relative_to(workspace)]
+    if outside:
         raise InputError(
-            f"The agent has a backend on the real folder {outside[0]}, which is not inside the workspace {workspace}, "
-            f"so a trial could change it. Name a `workspace` that holds it. {FOLDER_REMEDY}"
+            f"The agent has a backend on the real folder {min(outside)}, which is not inside the workspace "
+            f"{workspace}, so a trial could change it. Name a `workspace` that holds it. {FOLDER_REMEDY}"
         )
     if arm.workspace is not None:
         return arm
@@ -277,17 +346,23 @@ def _with_workspace(arm: Arm, roots: set[Path]) -> Arm:
     return replace(arm, workspace=workspace)
 
 
-async def _template(arm: Arm, exits: AsyncExitStack) -> tuple[Graph, Scope]:
+async def _build_template(arm: Arm, exits: AsyncExitStack) -> tuple[Graph, Scope]:
+    """Return the arm's graph and an open scope. A factory is called on an empty memory that is then thrown away."""
     store = TrialStore()
     if not is_factory(arm.agent):
-        return as_graph(arm.agent), await scope_for(arm, store, None, exits)
-    folder = await asyncio.to_thread(Folder, Path(arm.workspace) if arm.workspace else None)
+        graph = as_graph(arm.agent)
+        scope = await scope_for(arm, store, None, exits)
+        return graph, scope
+
+    workspace = Path(arm.workspace) if arm.workspace else None
+    folder = await asyncio.to_thread(Folder, workspace)
     memory = Memory(TrialSaver(), store, folder.path) if takes_memory(arm.agent) else None
     scope = await scope_for(arm, store, folder, exits)
     config = own_copy(turn_config(arm, None, str(uuid4()), None, folder.path))
     exits.push_async_callback(asyncio.to_thread, folder.remove)
     await guard_memory(scope, exits, test_memory=arm.test_memory)
-    context, seconds = own_copy(arm.context), max(arm.turn_timeout, _FIRST_BUILD_SECONDS)
+    context = own_copy(arm.context)
+    seconds = max(arm.turn_timeout, _FIRST_BUILD_SECONDS)
     try:
         graph = await build(
             arm.agent, scope, memory=memory, config=config, context=context, seconds=seconds, exits=exits
@@ -299,9 +374,17 @@ async def _template(arm: Arm, exits: AsyncExitStack) -> tuple[Graph, Scope]:
     return graph, scope
 
 
-def _refuse_captured(introspection: Introspection, copied: BaseStore | None) -> None:
-    others = [(node, store) for node, store in introspection.kept_stores if store is not None and store is not copied]
-    for node, item in (*introspection.captured, *others):
+def _refuse_captured(introspection: Introspection, copied_store: BaseStore | None) -> None:
+    """Raise if a node holds a real Store, saver or RemoteGraph itself, where a trial's copy cannot take its place.
+
+    A langmem object may keep `copied_store`, because the sandbox gives such an object the trial's copy of that Store.
+    """
+    captured: list[tuple[str, object]] = list(introspection.captured)
+    for node, store in introspection.kept_stores:
+        if store is not None and store is not copied_store:
+            captured.append((node, store))
+
+    for node, item in captured:
         if isinstance(item, RemoteGraph):
             raise InputError(
                 f"{node!r} calls a RemoteGraph, whose tools and Store are real and out of the sandbox's reach. "

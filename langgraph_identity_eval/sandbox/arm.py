@@ -1,4 +1,7 @@
-"""An agent with its settings."""
+"""`Arm`, which is an agent with its settings, and the checks of those settings.
+
+An Arm only describes the agent. `PreparedAgent.of`, in agent.py, builds and checks the agent itself.
+"""
 
 import copy
 import dataclasses
@@ -25,9 +28,18 @@ from .setting_secrets import remember_secrets_of
 
 LiveTools = Sequence[str] | Literal["all"]
 Call = Literal["sync", "async"]
-_KEPT = (
-    *("workspace", "store_namespaces", "turn_timeout", "step_limit", "thread", "before_turn"),
-    *("input_key", "reply_key", "reply_tool", "call", "test_memory"),
+_SAVED_FLAGS = (
+    "workspace",
+    "store_namespaces",
+    "turn_timeout",
+    "step_limit",
+    "thread",
+    "before_turn",
+    "input_key",
+    "reply_key",
+    "reply_tool",
+    "call",
+    "test_memory",
 )
 """The flags that are saved with a run."""
 _MAY_HOLD_SECRETS = ("context", "config", "input")
@@ -35,7 +47,23 @@ _MAY_HOLD_SECRETS = ("context", "config", "input")
 
 @dataclass(frozen=True)
 class Arm:
-    """One agent under a name. In a list of arms, the first is the baseline."""
+    """One agent under a name, with the settings that say how to run it.
+
+    Pass an Arm wherever an agent is taken. In a list of arms, the first is the baseline.
+
+    Args:
+        name: What reports call this agent.
+        agent: A compiled graph, or a factory that returns one.
+
+    All other arguments are optional keywords. Each is described at its field below.
+
+    Example:
+        ```python
+        old = Arm("old", old_agent, live_tools=["search"])
+        new = Arm("new", new_agent, live_tools=["search"], context={"user_id": "u1"})
+        run = evaluate([old, new], "scenarios/")
+        ```
+    """
 
     name: str
     agent: Any
@@ -92,10 +120,7 @@ class Arm:
         for name in _MAY_HOLD_SECRETS:
             remember_secrets_of(getattr(self, name))
         _check_ways_to_talk(self)
-        if self.thread is None and (self.checkpointer is not None or self.before_turn is not None):
-            raise InputError("`checkpointer` and `before_turn` need a thread: Arm(..., thread=ID) or --thread ID.")
-        if self.before_turn is not None and (type(self.before_turn) is not int or self.before_turn < 1):
-            raise InputError(f"`before_turn` counts the user's messages from 1, so it cannot be {self.before_turn!r}.")
+        _check_thread_settings(self)
         if not isinstance(self.name, str) or not self.name.strip():
             raise InputError('An Arm needs a name first: Arm("name", agent).')
         if self.workspace is not None and not Path(self.workspace).is_dir():
@@ -105,14 +130,28 @@ class Arm:
 
 
 def _check_ways_to_talk(arm: Arm) -> None:
+    """Raise if a setting for the graph's input, its reply or the way to call it has the wrong form."""
     if arm.input is not None and not isinstance(arm.input, Mapping):
         raise InputError('`input` holds further keys of the input, as in input={"user_id": "u1"}.')
-    for name in ("input_key", "reply_key", "reply_tool"):
-        value = getattr(arm, name)
-        if value is not None and not (isinstance(value, str) and value.strip()):
-            raise InputError(f"`{name}` takes a name, not {opening_of(value)}.")
+    for setting in ("input_key", "reply_key", "reply_tool"):
+        value = getattr(arm, setting)
+        if value is None:
+            continue
+        if not isinstance(value, str) or not value.strip():
+            raise InputError(f"`{setting}` takes a name, not {opening_of(value)}.")
     if arm.call not in (None, "sync", "async"):
         raise InputError(f'`call` is "sync" or "async", not {opening_of(arm.call)}.')
+
+
+def _check_thread_settings(arm: Arm) -> None:
+    """Raise if the settings for going on from a real thread do not fit together."""
+    needs_thread = arm.checkpointer is not None or arm.before_turn is not None
+    if needs_thread and arm.thread is None:
+        raise InputError("`checkpointer` and `before_turn` need a thread: Arm(..., thread=ID) or --thread ID.")
+    if arm.before_turn is None:
+        return
+    if type(arm.before_turn) is not int or arm.before_turn < 1:
+        raise InputError(f"`before_turn` counts the user's messages from 1, so it cannot be {arm.before_turn!r}.")
 
 
 def _checked_edits(edits: object) -> tuple[tuple[str, str], ...]:
@@ -133,27 +172,45 @@ def _checked_edits(edits: object) -> tuple[tuple[str, str], ...]:
 
 
 def as_arms(agent: Any, live_tools: LiveTools | None = None) -> list[Arm]:
-    """Whatever `agent` may be, as arms. An Arm's own `live_tools` wins."""
+    """Return a graph, a factory, an Arm or a list of Arms as a list of arms.
+
+    `live_tools` goes to each arm that does not name its own.
+    """
     if isinstance(agent, list | tuple):
         if not agent or not all(isinstance(arm, Arm) for arm in agent):
             raise InputError('Give several agents as arms: [Arm("old", old_agent), Arm("new", new_agent)].')
         arms = list(agent)
+    elif isinstance(agent, Arm):
+        arms = [agent]
     else:
-        arms = [agent if isinstance(agent, Arm) else Arm("agent", agent)]
-    if twins := repeated(arm.name for arm in arms):
-        raise InputError(f"Two arms are named {twins[0]!r}. Give each a name of its own.")
-    return [replace(arm, live_tools=live_tools) if arm.live_tools is None else arm for arm in arms]
+        arms = [Arm("agent", agent)]
+
+    repeated_names = repeated(arm.name for arm in arms)
+    if repeated_names:
+        raise InputError(f"Two arms are named {repeated_names[0]!r}. Give each a name of its own.")
+    for position, arm in enumerate(arms):
+        if arm.live_tools is None:
+            arms[position] = replace(arm, live_tools=live_tools)
+    return arms
 
 
 @dataclass(frozen=True)
 class _LoadedArm(Arm):
+    """An arm that a command loaded. `origin_of` and `index_of` read its two further fields."""
+
     origin: Mapping[str, Any] = field(default_factory=dict)
     index: IndexConfig | None = None
 
 
 def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any], index: IndexConfig | None = None) -> Arm:
-    """Note on the arm how the command loaded it, so that a later command can be printed. Secrets are left out."""
-    origin = {"agent": spec, **{name: plain(flags[name]) for name in _KEPT if name in flags}}
+    """Return the arm with a note of how the command loaded it, so that a later command can be printed.
+
+    Of a flag that may hold secrets, only the name is noted.
+    """
+    origin: dict[str, Any] = {"agent": spec}
+    for name in _SAVED_FLAGS:
+        if name in flags:
+            origin[name] = plain(flags[name])
     if "checkpointer" in flags:
         origin["checkpointer"] = without_password(flags["checkpointer"])
     origin["withheld"] = [name for name in _MAY_HOLD_SECRETS if name in flags]
@@ -162,7 +219,7 @@ def with_origin(arm: Arm, spec: str, flags: Mapping[str, Any], index: IndexConfi
 
 
 def without_thread(arm: Arm) -> Arm:
-    """For looking at the agent itself, which needs no read of a real thread."""
+    """Return the arm without its real thread, which need not be read just to look at the agent."""
     return replace(arm, thread=None, checkpointer=None, before_turn=None)
 
 
@@ -172,27 +229,38 @@ def origin_of(arm: Arm) -> dict[str, Any]:
 
 
 def index_of(arm: Arm) -> IndexConfig | None:
-    """The index that the arm's project gives to a graph with no Store of its own."""
+    """Return the search index that the arm's project gives to a graph with no Store of its own."""
     return arm.index if isinstance(arm, _LoadedArm) else None
 
 
 def own_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
-    """A deep copy of the plain data in a value. Clients, models and the like cannot be copied, and stay shared."""
-    copies = {} if copies is None else copies
+    """Return a deep copy of the plain data in a value. Clients, models and the like cannot be copied, and stay shared.
+
+    `copies` holds what has been copied so far, by the id of the original, so that a cycle ends.
+    """
+    if copies is None:
+        copies = {}
     if id(value) in copies:
         return copies[id(value)]
     if type(value) is tuple:
         return tuple(own_copy(part, copies) for part in value)
-    is_record = isinstance(value, BaseModel | SimpleNamespace) or dataclasses.is_dataclass(value)
-    if isinstance(value, type | Runnable) or not (is_record or isinstance(value, dict | list | set | deque)):
+    if isinstance(value, type | Runnable):
         return value
-    twin = copies[id(value)] = copy.copy(value)
+    is_record = isinstance(value, BaseModel | SimpleNamespace) or dataclasses.is_dataclass(value)
+    if not is_record and not isinstance(value, dict | list | set | deque):
+        return value
+
+    twin = copy.copy(value)
+    copies[id(value)] = twin
     if isinstance(value, dict | list | deque):
-        for key, part in list(value.items() if isinstance(value, dict) else enumerate(value)):
+        entries = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, part in list(entries):
             twin[key] = own_copy(part, copies)
     elif is_record:
-        for name in getattr(value, "__dict__", None) or field_names(type(value)):
-            object.__setattr__(twin, name, own_copy(getattr(value, name), copies))  # also on frozen ones
+        names = getattr(value, "__dict__", None) or field_names(type(value))
+        for name in names:
+            part = own_copy(getattr(value, name), copies)
+            object.__setattr__(twin, name, part)  # also on frozen ones
     return twin
 
 
@@ -212,9 +280,14 @@ def messages_in(output: Any) -> Sequence[Any] | None:
 
 
 def new_messages(output: Any, sent: HumanMessage, earlier: frozenset[str]) -> list[BaseMessage]:
-    """The messages of this turn alone, so that a silent agent is never credited with its last reply."""
-    if isinstance(output, str | BaseMessage):
-        return [AIMessage(output) if isinstance(output, str) else output]
+    """Return the messages in a graph's output that came after `sent`. `earlier` has the ids of past turns' messages.
+
+    Only this turn's messages count, so that a silent agent is never credited with its last reply.
+    """
+    if isinstance(output, str):
+        return [AIMessage(output)]
+    if isinstance(output, BaseMessage):
+        return [output]
     values = messages_in(output)
     if values is None and isinstance(output, Mapping) and "role" in output:
         values = [output]
@@ -223,12 +296,15 @@ def new_messages(output: Any, sent: HumanMessage, earlier: frozenset[str]) -> li
             f"The graph returned {opening_of(output)}, with no messages. Say where the reply is: "
             "Arm(name, graph, to_reply=lambda output: ...)."
         )
-    fresh: list[BaseMessage] = []
+
+    latest_first: list[BaseMessage] = []
     for value in reversed(values):
         message = to_message(value, "A message in the graph's output")
         if isinstance(message, HumanMessage) and (message.id == sent.id or message.content == sent.content):
-            return fresh[::-1]
-        fresh.append(message)
+            return latest_first[::-1]
+        latest_first.append(message)
+
     # Our message was summarised or rewritten. What follows the last user message, and is not known, is new.
-    tail = itertools.takewhile(lambda message: not isinstance(message, HumanMessage), fresh)
-    return [message for message in tail if message.id not in earlier][::-1]
+    after_last_user = itertools.takewhile(lambda message: not isinstance(message, HumanMessage), latest_first)
+    unknown = [message for message in after_last_user if message.id not in earlier]
+    return unknown[::-1]
