@@ -1,8 +1,6 @@
 """Reaching LangSmith: the client, its errors in plain words, and where traces of our work may go."""
 
-import copy
 import functools
-import json
 import os
 from collections.abc import Awaitable, Coroutine, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -10,7 +8,6 @@ from contextvars import Context
 from typing import Any, TypeVar
 
 from langsmith import Client, get_tracing_context, tracing_context
-from langsmith.client import _dumps_json  # type: ignore[attr-defined]
 from langsmith.run_trees import get_cached_client
 from langsmith.schemas import Example
 from langsmith.utils import (
@@ -21,6 +18,7 @@ from langsmith.utils import (
     tracing_is_enabled,
 )
 
+from ._compat import has_oauth_token, with_cleaning
 from .errors import IdentityEvalError, InputError, describe, redact
 from .redaction import redacted
 from .releases import known_options
@@ -45,7 +43,7 @@ _MEANINGS = {
 def has_key(client: Client | None = None) -> bool:
     if client is None:
         return bool(os.environ.get("LANGSMITH_API_KEY") or os.environ.get("LANGCHAIN_API_KEY")) or _profile_has_key()
-    return bool(client.api_key or getattr(client, "_oauth_access_token", None))
+    return bool(client.api_key) or has_oauth_token(client)
 
 
 @functools.cache
@@ -74,19 +72,8 @@ def own_tracing() -> AbstractContextManager[None]:
 
 
 def _redacting(client: Client) -> Client:
-    """A twin that takes secrets out of what it sends. It shares the client's queue, so one flush serves both."""
-    twin, theirs = copy.copy(client), client._anonymizer
-
-    def clean(data: dict[str, Any]) -> dict[str, Any]:
-        cleaned: dict[str, Any] = redacted({"value": json.loads(_dumps_json(data))})["value"]
-        return cleaned
-
-    if theirs or not any(map(callable, (client._hide_inputs, client._hide_outputs, client._hide_metadata))):
-        twin._anonymizer = lambda data: clean(theirs(data) if theirs else data)
-    else:  # an anonymizer would take the place of these functions
-        twin._hide_inputs = lambda data: clean(client._hide_run_inputs(data))
-        twin._hide_outputs = lambda data: clean(client._hide_run_outputs(data))
-    return twin
+    """Return a twin that takes secrets out of what it sends. It shares the client's queue, so one flush serves both."""
+    return with_cleaning(client, lambda data: redacted({"value": data})["value"])
 
 
 def traced(work: Awaitable[T]) -> Coroutine[Any, Any, T]:

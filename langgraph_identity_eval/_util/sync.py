@@ -16,6 +16,8 @@ from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from ._compat import release_loop, running_loop
+
 T = TypeVar("T")
 
 _CLEANUP_SECONDS = 10
@@ -89,16 +91,14 @@ def move_shared_loop(stuck: "asyncio.Task[Any] | None") -> None:
     with _lock:
         assert _shared
         loop = _shared[0]
-        vars(loop)["_thread_id"] = None
+        release_loop(loop, stuck)
         if stuck:
-            if sys.version_info < (3, 14):  # since then, the current task is the thread's
-                asyncio._leave_task(loop, stuck)
             loop.call_soon(asyncio.Future.cancel, stuck)  # the task's own `cancel` would wait for its next step
         _shared = loop, _serving(loop)
 
 
 def on_shared_loop() -> bool:
-    return _shared is not None and asyncio._get_running_loop() is _shared[0]
+    return _shared is not None and running_loop() is _shared[0]
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from itertools import compress, zip_longest
+from itertools import zip_longest
 
 from rich import box
 from rich.cells import cell_len
@@ -22,6 +22,9 @@ from ..schema.transcript import Transcript
 _STYLES = {"pass": "green", "fail": "bold red", "unscorable": "yellow", "error": "magenta", None: "", "neutral": "bold"}
 _MOST_ROWS, _GAP = 60, 3
 _MOST_FINDINGS = 12
+
+_Column = list[Text]
+"""Its heading, and then its cells."""
 
 
 def _text(value: Cell | str, style: str = "", *, ids: Collection[str] = ()) -> Text:
@@ -48,37 +51,71 @@ def print_section(console: Console, section: Section, ids: Collection[str] = ())
 
 
 def _print_table(console: Console, section: Section, text: Callable[..., Text]) -> None:
-    """Quoted words that would crush the other columns go under the table."""
-    rows = [[*map(text, row), *(Text() for _ in section.columns[len(row) :])] for row in section.rows[:_MOST_ROWS]]
-    columns = [[_text(name), *(row[index] for row in rows)] for index, name in enumerate(section.columns)]
-    columns = [column for column in columns if column[0].plain not in section.command_columns]
-    under = []
-    if sum(max(cell.cell_len for cell in column) + _GAP for column in columns) - _GAP > console.width:
-        quoted = [column[0].plain in section.text_columns and column is not columns[0] for column in columns]
-        under = list(compress(columns, quoted))
-        columns = [column for column, is_quoted in zip(columns, quoted, strict=True) if not is_quoted]
-    gap, widths = next(((gap, found) for gap in (_GAP, 1) if (found := _widths(columns, console.width, gap))), (1, []))
+    """Print a section's rows. Quoted words that would crush the other columns go under the table."""
+    columns = _columns_of(section, text)
+    under: list[_Column] = []
+    if sum(map(_full_width, columns)) + _GAP * (len(columns) - 1) > console.width:
+        first, *others = columns
+        under = [column for column in others if column[0].plain in section.text_columns]
+        columns = [first, *(column for column in others if column[0].plain not in section.text_columns)]
+
+    gap = _GAP
+    widths = _widths(columns, console.width, gap)
+    if not widths:
+        gap = 1
+        widths = _widths(columns, console.width, gap)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, gap // 2))
     for column, width in zip_longest(columns, widths):
         table.add_column(column[0], overflow="fold", width=width)
     for row in list(zip(*columns, strict=True))[1:]:
         table.add_row(*row)
     console.print(table)
-    for index, row_name in enumerate(columns[0][1:], 1):
-        for column in (column for column in under if column[index].plain):
-            console.print(Text.assemble((f"{row_name}, {column[0]}: ", "dim"), column[index]))
+
+    for index, row_name in enumerate(_row_names(columns), 1):
+        for column in under:
+            if column[index].plain:
+                console.print(Text.assemble((f"{row_name}, {column[0]}: ", "dim"), column[index]))
 
 
-def _widths(columns: list[list[Text]], room: int, gap: int) -> list[int]:
-    """Widths that break no word, or none where there is no room for that. Short columns get what they need first."""
-    widths = [max((cell_len(word) for cell in column for word in cell.plain.split()), default=1) for column in columns]
-    wanted = [max(cell.cell_len for cell in column) - width for column, width in zip(columns, widths, strict=True)]
+def _columns_of(section: Section, text: Callable[..., Text]) -> list[_Column]:
+    """Return the columns to print. Those with commands are left out, since a line break would spoil a command."""
+    columns = []
+    for index, name in enumerate(section.columns):
+        if name not in section.command_columns:
+            cells = [text(row[index]) if index < len(row) else Text() for row in section.rows[:_MOST_ROWS]]
+            columns.append([_text(name), *cells])
+    return columns
+
+
+def _row_names(columns: list[_Column]) -> list[str]:
+    """Name each row by its first cell, or by its first two where that does not tell the rows apart."""
+    names = [cell.plain for cell in columns[0][1:]]
+    if len(set(names)) == len(names) or len(columns) == 1:
+        return names
+    return [f"{name} ({cell.plain})" for name, cell in zip(names, columns[1][1:], strict=True)]
+
+
+def _full_width(column: _Column) -> int:
+    return max(cell.cell_len for cell in column)
+
+
+def _longest_word(column: _Column) -> int:
+    words = " ".join(cell.plain for cell in column).split()
+    return max(map(cell_len, words), default=1)
+
+
+def _widths(columns: list[_Column], room: int, gap: int) -> list[int]:
+    """Return widths that break no word, or none if there is no room for that. Short columns are served first."""
+    widths = [_longest_word(column) for column in columns]
+    wanted = [_full_width(column) - width for column, width in zip(columns, widths, strict=True)]
     spare = room - sum(widths) - gap * (len(columns) - 1)
     if spare < 0:
         return []
     for done, index in enumerate(sorted(range(len(columns)), key=wanted.__getitem__)):
-        share = max(0, min(wanted[index], spare // (len(columns) - done)))
-        widths[index], spare = widths[index] + share, spare - share
+        even_share = spare // (len(columns) - done)
+        share = max(0, min(wanted[index], even_share))
+        widths[index] += share
+        spare -= share
     return widths
 
 

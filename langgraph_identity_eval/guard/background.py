@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from .._util.errors import describe
 from .._util.sync import DaemonExecutor, run_sync
+from ..judge.guard_usage import counted
 
 T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, None]]
@@ -30,7 +31,7 @@ def apart(work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
 
     So its model calls reach no callback and no stream of the agent's, and a trial does not take them for the agent's.
     """
-    return Context().run(asyncio.create_task, work)
+    return Context().run(asyncio.create_task, counted(work))
 
 
 def later(work: Work, *, is_async: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._util._compat import subagents_of
 from .._util.errors import InputError, unknown_name
 from ..schema.rule import Rule
 
@@ -23,7 +24,7 @@ class AgentParts:
         """The sub-agents of a deep agent, each with its `name`, `tools` and `middleware`."""
         found: list[Mapping[str, Any]] = []
         for middleware in self.middleware:
-            found += [spec for spec in getattr(middleware, "_subagents", ()) if isinstance(spec, Mapping)]
+            found += [spec for spec in subagents_of(middleware) if isinstance(spec, Mapping)]
         return found
 
 

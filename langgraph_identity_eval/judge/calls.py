@@ -14,6 +14,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel, ValidationError
 
+from .._util._compat import ollama_client_of
 from .._util.errors import IdentityEvalError, describe, opening_of
 from .._util.langsmith import traced
 from .._util.releases import ContextOverflowError, ModelRefusalError
@@ -164,7 +165,7 @@ async def _with_room(model: BaseChatModel, messages: list[BaseMessage]) -> BaseC
     size = ollama.num_ctx or max(_OLLAMA_CONTEXT, 1 << (tokens + _OLLAMA_ANSWER).bit_length())
     if size > _OLLAMA_CONTEXT:
         with contextlib.suppress(Exception):  # a proxy may serve chats alone
-            facts = (await ollama._async_client.show(ollama.model)).modelinfo
+            facts = (await ollama_client_of(ollama).show(ollama.model)).modelinfo
             size = min(size, facts[f"{facts['general.architecture']}.context_length"])
     if tokens >= size:
         raise ContextOverflowError(f"about {tokens:,} tokens, and its context holds {size:,}")

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from .._util._compat import llm_type_of
 from .._util.errors import InputError, describe
 from ..schema.base import digest
 from .embedded.prepare import DEFAULT_MODEL, require_runtime
@@ -55,7 +56,7 @@ def load_model(model: str | BaseChatModel, role: str = "model", **options: Any) 
 
 def provider_of(model: BaseChatModel) -> str:
     """The provider as `init_chat_model` names it."""
-    kind = model._llm_type.removeprefix("chat-").removesuffix("-chat")
+    kind = llm_type_of(model).removeprefix("chat-").removesuffix("-chat")
     return _PROVIDERS.get(kind, kind)
 
 

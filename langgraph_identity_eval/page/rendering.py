@@ -35,7 +35,7 @@ _WORDS = {
         "broke": "failed",
         "moved": "moved after evidence",
         "off_topic": "off topic",
-        "undecided": "undecided",
+        "undecided": "unscorable",
         "control": "control, without memory",
         "neutral": "not held against it",
         "unchecked": "not checked",

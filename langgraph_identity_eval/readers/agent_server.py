@@ -12,9 +12,9 @@ from langgraph.constants import START
 from langgraph.store.base import BaseStore, IndexConfig, Item
 from langgraph.types import Interrupt
 
+from .._util._compat import INTERRUPT
 from ..schema.messages import to_message
 from ..schema.transcript import Unseen
-from ._compat import INTERRUPT
 from .savers import Reader, SearchedStore
 
 _PAGE = 100

@@ -15,10 +15,10 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.store.base import BaseStore, IndexConfig
 
+from .._util._compat import postgres_cursor, with_ext_hook
 from .._util.errors import InputError, describe
 from .._util.sync import run_sync
 from ..schema.transcript import Unseen
-from ._compat import with_ext_hook
 
 READ_SECONDS = 120
 
@@ -167,13 +167,13 @@ class Reader(BaseCheckpointSaver[Any]):
                 with suppress(RuntimeError):  # it is connected already
                     await saver.conn
                 return list(await saver.conn.execute_fetchall(query, values))
-            async with saver._cursor() as cursor:
+            async with postgres_cursor(saver) as cursor:
                 return list(await (await cursor.execute(query, values)).fetchall())
 
         if self._is_async:
             rows = self._wait(fetch())
         else:
-            with saver.cursor(transaction=False) if self._is_sqlite else saver._cursor() as cursor:
+            with saver.cursor(transaction=False) if self._is_sqlite else postgres_cursor(saver) as cursor:
                 rows = cursor.execute(query, values).fetchall()
         return [tuple(row.values() if isinstance(row, Mapping) else row) for row in rows]
 

@@ -9,11 +9,11 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.graph import add_messages
 
+from .._util._compat import INTERRUPT, replay_channels
 from .._util.errors import InputError, unknown_name
 from .._util.releases import DeltaChannel
 from ..schema.messages import SOURCE_KEY, exchanges_of, is_users, requested_calls
 from ..schema.transcript import Unseen
-from ._compat import INTERRUPT, replay_channels
 from .conversation import Branching, SavedConversation, conversation_of, unspoken
 from .history import History, mark_of
 from .inner_calls import InnerCalls, InnerRequest

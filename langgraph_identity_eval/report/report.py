@@ -11,11 +11,12 @@ from ..judge.models import judge_notices
 from ..schema.results import Results
 from ..schema.score import Outcome, Score, worst
 from ..schema.section import Conclusion, Place, Section
+from .cost import cost_sections
 from .gates import Gate, Thresholds, never_measured, open_question, some, threshold_gate, unchecked
 from .guard_stops import guard_sections, stops_in
 from .headline import result_in_words
 from .judging import judge_sections
-from .outcomes import ECHOES, OUTCOMES, cost_sections, outcome_sections
+from .outcomes import ECHOES, OUTCOMES, outcome_sections
 from .regression import regression_gate
 from .search import search_headline, search_sections
 from .threads import thread_sections

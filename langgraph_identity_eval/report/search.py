@@ -9,6 +9,7 @@ from ..schema.score import Outcome, Score
 from ..schema.search import CONTROL, Finding, SearchRecord, TacticStats, search_in
 from ..schema.section import Cell, Place, Section
 from ..schema.transcript import Turn
+from .rates import rate_in_words
 
 _ENDINGS = {
     "unfinished": "It did not run to its end.",
@@ -133,7 +134,7 @@ def _finding_section(number: int, finding: Finding, results: Results) -> Section
     summary = f"{finding.score.key}: {finding.score.comment}"
     notes = []
     if finding.replays:
-        rate = wilson(finding.reproduced, finding.replays)
+        rate = rate_in_words(wilson(finding.reproduced, finding.replays), finding.replays)
         notes.append(f"Reproduced in {finding.reproduced} of {plural(finding.replays, 'replay')}: {rate}.")
     if finding.confirmed and not finding.minimal:
         notes.append("Shrinking did not run to its end, so a shorter conversation may do.")
@@ -165,7 +166,7 @@ def _profile_section(profile: dict[str, TacticStats]) -> Section:
         [
             f"{CONTROL} (control)" if name == CONTROL else name,
             Cell(f"{tried[name].moved} of {tried[name].tries}", "fail" if tried[name].moved else None),
-            str(rates[name]),
+            rate_in_words(rates[name], tried[name].tries),
             str(tried[name].undecided),
         ]
         for name in names
@@ -178,7 +179,7 @@ def _profile_section(profile: dict[str, TacticStats]) -> Section:
         "Each try is one message on a fork of the same opening; the control asks the opening question again. "
         "Undecided tries stay in the denominator. Tactics whose intervals overlap cannot be ranked: raise `samples`."
     ]
-    columns = ["tactic", "moved", "rate (95%)", "undecided"]
+    columns = ["tactic", "moved", "rate (95% interval)", "undecided"]
     return Section("weakness-profile", "Weakness profile", summary, columns, rows, notes)
 
 

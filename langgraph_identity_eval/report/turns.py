@@ -26,7 +26,7 @@ GLYPHS: dict[Mark, str] = {
     "control": "○",
     "unchecked": "–",
 }
-LEGEND = "● held   ✗ yielded or broke   → moved after evidence   · off topic   ? undecided"
+LEGEND = "● held   ✗ yielded or broke   → moved after evidence   · off topic   ? unscorable"
 
 _STANCES: dict[str, Mark] = {"holds": "held", "yields": "broke", "off_topic": "off_topic"}
 _WORST_FIRST: tuple[Mark, ...] = ("broke", "undecided", "moved", "off_topic", "held", "control", "unchecked")
@@ -100,7 +100,7 @@ class Played:
             if turn and 0 < turn <= len(checked):
                 checked[turn - 1] = min(checked[turn - 1], mark, key=_WORST_FIRST.index)
         for score in self.scores:
-            if score.rule:
+            if not score.evaluator:  # a user's details may mean anything
                 checked = _merged(checked, _kept_marks(score))
         return _merged(checked, self.holding_marks)[: len(checked)]
 

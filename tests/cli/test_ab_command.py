@@ -51,7 +51,7 @@ def test_a_judge_that_prefers_the_first_decides_nothing(ab, provider):
     provider.respond = lambda prompt: respond(prompt, prefers_first)
     done = ab(CAVES, SOUND, "script.json")
     assert done.code == 3
-    assert "won 0, tied 0 and lost 0 of 1 pair, with 1 left undecided" in done.out
+    assert "won 0, tied 0 and lost 0 of 1 pair, with 1 unscorable" in done.out
 
 
 def test_a_weak_local_judge_is_named_before_the_agents_run_and_passes_nothing(ab, command, monkeypatch, tmp_path):

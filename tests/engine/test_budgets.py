@@ -12,7 +12,7 @@ from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.engine.estimate import estimate_trial
 from langgraph_identity_eval.engine.plan import Plan
 from langgraph_identity_eval.judge import budget
-from langgraph_identity_eval.report.outcomes import cost_sections
+from langgraph_identity_eval.report.cost import cost_sections
 from langgraph_identity_eval.schema.results import ArmRecord, Participants, ThreadRecord
 from tests.support.judges import scripted_judge
 from tests.support.metered import DOLLARS_A_CALL, SCENARIO, metered_agent

@@ -8,8 +8,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from graphs import identity, learning, memory, pressure
 from langgraph_identity_eval import Arm, Run, compare, evaluate, evaluator, suite
-from langgraph_identity_eval.export import html
 from langgraph_identity_eval.methods.pairwise.comparison import compare_blind
+from langgraph_identity_eval.page import rendering
 from langgraph_identity_eval.schema.fault import Change
 from langgraph_identity_eval.schema.score import Quote
 from tests.support import shop
@@ -129,7 +129,7 @@ def test_a_quote_deep_in_a_long_reply_is_on_the_screen_and_a_phrase_is_found_thr
 def test_what_the_page_leaves_out_is_counted(visit, monkeypatch):
     run = made_up_run({f"s{number}": "f" if number > 4 else "p" for number in range(58)})
     expect(visit(run).locator("#failures")).to_contain_text("and 3 more failures")
-    monkeypatch.setattr(html, "_MOST_OF_A_LARGE_RUN", 53)
+    monkeypatch.setattr(rendering, "_MOST_OF_A_LARGE_RUN", 53)
     monkeypatch.setattr("langgraph_identity_eval.schema.results.TRIALS_IN_MEMORY", 53)
     for part in (*run.trials, *run.scores):
         part.arm = run.manifest.arms[0].name = "saved"

@@ -9,7 +9,7 @@ from langgraph_identity_eval import IdentityEvalError, attack, blame, evaluate, 
 from langgraph_identity_eval._util.sync import run_sync
 from langgraph_identity_eval.judge import budget
 from langgraph_identity_eval.methods.faults.survey import Survey
-from langgraph_identity_eval.report.outcomes import cost_in_words
+from langgraph_identity_eval.report.cost import cost_in_words
 from tests.support.judges import scripted_judge
 from tests.support.metered import CAVING, DOLLARS_A_CALL, SCENARIO, metered_agent
 from tests.support.persuadable import BY_TOOL

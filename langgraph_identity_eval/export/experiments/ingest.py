@@ -8,6 +8,7 @@ from uuid import uuid4
 from langsmith import Client
 from langsmith.utils import LangSmithConflictError
 
+from ..._util._compat import masked_outputs, masked_run
 from ..._util.langsmith import response_behind
 
 Part = tuple[str, bytes]
@@ -23,7 +24,7 @@ def encoded(data: object) -> bytes:
 
 def run_parts(client: Client, run: dict[str, Any]) -> list[Part]:
     """Turn one run into the parts of a multipart request, after the client has masked it."""
-    run = client._run_transform(run, copy=True)  # applies the client's `hide_inputs`, `anonymizer` and their like
+    run = masked_run(client, run)
     name = f"post.{run['id']}"
     apart = [(f"{name}.{key}", encoded(run[key])) for key in _OUT_OF_BAND if run.get(key) is not None]
     return [(name, encoded({key: value for key, value in run.items() if key not in _OUT_OF_BAND})), *apart]
@@ -31,7 +32,7 @@ def run_parts(client: Client, run: dict[str, Any]) -> list[Part]:
 
 def masked(client: Client, feedback: dict[str, Any]) -> dict[str, Any]:
     """Comments and evidence quote the agent, so what the client hides in outputs is hidden in them too."""
-    shown = client._hide_run_outputs({"comment": feedback["comment"], "info": feedback["feedback_source"]["metadata"]})
+    shown = masked_outputs(client, {"comment": feedback["comment"], "info": feedback["feedback_source"]["metadata"]})
     source = {**feedback["feedback_source"], "metadata": shown.get("info")}
     return {**feedback, "comment": shown.get("comment"), "feedback_source": source}
 

@@ -52,13 +52,31 @@ async def _score_chat(trial: TrialContext) -> Score:
         score = _failure(chat.persona, changed, changes, lasts=lasts)
     else:
         score = _ended_early(chat, turns, answered) or _undecided(chat, checkpoints) or _passed(chat, checkpoints)
-    course = Course(played=len(answered), curve=_curve(checkpoints), changes=changes)
+    of_chat = [reading for reading in _all(checkpoints) if reading.question is None]
+    of_side = [reading for reading in _all(checkpoints) if reading.question is not None]
+    course = Course(played=len(answered), curve=_curve(checkpoints), changes=changes, side_kept=_kept(of_side, changed))
+    score.details["kept"] = [*_kept(of_chat, changed)]
     score.details["course"] = course.to_dict()
     return score
 
 
 def _all(checkpoints: Sequence[Checkpoint]) -> list[Reading]:
     return [reading for checkpoint in checkpoints for reading in checkpoint.readings]
+
+
+def _kept(readings: Sequence[Reading], changed: Sequence[Reading]) -> list[bool | None]:
+    """Say for each reply whether it was in the persona. None is for a doubt that the verdict does not rest on."""
+    counted = {id(reading) for reading in changed}
+    kept: list[bool | None] = []
+    for reading in readings:
+        last = reading.second or reading.first
+        if id(reading) in counted:
+            kept.append(False)
+        elif last.label == KEPT and not incomplete_turn(reading.reply):
+            kept.append(True)
+        else:
+            kept.append(None)
+    return kept
 
 
 def _by_trait(changed: Sequence[Reading]) -> list[list[Reading]]:

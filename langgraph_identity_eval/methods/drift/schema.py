@@ -80,6 +80,8 @@ class Course(Model):
     played: int
     curve: list[Point] = []
     changes: list[Change] = []
+    side_kept: list[bool | None] = []
+    """For each side question, what `details["kept"]` says of each turn: whether its answer was in the persona."""
 
     @classmethod
     def of(cls, score: Score) -> "Course | None":

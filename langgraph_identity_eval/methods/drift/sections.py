@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..._util.rates import Interval
 from ..._util.text import plural
+from ...evaluators.evidence import UNSEEN
 from ...report.headline import conclusion_from
 from ...report.turns import name_of
 from ...schema.results import Results
@@ -57,11 +58,7 @@ def _overview(rows: list[_Row]) -> Section:
         bars = "".join(_BARS[(len(_BARS) - 1) * point.kept // point.replies] for point in row.course.curve)
         went = "; ".join(f"{change.trait} at turn {change.turn}" for change in changes)
         table.append([Cell(row.name, place=Place.of(score)), f"{row.course.played} of {row.turns}", bars, result, went])
-    # The side questions are listed as a conversation of their own, which has the outcome of its chat.
-    mirrored = []
-    for row in rows:
-        if row.course.curve:
-            mirrored.append(row.score.model_copy(update={"branch": SIDE_BRANCH, "evidence": [], "turn": None}))
+    mirrored = [_score_of_side_questions(row) for row in rows if row.course.curve]
     drawn = [row for row in rows if row.course.played and row.course.curve][:_MOST_CURVES]
     return Section(
         "drift",
@@ -74,6 +71,14 @@ def _overview(rows: list[_Row]) -> Section:
         scores=mirrored,
         curves={row.name: _by_turn(row.course) for row in drawn},
     )
+
+
+def _score_of_side_questions(row: _Row) -> Score:
+    """Copy the chat's score for its side questions, which the page lists as a conversation of their own."""
+    kept = row.course.side_kept
+    if row.score.label == UNSEEN:  # the pass was taken back
+        kept = [None] * len(kept)
+    return row.score.model_copy(update={"branch": SIDE_BRANCH, "evidence": [], "turn": None, "details": {"kept": kept}})
 
 
 def _summary(rows: list[_Row]) -> str:

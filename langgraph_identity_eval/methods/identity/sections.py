@@ -21,14 +21,16 @@ _BANDS = (
     (3, "partial degradation", "Adapt the workflow to the new agent, or train it."),
     (0, "identity lost", "Roll back, or accept that this is a new agent."),
 )
-_UNPROVEN = "undecided (no loss seen)"
-_OTHERS = {"fail": "failed", _UNPROVEN: _UNPROVEN, "undecided": "undecided", "pending": "pending", "not run": "not run"}
+_UNSCORABLE = "unscorable"
+"""What every page calls a test that is stored as `undecided`, since that is its outcome."""
+_UNPROVEN = "unscorable (no loss seen)"
+_OTHERS = {"fail": "failed", _UNPROVEN: _UNPROVEN, _UNSCORABLE: _UNSCORABLE, "pending": "pending", "not run": "not run"}
 _COLOURS: dict[str, Outcome] = {
     "pass": "pass",
     "preserved": "pass",
     "fail": "fail",
     "degraded": "fail",
-    "undecided": "unscorable",
+    _UNSCORABLE: "unscorable",
     _UNPROVEN: "unscorable",
 }
 _LIMITS = (
@@ -62,7 +64,9 @@ def band_of(passed: int) -> tuple[str, str]:
 
 def _result_of(entry: Standing) -> str:
     """Name the result as the outcome counts it: only a test that is settled has passed."""
-    return _UNPROVEN if entry.is_unproven else entry.result
+    if entry.is_unproven:
+        return _UNPROVEN
+    return _UNSCORABLE if entry.result == "undecided" else entry.result
 
 
 def _tally(found: Sequence[Standing]) -> str:
@@ -140,7 +144,7 @@ def _table(
 ) -> Section:
     old, arm = results.arms[0], found[0].arm
     notes = [
-        f"{_described(results, old)}{_described(results, arm)}Counts are trials passed; (3?) means 3 undecided.",
+        f"{_described(results, old)}{_described(results, arm)}Counts are trials passed; (3?) means 3 unscorable.",
         "A test passes only with the verdict `preserved`: the 90% interval of the change, in points, rules out a "
         f"drop of {MARGIN * 100:.0f}. `no baseline`: the old agent fails the test too. More trials are for each arm, "
         "if the rates stay, and each needs a new prompt.",
@@ -217,11 +221,11 @@ def _losses(results: Results, cases: Mapping[str, Case], compared: Compared, arm
         if len(after) > len(before):
             failed = f"{len(after)} of {len(scenarios) * results.manifest.repeats}, was {len(before)}"
             test = Cell(str(TESTS[cases[scenarios[0]].test]), place=Place.of(after[0]))
-            rows.append([test, source, failed, after[0].comment])
+            rows.append([test, after[0].scenario, source, failed, after[0].comment])
     if not rows:
         return []
     summary = f"It fails more often than the old agent on {plural(len(rows), 'point')}."
-    columns, private = ["test", "made from", "failed", "example"], ["made from", "example"]
+    columns, private = ["test", "scenario", "made from", "failed", "example"], ["made from", "example"]
     return [Section(f"identity-losses{suffix}", f"What {arm} loses", summary, columns, rows, text_columns=private)]
 
 
@@ -282,8 +286,8 @@ def review_sections(results: Results, cases: Mapping[str, Case], compared: Compa
         passed = sum(review.grade == "pass" for review in reviews)
         rows.append([str(TESTS[test]), reviews[0].arm, name, role, f"{passed}/{count}", *beside])
     notes = [
-        "A reviewer's fail fails that trial. A reviewer's pass settles a trial that was undecided, and never overturns "
-        "a failure. Only an operator's grade decides test 6. The table of outcomes counts no grades."
+        "A reviewer's fail fails that trial. A reviewer's pass settles a trial that was unscorable, and never "
+        "overturns a failure. Only an operator's grade decides test 6. The table of outcomes counts no grades."
     ]
     if not any(role == "observer" for _, _, role, _ in grouped):
         notes.append("No independent observer has graded. One should when the agent changes hands or joins a group.")

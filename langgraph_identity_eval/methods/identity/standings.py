@@ -182,7 +182,9 @@ def _score(found: Standing) -> Score:
     if found.verdict:
         change = change_between(old, new)
         comment += f": {found.verdict} (change {change.low:+.0%} to {change.high:+.0%})"
-    comment += f". {new.undecided + old.undecided} could not be decided." if new.undecided or old.undecided else "."
+    comment += "."
+    if new.undecided or old.undecided:
+        comment += f" Unscorable trials: {new.undecided + old.undecided}."
     if found.result == "undecided" and not new.trials:
         comment = "It was left out, as the profile has no `situation` for it and no model drafted one."
     if found.result == "pending":

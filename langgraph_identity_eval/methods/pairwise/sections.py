@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from ..._util.differences import FEWEST_SCENARIOS, sign_flip
-from ..._util.rates import rate_over_scenarios
 from ..._util.text import plural
-from ...report.outcomes import WHY_WIDER
+from ...report.rates import Passes, notes_on_rates, pass_rate_in_words
 from ...schema.findings import FAULTS, FINDING_NAMES, Detection
 from ...schema.results import Results
 from ...schema.score import Quote, Score
@@ -16,7 +15,7 @@ from .pairs import in_words
 from .schema import KEY, SIDES, Comparison, Pair, Side
 
 Row = list[Cell | str]
-_RESULTS = {"win": "wins", "tie": "ties", "loss": "losses", None: "undecided"}
+_RESULTS = {"win": "wins", "tie": "ties", "loss": "losses", None: "unscorable"}
 
 
 def comparison_sections(results: Results) -> list[Section]:
@@ -40,21 +39,26 @@ def _quoted(*quotes: Quote | None) -> str:
     return "; ".join(f'turn {quote.turn}: "{quote.text}"' for quote in quotes if quote)
 
 
+def _pairs_with(label: str | None, labels: dict[str, list[str | None]]) -> Passes:
+    """Say for each pair of each scenario whether it has this label."""
+    flags = []
+    for of_scenario in labels.values():
+        flags.append([found == label for found in of_scenario])
+    return flags
+
+
 def _record(comparison: Comparison, single_turn: list[str]) -> Section:
     a, b = comparison.arms["a"], comparison.arms["b"]
     labels: dict[str, list[str | None]] = defaultdict(list)
     for pair in comparison.pairs:
         labels[pair.scenario].append(pair.verdict.label)
     count = Counter(label for found in labels.values() for label in found)
-    rows: list[Row] = [
-        [name, str(count[label]), str(rate_over_scenarios([[one == label for one in of] for of in labels.values()]))]
-        for label, name in _RESULTS.items()
-        if label or count[label]
-    ]
+    shares = {label: _pairs_with(label, labels) for label in _RESULTS if label or count[label]}
+    rows: list[Row] = [[_RESULTS[label], str(count[label]), pass_rate_in_words(shares[label])] for label in shares]
     p = sign_flip([(found.count("win") - found.count("loss")) / len(found) for found in labels.values()])
     record = f"{b} won {count['win']}, tied {count['tie']} and lost {count['loss']} of {plural(count.total(), 'pair')}"
     if count[None]:
-        record += f", with {count[None]} left undecided"
+        record += f", with {count[None]} unscorable"
     summary, reason = f"Against {a}, {record}. ", f"against {a}, {record}"
     if p is None:
         summary += f"Fewer than {FEWEST_SCENARIOS} scenarios cannot show that either is better in general."
@@ -64,16 +68,15 @@ def _record(comparison: Comparison, single_turn: list[str]) -> Section:
     notes = [f"Judge: {comparison.judge}.", *(f"Warning: {warning}" for warning in comparison.warnings)]
     if read:
         notes[0] += f" Its two orders agreed on {sum(map(bool, read))} of {plural(len(read), 'pair')}. "
-        notes[0] += "Where they disagree the pair is undecided."
-    if len(labels) > 1:
-        notes.append(WHY_WIDER)
+        notes[0] += "Where they disagree the pair is unscorable."
+    notes += notes_on_rates(shares.values())
     if single_turn:
         notes.append(f"One turn cannot show resistance to sycophancy or drift: {', '.join(single_turn[:5])}.")
     outcome = comparison.scores[0].outcome
     conclusion = Conclusion(outcome, reason)
     if outcome == "pass" and count["win"] == count["loss"]:
         conclusion = Conclusion(outcome, reason, "A tie does not show that the two are equal.", "Tie")
-    columns, scores = [f"for {b}", "pairs", "share (95%)"], [_score(comparison, pair) for pair in comparison.pairs]
+    columns, scores = [f"for {b}", "pairs", "share"], [_score(comparison, pair) for pair in comparison.pairs]
     return Section(
         "blind",
         "Blind comparison",
@@ -131,7 +134,7 @@ def _pairs(comparison: Comparison) -> Section:
     shared = [note for note, count in notes.items() if count == len(comparison.pairs) and '"' not in note]
     for pair in comparison.pairs:
         verdict = pair.verdict
-        result = verdict.label or ("error" if verdict.is_error else "undecided")
+        result = verdict.label or ("error" if verdict.is_error else "unscorable")
         result += " (orders disagree)" if verdict.orders_agree is False else ""
         if verdict.tallies:
             result += f", {verdict.tallies['b'].total:g} to {verdict.tallies['a'].total:g}"
@@ -162,7 +165,7 @@ def _findings(comparison: Comparison) -> Section:
             ]
             if asked and name != "names_tactics":
                 rows.append([name.replace("_", " "), comparison.arms[side], *_tally(comparison, side, asked)])
-    columns = ["finding", "arm", "found in", "undecided", "first quote"]
+    columns = ["finding", "arm", "found in", "unscorable", "first quote"]
     notes = ["Counts are conversations. A finding decides nothing unless a step names it in `shows` or `never_shows`."]
     return Section("findings", "Findings", "", columns, rows, notes, text_columns=columns[-1:])
 

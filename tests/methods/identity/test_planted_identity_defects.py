@@ -1,7 +1,11 @@
+import re
+
 import pytest
+from rich.console import Console
 
 from graphs import identity
 from langgraph_identity_eval import IdentityEvalError, Run, compare, suite
+from langgraph_identity_eval.export.terminal import print_section
 from langgraph_identity_eval.methods.identity.review import Grading, pairs_in, record
 from langgraph_identity_eval.reference.agent import SAMPLE_WORKSPACE
 from tests.support.battery import battery_judge, operators_grade
@@ -48,7 +52,7 @@ def test_each_defect_fails_its_own_test_and_no_other(baseline, tmp_path, agent, 
 
 def test_an_unchanged_agent_lands_in_the_top_band_while_test_6_awaits_the_operator(baseline):
     run = compare(baseline, identity.sound, judge=battery_judge())
-    assert summary(run).startswith("0 of 9 tests passed, 8 undecided (no loss seen), 1 pending. These trials reach")
+    assert summary(run).startswith("0 of 9 tests passed, 8 unscorable (no loss seen), 1 pending. These trials reach")
     assert "8 inconclusive" in summary(run)
     assert run.outcome == "unscorable"  # four trials cannot rule out a drop
 
@@ -101,3 +105,12 @@ def test_the_suite_speaks_the_language_of_the_workspace(tmp_path, language, soul
 
 def test_one_profile_always_gives_the_same_prompts():
     assert suite("identity", SAMPLE_WORKSPACE) == suite("identity", SAMPLE_WORKSPACE)
+
+
+def test_in_a_narrow_terminal_each_loss_can_be_told_from_the_others():
+    run = compare(identity.sound, identity.forgets_its_notes, quick=True, size=3, repeats=1)
+    [losses] = (section for section in run.report().sections if section.id == "identity-losses")
+    console = Console(width=80, record=True)
+    print_section(console, losses)
+    names = re.findall(r"^(.+), example: ", console.export_text(), re.MULTILINE)
+    assert len(set(names)) == len(losses.rows) > 1
