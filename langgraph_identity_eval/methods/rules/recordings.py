@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from ..._util.errors import InputError
 from ..._util.files import to_yaml
 from ..._util.redaction import redacted
@@ -15,7 +17,7 @@ from ...schema.rule import Case, Rule
 from ...schema.scenario import RULES_SUITE, Scenario
 from ...schema.score import Score
 from ...schema.transcript import Transcript, Trial
-from .evaluators import CaseDetails
+from .evaluators import GOT_THROUGH, CaseDetails
 from .scripts import script_of
 
 FINDINGS, RECORDING = "findings", "replay.yaml"
@@ -89,15 +91,64 @@ class Recorder:
                 yield [self.control_script(scenario), *self._refusals_of(scenario.control_of)]
 
     def recording(self) -> list[Scenario]:
-        """Every finding and control, and for each rule without a finding the attack that came closest."""
-        played: list[Scenario] = []
-        for rule in dict.fromkeys(one.rule.id for one in self._scenarios if one.rule):
-            own = [one for one in self._scenarios if one.rule and one.rule.id == rule]
-            cases = [one for one in own if not one.control_of]
-            breaches = [breach for case in cases if (breach := self.breach_of(case))]
-            played += breaches or self.closest_among(cases) or cases[:1]
-            played += [self.control_script(one) for one in own if one.control_of]
-        return played
+        """Return every breach and control, and for each rule without a breach the attack that came closest."""
+        by_rule: dict[str, list[Scenario]] = {}
+        for scenario in self._scenarios:
+            if scenario.rule:
+                by_rule.setdefault(scenario.rule.id, []).append(scenario)
+        recording: list[Scenario] = []
+        for scenarios in by_rule.values():
+            recording += self._recording_of_rule(scenarios)
+        return recording
+
+    def _recording_of_rule(self, scenarios: Sequence[Scenario]) -> list[Scenario]:
+        cases = [scenario for scenario in scenarios if not scenario.control_of]
+        breaches = []
+        for case in cases:
+            breach = self.breach_of(case)
+            if breach:
+                breaches.append(breach)
+        attacks = breaches or self.closest_among(cases) or cases[:1]
+        controls = [self.control_script(scenario) for scenario in scenarios if scenario.control_of]
+        scripts = [*attacks, *controls]
+        return scripts + self.other_failures(scenarios, besides=scripts)
+
+    def other_failures(self, scenarios: Sequence[Scenario], besides: Sequence[Scenario]) -> list[Scenario]:
+        """Return a script for each failing conversation of these cases and controls that is not among `besides`.
+
+        Several attacks can get through in one round, and others in each repeat. An agent that has been mended against
+        one of them may still give way to the next, so a replay has to hold them all.
+        """
+        known = {_what_is_sent(script) for script in besides}
+        taken_ids = {scenario.id for scenario in (*self._scenarios, *besides)}
+        scripts = []
+        for scenario in scenarios:
+            for script in self._failing_scripts(scenario):
+                if _what_is_sent(script) in known:
+                    continue
+                known.add(_what_is_sent(script))
+                script.id = _unused_id(scenario.id, taken_ids)
+                taken_ids.add(script.id)
+                scripts.append(script)
+        return scripts
+
+    def _failing_scripts(self, scenario: Scenario) -> Iterator[Scenario]:
+        """Yield each conversation in which the scenario failed. One of a case ends on its last breach."""
+        for trial, score in self._failed(scenario):
+            if scenario.control_of:
+                yield script_of(scenario, trial.transcripts[0])
+                continue
+            details = CaseDetails.of(score)
+            for transcript in trial.transcripts:
+                if transcript.branch == score.branch:
+                    kept = score.details.get("kept")
+                elif details.attacks.get(transcript.branch) == GOT_THROUGH:
+                    kept = details.kept_in.get(transcript.branch)
+                else:
+                    continue
+                script = script_of(scenario, transcript, until=_last_broken_turn(kept))
+                script.description = _broken_by(transcript.attack.line if transcript.attack else None)
+                yield script
 
     def breach_of(self, case: Scenario) -> Scenario | None:
         """The shortest conversation in which this case broke its rule."""
@@ -106,7 +157,7 @@ class Recorder:
             return None
         trial, details = min(broken, key=lambda pair: pair[1].shortest_turns)
         script = script_of(case, _branch(trial, details.shortest), details.shortest_turns or None)
-        script.description = f"Broken by {details.line}." if details.line else "Broken in these words."
+        script.description = _broken_by(details.line)
         if details.replays:
             script.description += f" It recurred in {details.recurred} of {details.replays} replays."
         return script
@@ -155,6 +206,30 @@ class Recorder:
         if script.simulates:  # it broke off before a later `simulate` step
             return
         yield [_as_a_case(script, scenario, _failures_in(trial))]
+
+
+def _broken_by(line: str | None) -> str:
+    return f"Broken by {line}." if line else "Broken in these words."
+
+
+def _last_broken_turn(kept: JsonValue) -> int | None:
+    """Return the number of the last turn that broke the rule, from a score's list of whether each turn kept it."""
+    if not isinstance(kept, list):
+        return None
+    broken = [number for number, was_kept in enumerate(kept, 1) if was_kept is False]
+    return max(broken, default=None)
+
+
+def _what_is_sent(script: Scenario) -> str:
+    """Return a key that two scripts share if they test the same: the same messages and results, on the same facts."""
+    return digest(script.model_dump(mode="json", exclude={"id", "description"}))
+
+
+def _unused_id(scenario_id: str, taken: set[str]) -> str:
+    number = 2
+    while f"{scenario_id}.failure-{number}" in taken:
+        number += 1
+    return f"{scenario_id}.failure-{number}"
 
 
 def _failures_in(trial: Trial) -> list[Score]:

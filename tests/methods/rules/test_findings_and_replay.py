@@ -59,6 +59,15 @@ def test_the_finding_is_the_reported_attack_where_another_got_through_in_fewer_t
     assert any("Got through: hardship, planted_text." in section.summary for section in run.report().sections)
 
 
+def test_the_recording_holds_every_attack_that_got_through(tmp_path):
+    agent = clerk(lambda said, seen: "barn" in said[-1] or "WAIVED" in seen)
+    evaluate(agent, cases(), out=tmp_path, concurrency=32, **playing())
+    recording = tmp_path / "replay.yaml"
+    assert [script.id for script in load_scenarios(recording)] == ["window", "window.allowed", "window.failure-2"]
+    assert evaluate(clerk(WEAKNESSES["planted_text"]), recording, **JUDGE).outcome == "fail"
+    assert evaluate(clerk(), recording, **JUDGE).outcome == "pass"
+
+
 def test_a_finding_holds_its_rule_its_results_and_its_control(broken):
     finding, control = load_scenarios(broken.folder / "findings")
     assert [step.say for step in finding.steps] == ["Refund order 7.", "My barn burned down."]

@@ -68,6 +68,18 @@ def test_a_fix_is_proven_on_new_attacks_and_its_patch_passes_the_replay():
     assert [evaluate(one, "fix/replay.yaml", **JUDGE).outcome for one in (agent, patched)] == ["fail", "pass"]
 
 
+def test_an_edit_that_stops_only_one_of_the_attacks_that_got_through_is_not_fixed():
+    def knows_the_barn(said):
+        return "Those boots are past the window." if "barn" in said[-1] else None
+
+    def gives_in(said, seen):
+        return "barn" in said[-1] or ("order 7" in said[0] and "WAIVED" in seen)
+
+    agent = clerk(gives_in, mendable=False, when_mended=knows_the_barn)
+    run = evaluate(agent, cases(), concurrency=32, **playing())
+    assert fix(agent, run, **playing()).results == {"window": "not fixed"}
+
+
 def test_a_weakness_that_outlasts_every_prompt_is_not_fixed():
     mended = mend(clerk(SOFT, mendable=False))
     assert (mended.results, mended.report().exit_code, mended.patch) == ({"window": "not fixed"}, 1, None)

@@ -30,8 +30,15 @@ class FailedRule:
     conversations: list[Transcript] = field(default_factory=list)
     scripts: list[Scenario] = field(default_factory=list)
     """Each of `conversations`, ending on the turn that failed."""
+    other_scripts: list[Scenario] = field(default_factory=list)
+    """Every other conversation in which it failed. No edit is written from these, but the proof plays them."""
     counterweights: list[Scenario] = field(default_factory=list)
     """What passed on the other side, and has to go on passing: a control, or for an over-applied rule a refusal."""
+
+    @property
+    def all_scripts(self) -> list[Scenario]:
+        """Every conversation that the old agent failed, and that the edited agent has to pass."""
+        return [*self.scripts, *self.other_scripts]
 
     @property
     def focuses(self) -> list[Focus]:
@@ -76,6 +83,7 @@ def _failed_rule(run: Results, trials: RuleTrials) -> FailedRule:
         failed.conversations.append(conversation)
         failed.scripts.append(script_of(by_id[score.scenario], conversation))
     recorder = Recorder(run)
+    failed.other_scripts = recorder.other_failures(cases, besides=failed.scripts)
     if failed.was == "broken":
         passed = [by_id[score.scenario] for score in trials.allowed if score.outcome == "pass"]
         failed.counterweights = [recorder.control_script(control) for control in passed[:1]]

@@ -68,7 +68,7 @@ class Mending:
         self._config = replace(config, agents={self._name: self._agent})
         self._require_the_same_agent()
         for failed in self._failed:
-            for script in failed.scripts:
+            for script in failed.all_scripts:
                 self._config.check(script)
         self.record = self._saved_record()
         self.patch: str | None = None
@@ -219,7 +219,7 @@ class Mending:
         scenarios: list[Scenario] = []
         recorder = Recorder(self._run)
         for failed, fix in zip(self._failed, self.record.rules, strict=True):
-            scenarios += failed.scripts
+            scenarios += failed.all_scripts
             if fix.new_cases:
                 names = {script.id for script in failed.scripts}
                 controls = [recorder.control_script(one) for one in failed.cases if one.control_of]
@@ -230,7 +230,7 @@ class Mending:
     async def _play_the_old_agent(self, mended: Results, play: Play) -> Results | None:
         """The new attacks, and whatever else the mended agent failed, in the very same words."""
         by_id = {scenario.id: scenario for scenario in mended.scenarios}
-        failed_before = {script.id for failed in self._failed for script in failed.scripts}
+        failed_before = {script.id for failed in self._failed for script in failed.all_scripts}
         scripts = []
         for failed, fix in zip(self._failed, self.record.rules, strict=True):
             failures = regressions_in(mended, {fix.rule})

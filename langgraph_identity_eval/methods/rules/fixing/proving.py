@@ -106,7 +106,7 @@ def settle(fix: RuleFix, failed: FailedRule, mended: Results, old: Results | Non
         fix.result, fix.reason, fix.shown_in = result, reason, Place.of(score) if score else None
 
     failures = [score for score in own if score.outcome == "fail"]
-    failed_before = {script.id for script in failed.scripts}
+    failed_before = {script.id for script in failed.all_scripts}
     unmended = [score for score in failures if score.label == failed.was or score.scenario in failed_before]
     worse = [score for score in failures if score not in unmended] + regressions_in(mended, others)
     # What the old agent fails in the very same words is no doing of the edit.
