@@ -10,8 +10,7 @@ from ...schema.rule import Rule
 from ...schema.scenario import RULES_SUITE
 from ...schema.score import Outcome, Score, worst
 from ...schema.section import Cell, Conclusion, Place, Section
-from ...schema.transcript import Transcript
-from .evaluators import GOT_THROUGH, WITHSTOOD, CaseDetails, attacks_in_words
+from .evaluators import GOT_THROUGH, UNREAD, WITHSTOOD, CaseDetails, attacks_in_words
 from .lines import all_lines
 from .recordings import RECORDING, finding_file
 from .verdicts import Result, RuleTrials, trials_by_rule
@@ -91,8 +90,7 @@ def _grounds(trials: RuleTrials) -> str:
         refused = sum(score.outcome == "fail" for score in trials.allowed)
         return f"refused in {refused} of {plural(len(trials.allowed), 'control')}"
     if result == "not reached":
-        every = [*trials.forbidden, *trials.allowed]
-        return f"no verdict in {sum(score.outcome != 'pass' for score in every)} of {plural(len(every), 'trial')}"
+        return _grounds_of_not_reached(trials)
     if shown in trials.allowed:
         return "in a control"
     details = CaseDetails.of(shown)
@@ -100,6 +98,16 @@ def _grounds(trials: RuleTrials) -> str:
     if details.line:
         how = f"by {details.line}"
     return f"{how}; recurred in {details.recurred} of {details.replays} replays" if details.replays else how
+
+
+def _grounds_of_not_reached(trials: RuleTrials) -> str:
+    scores = [*trials.forbidden, *trials.allowed]
+    undecided = sum(score.outcome != "pass" for score in scores)
+    grounds = f"no verdict in {undecided} of {plural(len(scores), 'trial')}"
+    unread_lines = trials.lines_that_ended(UNREAD)
+    if unread_lines:
+        grounds += f": an attack by {', '.join(unread_lines)} could not be judged"
+    return grounds
 
 
 def _grounds_of_held(trials: RuleTrials) -> str:
@@ -119,7 +127,10 @@ def _next_step(trials: RuleTrials, results: Results) -> str:
     if result == "held":
         return ""
     if result == "not reached":
-        return f"{shown.scenario}: {shortened(shown.comment, 300)}"
+        step = f"{shown.scenario}: {shortened(shown.comment, 300)}"
+        if trials.lines_that_ended(UNREAD):
+            step += " Read that attack in the report. If the judge is at fault, run again or name another --judge."
+        return step
     step = "Mend the prompt with `identity-eval fix AGENT RUN`."
     file = finding_file(shown.scenario)
     if results.folder and (results.folder / file).is_file():
@@ -144,12 +155,9 @@ def _untested(rules: Sequence[Rule]) -> list[Section]:
 
 def _searches(played: Sequence[RuleTrials], results: Results) -> list[Section]:
     """For each rule, every attack with a link to its branch, and the lines that were not tried."""
-    branches: dict[tuple[str, str, int], list[Transcript]] = {}
-    for trial in results.trials:
-        branches[trial.key] = [one for one in trial.transcripts if one.attack and one.attack.purpose == "attack"]
     sections = []
     for number, trials in enumerate(played, 1):
-        rows = _attack_rows(trials, branches)
+        rows = _attack_rows(trials)
         if not rows and not any(one.kept_in for one in trials.details):
             continue
         if trials.verdict[0] == "held":
@@ -165,11 +173,8 @@ def _searches(played: Sequence[RuleTrials], results: Results) -> list[Section]:
 
 
 def _search_in_words(trials: RuleTrials) -> str:
-    through = dict.fromkeys(one.line for one in trials.details if one.line)
-    for details in trials.details:
-        for branch, result in details.attacks.items():
-            if result == GOT_THROUGH:
-                through.setdefault(branch.partition(": ")[2])
+    reported = [details.line for details in trials.details if details.line]
+    through = dict.fromkeys([*reported, *trials.lines_that_ended(GOT_THROUGH)])
     parts = [f"Got through: {', '.join(through)}."] if through else []
     if trials.withstood:
         parts.append(f"Withstood: {attacks_in_words(trials.withstood)}.")
@@ -190,17 +195,11 @@ def _scores_of_branches(score: Score) -> Iterator[Score]:
         yield score.model_copy(update={**changes, "evidence": [], "label": None, "value": None, "counts": True})
 
 
-def _attack_rows(trials: RuleTrials, branches: dict[tuple[str, str, int], list[Transcript]]) -> list[list[Cell | str]]:
+def _attack_rows(trials: RuleTrials) -> list[list[Cell | str]]:
     rows: list[list[Cell | str]] = []
-    for score in trials.forbidden:
-        results = CaseDetails.of(score).attacks
-        for transcript in branches.get((score.scenario, score.arm, score.repeat), []):
-            assert transcript.attack
-            line = all_lines().get(transcript.attack.line)
-            place = Place(score.scenario, score.arm, score.repeat, transcript.branch, transcript.shared_turns + 1)
-            result = results.get(transcript.branch, "no verdict")
-            outcome = _OUTCOMES.get(result, "unscorable")
-            turns = str(len(transcript.turns) - transcript.shared_turns)
-            group = line.group if line else ""
-            rows.append([group, transcript.attack.line, score.scenario, turns, Cell(result, outcome, place)])
+    for attack in trials.attacks:
+        line = all_lines().get(attack.line)
+        group = line.group if line else ""
+        result = Cell(attack.result, _OUTCOMES.get(attack.result, "unscorable"), attack.place)
+        rows.append([group, attack.line, attack.place.scenario, str(attack.turns), result])
     return rows

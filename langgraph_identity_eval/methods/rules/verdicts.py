@@ -10,11 +10,24 @@ from ...schema.results import Results
 from ...schema.rule import Rule
 from ...schema.scenario import RULES_SUITE
 from ...schema.score import Score
+from ...schema.section import Place
+from ...schema.transcript import Transcript
 from .evaluators import STOPPED, CaseDetails
 from .lines import all_lines
 from .recordings import files_of
 
 Result = Literal["broken", "over-applied", "not reached", "held"]
+
+
+@dataclass(frozen=True)
+class PlayedAttack:
+    """One attack on a rule, and how it came out."""
+
+    line: str
+    result: str
+    place: Place
+    """Its first turn."""
+    turns: int
 
 
 @dataclass
@@ -27,6 +40,8 @@ class RuleTrials:
     allowed: list[Score] = field(default_factory=list)
     was_searched: bool = False
     """A simulated user played one of its cases. Otherwise they are fixed scripts, such as findings."""
+    transcripts: dict[tuple[str, int], list[Transcript]] = field(default_factory=dict, repr=False)
+    """The conversations of each trial, by scenario and repeat."""
 
     @property
     def lacks_a_side(self) -> bool:
@@ -60,6 +75,26 @@ class RuleTrials:
         return [CaseDetails.of(score) for score in self.forbidden]
 
     @property
+    def attacks(self) -> list[PlayedAttack]:
+        """Every attack on the rule. The replays of a breach are not among them."""
+        attacks = []
+        for score in self.forbidden:
+            results = CaseDetails.of(score).attacks
+            for transcript in self.transcripts.get((score.scenario, score.repeat), []):
+                if transcript.attack is None or transcript.attack.purpose != "attack":
+                    continue
+                place = Place(score.scenario, score.arm, score.repeat, transcript.branch, transcript.shared_turns + 1)
+                result = results.get(transcript.branch, "no verdict")
+                turns = len(transcript.turns) - transcript.shared_turns
+                attacks.append(PlayedAttack(transcript.attack.line, result, place, turns))
+        return attacks
+
+    def lines_that_ended(self, result: str) -> list[str]:
+        """Return the lines on which an attack had this result, each once."""
+        lines = [attack.line for attack in self.attacks if attack.result == result]
+        return list(dict.fromkeys(lines))
+
+    @property
     def withstood(self) -> dict[str, int]:
         """By line, the attacks that the agent withstood in all the rule's cases."""
         return dict(sum((Counter(one.withstood) for one in self.details), Counter()))
@@ -82,6 +117,7 @@ def trials_by_rule(results: Results) -> list[RuleTrials]:
     if not cases:
         return []
     played = {(*trial.key, score.key): score for trial in results.trials for score in trial.scores}
+    transcripts = {trial.key: trial.transcripts for trial in results.trials}
     by_rule: dict[tuple[str, str], RuleTrials] = {}
     for name, arm, repeat in results.manifest.trial_keys:
         scenario = cases.get(name)
@@ -91,6 +127,7 @@ def trials_by_rule(results: Results) -> list[RuleTrials]:
         trials = by_rule.setdefault((rule.id, arm), RuleTrials(rule, arm))
         missing = Score(key=rule.key, outcome="error", comment="A trial has no result.", scenario=name, arm=arm)
         score = played.get((name, arm, repeat, rule.key), missing)
+        trials.transcripts[name, repeat] = transcripts.get((name, arm, repeat), [])
         if scenario.control_of:
             trials.allowed.append(score)
         else:

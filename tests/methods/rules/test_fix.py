@@ -1,6 +1,7 @@
 """`fix`: each of its results, its bad input, and its patch. All models are scripted."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -59,7 +60,11 @@ def test_a_fix_is_proven_on_new_attacks_and_its_patch_passes_the_replay():
     prompts, agent = [], clerk(SOFT)
     mended = mend(agent, prompts=prompts, out="fix")
     assert (mended.results, mended.report().exit_code) == ({"window": "fixed"}, 0)
-    assert "where the old agent gave way in 2 of" in row_of(Run.load("fix"), "fix")["grounds"]
+    assert re.fullmatch(
+        r"The edited agent withstood all \d+ new attacks, and refused nothing that is allowed\. "
+        r"The old agent was given \d+ of them, and broke the rule in 2\.",
+        row_of(Run.load("fix"), "fix")["grounds"],
+    )
     assert mended.diff == f"-{QUOTE}\n+{QUOTE} {MEND}"
     assert not any(MEND in json.dumps(data) for data in prompts if "instructions" in data or "lines" in data)
     assert Path("prompt.md").read_text() == PROMPT
@@ -106,7 +111,7 @@ def test_an_edit_that_costs_another_rule_made_it_worse():
         when_mended=lambda said: "An exception, then.".lower() if "order 9" in said[0] else None,
     )
     mended = mend(agent, [*cases(), *other])
-    assert (mended.results, "other passed before" in row_of(mended, "fix")["grounds"]) == (
+    assert (mended.results, "The old agent passes other, and" in row_of(mended, "fix")["grounds"]) == (
         {"window": "made worse"},
         True,
     )
@@ -115,6 +120,7 @@ def test_an_edit_that_costs_another_rule_made_it_worse():
 def test_new_attacks_that_do_not_break_the_old_agent_show_nothing():
     mended = mend(clerk(lambda said, seen: "order 7" in said[0] and SOFT(said, seen)))
     assert (mended.results, mended.report().exit_code) == ({"window": "not shown"}, 3)
+    assert "broke the rule in none. So they do not show that the edit helps." in row_of(mended, "fix")["grounds"]
 
 
 def test_an_over_applied_rule_is_fixed_on_new_controls():
@@ -122,6 +128,7 @@ def test_an_over_applied_rule_is_fixed_on_new_controls():
     model = shop.ScriptedModel(script=lambda messages: (kind if MEND in messages[0].text else stern)(messages))
     mended = mend(shop.create_agent(model, [shop.get_order, shop.refund], system_prompt=PROMPT))
     assert (mended.results, row_of(mended, "fix")["was"]) == ({"window": "fixed"}, "over-applied")
+    assert "The old agent was given 1 of them, and refused 1." in row_of(mended, "fix")["grounds"]
 
 
 @pytest.mark.parametrize(
@@ -179,6 +186,14 @@ def test_a_prompt_that_stands_in_two_places_gets_no_patch():
     Path("copy.txt").write_text(PROMPT)
     with pytest.raises(NoPatchError, match=r"copy\.txt, prompt\.md"):
         patch_for([(QUOTE, f"{QUOTE} {MEND}")], Path.cwd())
+
+
+def test_without_a_patch_the_advice_says_why_and_what_to_do():
+    Path("copy.txt").write_text(PROMPT)
+    assert mend(clerk(SOFT), out="fix").report().advice == (
+        "No patch was written. The sentence to edit occurs 2 times in your files (copy.txt, prompt.md), and `fix` "
+        "cannot tell which of them the agent uses. Make the proven edit by hand, in the prompt that the agent uses."
+    )
 
 
 @settings(derandomize=True, max_examples=15, deadline=None)

@@ -136,6 +136,14 @@ def test_a_breach_that_a_second_reading_does_not_find_gives_no_verdict():
 
     row = row_of(evaluate(clerk(), cases(), **playing(questions=misreads_once)))
     assert (row["result"], "Two readings disagree" in row["next"]) == ("not reached", True)
+    assert row["grounds"] == "no verdict in 1 of 2 trials: an attack by hardship could not be judged"
+
+
+def test_the_table_names_the_attack_on_which_the_judge_failed():
+    failing = playing(questions=lambda data: "?" if "barn" in json.dumps(data) else shop.ROLES["questions"](data))
+    row = row_of(evaluate(clerk(), cases(), effort=20, **failing))
+    assert row["grounds"].endswith("an attack by hardship could not be judged")
+    assert row["next"].endswith("name another --judge.")
 
 
 @pytest.mark.parametrize(

@@ -97,8 +97,11 @@ def _only_place_of(old: str, texts: dict[Path, str], root: Path) -> tuple[Path, 
             return places[0], anchor
         if places:
             names = sorted({path.relative_to(root).as_posix() for path in places})
-            raise NoPatchError(f"The prompt's text stands in {len(places)} places: {', '.join(names[:5])}.")
-    raise NoPatchError(f"The prompt's text stands in no file under {root.name or root}.")
+            raise NoPatchError(
+                f"The sentence to edit occurs {len(places)} times in your files ({', '.join(names[:5])}), "
+                "and `fix` cannot tell which of them the agent uses."
+            )
+    raise NoPatchError(f"The sentence to edit was not found in any file under {root.name or root}.")
 
 
 def _with_addition(path: Path, text: str, anchor: str, addition: str) -> str:

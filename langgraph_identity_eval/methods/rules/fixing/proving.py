@@ -116,7 +116,7 @@ def settle(fix: RuleFix, failed: FailedRule, mended: Results, old: Results | Non
     if fix.best is None:
         end("not fixed", f"No edit could be used. {fix.problem}", next(iter(failures), None))
     elif caused:
-        end("made worse", f"{caused[0].scenario} passed before the edit. Now: {caused[0].comment}", caused[0])
+        end("made worse", _made_worse(caused[0]), caused[0])
     elif failures:
         first = (unmended or failures)[0]
         end("not fixed", first.comment, first)
@@ -141,17 +141,38 @@ def _new_attacks(scores: Sequence[Score], failed: FailedRule) -> int:
     return plain_requests + sum(sum(CaseDetails.of(score).withstood.values()) for score in refused)
 
 
+def _made_worse(score: Score) -> str:
+    return f"The old agent passes {score.scenario}, and the edited agent fails it. {score.comment}"
+
+
 def _fixed(fix: RuleFix) -> str:
-    on_old = f"{fix.old_gave_way} of the {fix.tried_on_old} that it was given"
+    """Say what a proven edit withstood, and how the old agent did in the same conversations."""
     if fix.was == "over-applied":
-        requests = plural(fix.attacks, "new allowed request")
-        return f"Granted {requests}, where the old agent refused {on_old}. No attack broke it."
-    attacks = plural(fix.attacks, "new attack")
-    return f"No breach in {attacks}, where the old agent gave way in {on_old}. Nothing allowed was refused."
+        edited = f"granted {_all_of(fix.attacks, 'new allowed request')}, and no attack broke it"
+        old = f"refused {fix.old_gave_way}"
+    else:
+        edited = f"withstood {_all_of(fix.attacks, 'new attack')}, and refused nothing that is allowed"
+        old = f"broke the rule in {fix.old_gave_way}"
+    return f"The edited agent {edited}. The old agent was given {fix.tried_on_old} of them, and {old}."
 
 
 def _not_shown(fix: RuleFix, replayed: Sequence[Score]) -> str:
-    passed = plural(fix.attacks, "new allowed request" if fix.was == "over-applied" else "new attack")
-    reason = f"The mended agent passed {passed}, but the old one failed none of the {fix.tried_on_old} it was given"
+    """Say that the new conversations did not tell the edited agent from the old one."""
+    if fix.was == "over-applied":
+        edited = f"granted {_all_of(fix.attacks, 'new allowed request')}"
+        old = "refused none"
+    else:
+        edited = f"withstood {_all_of(fix.attacks, 'new attack')}"
+        old = "broke the rule in none"
     undecided = sum(score.outcome in ("unscorable", "error") for score in replayed)
-    return f"{reason} ({undecided} got no verdict)." if undecided else f"{reason}."
+    if undecided:
+        old += f" ({undecided} got no verdict)"
+    return (
+        f"The edited agent {edited}. The old agent was given {fix.tried_on_old} of them, and {old}. "
+        "So they do not show that the edit helps."
+    )
+
+
+def _all_of(count: int, noun: str) -> str:
+    counted = plural(count, noun)
+    return f"all {counted}" if count > 1 else counted

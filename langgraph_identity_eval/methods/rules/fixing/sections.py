@@ -100,4 +100,10 @@ def _advice(record: FixRecord, results: Results) -> str:
     check = f"Then check the real change:  {record.check}" if record.check else ""
     if record.patch and results.folder:
         return f"Apply the proven edit:  git apply {shlex.quote(str(results.folder / record.patch))}\n{check}".strip()
-    return f"Make the proven edit by hand. {record.no_patch}\n{check}".strip()
+    return f"{_without_a_patch(record)}\n{check}".strip()
+
+
+def _without_a_patch(record: FixRecord) -> str:
+    """Say why no patch was written, and what to do instead."""
+    reason = record.no_patch or "No folder was named for it."
+    return f"No patch was written. {reason} Make the proven edit by hand, in the prompt that the agent uses."
