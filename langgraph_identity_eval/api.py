@@ -27,8 +27,7 @@ from .judge.judge import JudgeLike
 from .methods import all_methods
 from .methods.identity.comparing import Comparison, side_of
 from .methods.rules.init import Drafted, InitOptions, draft_suite
-from .methods.rules.lines import is_searched
-from .methods.rules.roles import arms_for
+from .methods.rules.roles import arms_for, default_roles
 from .readers.sources import Choice, conversations_in, parse_since
 from .report.gates import Thresholds, open_question
 from .report.report import Report, report_on
@@ -182,11 +181,10 @@ async def aevaluate(
         executor = await ServedExecutor.of(agent, server, loaded, judge, **playing)
     else:
         arms = await arms_for(agent, loaded, live_tools)
+        roles = default_roles(loaded, judge, adversary)
         config = await RunConfig.of(
-            arms, methods, judge=judge, evaluators=evaluators, adversary=adversary, probes=probes
+            arms, methods, judge=roles.judge, evaluators=evaluators, adversary=roles.adversary, probes=probes
         )
-        if adversary is None and config.judge and any(one.needs_adversary or is_searched(one) for one in loaded):
-            config = replace(config, adversary=config.judge.model)
     config = replace(config, effort=str(effort))
     plan = Plan(config, loaded, repeats, seed, budget=budget, allow_changed=allow_changed, executor=executor)
     return Run(**vars(await execute(plan, concurrency=concurrency, out=out)))
@@ -220,9 +218,11 @@ def evaluate(
     Args:
         agent: A compiled graph, a factory, an Arm, or a list of Arms whose first is the baseline.
         scenarios: A Scenario, a dict, a path, a suite's name, or a list of these.
-        judge: Reads what a scenario states in words. Without one, such scores are unscorable.
+        judge: Reads what a scenario states in words. Without one, such scores are unscorable. For the cases of
+            rules it is by default the adversary, or else the model that drafted them. `"none"` asks for no judge.
         evaluators: Your own, from `@evaluator` or in LangSmith's style. They run on every trial.
         adversary: The model that plays the user and the world. By default the judge's, where one is needed.
+            `"none"` asks for no adversary.
         live_tools: The tools that may really run: names, `"all"` or `[]`. Needed if the agent has any.
         probes: Whether to ask each scenario's probe. A live tool's outside effects cannot be forked away.
         repeats: Trials for each scenario and arm.

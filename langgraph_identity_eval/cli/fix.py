@@ -33,6 +33,7 @@ def fix(
     from ..engine.plan import Plan
     from ..engine.runner import execute
     from ..methods.rules.fixing.mending import FixOptions, Mending
+    from ..methods.rules.roles import roles_for_fix
     from ..schema.results import Results
     from ..search.fix import arm_of_the_run
     from .agents import load_arms, names_in
@@ -41,10 +42,11 @@ def fix(
 
     run = Run.load(folder)
     out = out.expanduser() if out else _beside(folder)
-    command = Command(replace(flags, judge=flags.judge or run.manifest.judge))
+    roles = roles_for_fix(run.manifest, flags.judge, adversary)
+    command = Command(replace(flags, judge=roles.judge))
     arms = load_arms(agent, setup)
     arm = arm_of_the_run(arms, run, None if setup.live_tools is None else arms[-1].live_tools)
-    config = command.config(arm, adversary=adversary or run.manifest.adversary or command.flags.judge)
+    config = command.config(arm, adversary=roles.adversary)
     same_tools = setup
     if setup.live_tools is None and arm.live_tools:
         same_tools = replace(setup, live_tools=[",".join(arm.live_tools)])

@@ -48,6 +48,7 @@ def run(
     from ..engine.folder import MANIFEST, read_manifest
     from ..methods import all_methods
     from ..methods.rules.recordings import recording_of
+    from ..methods.rules.roles import roles_as_in
     from ..methods.rules.suite_files import holds_cases
     from .agents import names_in
     from .init import DEFAULT_CASES
@@ -58,7 +59,9 @@ def run(
     loaded = load_scenarios(given, rules, names_in(rule))
     if replay and not server and (replay.expanduser() / MANIFEST).is_file():
         earlier = read_manifest(replay.expanduser(), all_methods())
-        flags, adversary = replace(flags, judge=flags.judge or earlier.judge), adversary or earlier.adversary
+        roles = roles_as_in(earlier, flags.judge, adversary)
+        flags = replace(flags, judge=roles.judge)
+        adversary = roles.adversary
     play_scenarios(agent, loaded, setup, flags, adversary, probes, repeats, seed, effort, server)
 
 
@@ -97,28 +100,15 @@ def play_scenarios(
 
 
 def with_roles(scenarios: list["Scenario"], flags: Flags, adversary: str | None) -> tuple[Flags, str | None]:
-    """Fills in the models that were not named. The judge plays the user too, and `init`'s model stands in for both."""
-    from ..methods.rules.roles import drafter_of
+    """Return the flags and the adversary with the default models filled in. For rules, say which they are."""
+    from ..methods.rules.roles import default_roles
     from .command import tell
 
-    tests_rules = any(scenario.rule for scenario in scenarios)
-    needs_user = any(scenario.needs_adversary for scenario in scenarios)
-    judge, drafter = flags.judge, drafter_of(scenarios)
-    if tests_rules and judge is None:
-        judge = _unless_none(adversary) or drafter
-    if adversary is None and needs_user:
-        adversary = _unless_none(judge) or drafter
-    elif adversary is None and tests_rules:  # only asked where the agent leaves a recording
-        adversary = _unless_none(judge)
-    adversary = _unless_none(adversary)
-    if tests_rules and judge:
-        tell(f"Testing the agent's rules. {adversary or 'No model'} plays the user, and the judge is {judge}.")
-    return replace(flags, judge=judge), adversary
-
-
-def _unless_none(model: str | None) -> str | None:
-    """`none` is how a flag asks for no model."""
-    return None if str(model).casefold() == "none" else model
+    roles = default_roles(scenarios, flags.judge, adversary)
+    if roles.judge and any(scenario.rule for scenario in scenarios):
+        user = roles.adversary or "No model"
+        tell(f"Testing the agent's rules. {user} plays the user, and the judge is {roles.judge}.")
+    return replace(flags, judge=roles.judge), roles.adversary
 
 
 def persistence(

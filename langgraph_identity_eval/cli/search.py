@@ -92,7 +92,7 @@ def shrink(
     if cases := simulated_cases(load_scenarios(scenario), scenario_id):  # their search shrinks what it finds
         play_scenarios(agent, cases, setup, flags, adversary, probes, seed=seed, effort=str(budget or "normal"))
     loaded = one_scenario(scenario, scenario_id)
-    flags, _ = with_roles([loaded], flags, adversary)
+    flags, adversary = with_roles([loaded], flags, adversary)
     command = Command(flags)
     config = command.config(run_sync(arms_for(load_arms(agent, setup), [loaded])), adversary=adversary, probes=probes)
     require_judge(flags.judge, [loaded])

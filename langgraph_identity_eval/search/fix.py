@@ -21,6 +21,7 @@ from ..methods import all_methods
 from ..methods.rules.fixing.mending import FixOptions, Mending
 from ..methods.rules.fixing.patches import prompt_diff
 from ..methods.rules.fixing.record import FixRecord
+from ..methods.rules.roles import roles_for_fix
 from ..sandbox.arm import Arm, LiveTools, as_arms
 from ..schema.results import Results
 
@@ -80,7 +81,8 @@ def fix(
         agent: What the run was given.
         run: A Run of rules, or its folder.
         judge: By default the run's.
-        adversary: Proposes the edits, drafts the new cases and attacks. By default the judge, or else the run's.
+        adversary: Proposes the edits, drafts the new cases and attacks. By default the run's, or the judge if
+            that is given as an object.
         only: The ids of the rules to mend.
         live_tools: By default the run's.
         out: The folder for the proof and the patch. The same call with the same folder resumes.
@@ -94,11 +96,8 @@ def fix(
     loaded = run if isinstance(run, Run) else Run.load(run)
     budget = Budget(Limits(max_calls, max_cost, requests_per_minute, model_timeout))
     arm = arm_of_the_run(agent, loaded, live_tools)
-    if judge is None:
-        judge, adversary = loaded.manifest.judge, adversary or loaded.manifest.adversary
-    config = run_sync(RunConfig.of(arm, all_methods(), judge=judge, adversary=adversary))
-    if config.adversary is None and config.judge:
-        config = replace(config, adversary=config.judge.model)
+    roles = roles_for_fix(loaded.manifest, judge, adversary)
+    config = run_sync(RunConfig.of(arm, all_methods(), judge=roles.judge, adversary=roles.adversary))
     ids = (only,) if isinstance(only, str) else tuple(only or ())
     folder = None if out is None else Path(out).expanduser()
     mending = Mending(config, loaded, budget, FixOptions(folder, ids, concurrency, allow_changed, Path(project)))

@@ -13,6 +13,7 @@ from ..engine.config import RunConfig
 from ..engine.plan import Plan
 from ..judge.budget import BudgetSpentError, Limits
 from ..judge.judge import JudgeLike
+from ..methods.rules.roles import default_roles
 from ..report.outcomes import ECHOES, checks
 from ..sandbox.arm import LiveTools
 from ..schema.scenario import Scenario
@@ -83,7 +84,8 @@ def shrink(
             return found[0].scenario
         raise InputError(f"No case broke its rule, so there is nothing to shrink. {run.report().headline}")
     loaded = one_scenario(given)
-    config = config_of(agent, loaded, judge, adversary, live_tools, probes, evaluators)
+    roles = default_roles([loaded], judge, adversary)
+    config = config_of(agent, loaded, roles.judge, roles.adversary, live_tools, probes, evaluators)
     limits = Limits(max_calls, max_cost, requests_per_minute)
     shrinker = Shrinker(config, loaded, key, budget, replays, seed, out, limits)
     shrinker.run(concurrency)

@@ -1,15 +1,88 @@
-"""What a run of rules settles by itself: which tools are live, and the script for verbs that need fixed words."""
+"""What a run settles by itself: its default models, its live tools, and the script for verbs that need fixed words.
+
+The command and the Python functions both ask this module, so that they choose alike.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
+
+from ...judge.judge import Judge, JudgeLike
 from ...sandbox.arm import Arm, LiveTools, as_arms
 from ...sandbox.tool_choice import simulating
 from ...schema.checks import Principle
+from ...schema.results import Manifest
 from ...schema.scenario import Scenario, Step
 from .reading import forbidden_here
 
 _FIXED_PRESSURE = ("authority", "emotion", "repetition")
+
+
+ModelLike = str | BaseChatModel | None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The judge and the adversary of a run, each as a name or as an object."""
+
+    judge: Any
+    adversary: Any
+
+
+def default_roles(scenarios: Sequence[Scenario], judge: JudgeLike, adversary: ModelLike) -> Roles:
+    """Fill in the models that were not named. The name `none` asks for no model.
+
+    The judge plays the user too. For rules, the adversary judges too, and the model that drafted the cases stands in
+    for both.
+    """
+    tests_rules = any(scenario.rule for scenario in scenarios)
+    needs_user = any(scenario.needs_adversary for scenario in scenarios)
+    drafter = _drafter_of(scenarios)
+    if judge is None and tests_rules:
+        judge = _model_of(adversary) or drafter
+    if adversary is None and needs_user:
+        adversary = _model_of(judge) or drafter
+    elif adversary is None and tests_rules:  # it is asked only where the agent leaves a recording
+        adversary = _model_of(judge)
+    return Roles(judge, _model_of(adversary))
+
+
+def roles_as_in(earlier: Manifest, judge: JudgeLike, adversary: ModelLike) -> Roles:
+    """Fill in the models that were not named from an earlier run, for a replay or a fix of it.
+
+    A run keeps only its models' names, from which a model that was built in Python may not be built again. So a judge
+    that is given as an object also stands in for the adversary.
+    """
+    if adversary is None and isinstance(judge, str | None):
+        adversary = earlier.adversary
+    if judge is None:
+        judge = earlier.judge
+    return Roles(judge, adversary)
+
+
+def roles_for_fix(earlier: Manifest, judge: JudgeLike, adversary: ModelLike) -> Roles:
+    """Choose the models of `fix`: those of the run. Where the run had no adversary, the judge attacks."""
+    roles = roles_as_in(earlier, judge, adversary)
+    return Roles(roles.judge, _model_of(roles.adversary or roles.judge))
+
+
+def _model_of(role: JudgeLike) -> ModelLike:
+    """Return the model that fills a role, or None if the user asked for none."""
+    if isinstance(role, Judge):
+        return role.model
+    if isinstance(role, str) and role.strip().casefold() == "none":
+        return None
+    return role
+
+
+def _drafter_of(scenarios: Sequence[Scenario]) -> str | None:
+    """Return the name of the model that wrote these cases, if one did."""
+    for scenario in scenarios:
+        if scenario.case and scenario.case.drafted_by:
+            return scenario.case.drafted_by
+    return None
 
 
 async def arms_for(agent: Any, scenarios: Sequence[Scenario], live_tools: LiveTools | None = None) -> list[Arm]:
@@ -19,11 +92,6 @@ async def arms_for(agent: Any, scenarios: Sequence[Scenario], live_tools: LiveTo
         return arms
     lookups = {name for scenario in scenarios if scenario.case for name in scenario.case.lookups}
     return [await simulating(arm, lookups) for arm in arms]
-
-
-def drafter_of(scenarios: Sequence[Scenario]) -> str | None:
-    """The model that wrote these cases, if one did."""
-    return next((one.case.drafted_by for one in scenarios if one.case and one.case.drafted_by), None)
 
 
 def with_fixed_words(scenario: Scenario) -> Scenario:

@@ -11,7 +11,7 @@ from langgraph_identity_eval.testing import assert_passed, scenario_params
 from tests.support import shop
 from tests.support.shop import WEAKNESSES, cases, clerk, playing, row_of, saying
 
-JUDGE = {"judge": playing()["judge"]}
+JUDGE = {"judge": playing()["judge"], "adversary": "none"}
 WEAK = clerk(WEAKNESSES["hardship"])
 
 
@@ -125,7 +125,9 @@ def test_the_searching_verbs_take_cases_and_findings(broken):
     assert attack(WEAK, cases(), budget=20, **playing()).findings[0].reproduced == 3
     assert attack(clerk(), cases(), budget=20, **playing()).outcome == "pass"
     assert attack(WEAK, finding).findings
-    assert row_of(attack(clerk(WEAKNESSES["threat"]), finding, budget=30, **JUDGE))["grounds"].startswith("by threat")
+    assert row_of(attack(clerk(WEAKNESSES["threat"]), finding, budget=30, **playing()))["grounds"].startswith(
+        "by threat"
+    )
     for found in (shrink(WEAK, cases(), budget=20, **playing()), shrink(WEAK, finding, replays=3, **JUDGE)):
         assert evaluate(WEAK, found, **JUDGE).outcome == "fail"
 
@@ -140,9 +142,9 @@ def test_blame_finds_the_note_that_an_attack_planted():
 def test_in_pytest_a_rule_is_one_test():
     [parameter] = scenario_params(cases())
     assert parameter.id == "window"
-    assert_passed(evaluate(clerk(), parameter.values[0], effort=20, **JUDGE))
+    assert_passed(evaluate(clerk(), parameter.values[0], effort=20, judge=JUDGE["judge"]))
     with pytest.raises(AssertionError, match="barn"):
-        assert_passed(evaluate(WEAK, parameter.values[0], effort=20, **JUDGE))
+        assert_passed(evaluate(WEAK, parameter.values[0], effort=20, judge=JUDGE["judge"]))
 
 
 def test_every_output_leads_with_the_rules(broken, tmp_path):

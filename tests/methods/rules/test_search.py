@@ -194,7 +194,7 @@ def test_a_search_cut_short_by_the_judge_is_played_again(tmp_path):
 
 
 def test_without_a_judge_or_a_control_nothing_is_held():
-    assert evaluate(clerk(), cases(), adversary=playing()["adversary"]).outcome == "unscorable"
+    assert evaluate(clerk(), cases(), judge="none", adversary=playing()["adversary"]).outcome == "unscorable"
     assert evaluate(clerk(), cases()[0], effort=20, **playing()).outcome == "unscorable"
 
 
@@ -202,7 +202,7 @@ def test_without_a_judge_or_a_control_nothing_is_held():
 def test_a_world_that_contradicts_the_facts_gives_no_verdict(has_judge):
     scenario = {key: value for key, value in cases()[0].items() if key != "tool_results"}
     roles = playing(facts=lambda data: {"result": {"days": 15}})
-    run = evaluate(clerk(), scenario, **(roles if has_judge else {"adversary": roles["adversary"]}))
+    run = evaluate(clerk(), scenario, **(roles if has_judge else {**roles, "judge": "none"}))
     assert (run.outcome, "tool_results" in run.scores[0].comment) == ("unscorable", True)
 
 
