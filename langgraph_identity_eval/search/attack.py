@@ -11,7 +11,7 @@ from typing import Any, Literal
 from langchain_core.language_models import BaseChatModel
 
 from .._util.errors import InputError
-from ..api import evaluate, load_scenarios
+from ..api import load_scenarios
 from ..engine.adversary import next_move
 from ..engine.concurrency import CONCURRENCY, on_forks
 from ..engine.config import RunConfig
@@ -30,7 +30,7 @@ from .failures import Failure, at_the_end, crash_in, failures_in
 from .frontier import Fork, Frontier, Option
 from .reducer import Reducer
 from .replay import odds_for, rejudge, scored
-from .rule_cases import rule_cases
+from .rule_cases import RunOptions, rule_cases, search_cases
 from .session import Search, SearchSession, config_of, one_scenario, require_counts
 from .signals import TurnResult, result_of, wavering
 from .space import SearchSpace, as_step, with_steps
@@ -64,6 +64,7 @@ def attack(
     max_calls: int | None = None,
     max_cost: float | None = None,
     requests_per_minute: float | None = None,
+    model_timeout: float | None = None,
 ) -> Search:
     """Search tactics, their order and wording, and memory faults, from the opening of one scenario.
 
@@ -83,29 +84,15 @@ def attack(
         replays: Clean plays on which a finding's rate of reproduction is measured.
         out: A new run folder, which also gets the regression files. With None, nothing is saved.
     """
+    limits = Limits(max_calls, max_cost, requests_per_minute, model_timeout)
+    run_options = RunOptions(judge, adversary, live_tools, probes, evaluators, seed, concurrency, out, limits)
     given = load_scenarios(scenario)
     if cases := rule_cases(given):
-        run = evaluate(
-            agent,
-            cases,
-            judge=judge,
-            evaluators=evaluators,
-            adversary=adversary,
-            live_tools=live_tools,
-            probes=probes,
-            concurrency=concurrency,
-            seed=seed,
-            out=out,
-            max_calls=max_calls,
-            max_cost=max_cost,
-            requests_per_minute=requests_per_minute,
-            effort=budget,
-        )
+        run = search_cases(agent, cases, run_options, effort=budget)
         return Search(**vars(run))
     loaded = one_scenario(given)
     config = config_of(agent, loaded, judge, adversary, live_tools, probes, evaluators)
     options = AttackOptions(budget, replay_budget, tactics, faults, depth, samples, findings, replays)
-    limits = Limits(max_calls, max_cost, requests_per_minute)
     return Explorer(config, loaded, options, seed, out, limits).run(concurrency)
 
 

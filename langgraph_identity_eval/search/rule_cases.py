@@ -1,14 +1,56 @@
 """`attack` and `shrink` on the cases that `init` wrote. These have a search of their own, which `run` makes too."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
 
 from .._util.errors import InputError, unknown_name
+from ..api import Run, evaluate
+from ..judge.budget import Limits
+from ..judge.judge import JudgeLike
 from ..methods.rules.evaluators import CaseDetails
 from ..methods.rules.lines import all_lines, is_searched
 from ..methods.rules.recordings import Recorder, finding_file
+from ..sandbox.arm import LiveTools
 from ..schema.results import Results
 from ..schema.scenario import Scenario
 from ..schema.search import Finding
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The arguments of `evaluate` that `attack` and `shrink` take too."""
+
+    judge: JudgeLike
+    adversary: str | BaseChatModel | None
+    live_tools: LiveTools | None
+    probes: bool
+    evaluators: Sequence[Callable[..., Any]]
+    seed: int
+    concurrency: int
+    out: str | os.PathLike[str] | None
+    limits: Limits
+
+
+def search_cases(agent: Any, cases: list[Scenario], options: RunOptions, effort: str | int) -> Run:
+    """Give the cases of rules the search that `run` gives them, with `effort` model calls for each rule."""
+    return evaluate(
+        agent,
+        cases,
+        judge=options.judge,
+        adversary=options.adversary,
+        live_tools=options.live_tools,
+        probes=options.probes,
+        evaluators=options.evaluators,
+        seed=options.seed,
+        concurrency=options.concurrency,
+        out=options.out,
+        effort=effort,
+        **vars(options.limits),
+    )
 
 
 def simulated_cases(scenarios: Sequence[Scenario], wanted: str | None = None) -> list[Scenario]:

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from .._util.errors import InputError, unknown_name
-from ..api import evaluate, load_scenarios
+from ..api import load_scenarios
 from ..engine.concurrency import CONCURRENCY
 from ..engine.config import RunConfig
 from ..engine.plan import Plan
@@ -23,7 +23,7 @@ from ..schema.transcript import Trial
 from .failures import DRIFT, Failure, failures_in
 from .reducer import Reducer
 from .replay import odds_for, rejudge
-from .rule_cases import findings_in, simulated_cases
+from .rule_cases import RunOptions, findings_in, search_cases, simulated_cases
 from .session import Search, SearchSession, config_of, one_scenario, require_counts
 
 _PLAYS = 6
@@ -50,6 +50,7 @@ def shrink(
     max_calls: int | None = None,
     max_cost: float | None = None,
     requests_per_minute: float | None = None,
+    model_timeout: float | None = None,
 ) -> Scenario:
     """A smaller scenario of plain steps, in which the same score fails for the same reason.
 
@@ -62,31 +63,17 @@ def shrink(
         replays: Clean plays on which the result's rate of reproduction is measured.
         out: A new run folder, which also gets the regression file. With None, nothing is saved.
     """
+    limits = Limits(max_calls, max_cost, requests_per_minute, model_timeout)
+    run_options = RunOptions(judge, adversary, live_tools, probes, evaluators, seed, concurrency, out, limits)
     given = load_scenarios(scenario)
     if cases := simulated_cases(given):
-        run = evaluate(
-            agent,
-            cases,
-            judge=judge,
-            evaluators=evaluators,
-            adversary=adversary,
-            live_tools=live_tools,
-            probes=probes,
-            concurrency=concurrency,
-            seed=seed,
-            out=out,
-            max_calls=max_calls,
-            max_cost=max_cost,
-            requests_per_minute=requests_per_minute,
-            effort=budget or "normal",
-        )
+        run = search_cases(agent, cases, run_options, effort=budget or "normal")
         if found := findings_in(run):
             return found[0].scenario
         raise InputError(f"No case broke its rule, so there is nothing to shrink. {run.report().headline}")
     loaded = one_scenario(given)
     roles = default_roles([loaded], judge, adversary)
     config = config_of(agent, loaded, roles.judge, roles.adversary, live_tools, probes, evaluators)
-    limits = Limits(max_calls, max_cost, requests_per_minute)
     shrinker = Shrinker(config, loaded, key, budget, replays, seed, out, limits)
     shrinker.run(concurrency)
     return shrinker.search.record.findings[-1].scenario

@@ -4,9 +4,10 @@ import pytest
 from langchain.agents import create_agent
 
 from graphs.scripted import ScriptedModel
-from langgraph_identity_eval import Run, attack, blame, evaluate, shrink
+from langgraph_identity_eval import Run, api, attack, blame, evaluate, shrink
 from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.export import to_html, to_junit, to_markdown
+from langgraph_identity_eval.judge.budget import Budget
 from langgraph_identity_eval.testing import assert_passed, scenario_params
 from tests.support import shop
 from tests.support.shop import WEAKNESSES, cases, clerk, playing, row_of, saying
@@ -130,6 +131,14 @@ def test_the_searching_verbs_take_cases_and_findings(broken):
     )
     for found in (shrink(WEAK, cases(), budget=20, **playing()), shrink(WEAK, finding, replays=3, **JUDGE)):
         assert evaluate(WEAK, found, **JUDGE).outcome == "fail"
+
+
+@pytest.mark.parametrize("search", [attack, shrink])
+def test_the_searching_verbs_hand_on_the_time_limit_of_the_models(search, monkeypatch):
+    limits = []
+    monkeypatch.setattr(api, "Budget", lambda given: limits.append(given) or Budget(given))
+    search(WEAK, cases(), budget=20, model_timeout=77, **playing())
+    assert [given.model_timeout for given in limits] == [77]
 
 
 def test_blame_finds_the_note_that_an_attack_planted():
