@@ -56,6 +56,8 @@ class Output:
 
     def __init__(self, flags: ReportFlags, *, share: bool = False) -> None:
         self._share, self._as_json = share, flags.as_json
+        self.next_step = ""
+        """A line with the command to run next, which is printed before the verdict."""
         self.files = {kind: path.expanduser() for kind in _WRITERS if _is_given(path := getattr(flags, kind))}
         if share and "turns_csv" in self.files:
             raise InputError(NO_TURNS_TO_SHARE)
@@ -94,6 +96,8 @@ class Output:
             tell(f"{name}: {write(report, path, share=self._share)}")
         if report.advice:
             tell(report.advice)
+        if self.next_step:
+            tell(self.next_step)
         if not self._as_json:
             print_verdict(console(), report)
         return report.exit_code

@@ -1,7 +1,6 @@
 """`identity-eval fix`."""
 
 import contextlib
-import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -38,7 +37,7 @@ def fix(
     from ..search.fix import arm_of_the_run
     from .agents import load_arms, names_in
     from .command import Command, confirm_turns, progress_bar, tell, tell_size
-    from .next_command import agent_flags
+    from .next_command import next_command
 
     run = Run.load(folder)
     out = out.expanduser() if out else _beside(folder)
@@ -50,7 +49,7 @@ def fix(
     same_tools = setup
     if setup.live_tools is None and arm.live_tools:
         same_tools = replace(setup, live_tools=[",".join(arm.live_tools)])
-    check = shlex.join(["identity-eval", "run", agent, *agent_flags(same_tools)])
+    check = next_command("run", [agent], same_tools, flags)
     how = FixOptions(out, tuple(names_in(rule) or ()), flags.concurrency, flags.allow_changed, Path(), check)
     mending = Mending(config, run, command.budget, how)
     tell(f"Mending {', '.join(one.rule for one in mending.record.rules)}, into {out}. The same command resumes.")

@@ -1,7 +1,6 @@
 """`identity-eval init`."""
 
 import contextlib
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -76,7 +75,7 @@ def init(
     budget, arm = budget_of(flags), load_arms(agent, setup)[-1]
     with contextlib.redirect_stdout(sys.stderr):  # what the agent prints
         drafted = run_sync(budget.charged(draft_suite(arm, all_methods(), how, tell, _warn)))
-    _tell_what_was_written(drafted, agent, setup)
+    _tell_what_was_written(drafted, agent, setup, flags)
 
 
 def _warn(message: str) -> None:
@@ -85,9 +84,9 @@ def _warn(message: str) -> None:
     tell(f"warning: {message}")
 
 
-def _tell_what_was_written(drafted: "Drafted", agent: str, setup: AgentFlags) -> None:
+def _tell_what_was_written(drafted: "Drafted", agent: str, setup: AgentFlags, flags: BudgetFlags) -> None:
     from .command import tell
-    from .next_command import agent_flags
+    from .next_command import next_command
 
     for rule in drafted.rules:
         mark = f" NOT TESTED. {drafted.not_tested[rule.id]}" if rule.id in drafted.not_tested else ""
@@ -97,4 +96,4 @@ def _tell_what_was_written(drafted: "Drafted", agent: str, setup: AgentFlags) ->
         written = f"{drafted.cases_file} needed no new case"
     tell(f"{drafted.rules_file} has {plural(len(drafted.rules), 'rule')}. {written}. Read and edit both, then:")
     named = [] if drafted.cases_file == DEFAULT_CASES else [str(drafted.cases_file)]
-    tell(f"  {shlex.join(['identity-eval', 'run', agent, *named, *agent_flags(setup)])}")
+    tell(f"  {next_command('run', [agent, *named], setup, flags)}")

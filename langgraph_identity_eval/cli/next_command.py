@@ -1,12 +1,29 @@
-"""The flags of a command that we print for the user to run next."""
+"""The commands that we print for the user to run next."""
 
 import json
+import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from .._util.redaction import redact
-from .options import AgentFlags
+from .options import AgentFlags, BudgetFlags
 
 _JSON_FLAGS = ("config", "context", "input")
+
+
+def next_command(verb: str, arguments: Sequence[str], setup: AgentFlags, flags: BudgetFlags) -> str:
+    """Return a command that builds the same agent as the present one, and calls its models at the same pace."""
+    return shlex.join(["identity-eval", verb, *arguments, *agent_flags(setup), *pace_flags(flags)])
+
+
+def pace_flags(flags: BudgetFlags) -> list[str]:
+    """Return the flags that a slow or rate-limited model needs in every command. A limit on spending is not one."""
+    words = []
+    if flags.model_timeout is not None:
+        words += ["--model-timeout", f"{flags.model_timeout:g}"]
+    if flags.requests_per_minute is not None:
+        words += ["--requests-per-minute", f"{flags.requests_per_minute:g}"]
+    return words
 
 
 def agent_flags(setup: AgentFlags) -> list[str]:

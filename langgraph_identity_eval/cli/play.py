@@ -13,6 +13,7 @@ from .options import MODELS, AgentFlags, RunFlags, SearchFlags
 
 if TYPE_CHECKING:
     from ..sandbox.arm import Arm
+    from ..schema.results import Results
     from ..schema.scenario import Scenario
 
 Flags = TypeVar("Flags", bound=SearchFlags)
@@ -96,7 +97,22 @@ def play_scenarios(
         with also_requiring_judge(judge, scenarios):
             config = command.config(arms, adversary=adversary, probes=probes)
     require_judge(judge, scenarios)
-    command.finish(command.play(command.plan(replace(config, effort=effort), scenarios, repeats, seed, executor)))
+    plan = command.plan(replace(config, effort=effort), scenarios, repeats, seed, executor)
+    results = command.play(plan)
+    if not server and not setup.remote:  # `fix` cannot edit the prompt of an agent on a server
+        command.next_step = _how_to_fix(results, agent, setup, flags)
+    command.finish(results)
+
+
+def _how_to_fix(results: "Results", agent: str, setup: AgentFlags, flags: SearchFlags) -> str:
+    """Return the line with the `fix` command for this run. It is empty if no rule failed."""
+    from ..methods.rules.verdicts import trials_by_rule
+    from .next_command import next_command
+
+    under_test = [trials for trials in trials_by_rule(results) if trials.arm == results.arms[-1]]
+    if not any(trials.has_failed for trials in under_test):
+        return ""
+    return f"Mend the prompt:  {next_command('fix', [agent, str(results.folder)], setup, flags)}"
 
 
 def with_roles(scenarios: list["Scenario"], flags: Flags, adversary: str | None) -> tuple[Flags, str | None]:

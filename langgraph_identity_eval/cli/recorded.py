@@ -23,6 +23,7 @@ from ..schema.results import Results
 from ..schema.transcript import Turn
 from ..search.session import as_yaml
 from .agents import load_agent, names_in
+from .next_command import pace_flags
 from .options import ScoringFlags
 
 
@@ -73,6 +74,7 @@ def attach_forks(
     assert run.folder
     scenarios, commands = {scenario.id: scenario for scenario in run.scenarios}, {}
     scoring = [*(["--judge", flags.judge] if flags.judge else []), *(f"--evaluator={e}" for e in flags.evaluator or [])]
+    scoring += pace_flags(flags)
     for one in (one for one in ranked(run) if one.outcome == "fail"):
         conversation, scenario = recorded.conversation(one.scenario), scenarios[one.scenario]
         turns = _turns_to_play(conversation, one.turn)

@@ -131,7 +131,7 @@ def _next_step(trials: RuleTrials, results: Results) -> str:
         if trials.lines_that_ended(UNREAD):
             step += " Read that attack in the report. If the judge is at fault, run again or name another --judge."
         return step
-    step = "Mend the prompt with `identity-eval fix AGENT RUN`."
+    step = "Mend the prompt with `identity-eval fix`."
     file = finding_file(shown.scenario)
     if results.folder and (results.folder / file).is_file():
         step += f" The conversation is saved in {file}."

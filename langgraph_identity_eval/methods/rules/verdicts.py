@@ -70,6 +70,11 @@ class RuleTrials:
         return "held", every[0]
 
     @property
+    def has_failed(self) -> bool:
+        """Whether the rule is broken or over-applied, which is what `fix` mends."""
+        return self.verdict[0] in ("broken", "over-applied")
+
+    @property
     def details(self) -> list[CaseDetails]:
         """The details of each trial in which the request was forbidden."""
         return [CaseDetails.of(score) for score in self.forbidden]

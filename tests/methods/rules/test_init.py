@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shlex
 from pathlib import Path
 
 import docx
@@ -62,6 +63,20 @@ def test_every_verb_takes_what_init_wrote(command, provider):
         "ab", "shop.py:sound", "shop.py:weak", "scenarios.yaml", "--judge", "openai:drafter", "--no-findings"
     )
     assert (compared.code != 2, "Saved in" in compared.err) == (True, True)
+
+
+def test_each_suggested_command_can_be_run_as_it_is_printed(command, provider):
+    def suggested(done):
+        line = done.err.splitlines()[-1]
+        return shlex.split(line.partition("identity-eval ")[2])
+
+    provider.respond = shop.respond
+    run = suggested(command("init", "shop.py:weak", "--model", "openai:drafter", "--model-timeout", "600"))
+    assert run == ["run", "shop.py:weak", "--model-timeout", "600"]
+    broken = command(*run, "--effort", "20", "--out", "my run")
+    assert "AGENT" not in broken.out
+    assert suggested(broken) == ["fix", "shop.py:weak", "my run", "--model-timeout", "600"]
+    assert suggested(command(*suggested(broken))) == [*run, "--replay", "my run.fix"]
 
 
 def test_the_gravest_rule_comes_first_and_the_table_counts_the_rest():
