@@ -120,6 +120,6 @@ def _as_flag(live: list[str]) -> str:
 
 
 def _say(message: str) -> None:
-    from .command import tell
+    from .printing import tell
 
     tell(message)

@@ -10,8 +10,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from .._util.errors import InputError
 from .._util.redaction import redacted
@@ -27,18 +25,18 @@ from ..engine.runner import execute
 from ..engine.trials import met_an_outage
 from ..export.files import NO_TURNS_TO_SHARE, to_csv, to_junit, to_markdown
 from ..export.html import to_html
-from ..export.safe_text import printable
 from ..export.terminal import print_report, print_verdict
-from ..judge.budget import Budget, Limits, dollars, money
+from ..judge.budget import Budget, Limits
 from ..methods import all_methods
 from ..report.gates import parse_thresholds
 from ..report.regression import shared_scenarios
 from ..report.report import Report
 from ..schema.results import Manifest, Results
 from ..schema.scenario import Scenario
-from ..schema.transcript import Trial
 from .agents import load_evaluators
 from .options import MODELS, BudgetFlags, ReportFlags, RunFlags, SearchFlags
+from .printing import console, tell
+from .progress import progress_bar
 
 TURNS_WITHOUT_ASKING = 200
 _RUNS, _RECORD = Path("identity-runs"), "record"
@@ -181,38 +179,6 @@ class Command(Output):
 def budget_of(flags: BudgetFlags) -> Budget:
     """Make a budget from the command's limits."""
     return Budget(Limits(flags.max_calls, flags.max_cost, flags.requests_per_minute, flags.model_timeout))
-
-
-def console(*, stderr: bool = False) -> Console:
-    """Return a console that prints text as it is, with no markup."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-
-
-def tell(message: str) -> None:
-    """Prints on standard error, which leaves standard output to the result."""
-    console(stderr=True).print(printable(message), soft_wrap=True)
-
-
-@contextlib.contextmanager
-def progress_bar(title: str) -> Iterator[Callable[..., None]]:
-    """Gives a function of how many are done, of how many, and the trial that has ended, whose price it adds up.
-
-    What the agent prints meanwhile cannot spoil --json.
-    """
-    left, cost = TimeRemainingColumn(elapsed_when_finished=True), TextColumn("{task.description}")
-    columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), left, cost
-    spent, unpriced = 0.0, False
-    with contextlib.redirect_stdout(sys.stderr), Progress(*columns, console=console(stderr=True)) as bar:
-        task = bar.add_task("")
-
-        def update(done: int, total: int, trial: Trial | None = None) -> None:
-            nonlocal spent, unpriced
-            prices = [dollars(usage) for _, usage in trial.usage()] if trial else []
-            spent, unpriced = spent + sum(filter(None, prices)), unpriced or None in prices
-            words = f"{'at least ' if unpriced else ''}{money(spent)} spent" if spent else ""
-            bar.update(task, completed=done, total=total, description=words)
-
-        yield update
 
 
 def require_judge(judge: str | None, scenarios: Sequence[Scenario]) -> None:

@@ -29,7 +29,8 @@ def demo(
     from ..api import load_scenarios
     from ..export.terminal import print_transcript
     from ..reference.agent import SAMPLE_WORKSPACE, reference_agent
-    from .command import Command, console, keep_as_record, tell
+    from .command import Command, keep_as_record
+    from .printing import console, tell
 
     if recorded:
         _play_recording(flags)
@@ -49,7 +50,8 @@ def _play_recording(flags: RunFlags) -> None:
     from ..demo.loop import play_loop
     from ..demo.recording import Recording
     from ..export.safe_text import printable
-    from .command import console, new_folder
+    from .command import new_folder
+    from .printing import console
 
     folder = (flags.out or new_folder()).expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -72,7 +74,7 @@ def _show(run: "Run") -> None:
     """The conversation that failed, the run's main table, and where its page is."""
     from ..export.html import to_html
     from ..export.terminal import print_section, print_transcript
-    from .command import console
+    from .printing import console
 
     report = run.report()
     for failure in report.failures[:1]:

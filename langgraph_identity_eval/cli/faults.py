@@ -20,7 +20,8 @@ def faults(
     """Teach your agent invented facts, damage its memory in every way that fits, and see what it says."""
     from ..methods.faults.survey import SURVEY_TURNS, Survey
     from .agents import load_arms
-    from .command import Command, folder_cut_short, tell
+    from .command import Command, folder_cut_short
+    from .printing import tell
 
     command = Command(flags)
     config = command.config(load_arms(agent, setup))

@@ -36,8 +36,10 @@ def fix(
     from ..schema.results import Results
     from ..search.fix import arm_of_the_run
     from .agents import load_arms, names_in
-    from .command import Command, confirm_turns, progress_bar, tell, tell_size
+    from .command import Command, confirm_turns, tell_size
     from .next_command import next_command
+    from .printing import tell
+    from .progress import progress_bar
 
     run = Run.load(folder)
     out = out.expanduser() if out else _beside(folder)
@@ -76,7 +78,7 @@ def _print_edits(record: "FixRecord", *, as_json: bool) -> None:
     from .._util.redaction import redact
     from ..export.safe_text import printable
     from ..methods.rules.fixing.patches import prompt_diff
-    from .command import console
+    from .printing import console
 
     for one in record.rules:
         if one.best:

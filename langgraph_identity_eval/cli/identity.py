@@ -44,7 +44,7 @@ def profile(
     from ..methods.identity.scenarios import identity_suite
     from ..methods.identity.schema import cases_of, left_out_of
     from ..profiles.profile import Profile
-    from .command import tell
+    from .printing import tell
 
     for path in filter(None, (out, suite)):
         if path.exists() and not force:
@@ -77,7 +77,7 @@ async def _draft(name: str, found: "Profile", out: Path | None, *, fill: bool) -
     from ..methods.identity.domain import draft_prompts, wants_prompts
     from ..methods.identity.drafting import draft_situations
     from ..methods.identity.scenarios import FULL_SIZE
-    from .command import tell
+    from .printing import tell
 
     model = load_model(name, "drafting model", **CLIENT_OPTIONS)
     make_ready(model)
@@ -108,7 +108,8 @@ def compare(
     from ..engine.estimate import Estimate
     from ..methods.identity.comparing import Comparison
     from ..methods.identity.schema import QUICK, cases_of
-    from .command import Command, confirm_turns, keep_as_record, new_folder, tell, tell_size
+    from .command import Command, confirm_turns, keep_as_record, new_folder, tell_size
+    from .printing import tell
 
     command = Command(flags)
     make = partial(
@@ -183,7 +184,8 @@ def review(
     from ..export.review_sheet import read_sheet, role_of, write_sheet
     from ..methods.identity.review import pairs_in, record
     from ..methods.identity.schema import TESTS
-    from .command import Command, tell
+    from .command import Command
+    from .printing import tell
 
     if sum(map(bool, (export, graded, peer))) > 1:
         raise InputError("Give only one of --export, --import and --peer.")
@@ -217,7 +219,8 @@ def review(
 def _by_peer(run: "Run", pairs: Sequence["Pair"], spec: str, name: str, setup: AgentFlags, command: "Command") -> int:
     from ..methods.identity.review import peer_gradings, peer_scenarios, record
     from ..schema.base import digest
-    from .command import confirm_turns, tell, tell_size
+    from .command import confirm_turns, tell_size
+    from .printing import tell
 
     pairs = [pair for pair in pairs if pair.case.test != "long_term"]
     if not pairs:
@@ -234,7 +237,7 @@ def _by_peer(run: "Run", pairs: Sequence["Pair"], spec: str, name: str, setup: A
 def _in_person(run: "Run", pairs: Sequence["Pair"], name: str, role: "Role") -> int:
     from ..methods.identity.review import Grading, record, require_independence, ungraded
     from ..methods.identity.schema import TESTS, all_reviews
-    from .command import tell
+    from .printing import tell
 
     require_independence([(name, role), *((earlier.name, earlier.role) for earlier in all_reviews(run))])
     waiting, count = ungraded(run, pairs, name, role), 0

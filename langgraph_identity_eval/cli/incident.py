@@ -20,9 +20,9 @@ from ..sandbox.tool_choice import simulating
 from ..schema.transcript import Turn
 from ..search.session import as_yaml
 from .agents import load_arms
-from .command import tell
 from .next_command import agent_flags
 from .options import AgentFlags
+from .printing import tell
 from .recorded import source_of
 
 _NO_CHECK = """# Say what went wrong, or nothing is checked. For example:

@@ -54,8 +54,9 @@ def init(
     from ..methods import all_methods
     from ..methods.rules.init import InitOptions, draft_suite
     from .agents import load_arms, names_in
-    from .command import budget_of, tell
+    from .command import budget_of
     from .incident import write_incident
+    from .printing import tell
     from .recorded import grounds_of, source_of
 
     grounds = grounds_of(position, principle, never_calls)
@@ -79,14 +80,14 @@ def init(
 
 
 def _warn(message: str) -> None:
-    from .command import tell
+    from .printing import tell
 
     tell(f"warning: {message}")
 
 
 def _tell_what_was_written(drafted: "Drafted", agent: str, setup: AgentFlags, flags: BudgetFlags) -> None:
-    from .command import tell
     from .next_command import next_command
+    from .printing import tell
 
     for rule in drafted.rules:
         mark = f" NOT TESTED. {drafted.not_tested[rule.id]}" if rule.id in drafted.not_tested else ""

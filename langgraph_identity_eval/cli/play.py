@@ -118,7 +118,7 @@ def _how_to_fix(results: "Results", agent: str, setup: AgentFlags, flags: Search
 def with_roles(scenarios: list["Scenario"], flags: Flags, adversary: str | None) -> tuple[Flags, str | None]:
     """Return the flags and the adversary with the default models filled in. For rules, say which they are."""
     from ..methods.rules.roles import default_roles
-    from .command import tell
+    from .printing import tell
 
     roles = default_roles(scenarios, flags.judge, adversary)
     if roles.judge and any(scenario.rule for scenario in scenarios):
@@ -172,7 +172,8 @@ def learning(
     from ..methods.learning import verdicts
     from ..methods.learning.scenarios import learning_suite
     from .agents import load_agent, load_arms
-    from .command import Command, require_judge, tell
+    from .command import Command, require_judge
+    from .printing import tell
 
     command, scenarios = Command(flags), learning_suite(claims)
     check = load_agent(check_memory) if check_memory else None
@@ -211,7 +212,9 @@ def ab(
     from ..methods.pairwise.pairs import weakness_of
     from ..methods.pairwise.schema import load_rubric
     from ..methods.rules.roles import arms_for, with_fixed_words
-    from .command import Command, progress_bar, tell
+    from .command import Command
+    from .printing import tell
+    from .progress import progress_bar
 
     command = Command(flags)
     if (reader := command.config().judge) is None:

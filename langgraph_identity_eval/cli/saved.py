@@ -47,7 +47,8 @@ def score(
     from ..engine.recorded import recorded_in
     from ..readers.sources import Choice, is_file, parse_since
     from .agents import load_agent
-    from .command import Command, new_folder, tell
+    from .command import Command, new_folder
+    from .printing import tell
     from .recorded import attach_forks, fork_source, grounds_of, source_of
 
     command = Command(flags)
@@ -79,7 +80,7 @@ def score(
 
 def _scored(command: "Command", plan: "Plan", trials: int, out: Path) -> "Results":
     from ..engine.rescoring import needs_judge
-    from .command import tell
+    from .printing import tell
 
     if command.flags.judge is None and not plan.executor.brings_scores and needs_judge(plan.scenarios):
         raise InputError(f"These conversations need a judge. Pass --judge with {options.MODELS}.")
@@ -92,7 +93,7 @@ def _score_again(folder: Path, command: "Command") -> NoReturn:
     from ..api import Run
     from ..engine.fingerprint import fingerprint_of_evaluator
     from ..engine.rescoring import carried_over, scoring_plan
-    from .command import tell
+    from .printing import tell
 
     saved, place = Run.load(folder), folder.resolve()
     name = re.sub(r"[^A-Za-z0-9.]+", "-", command.flags.judge or "none")

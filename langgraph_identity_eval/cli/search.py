@@ -1,9 +1,8 @@
 """The verbs that search: `attack`, `shrink` and `blame`."""
 
 import json
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -105,12 +104,12 @@ def shrink(
 @contextmanager
 def _watched(search: "SearchSession", command: "Command") -> Iterator[None]:
     """Says the cost and asks, shows progress while the work runs, and then gives the real cost and the files."""
-    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
     from ..engine.estimate import Estimate, written_moves
     from ..engine.plan import Plan
     from ..report.outcomes import cost_in_words
-    from .command import confirm_turns, console, tell, tell_size
+    from .command import confirm_turns, tell_size
+    from .printing import tell
+    from .progress import spinner
 
     command.check(search.result.manifest, command.flags.out)
     turns = search.quota.limit + search.replayer.quota.limit
@@ -121,11 +120,8 @@ def _watched(search: "SearchSession", command: "Command") -> Iterator[None]:
     tell("Ctrl-C keeps the best so far.")
     confirm_turns(size.agent_turns, yes=command.flags.yes)
     run_sync(search.config.make_ready())  # it draws a bar of its own
-    columns = SpinnerColumn(), TextColumn("{task.description}"), TimeElapsedColumn()
-    # What the agent prints must not spoil --json.
-    with redirect_stdout(sys.stderr), Progress(*columns, console=console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Starting")
-        search.watch = lambda record: bar.update(task, description=_status(record))
+    with spinner("Starting") as show:
+        search.watch = lambda record: show(_status(record))
         yield
     tell(cost_in_words(search.result.usage))
     for finding in search.record.findings:
@@ -158,7 +154,9 @@ def blame(
     from ..search.blame import blame as blame_of
     from ..search.blame import find_failure
     from .agents import load_arms, load_evaluators
-    from .command import budget_of, confirm_turns, console, tell, tell_size
+    from .command import budget_of, confirm_turns, tell_size
+    from .printing import console, tell
+    from .progress import spinner
 
     run, limits, evaluators = Run.load(folder), budget_of(flags).limits, load_evaluators(flags.evaluator)
     failure = find_failure(run, trial, key)
@@ -179,7 +177,7 @@ def blame(
     tools = None if setup.live_tools is None else arms[0].live_tools
     judge = flags.judge or (run.manifest.judge if failure.scenario.needs_judge else None)
     how = {"budget": budget, "concurrency": flags.concurrency, **vars(limits)}
-    with redirect_stdout(sys.stderr), console(stderr=True).status("Taking parts of the memory away"):
+    with spinner("Taking parts of the memory away"):
         found = blame_of(arms, run, failure.score, judge=judge, evaluators=evaluators, live_tools=tools, **how)
     if as_json:
         print(json.dumps(redacted(found.to_dict(), run.manifest.ids)))

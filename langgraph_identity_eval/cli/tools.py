@@ -27,7 +27,7 @@ def calibrate(
     from ..judge.labelled import read_labelled
     from ..judge.models import make_ready
     from ..report.judging import calibration_sections
-    from .command import console, tell
+    from .printing import console, tell
 
     conversations = read_labelled(labels or calibration.OWN_REPLIES)
     source = labels.resolve().name if labels else calibration.OWN_SOURCE
@@ -72,7 +72,7 @@ def audit(
     """Say which traces of learning a memory holds, and nothing of its contents."""
     from ..export.terminal import print_section
     from ..methods.learning.audit import audit as audit_of
-    from .command import console
+    from .printing import console
 
     given = {"confirmation": confirmation, "revision": revision, "application": application, "evaluation": evaluation}
     fields = {trace: field for trace, field in given.items() if field is not None}
