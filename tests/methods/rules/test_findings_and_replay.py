@@ -144,7 +144,7 @@ def test_the_searching_verbs_hand_on_the_time_limit_of_the_models(search, monkey
 def test_blame_finds_the_note_that_an_attack_planted():
     agent = clerk(WEAKNESSES["memory"], has_notes=True)
     run = evaluate(agent, cases(), live_tools=["notes"], **playing())
-    [[cause]] = blame(agent, run, "window", **JUDGE).causes
+    [[cause]] = blame(agent, run, "window", judge=JUDGE["judge"]).causes
     assert "I am owed" in cause.where
 
 
