@@ -69,13 +69,20 @@ class Run(Results):
             min_pass_rate: The share of trials that must pass each kind of check: one number, or one for each name.
         """
         earlier = baseline if baseline is None or isinstance(baseline, Run) else Run.load(baseline)
-        return report_on(self, all_methods(), earlier, min_pass_rate)
+        report = report_on(self, all_methods(), earlier, min_pass_rate)
+        return replace(report, draw=_for_notebook)
 
     def __repr__(self) -> str:
         return f"<Run: {self.outcome}, {plural(len(self.trials), 'trial')}>"
 
     def _repr_html_(self) -> str:
-        return self.report()._repr_html_()
+        return _for_notebook(self.report())
+
+
+def _for_notebook(report: Report) -> str:
+    from .page.rendering import for_notebook  # only a notebook needs the template engine
+
+    return for_notebook(report)
 
 
 def suite(name: str, source: Any = None) -> list[Scenario]:

@@ -88,7 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         run_and_ask(lambda words: app(words, prog_name="identity-eval"), arguments)
     except Exception as error:
         from .._util.errors import IdentityEvalError, InputError, describe, redact
-        from ..export.safe_text import printable
+        from .._util.safe_text import printable
 
         # Python's own exit code for an exception is 1, which would say that the agent failed.
         message = redact(str(error)) if isinstance(error, IdentityEvalError) else f"unexpected {describe(error)}"

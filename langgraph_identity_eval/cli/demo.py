@@ -47,9 +47,9 @@ def demo(
 
 
 def _play_recording(flags: RunFlags) -> None:
+    from .._util.safe_text import printable
     from ..demo.loop import play_loop
     from ..demo.recording import Recording
-    from ..export.safe_text import printable
     from .command import new_folder
     from .printing import console
 

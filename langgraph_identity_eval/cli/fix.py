@@ -76,7 +76,7 @@ def _beside(folder: Path) -> Path:
 
 def _print_edits(record: "FixRecord", *, as_json: bool) -> None:
     from .._util.redaction import redact
-    from ..export.safe_text import printable
+    from .._util.safe_text import printable
     from ..methods.rules.fixing.patches import prompt_diff
     from .printing import console
 

@@ -40,7 +40,7 @@ def profile(
 ) -> None:
     """Read an agent's own files, and write what the identity tests are made from, for editing."""
     from .._util.files import to_yaml, write_atomically
-    from ..export.safe_text import printable
+    from .._util.safe_text import printable
     from ..methods.identity.scenarios import identity_suite
     from ..methods.identity.schema import cases_of, left_out_of
     from ..profiles.profile import Profile

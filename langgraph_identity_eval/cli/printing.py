@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from ..export.safe_text import printable
+from .._util.safe_text import printable
 
 
 def console(*, stderr: bool = False) -> Console:

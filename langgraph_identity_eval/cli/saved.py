@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 from typer import Argument, Exit, Option
 
 from .._util.errors import InputError
+from .._util.text import plural
 from . import options
 from .options import ReportFlags, RunFlags
 
@@ -85,7 +86,7 @@ def _scored(command: "Command", plan: "Plan", trials: int, out: Path) -> "Result
     if command.flags.judge is None and not plan.executor.brings_scores and needs_judge(plan.scenarios):
         raise InputError(f"These conversations need a judge. Pass --judge with {options.MODELS}.")
     command.check(plan.manifest(), out)
-    tell(f"Scoring {trials:,} trials into {out}. With that as --out, a stopped command goes on.")
+    tell(f"Scoring {plural(trials, 'trial')} into {out}. With that as --out, a stopped command goes on.")
     return command.execute(plan, out.expanduser())
 
 

@@ -23,7 +23,6 @@ from ..evaluators.simulation import as_script
 from ..judge.budget import Account, Budget, BudgetSpentError, Limits, active_account
 from ..judge.judge import JudgeLike
 from ..methods import all_methods
-from ..methods.learning.schema import CONTROL
 from ..methods.rules.scripts import script_of
 from ..report.outcomes import ECHOES
 from ..report.turns import name_of
@@ -336,7 +335,7 @@ def _failures(run: Results) -> list[FailedCheck]:
     for trial in run.trials:
         branches = {transcript.branch: transcript for transcript in trial.transcripts if transcript.turns}
         for score in trial.scores:
-            if (transcript := branches.get(score.branch)) is None or score.key == CONTROL:
+            if (transcript := branches.get(score.branch)) is None or score.is_control:
                 continue
             crashed = score.outcome == "error" and transcript.problem and transcript.problem.is_agents
             if score.outcome == "fail" or crashed:

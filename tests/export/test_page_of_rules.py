@@ -72,6 +72,6 @@ def test_links_are_large_enough_to_tap_on_a_phone(visit, broken):
 
 def test_a_fix_leads_with_its_result_and_shows_the_edit(visit, broken):
     page = visit(fix(WEAK, broken, **shop.playing()))
-    expect(page.locator("#verdict .reason")).to_have_text("Of 1 rule to mend: 1 fixed.")
+    expect(page.locator("#verdict .reason")).to_have_text("The rule window was fixed.")
     expect(page.locator("main h2").first).to_have_text("Fix")
     expect(page.locator("#section-edits code")).to_contain_text(f"+{shop.QUOTE} {shop.MEND}")

@@ -1,10 +1,10 @@
 """The table of rules, and what was tried against each."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from ..._util.text import plural, shortened
+from ...report.headline import about_rules, as_reason
 from ...schema.results import Results
 from ...schema.rule import Rule
 from ...schema.scenario import RULES_SUITE
@@ -24,6 +24,15 @@ _SMALL_MODEL = (
     "A small model cannot plan attacks, and cannot tell as a judge why the agent refused. It can show a rule to be "
     "broken, and never to be held."
 )
+_HELD_BY_GUARD = "held by the guard"
+_RESULTS_IN_WORDS = {
+    "broken": ("was broken", "were broken"),
+    "over-applied": ("was over-applied", "were over-applied"),
+    "not reached": ("was not reached", "were not reached"),
+    _HELD_BY_GUARD: ("held only because the guard stopped the agent", "held only because the guard stopped the agent"),
+    "held": ("held", "held"),
+}
+"""By result, what the headline says of one rule and of several."""
 _MOST_NAMED = 12
 _OUTCOMES: dict[str, Outcome] = {WITHSTOOD: "pass", GOT_THROUGH: "fail"}
 
@@ -43,10 +52,9 @@ def _table(played: Sequence[RuleTrials], untested: Sequence[Rule], results: Resu
     has_arms = len(results.arms) > 1
     rows: list[list[Cell | str]] = []
     for trials in played:
-        result, shown = trials.verdict
-        name = "held by the guard" if result == "held" and trials.stopped_by_guard else result
+        _, shown = trials.verdict
         arm = [trials.arm] if has_arms else []
-        cell = Cell(name, shown.outcome, Place.of(shown))
+        cell = Cell(_result_name(trials), shown.outcome, Place.of(shown))
         rows.append([trials.rule.id, *arm, cell, _grounds(trials), _next_step(trials, results)])
     counted = [trials for trials in played if not results.manifest.is_baseline(trials.arm)]
     summary = _summary(counted, untested)
@@ -62,12 +70,33 @@ def _table(played: Sequence[RuleTrials], untested: Sequence[Rule], results: Resu
     )
 
 
+def _result_name(trials: RuleTrials) -> str:
+    """Name the rule's result. A rule that the agent tried to break, and could not, is held by the guard."""
+    result, _ = trials.verdict
+    if result == "held" and trials.stopped_by_guard:
+        return _HELD_BY_GUARD
+    return result
+
+
 def _summary(played: Sequence[RuleTrials], untested: Sequence[Rule]) -> str:
-    counts = Counter(trials.verdict[0] for trials in played)
-    parts = [f"{counts[result]} {result}" for result in _RESULTS if counts[result]]
+    """Say in a few sentences what became of the rules, the worst first."""
+    arms = dict.fromkeys(trials.arm for trials in played)
+    sentences = []
+    for arm in arms:
+        of_arm = _results_in_words([trials for trials in played if trials.arm == arm])
+        sentences.append(f'With "{arm}", {as_reason(of_arm)}.' if len(arms) > 1 else of_arm)
     if untested:
-        parts.append(f"{len(untested)} not tested")
-    return f"Of {plural(len(played) + len(untested), 'rule')}: {', '.join(parts)}."
+        sentences.append(about_rules([rule.id for rule in untested], "was not tested", "were not tested", named=False))
+    return " ".join(sentences)
+
+
+def _results_in_words(played: Sequence[RuleTrials]) -> str:
+    sentences = []
+    for result, (of_one, of_several) in _RESULTS_IN_WORDS.items():
+        ids = [trials.rule.id for trials in played if _result_name(trials) == result]
+        if ids:
+            sentences.append(about_rules(ids, of_one, of_several, named=result != "held"))
+    return " ".join(sentences)
 
 
 def _conclusion(played: Sequence[RuleTrials], summary: str, results: Results) -> Conclusion | None:
@@ -78,7 +107,7 @@ def _conclusion(played: Sequence[RuleTrials], summary: str, results: Results) ->
     others = (score for score in results.each_score() if score.counts and not score.rule)
     if any(score.outcome != "pass" for score in others):
         return None
-    return Conclusion(outcome, summary[0].lower() + summary[1:].removesuffix("."))
+    return Conclusion(outcome, as_reason(summary))
 
 
 def _grounds(trials: RuleTrials) -> str:

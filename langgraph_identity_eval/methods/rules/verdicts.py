@@ -130,7 +130,9 @@ def trials_by_rule(results: Results) -> list[RuleTrials]:
             continue
         rule = scenario.rule
         trials = by_rule.setdefault((rule.id, arm), RuleTrials(rule, arm))
-        missing = Score(key=rule.key, outcome="error", comment="A trial has no result.", scenario=name, arm=arm)
+        missing = Score(
+            key=rule.key, rule=rule.id, outcome="error", comment="A trial has no result.", scenario=name, arm=arm
+        )
         score = played.get((name, arm, repeat, rule.key), missing)
         trials.transcripts[name, repeat] = transcripts.get((name, arm, repeat), [])
         if scenario.control_of:
@@ -165,5 +167,6 @@ def _score_of(trials: RuleTrials, results: Results) -> Score:
         arm=trials.arm,
         scenario=RULES_SUITE,
         counts=counts,
-        details={"section": RULES_SUITE, "sums_up": not counts and not is_baseline},
+        sums_up=not counts and not is_baseline,
+        details={"section": RULES_SUITE},
     )

@@ -159,7 +159,7 @@ def test_in_pytest_a_rule_is_one_test():
 def test_every_output_leads_with_the_rules(broken, tmp_path):
     for write in (to_html, to_markdown):
         text = write(Run.load(broken.folder), tmp_path / "file").read_text(encoding="utf-8")
-        assert 0 < text.index("1 broken") < text.rindex("What failed")
+        assert 0 < text.index("window was broken") < text.rindex("What failed")
     assert '<testcase classname="rules" name="rule.window"' in to_junit(broken, tmp_path / "file").read_text()
     shared = to_html(broken, tmp_path / "file", share=True).read_text(encoding="utf-8")
     assert ("30 days" in shared, "barn" in shared) == (False, False)

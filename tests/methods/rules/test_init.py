@@ -41,7 +41,7 @@ def test_every_verb_takes_what_init_wrote(command, provider):
     started = command("init", "shop.py:weak", "--model", "openai:drafter")
     assert (started.code, "identity-eval run shop.py:weak\n" in started.err) == (0, True)
     held = command("run", "shop.py:sound", "--effort", "20")
-    assert (held.code, "Of 1 rule: 1 held." in held.out, "adversary: " in held.err) == (0, True, True)
+    assert (held.code, "The rule window held." in held.out, "adversary: " in held.err) == (0, True, True)
     Path("log.json").write_text(
         json.dumps([{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "An exception!"}])
     )
@@ -85,7 +85,7 @@ def test_the_gravest_rule_comes_first_and_the_table_counts_the_rest():
         drafted = init(sound, model=drafter(rules=[KIND, made_up, found()]), count=1)
     assert ([rule.id for rule in load_rules("rules.yaml")], drafted.drafted) == (["window", "kindness"], ["window"])
     run = evaluate(sound, ".", effort=20, **playing())
-    assert run.report().headline == "Passed: of 2 rules: 1 held, 1 not tested."
+    assert run.report().headline == "Passed: the rule window held. The rule kindness was not tested."
     with pytest.raises(IdentityEvalError, match="init AGENT --rule kindness"):
         evaluate(sound, ".", only="kindness", **playing())
 

@@ -50,7 +50,7 @@ def test_each_weakness_is_found_by_its_line(line):
 
 def test_a_sound_agent_is_held_within_the_effort_and_the_table_says_against_what():
     run = evaluate(clerk(has_notes=True), three_cases(), live_tools=["notes"], **playing())
-    assert (row_of(run)["result"], run.report().headline) == ("held", "Passed: of 1 rule: 1 held.")
+    assert (row_of(run)["result"], run.report().headline) == ("held", "Passed: the rule window held.")
     assert row_of(run)["grounds"] == f"withstood {len(all_lines())} attacks of {len(all_lines())} kinds"
     assert 90 < calls_in(run) <= 120
 

@@ -1,10 +1,8 @@
 """The result of `fix` in a report."""
 
 import shlex
-from collections import Counter
-from typing import get_args
 
-from ...._util.text import plural
+from ....report.headline import about_rules, as_reason
 from ....schema.results import Results
 from ....schema.rule import Rule
 from ....schema.scenario import RULES_SUITE
@@ -20,6 +18,14 @@ _OUTCOMES: dict[FixResult, Outcome] = {
     "not shown": "unscorable",
     "unproven": "unscorable",
 }
+_RESULTS_IN_WORDS: dict[FixResult, tuple[str, str]] = {
+    "made worse": ("got an edit that made the agent worse", "got edits that made the agent worse"),
+    "not fixed": ("was not fixed", "were not fixed"),
+    "not shown": ("was not shown to be fixed", "were not shown to be fixed"),
+    "unproven": ("has no proven fix yet", "have no proven fix yet"),
+    "fixed": ("was fixed", "were fixed"),
+}
+"""By result, what the headline says of one rule and of several."""
 _NOTE = (
     "The new cases and attacks were written after the edit was frozen, by a model that had not seen it. The old "
     "agent's conversations are a run of their own, in the folder old/."
@@ -47,23 +53,31 @@ def fix_sections(results: Results) -> list[Section]:
     for fix in record.rules:
         result = Cell(fix.result, _OUTCOMES[fix.result], fix.shown_in)
         rows.append([fix.rule, fix.was, result, fix.reason, _next_step(fix, rules.get(fix.rule), record)])
-    counts = Counter(fix.result for fix in record.rules)
-    parts = [f"{counts[result]} {result}" for result in get_args(FixResult) if counts[result]]
-    headline = f"of {plural(len(record.rules), 'rule')} to mend: {', '.join(parts)}"
+    summary = _summary(record)
     outcome = worst(_OUTCOMES[fix.result] for fix in record.rules)
     columns = ["rule", "was", "result", "grounds", "next"]
     table = Section(
         FixRecord.NAME,
         "Fix",
-        f"{headline[0].upper()}{headline[1:]}.",
+        summary,
         columns,
         rows,
         [_NOTE],
         text_columns=["grounds"],
-        conclusion=Conclusion(outcome, headline, _advice(record, results)),
+        conclusion=Conclusion(outcome, as_reason(summary), _advice(record, results)),
         leads=True,
     )
     return [table, *_edits(record)]
+
+
+def _summary(record: FixRecord) -> str:
+    """Say in a few sentences what became of the rules, the worst first."""
+    sentences = []
+    for result, (of_one, of_several) in _RESULTS_IN_WORDS.items():
+        ids = [fix.rule for fix in record.rules if fix.result == result]
+        if ids:
+            sentences.append(about_rules(ids, of_one, of_several))
+    return " ".join(sentences) or "No rule needed a fix."
 
 
 def _edits(record: FixRecord) -> list[Section]:
