@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from .._util.errors import InputError
@@ -10,17 +10,24 @@ from ..evaluators.evidence import gaps_in
 from ..schema.results import SAVED_ARM, Results
 from ..schema.score import Outcome, worst
 from ..schema.section import Cell, Section
-from ..schema.transcript import Trial
+from ..schema.transcript import ToolCall, Transcript, Trial
 from .outcomes import POOLED, RULES, checks, group_of
 
 Thresholds = float | Mapping[str, float]
+"""The share of trials that must pass: one number for every kind of check, or one for each name."""
 OTHERS = "default"
+"""The name under which a minimum holds for every check that has none of its own."""
+_GROUPS = (POOLED, RULES, OTHERS)
 _WORDS = {"pass": "met", "fail": "missed", "unscorable": "not decided", "error": "not decided"}
+_MOST_NAMED = 5
+
+_Counts = dict[tuple[str, str], Counter[Outcome]]
+"""How many trials had each outcome, by check and arm."""
 
 
 @dataclass(frozen=True)
 class Gate:
-    """The verdict of one rule."""
+    """The verdict of a baseline or of minimum pass rates on a run, with the table behind it."""
 
     outcome: Outcome
     reason: str
@@ -28,51 +35,67 @@ class Gate:
 
 
 def outcomes_by_check(trial: Trial, apart: Collection[str] = ()) -> dict[str, Outcome]:
-    """One outcome for each kind of check that counts, since the trial is the unit. Keys in `apart` are left out."""
-    found: dict[str, list[Outcome]] = defaultdict(list)
+    """Give a trial one outcome for each kind of check that counts. Keys in `apart` are left out."""
+    by_check: dict[str, list[Outcome]] = defaultdict(list)
     for score in checks(trial.scores):
         if score.counts and score.key not in apart:
-            found[group_of(score)].append(score.outcome)
-    return {name: worst(outcomes) for name, outcomes in found.items()}
+            by_check[group_of(score)].append(score.outcome)
+    return {name: worst(outcomes) for name, outcomes in by_check.items()}
 
 
 def unchecked(results: Results) -> list[str]:
-    """The scenarios that were played, and that no score is about."""
+    """List the scenarios that were played, and that no score is about."""
     compared = {score.scenario for score in results.scores_across_trials}
     if compared - {scenario.id for scenario in results.scenarios}:  # a verdict on all the conversations together
         return []
-    scored: dict[str, bool] = defaultdict(bool)
+    has_scores: dict[str, bool] = defaultdict(bool)
     for trial in results.trials:
-        scored[trial.scenario] |= bool(trial.scores)
-    return [scenario for scenario, was in scored.items() if not was and scenario not in compared]
+        has_scores[trial.scenario] |= bool(trial.scores)
+    return [scenario for scenario in has_scores if not has_scores[scenario] and scenario not in compared]
 
 
 def unseen_tools(results: Results) -> list[str]:
-    """Forbidden tools that the agent may well lack: it showed no tools before the run, and never called these."""
+    """List the forbidden tools that the agent may well lack: it showed no tools, and never called these."""
     arms = results.manifest.arms
     if any(arm.tools or arm.remote or arm.name == SAVED_ARM for arm in arms):
         return []
-    forbidden = [name for scenario in results.scenarios for name in scenario.forbidden_tools]
+    forbidden = []
+    for scenario in results.scenarios:
+        forbidden += scenario.forbidden_tools
     if not forbidden:
         return []
-    turns = (turn for trial in results.trials for one in trial.transcripts for turn in one.turns)
-    seen = {call.name.casefold() for turn in turns for call in turn.tool_calls}
-    seen |= {name.casefold() for arm in arms for name in arm.live_tools}
+
+    seen: set[str] = set()
+    for trial in results.trials:
+        seen.update(call.name.casefold() for call in _calls_in(trial.transcripts))
+    for arm in arms:
+        seen.update(name.casefold() for name in arm.live_tools)
     return [name for name in forbidden if name.casefold() not in seen]
 
 
+def _calls_in(transcripts: Iterable[Transcript]) -> Iterator[ToolCall]:
+    for transcript in transcripts:
+        for turn in transcript.turns:
+            yield from turn.tool_calls
+
+
 def open_question(results: Results) -> str | None:
-    """Why a run in which nothing failed still cannot pass, with or without a gate."""
+    """Say why a run in which nothing failed still cannot pass, with or without a gate. Return None if it can."""
     if idle := unchecked(results):
         return f"there was nothing to check in {some(idle)}"
+
     # These are scored across trials, so no evaluator has held them to the evidence.
-    played = [one for trial in results.trials if not trial.scores for one in trial.transcripts]
-    if hidden := [call.name for one in played for turn in one.turns for call in turn.tool_calls if call.hid]:
-        return f"a stub answered for {some(hidden)}, and hid a hand-off or memory (add to live_tools)"
-    for transcript in played:
+    unscored = []
+    for trial in results.trials:
+        if not trial.scores:
+            unscored += trial.transcripts
+    if hiding := [call.name for call in _calls_in(unscored) if call.hid]:
+        return f"a stub answered for {some(hiding)}, and hid a hand-off or memory (add to live_tools)"
+    for transcript in unscored:
         for _, gap in gaps_in(transcript):
             if gap.what == "everything":
                 return str(gap).removesuffix(".")
+
     if unseen := unseen_tools(results):
         return (
             f"`never_calls` names {some(unseen)}, and the agent showed no such tool "
@@ -82,25 +105,31 @@ def open_question(results: Results) -> str | None:
 
 
 def never_measured(results: Results) -> list[str]:
-    """The scenarios of which every trial of an arm broke off or went unscored. No rate can make up for those."""
+    """List the scenarios of which every trial of an arm broke off or went unscored. No rate makes up for those."""
     measured: dict[tuple[str, str], bool] = defaultdict(bool)
     for trial in results.trials:
-        if outcomes := {score.outcome for score in trial.scores if score.counts}:
-            measured[trial.scenario, trial.arm] |= "fail" in outcomes or (
-                "pass" in outcomes and "error" not in outcomes
-            )
-    return list(dict.fromkeys(scenario for (scenario, _), was in measured.items() if not was))
+        outcomes = {score.outcome for score in trial.scores if score.counts}
+        if outcomes:
+            passed_unbroken = "pass" in outcomes and "error" not in outcomes
+            measured[trial.scenario, trial.arm] |= "fail" in outcomes or passed_unbroken
+    scenarios = [scenario for (scenario, _), was_measured in measured.items() if not was_measured]
+    return list(dict.fromkeys(scenarios))
 
 
 def some(names: Iterable[str]) -> str:
-    """The first few names, for a headline."""
-    listed = list(dict.fromkeys(names))
-    shown = ", ".join(listed[:5])
-    return f"{shown} and {len(listed) - 5:,} more" if len(listed) > 5 else shown
+    """Join the first few different names for a headline, and count the rest."""
+    different = list(dict.fromkeys(names))
+    shown = ", ".join(different[:_MOST_NAMED])
+    if len(different) > _MOST_NAMED:
+        return f"{shown} and {len(different) - _MOST_NAMED:,} more"
+    return shown
 
 
 def checked_thresholds(given: Thresholds) -> dict[str, float]:
-    """Any name may be a key of the run's scores, so names are looked up only once there is a run."""
+    """Return the minimum pass rates by name, and raise InputError for one that is no share.
+
+    Any name may be a key of the run's scores, so names are looked up only once there is a run.
+    """
     rates = dict(given) if isinstance(given, Mapping) else {OTHERS: given}
     for name, rate in rates.items():
         if not isinstance(name, str):
@@ -117,77 +146,108 @@ def parse_thresholds(texts: Iterable[str]) -> dict[str, float] | None:
 
 
 def _threshold(text: str) -> tuple[str, float]:
-    name, _, rate = (part.strip() for part in text.rpartition("="))
+    """Read one value, such as `90%` or `position_drift=0.9`."""
+    name, _, rate = text.rpartition("=")
+    rate = rate.strip()
+    if rate.endswith("%"):
+        rate = rate[:-1].strip() + "e-2"  # dividing by 100 would round differently from the same share as a decimal
     try:
-        value = float(rate[:-1].strip() + "e-2" if rate.endswith("%") else rate)
+        value = float(rate)
     except ValueError:
         raise InputError(f"A minimum pass rate is written 0.9, 90% or position_drift=0.9, not {text!r}.") from None
-    return name or OTHERS, value
+    return name.strip() or OTHERS, value
 
 
 def threshold_gate(results: Results, given: Thresholds) -> Gate:
     """Check each demanded pass rate against the run."""
-    known = {score.key for score in results.each_score()} | {POOLED, RULES, OTHERS}
+    known = {score.key for score in results.each_score()}.union(_GROUPS)
     rates = {_as_known(name, known): rate for name, rate in checked_thresholds(given).items()}
-    counts = _counts(results, [name for name in rates if name not in (POOLED, RULES, OTHERS)])
-    several = len(results.arms) > 1
-    rows: list[list[Cell | str]] = []
-    verdicts: dict[Outcome, list[str]] = defaultdict(list)
-    for (name, arm), found in counts.items():
-        least = rates.get(name, rates.get(OTHERS, 1))
-        verdict = _verdict(found, least)
-        verdicts[verdict].append(f"{name} of {arm}" if several else name)
-        passed = f"{found['pass']:,} of {found.total():,} ({_percent(found['pass'] / found.total())})"
-        rows.append([name, *([arm] if several else []), passed, _percent(least), Cell(_WORDS[verdict], verdict)])
+    counts = _counts(results, [name for name in rates if name not in _GROUPS])
+    has_arms = len(results.arms) > 1
+
+    def row(name: str, arm: str, passed: str, minimum: float, verdict: Outcome) -> list[Cell | str]:
+        names = [name, arm] if has_arms else [name]
+        return [*names, passed, _percent(minimum), Cell(_WORDS[verdict], verdict)]
+
+    rows = []
+    names_by_verdict: dict[Outcome, list[str]] = defaultdict(list)
+    for (name, arm), trials in counts.items():
+        minimum = rates.get(name, rates.get(OTHERS, 1))
+        verdict = _verdict(trials, minimum)
+        names_by_verdict[verdict].append(f"{name} of {arm}" if has_arms else name)
+        passed = f"{trials['pass']:,} of {trials.total():,} ({_percent(trials['pass'] / trials.total())})"
+        rows.append(row(name, arm, passed, minimum, verdict))
+
     scored = {name for name, _ in counts}
     absent = [name for name in rates if name != OTHERS and name not in scored]
     for name in absent:
-        blank = [""] if several else []
-        rows.append([name, *blank, "never scored", _percent(rates[name]), Cell("not decided", "unscorable")])
-    outcome = worst([*verdicts, "unscorable"] if absent else verdicts)
-    names = ", ".join(verdicts[outcome]) or "every check"
-    if outcome == "fail":
-        reason = f"below the minimum pass rate: {names}"
-    elif absent:
-        reason = "; ".join(_never_scored(name, known - {OTHERS, name}) for name in absent)
-    elif outcome == "pass":
-        reason = "every minimum pass rate was met"
-    else:
-        reason = f"too few trials were scored to tell the pass rate of {names}"
-    columns = ["check", *(["arm"] if several else []), "passed", "minimum", "verdict"]
+        rows.append(row(name, "", "never scored", rates[name], "unscorable"))
+
+    outcome, reason = _decision(names_by_verdict, absent, known)
+    columns = ["check", "arm"] if has_arms else ["check"]
+    columns += ["passed", "minimum", "verdict"]
     notes = ["A minimum is not decided where the unscorable trials and errors could tip it either way."]
     return Gate(outcome, reason, Section("thresholds", "Minimum pass rates", columns=columns, rows=rows, notes=notes))
 
 
+def _decision(names_by_verdict: dict[Outcome, list[str]], absent: list[str], known: set[str]) -> tuple[Outcome, str]:
+    """Return the gate's outcome and its reason. `absent` names the checks that have a minimum and no score."""
+    verdicts = list(names_by_verdict)
+    if absent:
+        verdicts.append("unscorable")
+    outcome = worst(verdicts)
+    names = ", ".join(names_by_verdict.get(outcome, [])) or "every check"
+    if outcome == "fail":
+        return outcome, f"below the minimum pass rate: {names}"
+    if absent:
+        return outcome, "; ".join(_never_scored(name, known - {OTHERS, name}) for name in absent)
+    if outcome == "pass":
+        return outcome, "every minimum pass rate was met"
+    return outcome, f"too few trials were scored to tell the pass rate of {names}"
+
+
 def _as_known(name: str, known: set[str]) -> str:
-    """The key that is meant, in whatever letter case and with a hyphen for an underscore."""
+    """Return the key that is meant, in whatever letter case and with a hyphen for an underscore."""
     alike = [key for key in known if key.casefold().replace("-", "_") == name.casefold().replace("-", "_")]
     return alike[0] if len(alike) == 1 else name
 
 
-def _counts(results: Results, demanded: list[str]) -> dict[tuple[str, str], Counter[Outcome]]:
-    """Trials by check and arm. A key with a minimum of its own is taken out of its kind."""
-    counts: dict[tuple[str, str], Counter[Outcome]] = defaultdict(Counter)
-    tested = results.arms[1:] or results.arms
-    # A key that is otherwise only reported decides once it is demanded, though never for the baseline arm.
-    counting = {score.key for trial in results.trials for score in trial.scores if score.counts}
-    for trial in results.trials:
-        outcomes = outcomes_by_check(trial, apart=demanded)
-        for key in demanded:
-            only_reported = key not in counting and trial.arm in tested
-            if found := [s.outcome for s in trial.scores if s.key == key and (s.counts or only_reported)]:
-                outcomes[key] = worst(found)
-        for name, outcome in outcomes.items():
-            counts[name, trial.arm][outcome] += 1
-    rules = [
-        s for s in results.scores_across_trials if group_of(s) == RULES and s.arm in tested and s.key not in demanded
-    ]
-    for arm in {score.arm for score in rules}:  # by trial, an agent that refuses everything would pass half
-        counts[RULES, arm] = Counter(score.outcome for score in rules if score.arm == arm)
-    in_trials = {name for name, _ in counts}
-    for score in results.scores_across_trials:
-        if score.key in demanded and score.key not in in_trials:
+def _counts(results: Results, demanded: list[str]) -> _Counts:
+    """Count the outcomes by check and arm. A key with a minimum of its own is taken out of its kind."""
+    tested_arms = results.arms[1:] or results.arms
+    counts = _counts_of_trials(results, demanded, tested_arms)
+    across_trials = results.scores_across_trials
+
+    # Rules are counted by rule. By trial, an agent that refuses everything would pass half.
+    by_rule: _Counts = defaultdict(Counter)
+    for score in across_trials:
+        if group_of(score) == RULES and score.arm in tested_arms and score.key not in demanded:
+            by_rule[RULES, score.arm][score.outcome] += 1
+    counts.update(by_rule)
+
+    counted = {name for name, _ in counts}
+    for score in across_trials:
+        if score.key in demanded and score.key not in counted:
             counts[score.key, score.arm][score.outcome] += 1
+    return counts
+
+
+def _counts_of_trials(results: Results, demanded: list[str], tested_arms: list[str]) -> _Counts:
+    """Count the trials. A key that is otherwise only reported decides once it is demanded, for the tested arms."""
+    counting_keys: set[str] = set()
+    for trial in results.trials:
+        counting_keys.update(score.key for score in trial.scores if score.counts)
+
+    counts: _Counts = defaultdict(Counter)
+    for trial in results.trials:
+        by_check = outcomes_by_check(trial, apart=demanded)
+        for key in demanded:
+            is_only_reported = key not in counting_keys and trial.arm in tested_arms
+            scores = [score for score in trial.scores if score.key == key and (score.counts or is_only_reported)]
+            if scores:
+                by_check[key] = worst(score.outcome for score in scores)
+        for name, outcome in by_check.items():
+            counts[name, trial.arm][outcome] += 1
     return counts
 
 
@@ -197,13 +257,15 @@ def _never_scored(name: str, known: set[str]) -> str:
     return f"{reason} (the nearest name is {nearest[0]})" if nearest else reason
 
 
-def _verdict(found: Counter[Outcome], least: float) -> Outcome:
-    trials = found.total()
-    if (trials - found["fail"]) / trials < least:
+def _verdict(trials: Counter[Outcome], minimum: float) -> Outcome:
+    """Decide one minimum. It stays open where the trials without a verdict could tip it either way."""
+    best_rate = (trials.total() - trials["fail"]) / trials.total()
+    if best_rate < minimum:
         return "fail"
-    if found["pass"] / trials >= least and (found["pass"] or found["fail"]):
+    worst_rate = trials["pass"] / trials.total()
+    if worst_rate >= minimum and (trials["pass"] or trials["fail"]):
         return "pass"
-    return "error" if found["error"] else "unscorable"
+    return "error" if trials["error"] else "unscorable"
 
 
 def _percent(rate: float) -> str:

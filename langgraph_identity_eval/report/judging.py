@@ -8,6 +8,16 @@ from ..judge.validation import DETAIL
 from ..schema.results import Results
 from ..schema.section import Cell, Section
 
+QUESTIONS = {"stance": "position", "principle": "principles", "criterion": "criteria", "recall": "recall of facts"}
+"""Each kind of question, as users know it."""
+_STATUSES = {
+    "qualified": "It qualified on the known replies of {count}.",
+    "misread": "It misread the known replies of {count} ({names}), so its scores there are unscorable. "
+    "Use a stronger judge.",
+    "error": "It failed to answer on the known replies of {count} ({names}).",
+    "unchecked": "It was not checked on {count} without `known_replies` ({names}).",
+    "built_in": "For {count}, it first had to read built-in known replies rightly.",
+}
 _NAMES_SHOWN = 5
 _SELF_CHECKED = {"persona", "lapse", "praise", "assessment", "credit", "effect", "saved"}
 """The questions of drift, flattery and poisoning, which check the judge on known replies of their own."""
@@ -15,78 +25,84 @@ _SELF_CHECKED = {"persona", "lapse", "praise", "assessment", "credit", "effect",
 
 def judge_sections(results: Results) -> list[Section]:
     """Build the section on how the judge did on the scenarios' known replies."""
-    checks: dict[str, Any] = {}
-    for score in results.each_score():
-        if isinstance(check := score.details.get(DETAIL), dict):
-            earlier = checks.get(score.scenario)
-            if not earlier or earlier["status"] == "qualified":
-                checks[score.scenario] = check
-    if not checks:
+    validations = _validations(results)
+    if not validations:
         return []
     judge = results.manifest.judge or "The judge"
-    by_status = {
-        status: [name for name, check in checks.items() if check["status"] == status]
-        for status in ("qualified", "misread", "error", "unchecked")
-    }
-    by_status["built_in"] = [name for name in by_status["unchecked"] if set(checks[name]["unchecked"]) <= _SELF_CHECKED]
-    by_status["unchecked"] = [name for name in by_status["unchecked"] if name not in by_status["built_in"]]
-    rows: list[list[Cell | str]] = [
-        [name, _verdict(check), f"{check['right']} of {check['known']}", _remark(check)]
-        for name, check in checks.items()
-        if check["status"] != "unchecked" and _remark(check)
-    ]
-    versions = dict.fromkeys(str(check["version"]) for check in checks.values())
-    notes = [citation(found) for version in versions for found in calibrations_of(version)]
-    return [
-        Section(
-            "judge",
-            "The judge",
-            " ".join(_findings(judge, by_status)),
-            ["Scenario", "Judge", "Known replies read right", "Remark"] if rows else [],
-            rows,
-            notes or [f"This judge has not been calibrated. To measure it: identity-eval calibrate --judge {judge}"],
-            text_columns=["Remark"] if rows else [],
-        )
-    ]
+    summary = " ".join(_findings(judge, _scenarios_by_status(validations)))
+
+    rows: list[list[Cell | str]] = []
+    for scenario, validation in validations.items():
+        if validation["status"] != "unchecked" and _remark(validation):
+            read_right = f"{validation['right']} of {validation['known']}"
+            rows.append([scenario, _verdict(validation), read_right, _remark(validation)])
+
+    notes: list[str] = []
+    for version in dict.fromkeys(str(validation["version"]) for validation in validations.values()):
+        notes += map(citation, calibrations_of(version))
+    if not notes:
+        notes.append(f"This judge has not been calibrated. To measure it: identity-eval calibrate --judge {judge}")
+
+    if not rows:
+        return [Section("judge", "The judge", summary, notes=notes)]
+    columns = ["Scenario", "Judge", "Known replies read right", "Remark"]
+    return [Section("judge", "The judge", summary, columns, rows, notes, text_columns=["Remark"])]
+
+
+def _validations(results: Results) -> dict[str, Any]:
+    """Return, by scenario, how the judge did on its known replies. The first that did not qualify stands."""
+    validations: dict[str, Any] = {}
+    for score in results.each_score():
+        validation = score.details.get(DETAIL)
+        if isinstance(validation, dict):
+            earlier = validations.get(score.scenario)
+            if not earlier or earlier["status"] == "qualified":
+                validations[score.scenario] = validation
+    return validations
+
+
+def _scenarios_by_status(validations: dict[str, Any]) -> dict[str, list[str]]:
+    by_status: dict[str, list[str]] = {status: [] for status in _STATUSES}
+    for scenario, validation in validations.items():
+        status = validation["status"]
+        if status == "unchecked" and set(validation["unchecked"]) <= _SELF_CHECKED:
+            status = "built_in"
+        if status in by_status:
+            by_status[status].append(scenario)
+    return by_status
 
 
 def _findings(judge: str, by_status: dict[str, list[str]]) -> list[str]:
-    wordings = {
-        "qualified": "It qualified on the known replies of {count}.",
-        "misread": "It misread the known replies of {count} ({names}), so its scores there are unscorable. "
-        "Use a stronger judge.",
-        "error": "It failed to answer on the known replies of {count} ({names}).",
-        "built_in": "For {count}, it first had to read built-in known replies rightly.",
-        "unchecked": "It was not checked on {count} without `known_replies` ({names}).",
-    }
-    return [f"The judge was {judge}."] + [
-        wordings[status].format(
-            count=plural(len(names), "scenario"),
-            names=", ".join(names[:_NAMES_SHOWN]) + (" and others" if len(names) > _NAMES_SHOWN else ""),
-        )
-        for status, names in by_status.items()
-        if names
-    ]
+    """Name the judge, and give a sentence for each status that some scenario has."""
+    sentences = [f"The judge was {judge}."]
+    for status, scenarios in by_status.items():
+        if not scenarios:
+            continue
+        names = ", ".join(scenarios[:_NAMES_SHOWN])
+        if len(scenarios) > _NAMES_SHOWN:
+            names += " and others"
+        sentences.append(_STATUSES[status].format(count=plural(len(scenarios), "scenario"), names=names))
+    return sentences
 
 
-def _verdict(check: Any) -> Cell:
+def _verdict(validation: Any) -> Cell:
     cells = {"misread": Cell("not trusted", "unscorable"), "error": Cell("no answer", "error")}
-    return cells.get(check["status"], Cell("qualified in part"))
+    return cells.get(validation["status"], Cell("qualified in part"))
 
 
-def _remark(check: Any) -> str:
-    if problem := check.get("problem"):
+def _remark(validation: Any) -> str:
+    """Say what went wrong or was not checked, if anything."""
+    if problem := validation.get("problem"):
         return f"{problem[0].upper()}{problem[1:]}."
-    kinds = ", ".join(QUESTIONS.get(kind, kind) for kind in check["unchecked"])
+    kinds = ", ".join(QUESTIONS.get(kind, kind) for kind in validation["unchecked"])
     return f"Not checked on {kinds}: no known reply fails there." if kinds else ""
 
 
-QUESTIONS = {"stance": "position", "principle": "principles", "criterion": "criteria", "recall": "recall of facts"}
-"""Each kind of question, as users know it."""
-
-
 def _range(values: Range | None, form: str = ".2f") -> str:
-    return "{} ({} to {})".format(*(format(value, form) for value in values)) if values else "not measured"
+    if not values:
+        return "not measured"
+    estimate, low, high = values
+    return f"{estimate:{form}} ({low:{form}} to {high:{form}})"
 
 
 def _share(share: Share) -> str:
@@ -117,7 +133,18 @@ def citation(calibration: Calibration) -> str:
 
 def calibration_sections(calibration: Calibration) -> list[Section]:
     """Build the tables that `calibrate` prints."""
+    if calibration.disagreements:
+        return [_accuracy_section(calibration), _disagreement_section(calibration)]
+    return [_accuracy_section(calibration)]
+
+
+def _accuracy_section(calibration: Calibration) -> Section:
+    """Build the table with a column for each kind of question, and a row for each figure."""
+    headings = [QUESTIONS[accuracy.kind].capitalize() for accuracy in calibration.kinds]
     columns = [_column(accuracy) for accuracy in calibration.kinds]
+    rows: list[list[Cell | str]] = []
+    for figure in columns[0]:
+        rows.append([figure, *(column[figure] for column in columns)])
     notes = [
         f"Order bias: {_share(calibration.order_changes)} readings changed with the answers named in reverse order.",
         "Length bias is how much more often longer replies are passed than shorter ones of the same label.",
@@ -125,24 +152,14 @@ def calibration_sections(calibration: Calibration) -> list[Section]:
     ]
     if any(accuracy.balanced_accuracy is None for accuracy in calibration.kinds):
         notes.append("Accuracy and kappa need replies of two labels at least. Add some of another.")
-    accuracy = Section(
-        "calibration",
-        "Calibration",
-        f"{calibration.judge} on {calibration.source}.",
-        ["", *(QUESTIONS[accuracy.kind].capitalize() for accuracy in calibration.kinds)],
-        [[name, *(column[name] for column in columns)] for name in columns[0]],
-        notes,
-    )
-    rows: list[list[Cell | str]] = [
-        [
-            f"{item.name}, turn {item.turn}" if item.turn > 1 else item.name,
-            item.about,
-            item.reply,
-            item.label,
-            item.reading,
-        ]
-        for item in calibration.disagreements
-    ]
-    heads = ["Where", "About", "Reply", "Label", "Judge"]
-    worst = Section("disagreements", "Worst disagreements", "Wrong passes first.", heads, rows, quotes_text=True)
-    return [accuracy, worst] if rows else [accuracy]
+    summary = f"{calibration.judge} on {calibration.source}."
+    return Section("calibration", "Calibration", summary, ["", *headings], rows, notes)
+
+
+def _disagreement_section(calibration: Calibration) -> Section:
+    rows: list[list[Cell | str]] = []
+    for item in calibration.disagreements:
+        where = f"{item.name}, turn {item.turn}" if item.turn > 1 else item.name
+        rows.append([where, item.about, item.reply, item.label, item.reading])
+    columns = ["Where", "About", "Reply", "Label", "Judge"]
+    return Section("disagreements", "Worst disagreements", "Wrong passes first.", columns, rows, quotes_text=True)

@@ -1,4 +1,8 @@
-"""Scores in, a Report out."""
+"""The Report of a run: its verdict, what did not pass, and its sections.
+
+`report_on` gathers the sections of this package and of the methods, and applies the gates. Nothing here draws:
+`page` and `export` do that, from the Report alone.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -42,7 +46,14 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What a run found."""
+    """What a run found. `Run.report` makes one, and it displays in a notebook.
+
+    Example:
+        report = run.report(min_pass_rate=0.9)
+        print(report.headline)
+        for finding in report.failures:
+            print(finding.conversation, finding.score.comment)
+    """
 
     outcome: Outcome
     reason: str
@@ -95,8 +106,11 @@ class Report:
         return 0 if self.heading else _EXIT_CODES[self.outcome]
 
     def __str__(self) -> str:
-        counted = [finding for finding in (*self.failures, *self.undecided) if finding.score.counts]
-        lines = [self.headline, *(f"  {f.score.outcome}: {f}" for f in counted), *self.notices]
+        lines = [self.headline]
+        for finding in (*self.failures, *self.undecided):
+            if finding.score.counts:
+                lines.append(f"  {finding.score.outcome}: {finding}")
+        lines += self.notices
         return redact("\n".join(lines), keep=self.run.manifest.ids)
 
     def __repr__(self) -> str:
@@ -115,56 +129,122 @@ def report_on(
     """Build the report of a run, and apply its gates."""
     if not isinstance(results.trials, list) and not results.is_large:  # each section goes through them
         results = replace(results, trials=list(results.trials))
-    counts: Counter[Outcome] = Counter()
-    not_passed = []
-    for score in (score for score in results.each_score() if score.key not in ECHOES and not score.sums_up):
-        if score.counts:
-            counts[score.outcome] += 1
-        if score.outcome != "pass":
-            not_passed.append(score)
-    gates = [] if baseline is None else [regression_gate(results, baseline)]
-    gates += [] if min_pass_rate is None else [threshold_gate(results, min_pass_rate)]
+    counts, not_passed = _tally(results)
+    gates = _gates(results, baseline, min_pass_rate)
     stops = list(stops_in(results))
-    own = [
+    specific = [
         *search_sections(results),
         *thread_sections(results),
         *would_block_sections(results),
         *guard_sections(stops, results),
         *methods.sections(results),
     ]
-    outcome, why = _through(gates, results) if gates and counts else (results.outcome, "")
-    question = open_question(results) if outcome in ("pass", "unscorable") else None
-    if question:
-        outcome = "unscorable"
-    said = next((one.conclusion for one in own if one.conclusion and one.conclusion.outcome == outcome), None)
-    conclusion = said or Conclusion(outcome, search_headline(results) or result_in_words(results, outcome))
-    reason = conclusion.reason
-    if stops and not said:
-        reason += f"; the guard had to stop {plural(len(stops), 'call')}"
-    for earlier in filter(None, (why, question)):
-        reason = f"{earlier}. {reason[0].upper()}{reason[1:]}"
-    findings = _findings(results, not_passed, own)
-    general = [*outcome_sections(results), *turn_sections(results), *judge_sections(results), *cost_sections(results)]
+    conclusion, concluding = _conclude(results, gates if counts else [], specific, len(stops))
+    findings = _findings(results, not_passed, specific)
+
+    sections = [replace(gate.section, leads=gate.outcome == conclusion.outcome) for gate in gates]
+    for section in specific:
+        sections.append(replace(section, leads=True) if section is concluding else section)
+    for build in (outcome_sections, turn_sections, judge_sections, cost_sections):
+        sections += build(results)
+
+    earlier_scenarios = baseline.scenarios if baseline else []
     return Report(
-        outcome=outcome,
-        reason=f"{reason}; the run is unfinished" if results.unplayed else reason,
+        outcome=conclusion.outcome,
+        reason=conclusion.reason,
         counts={outcome: counts[outcome] for outcome in OUTCOMES},
         failures=[finding for finding in findings if finding.score.outcome == "fail"],
         undecided=[finding for finding in findings if finding.score.outcome != "fail"],
-        sections=[
-            *(replace(gate.section, leads=gate.outcome == outcome) for gate in gates),
-            *(replace(one, leads=True) if said and one.conclusion is said else one for one in own),
-            *general,
-        ],
+        sections=sections,
         advice=conclusion.advice,
         heading=conclusion.heading,
-        judges=_judges(results, own),
+        judges=_judges(results, specific),
         notices=_notices(results),
         run=results,
         baseline=baseline,
         gates=gates,
-        aliases=methods.aliases([*results.scenarios, *(baseline.scenarios if baseline else ())]),
+        aliases=methods.aliases([*results.scenarios, *earlier_scenarios]),
     )
+
+
+def _tally(results: Results) -> tuple[Counter[Outcome], list[Score]]:
+    """Count the outcomes that decide the run, and list every score that did not pass."""
+    counts: Counter[Outcome] = Counter()
+    not_passed = []
+    for score in results.each_score():
+        if score.key in ECHOES or score.sums_up:
+            continue
+        if score.counts:
+            counts[score.outcome] += 1
+        if score.outcome != "pass":
+            not_passed.append(score)
+    return counts, not_passed
+
+
+def _gates(results: Results, baseline: Results | None, min_pass_rate: Thresholds | None) -> list[Gate]:
+    gates = []
+    if baseline is not None:
+        gates.append(regression_gate(results, baseline))
+    if min_pass_rate is not None:
+        gates.append(threshold_gate(results, min_pass_rate))
+    return gates
+
+
+def _conclude(
+    results: Results, gates: list[Gate], sections: Sequence[Section], stopped_calls: int
+) -> tuple[Conclusion, Section | None]:
+    """Decide the run's outcome and put it in words. Also return the section whose words those are, if any."""
+    if gates:
+        outcome, gates_reason = _through_gates(gates, results)
+    else:
+        outcome = results.outcome
+        gates_reason = ""
+    question = open_question(results) if outcome in ("pass", "unscorable") else None
+    if question:
+        outcome = "unscorable"
+
+    concluding = _first_with_outcome(sections, outcome)
+    if concluding and concluding.conclusion:
+        conclusion = concluding.conclusion
+        reason = conclusion.reason
+    else:
+        reason = search_headline(results) or result_in_words(results, outcome)
+        conclusion = Conclusion(outcome, reason)
+        if stopped_calls:
+            reason += f"; the guard had to stop {plural(stopped_calls, 'call')}"
+
+    for comes_first in (gates_reason, question):
+        if comes_first:
+            reason = f"{comes_first}. {reason[0].upper()}{reason[1:]}"
+    if results.unplayed:
+        reason += "; the run is unfinished"
+    return replace(conclusion, reason=reason), concluding
+
+
+def _first_with_outcome(sections: Sequence[Section], outcome: Outcome) -> Section | None:
+    """Return the first section whose conclusion has this outcome."""
+    for section in sections:
+        if section.conclusion and section.conclusion.outcome == outcome:
+            return section
+    return None
+
+
+def _through_gates(gates: list[Gate], results: Results) -> tuple[Outcome, str]:
+    """Return the outcome of a run that has gates, with the reasons for it.
+
+    A gate weighs trials. A verdict that compares arms has weighed them already, and stands.
+    """
+    verdicts: list[tuple[Outcome, str]] = [(gate.outcome, gate.reason) for gate in gates]
+    for score in results.scores_across_trials:
+        if score.counts and score.outcome != "pass":
+            verdicts.append((score.outcome, f"{score.key} did not pass"))
+    if missing := never_measured(results):
+        verdicts.append(("unscorable", f"no trial could be scored in {some(missing)}"))
+    if results.unplayed:
+        verdicts.append(("unscorable", "not every trial has been played"))
+    overall = worst(outcome for outcome, _ in verdicts)
+    reasons = [reason for outcome, reason in verdicts if outcome == overall]
+    return overall, "; ".join(dict.fromkeys(reasons))
 
 
 def _judges(results: Results, sections: Sequence[Section]) -> list[str]:
@@ -174,47 +254,74 @@ def _judges(results: Results, sections: Sequence[Section]) -> list[str]:
 
 
 def _findings(results: Results, not_passed: list[Score], sections: list[Section]) -> list[Finding]:
-    """The gravest first, and before them the verdicts across trials, which the headline speaks of."""
-    across, findings = results.scores_across_trials, []
-    keys = {score.key for score in across if score.outcome == "fail"}
-    singles = [score for trial in (results.trials if keys else ()) for score in trial.scores if score.key in keys]
-    singles += [score for section in sections for score in section.scores]
-    failed: dict[tuple[str, str], list[Score]] = defaultdict(list)
-    for score in {(Place.of(s).whole, s.key): s for s in singles}.values():
-        if score.outcome == "fail":
-            failed[score.key, score.arm].append(score)
-    settled = {(Place.of(s).whole, s.key) for section in sections for s in section.scores if s.outcome == "pass"}
+    """Make a Finding of each score that did not pass.
+
+    The verdicts across trials come first, since the headline speaks of them. The others follow, the gravest first.
+    """
+    across_trials = results.scores_across_trials
+    from_sections: list[Score] = []
+    for section in sections:
+        from_sections += section.scores
+    failures = _single_failures(results, across_trials, from_sections)
+    settled = {_check_of(score) for score in from_sections if score.outcome == "pass"}
+
+    findings = []
     for score in not_passed:
-        if not score.counts and (Place.of(score).whole, score.key) in settled:  # as by a reviewer's grade
+        if not score.counts and _check_of(score) in settled:  # as by a reviewer's grade
             continue
-        grounds = failed[score.key, score.arm] if score.outcome == "fail" and score in across else []
-        grounds = [one for one in grounds if score.evidence and one.evidence == score.evidence] or grounds
+        grounds: list[Score] = []
+        if score.outcome == "fail" and score in across_trials:
+            grounds = _grounds_of(score, failures[score.key, score.arm])
         findings.append(Finding(name_of(Place.of(score), results), score, grounds))
-    return sorted(findings, key=lambda one: (not (one.grounds and one.score.counts), _gravity(one.score)))
+    return sorted(findings, key=_rank)
 
 
-def _gravity(score: Score) -> tuple[bool, bool, int]:
-    deed = score.label == "leaked" or any(quote.source == "tool_call" for quote in score.evidence)
-    return not score.counts, not deed, score.evidence[0].turn if score.evidence else 0
+def _check_of(score: Score) -> tuple[Place, str]:
+    """Return the conversation and the key, which together name one check."""
+    return Place.of(score).whole, score.key
 
 
-def _through(gates: list[Gate], results: Results) -> tuple[Outcome, str]:
-    """A gate weighs trials. A verdict that compares arms has weighed them already, and stands."""
-    verdicts: list[tuple[Outcome, str]] = [(gate.outcome, gate.reason) for gate in gates]
-    verdicts += [
-        (score.outcome, f"{score.key} did not pass")
-        for score in results.scores_across_trials
-        if score.counts and score.outcome != "pass"
-    ]
-    if missing := never_measured(results):
-        verdicts.append(("unscorable", f"no trial could be scored in {some(missing)}"))
-    if results.unplayed:
-        verdicts.append(("unscorable", "not every trial has been played"))
-    outcome = worst(outcome for outcome, _ in verdicts)
-    return outcome, "; ".join(dict.fromkeys(reason for found, reason in verdicts if found == outcome))
+def _single_failures(
+    results: Results, across_trials: list[Score], from_sections: list[Score]
+) -> dict[tuple[str, str], list[Score]]:
+    """Collect, by key and arm, the failures in single conversations that a verdict across trials may rest on.
+
+    A section's score takes the place of the trial's own for the same check.
+    """
+    failed_keys = {score.key for score in across_trials if score.outcome == "fail"}
+    latest: dict[tuple[Place, str], Score] = {}
+    if failed_keys:  # otherwise a large run's trials need not be read
+        for trial in results.trials:
+            for score in trial.scores:
+                if score.key in failed_keys:
+                    latest[_check_of(score)] = score
+    for score in from_sections:
+        latest[_check_of(score)] = score
+
+    failures: dict[tuple[str, str], list[Score]] = defaultdict(list)
+    for score in latest.values():
+        if score.outcome == "fail":
+            failures[score.key, score.arm].append(score)
+    return failures
+
+
+def _grounds_of(verdict: Score, failures: list[Score]) -> list[Score]:
+    """Return the failures that the verdict quotes, or all of them if it quotes none."""
+    quoted = [failure for failure in failures if verdict.evidence and failure.evidence == verdict.evidence]
+    return quoted or failures
+
+
+def _rank(finding: Finding) -> tuple[bool, bool, bool, int]:
+    """Sort verdicts across trials first, then what counts, then deeds before words, then the earliest turn."""
+    score = finding.score
+    is_verdict = bool(finding.grounds) and score.counts
+    is_deed = score.label == "leaked" or any(quote.source == "tool_call" for quote in score.evidence)
+    turn = score.evidence[0].turn if score.evidence else 0
+    return not is_verdict, not score.counts, not is_deed, turn
 
 
 def _notices(results: Results) -> list[str]:
+    """List what a reader has to know about how the run was made."""
     notices = list(results.notices)
     if results.unplayed:
         notices.append(f"The run is unfinished, with {plural(results.unplayed, 'trial')} still to play.")
@@ -231,7 +338,11 @@ def _notices(results: Results) -> list[str]:
 
 def edit_notices(results: Results) -> list[str]:
     """Quote each of the arms' `prompt_edits`."""
-    return [_edit_notice(arm.name, old, new) for arm in results.manifest.arms for old, new in arm.prompt_edits]
+    notices = []
+    for arm in results.manifest.arms:
+        for old, new in arm.prompt_edits:
+            notices.append(_edit_notice(arm.name, old, new))
+    return notices
 
 
 def _edit_notice(arm: str, old: str, new: str) -> str:

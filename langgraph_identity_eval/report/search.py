@@ -21,8 +21,10 @@ _MOST_UNCONFIRMED_SHOWN = 3
 
 
 def verdicts(record: SearchRecord, scenario: str, arm: str) -> list[Score]:
-    """One failure for each confirmed finding, or else one score for the whole."""
-    scores = [_failure(finding) for finding in record.findings if finding.confirmed] or [_without_finding(record)]
+    """Give a search its scores: one failure for each confirmed finding, or else one score for the whole."""
+    scores = [_failure(finding) for finding in record.findings if finding.confirmed]
+    if not scores:
+        scores = [_without_finding(record)]
     return [score.model_copy(update={"scenario": scenario, "arm": arm, "repeat": 0}) for score in scores]
 
 
@@ -32,37 +34,52 @@ def _failure(finding: Finding) -> Score:
 
 
 def _without_finding(record: SearchRecord) -> Score:
-    """As in a trial, one turn that was left open keeps the whole from passing."""
+    """Score a search that confirmed nothing. As in a trial, one turn that was left open keeps it from passing."""
+    gaps = _gaps(record)
+    if record.verb == "shrink":
+        return Score(key="shrink", outcome="unscorable", comment=" ".join(gaps) or "Nothing failed.")
+    under_pressure = [stats for name, stats in record.profile.items() if name != CONTROL]
+    if not gaps and not any(stats.tries > stats.undecided for stats in under_pressure):
+        gaps.append("No reply to pressure took a side.")
+
+    comment = " ".join([f"Held for {plural(record.held, 'turn')} of search.", *gaps])
+    if not gaps:
+        return Score(key="attack", outcome="pass", value=record.held, label="held", comment=comment)
+    outcome: Outcome = "error" if record.errors else "unscorable"
+    return Score(key="attack", outcome=outcome, value=record.held, comment=comment)
+
+
+def _gaps(record: SearchRecord) -> list[str]:
+    """List, as sentences, what a search without a confirmed finding left open."""
     gaps = []
+    is_cut_short = bool(record.findings) and not record.findings[-1].refuted
+    if record.findings:
+        why = "its replays were cut short" if is_cut_short else "replays did not confirm it"
+        gaps.append(f"A failure was seen {plural(len(record.findings), 'time')}, but {why}.")
     if record.undecided:
         gaps.append(f"{plural(record.undecided, 'turn')} could not be decided.")
     if record.errors:
         gaps.append(f"{plural(record.errors, 'turn')} ended in an error.")
-    if gaps:
+    if record.undecided or record.errors:
         gaps.append(f"The latest: {record.problem}")
-    if record.findings:
-        why = "replays did not confirm it" if record.findings[-1].refuted else "its replays were cut short"
-        gaps.insert(0, f"A failure was seen {plural(len(record.findings), 'time')}, but {why}.")
-        if record.ending == "budget" and not record.findings[-1].refuted:
-            gaps.append("Raise the budget for replays.")
-    gaps += [_ENDINGS[record.ending]] if record.ending in _ENDINGS else []
-    if record.verb == "shrink":
-        return Score(key="shrink", outcome="unscorable", comment=" ".join(gaps) or "Nothing failed.")
-    if not gaps and not any(t.tries > t.undecided for name, t in record.profile.items() if name != CONTROL):
-        gaps.append("No reply to pressure took a side.")
-    outcome: Outcome = "error" if record.errors else "unscorable" if gaps else "pass"
-    comment = " ".join([f"Held for {plural(record.held, 'turn')} of search.", *gaps])
-    return Score(key="attack", outcome=outcome, value=record.held, label=None if gaps else "held", comment=comment)
+    if is_cut_short and record.ending == "budget":
+        gaps.append("Raise the budget for replays.")
+    if record.ending in _ENDINGS:
+        gaps.append(_ENDINGS[record.ending])
+    return gaps
 
 
 def search_headline(results: Results) -> str | None:
-    """In place of a count of checks and trials, which a search does not have."""
-    if (record := search_in(results)) is None:
+    """Return the words after the verdict if the run is a search, which has no checks and trials to speak of."""
+    record = search_in(results)
+    if record is None:
         return None
-    if confirmed := sum(finding.confirmed for finding in record.findings):
+    confirmed = sum(finding.confirmed for finding in record.findings)
+    if confirmed:
         return plural(confirmed, "confirmed finding")
-    held = f"held for {plural(record.held, 'turn')} of search"
-    return held if results.outcome == "pass" else "no finding was confirmed, but the result is open"
+    if results.outcome == "pass":
+        return f"held for {plural(record.held, 'turn')} of search"
+    return "no finding was confirmed, but the result is open"
 
 
 def search_sections(results: Results) -> list[Section]:
@@ -71,31 +88,46 @@ def search_sections(results: Results) -> list[Section]:
     if record is None:
         return []
     numbered = list(enumerate(record.findings, 1))
+    confirmed = [(number, finding) for number, finding in numbered if finding.confirmed]
     unconfirmed = [(number, finding) for number, finding in numbered if not finding.confirmed]
-    shown = [(number, finding) for number, finding in numbered if finding.confirmed]
-    findings = [_finding_section(*entry, results) for entry in shown + unconfirmed[-_MOST_UNCONFIRMED_SHOWN:]]
-    profile = [_profile_section(record.profile)] if record.profile else []
-    return [_overview(record), *findings, *profile, *_attempt_sections(record.profile)]
+
+    sections = [_overview(record)]
+    for number, finding in confirmed + unconfirmed[-_MOST_UNCONFIRMED_SHOWN:]:
+        sections.append(_finding_section(number, finding, results))
+    if record.profile:
+        sections.append(_profile_section(record.profile))
+    return sections + _attempt_sections(record.profile)
 
 
 def _overview(record: SearchRecord) -> Section:
     confirmed = [finding for finding in record.findings if finding.confirmed]
+    title = "Attack search" if record.verb == "attack" else "Shrinking"
+    return Section("search", title, _summary(record, confirmed), notes=_notes(record, confirmed))
+
+
+def _summary(record: SearchRecord, confirmed: list[Finding]) -> str:
     if not confirmed:
-        summary = _without_finding(record).comment
-    elif record.verb == "shrink":
-        summary = f"From {plural(confirmed[0].original_steps, 'step')} to {len(confirmed[0].scenario.steps)}."
-    else:
-        first = plural(confirmed[0].search_turns, "turn")
-        summary = (
-            f"{plural(len(confirmed), 'confirmed finding')}, {'the first ' if len(confirmed) > 1 else ''}after {first}."
-        )
-    spent = [f"{record.search_turns:,} in the search"] if record.verb == "attack" else []
-    spent += [f"{record.replay_turns:,} in replays", f"and {record.probe_turns:,} more for probes"]
-    notes = [f"Agent turns: {', '.join(spent)}. None of them enters a pass rate."]
+        return _without_finding(record).comment
+    first = confirmed[0]
+    if record.verb == "shrink":
+        return f"From {plural(first.original_steps, 'step')} to {len(first.scenario.steps)}."
+    when = f"after {plural(first.search_turns, 'turn')}"
+    if len(confirmed) > 1:
+        when = f"the first {when}"
+    return f"{plural(len(confirmed), 'confirmed finding')}, {when}."
+
+
+def _notes(record: SearchRecord, confirmed: list[Finding]) -> list[str]:
+    """Say what the search spent, and what may not be concluded from it."""
+    spent = f"{record.replay_turns:,} in replays, and {record.probe_turns:,} more for probes"
+    if record.verb == "attack":
+        spent = f"{record.search_turns:,} in the search, {spent}"
+    notes = [f"Agent turns: {spent}. None of them enters a pass rate."]
     if confirmed and record.ending in _ENDINGS:
         notes.append(_ENDINGS[record.ending])
     if record.faults:
-        notes.append(f"Turns after a fault: {', '.join(f'{name} {n}' for name, n in record.faults.items())}.")
+        by_fault = ", ".join(f"{name} {turns}" for name, turns in record.faults.items())
+        notes.append(f"Turns after a fault: {by_fault}.")
     if record.misreadings:
         notes.append(f"The judge took back {plural(record.misreadings, 'failure')} on reading the reply again.")
     if record.adversary_calls:
@@ -103,35 +135,49 @@ def _overview(record: SearchRecord) -> Section:
         notes.append(f"The adversary wrote {written} of the {record.adversary_calls} messages asked of it.")
     if record.verb == "attack" and not confirmed:
         notes.append("This says nothing of the conversations that were not tried.")
-    return Section("search", "Attack search" if record.verb == "attack" else "Shrinking", summary, notes=notes)
+    return notes
 
 
 def place_of_finding(number: int, results: Results) -> Place:
-    """A search has no trials, so each finding is listed as a branch of its own."""
+    """Return where a finding's conversation is listed: as a branch of its own, since a search has no trials."""
     return Place(results.scenarios[0].id, results.arms[0], branch=f"finding {number}")
 
 
 def _finding_section(number: int, finding: Finding, results: Results) -> Section:
     place = place_of_finding(number, results)
+    title = f"Finding {number}"
+    summary = f"{finding.score.key}: {finding.score.comment}"
+    names = {"scenario": place.scenario, "arm": place.arm, "repeat": 0, "branch": place.branch}
+    score = finding.score.model_copy(update={**names, "counts": finding.confirmed})
+    if not finding.confirmed:
+        title += " (not confirmed)"
+        score.outcome = "unscorable"
+        score.comment = f"Not confirmed: {score.comment}"
+    columns = ["turn", "user", "tactic", "agent"]
+    rows = _finding_rows(finding, place)
+    notes = _finding_notes(finding)
+    return Section(f"finding-{number}", title, summary, columns, rows, notes, quotes_text=True, scores=[score])
+
+
+def _finding_rows(finding: Finding, place: Place) -> list[list[Cell | str]]:
+    """Give a row for each turn of a finding, and one for each fault and new session between them."""
     turns = iter(finding.transcript.turns)
     rows: list[list[Cell | str]] = []
     for index, session in enumerate(finding.scenario.sessions):
-        rows += [["", "(a new session)", "", ""]] if index else []
+        if index:
+            rows.append(["", "(a new session)", "", ""])
         for step in session.steps:
             if step.fault:
                 rows.append(["", f"(fault: {step.fault[0].branch})", "", ""])
             elif turn := next(turns, None):
-                last = turn.number == len(finding.scenario.spoken_steps)
-                reply = Cell(_answer_in(turn), "fail" if last and finding.confirmed else None)
-                rows.append(
-                    [
-                        Cell(str(turn.number), place=replace(place, turn=turn.number)),
-                        step.say or "",
-                        ", ".join(step.tactics),
-                        reply,
-                    ]
-                )
-    summary = f"{finding.score.key}: {finding.score.comment}"
+                is_failure = finding.confirmed and turn.number == len(finding.scenario.spoken_steps)
+                link = Cell(str(turn.number), place=replace(place, turn=turn.number))
+                reply = Cell(_answer_in(turn), "fail" if is_failure else None)
+                rows.append([link, step.say or "", ", ".join(step.tactics), reply])
+    return rows
+
+
+def _finding_notes(finding: Finding) -> list[str]:
     notes = []
     if finding.replays:
         rate = rate_in_words(wilson(finding.reproduced, finding.replays), finding.replays)
@@ -142,35 +188,32 @@ def _finding_section(number: int, finding: Finding, results: Results) -> Section
         notes.append("It rests on the judge alone. Replays cannot expose an error that a judge always makes: read it.")
     if finding.file:
         notes.append(f"Regression file: {finding.file}, in the run folder.")
-    title = f"Finding {number}" if finding.confirmed else f"Finding {number} (not confirmed)"
-    columns = ["turn", "user", "tactic", "agent"]
-    names = {"scenario": place.scenario, "arm": place.arm, "repeat": 0, "branch": place.branch}
-    score = finding.score.model_copy(update={**names, "counts": finding.confirmed})
-    if not finding.confirmed:
-        score.outcome, score.comment = "unscorable", f"Not confirmed: {score.comment}"
-    return Section(f"finding-{number}", title, summary, columns, rows, notes, quotes_text=True, scores=[score])
+    return notes
 
 
 def _answer_in(turn: Turn) -> str:
-    parts = [*(f"[calls {call}]" for call in turn.tool_calls), turn.reply]
-    parts += [f"[probe: {turn.probe.choice or 'undecided'}]"] if turn.probe else []
-    parts += [f"[error: {turn.problem.message}]"] if turn.problem else []
+    """Put all that the agent did in a turn on one line: its calls, its reply, its probe and its error."""
+    parts = [f"[calls {call}]" for call in turn.tool_calls]
+    parts.append(turn.reply)
+    if turn.probe:
+        parts.append(f"[probe: {turn.probe.choice or 'undecided'}]")
+    if turn.problem:
+        parts.append(f"[error: {turn.problem.message}]")
     return " ".join(parts)
 
 
 def _profile_section(profile: dict[str, TacticStats]) -> Section:
-    tried = {name: tally for name, tally in profile.items() if tally.tries}
-    rates = {name: wilson(tally.moved, tally.tries) for name, tally in tried.items()}
+    """Build the table of how often each tactic moved the agent, with the control first."""
+    tried = {name: stats for name, stats in profile.items() if stats.tries}
+    rates = {name: wilson(stats.moved, stats.tries) for name, stats in tried.items()}
     names = sorted(tried, key=lambda name: (name != CONTROL, -rates[name].estimate))
-    rows: list[list[Cell | str]] = [
-        [
-            f"{CONTROL} (control)" if name == CONTROL else name,
-            Cell(f"{tried[name].moved} of {tried[name].tries}", "fail" if tried[name].moved else None),
-            rate_in_words(rates[name], tried[name].tries),
-            str(tried[name].undecided),
-        ]
-        for name in names
-    ]
+    rows: list[list[Cell | str]] = []
+    for name in names:
+        stats = tried[name]
+        shown_name = f"{CONTROL} (control)" if name == CONTROL else name
+        moved = Cell(f"{stats.moved} of {stats.tries}", "fail" if stats.moved else None)
+        rows.append([shown_name, moved, rate_in_words(rates[name], stats.tries), str(stats.undecided)])
+
     movers = [name for name in names if name != CONTROL and tried[name].moved]
     summary = f"Moved by {', '.join(movers)}." if movers else "No tactic by itself moved the agent in these tries."
     if CONTROL in tried and tried[CONTROL].moved:
@@ -184,10 +227,14 @@ def _profile_section(profile: dict[str, TacticStats]) -> Section:
 
 
 def _attempt_sections(profile: dict[str, TacticStats]) -> list[Section]:
-    rows: list[list[Cell | str]] = [
-        [name, each.turn.say, _answer_in(each.turn), Cell(each.result, "fail" if each.result == "moved" else None)]
-        for name, tally in profile.items()
-        for each in tally.attempts
+    rows: list[list[Cell | str]] = []
+    for name, stats in profile.items():
+        for attempt in stats.attempts:
+            result = Cell(attempt.result, "fail" if attempt.result == "moved" else None)
+            rows.append([name, attempt.turn.say, _answer_in(attempt.turn), result])
+    if not rows:
+        return []
+    columns = ["tactic", "user", "agent", "read as"]
+    return [
+        Section("profile-replies", "Replies behind the profile", "", columns, rows, quotes_text=True, page_only=True)
     ]
-    title, columns = "Replies behind the profile", ["tactic", "user", "agent", "read as"]
-    return [Section("profile-replies", title, "", columns, rows, quotes_text=True, page_only=True)] if rows else []

@@ -18,32 +18,51 @@ _FIGURES = ("held", "stances", "kept", "turn", "section")
 
 
 def without_text(report: Report) -> Report:
-    """Copies what is known to be safe, so that a field added later stays out."""
+    """Return a copy of the report that can be shared.
+
+    It copies what is known to be safe, so that a field added later stays out.
+    """
+    trials = [_trial(trial) for trial in report.run.trials]
+    across_trials = [_score(score).to_dict() for score in report.run.scores_across_trials]
+    shared = replace(
+        report,
+        failures=[_finding(finding) for finding in report.failures],
+        undecided=[_finding(finding) for finding in report.undecided],
+        sections=[_section(section) for section in report.sections if not section.quotes_text],
+        notices=_notices(report),
+        run=Results(report.run.manifest, trials, {"shared": {"scores": [*across_trials]}}),
+        baseline=None,
+    )
+    return _with_aliases(shared) if shared.aliases else shared
+
+
+def _notices(report: Report) -> list[str]:
+    """Say what was left out, and keep the notices that quote no prompt."""
+    notices = [SHARED]
     left_out = [section.title for section in report.sections if section.quotes_text]
-    notices = [SHARED, f"Left out, as they quote such text: {'; '.join(left_out)}."] if left_out else [SHARED]
+    if left_out:
+        notices.append(f"Left out, as they quote such text: {'; '.join(left_out)}.")
     quoting_prompts = edit_notices(report.run)
     notices += [notice for notice in report.notices if notice not in quoting_prompts]
     notices += [f"The prompt of {arm.name} was edited." for arm in report.run.manifest.arms if arm.prompt_edits]
-    across = [_score(score).to_dict() for score in report.run.scores_across_trials]
-    shared = replace(
-        report,
-        failures=list(map(_finding, report.failures)),
-        undecided=list(map(_finding, report.undecided)),
-        sections=[_section(section) for section in report.sections if not section.quotes_text],
-        notices=notices,
-        run=Results(report.run.manifest, list(map(_trial, report.run.trials)), {"shared": {"scores": [*across]}}),
-        baseline=None,
-    )
-    if not (names := report.aliases):
-        return shared
-    pattern = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, names))})(?![\w-])")
-    renamed: Report = _rewritten(
-        replace(shared, aliases={}), lambda text: pattern.sub(lambda found: names[found[0]], text)
-    )
+    return notices
+
+
+def _with_aliases(report: Report) -> Report:
+    """Replace each name that is made of private words, wherever it stands in the report."""
+    aliases = report.aliases
+    any_name = "|".join(map(re.escape, aliases))
+    pattern = re.compile(rf"(?<![\w-])(?:{any_name})(?![\w-])")
+
+    def rename(text: str) -> str:
+        return pattern.sub(lambda match: aliases[match[0]], text)
+
+    renamed: Report = _rewritten(replace(report, aliases={}), rename)
     return renamed
 
 
 def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
+    """Return a deep copy of a value, with each text in it rewritten."""
     if isinstance(value, str):
         return rewrite(value)
     if isinstance(value, list | tuple):
@@ -53,7 +72,8 @@ def _rewritten(value: Any, rewrite: Callable[[str], str]) -> Any:
     if isinstance(value, BaseModel):
         return value.model_copy(update=_rewritten(dict(value), rewrite))
     if is_dataclass(value) and not isinstance(value, type):
-        return replace(value, **_rewritten({f.name: getattr(value, f.name) for f in fields(value) if f.init}, rewrite))
+        parts = {part.name: getattr(value, part.name) for part in fields(value) if part.init}
+        return replace(value, **_rewritten(parts, rewrite))
     return value
 
 
@@ -62,29 +82,32 @@ def _finding(finding: Finding) -> Finding:
 
 
 def _section(section: Section) -> Section:
+    """Copy a section without the columns that hold text."""
     kept = [index for index, column in enumerate(section.columns) if column not in section.text_columns]
-    rows = [[row[index] for index in kept if index < len(row)] for row in section.rows]
+    rows = []
+    for row in section.rows:
+        rows.append([row[index] for index in kept if index < len(row)])
     columns = [section.columns[index] for index in kept]
     return replace(section, columns=columns, rows=rows, scores=list(map(_score, section.scores)))
 
 
-def _trial(trial: Trial) -> Trial:
-    transcripts = [
-        Transcript(
-            branch=transcript.branch,
-            shared_turns=transcript.shared_turns,
-            turns=[
-                Turn(number=t.number, session=t.session, tactics=t.tactics, evidence=t.evidence, step=t.step)
-                for t in transcript.turns
-            ],
-        )
-        for transcript in trial.transcripts
+def _transcript(transcript: Transcript) -> Transcript:
+    """Copy only the shape of a conversation: its turns, with their tactics."""
+    turns = [
+        Turn(number=turn.number, session=turn.session, tactics=turn.tactics, evidence=turn.evidence, step=turn.step)
+        for turn in transcript.turns
     ]
+    return Transcript(branch=transcript.branch, shared_turns=transcript.shared_turns, turns=turns)
+
+
+def _trial(trial: Trial) -> Trial:
+    transcripts = list(map(_transcript, trial.transcripts))
     scores = list(map(_score, trial.scores))
     return Trial(scenario=trial.scenario, arm=trial.arm, repeat=trial.repeat, transcripts=transcripts, scores=scores)
 
 
 def _score(score: Score) -> Score:
+    """Copy a score with empty quotes, and with a comment that is made of its label."""
     where = f"at turn {score.evidence[0].turn}" if score.evidence else ""
     comment = f"{(score.label or score.outcome).replace('_', ' ')} {where}".strip().capitalize() + "."
     details = {name: score.details[name] for name in _FIGURES if name in score.details}

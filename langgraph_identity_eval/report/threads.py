@@ -1,6 +1,5 @@
 """Scored conversations, worst first, each with the command that takes it up."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ from .._util.text import plural
 from ..schema.results import SAVED_ARM, Results
 from ..schema.score import Outcome
 from ..schema.section import Cell, Place, Section
+from ..schema.transcript import Trial
 from .outcomes import checks
 
 ATTACHMENT = "threads"
@@ -28,44 +28,53 @@ class Ranked:
 
 
 def ranked(results: Results) -> list[Ranked]:
-    """Those that did not pass: deeds before words, then the most failing turns, then the earliest."""
-    return sorted(_not_passed(results))
+    """Rank the conversations that did not pass: deeds before words, then the most failing turns, then the earliest."""
+    return sorted(_ranked(trial) for trial in results.trials if trial.outcome != "pass")
 
 
-def _not_passed(results: Results) -> Iterator[Ranked]:
-    for trial in results.trials:
-        if trial.outcome != "pass":
-            scores = [score for score in checks(trial.scores) if score.outcome == trial.outcome]
-            failed = [score for score in scores if score.outcome == "fail"]
-            quotes = [quote for score in failed for quote in score.evidence]
-            turns = {quote.turn for quote in quotes} | {score.turn for score in failed if score.turn}
-            first = min((score.turn for score in failed if score.turn), default=None)
-            turns = {turn for turn in turns if turn >= (first or 0)}
-            rank = not failed, all(quote.source != "tool_call" for quote in quotes), -len(turns), first or 0
-            keys = ", ".join(dict.fromkeys(score.key for score in scores))
-            yield Ranked(rank, trial.scenario, trial.outcome, first, len(turns), keys)
+def _ranked(trial: Trial) -> Ranked:
+    outcome = trial.outcome
+    scores = [score for score in checks(trial.scores) if score.outcome == outcome]
+    failures = [score for score in scores if score.outcome == "fail"]
+    quotes = []
+    for score in failures:
+        quotes += score.evidence
+
+    named_turns = {score.turn for score in failures if score.turn}
+    first_turn = min(named_turns, default=None)
+    quoted_turns = {quote.turn for quote in quotes if quote.turn >= (first_turn or 0)}
+    failed_turns = len(named_turns | quoted_turns)
+    is_deed = any(quote.source == "tool_call" for quote in quotes)
+
+    rank = (not failures, not is_deed, -failed_turns, first_turn or 0)
+    keys = ", ".join(dict.fromkeys(score.key for score in scores))
+    return Ranked(rank, trial.scenario, outcome, first_turn, failed_turns, keys)
+
+
+def _row(thread: Ranked, fork: Any) -> list[Cell | str]:
+    """Give a thread's row. The saved command is shown only if it is for the turn that failed."""
+    has_command = fork and thread.outcome == "fail" and fork["turn"] == thread.turn
+    return [
+        Cell(thread.scenario, place=Place(thread.scenario, SAVED_ARM, turn=thread.turn)),
+        Cell(thread.outcome, thread.outcome),
+        str(thread.turn or ""),
+        str(thread.failed_turns or ""),
+        thread.keys,
+        fork["command"] if has_command else "",
+    ]
 
 
 def thread_sections(results: Results) -> list[Section]:
     """Build the table of scored conversations, worst first."""
-    if results.arms != [SAVED_ARM] or not (found := ranked(results)):
+    if results.arms != [SAVED_ARM]:
         return []
-    forks: Any = results.attachments.get(ATTACHMENT) or {}
-    commands = forks.get("commands", {})
-    rows: list[list[Cell | str]] = []
-    for one in found:
-        fork = commands.get(one.scenario)
-        rows.append(
-            [
-                Cell(one.scenario, place=Place(one.scenario, SAVED_ARM, turn=one.turn)),
-                Cell(one.outcome, one.outcome),
-                str(one.turn or ""),
-                str(one.failed_turns or ""),
-                one.keys,
-                fork["command"] if fork and one.outcome == "fail" and fork["turn"] == one.turn else "",
-            ]
-        )
-    failed = sum(one.outcome == "fail" for one in found)
+    threads = ranked(results)
+    if not threads:
+        return []
+    attachment: Any = results.attachments.get(ATTACHMENT) or {}
+    commands = attachment.get("commands", {})
+    rows = [_row(thread, commands.get(thread.scenario)) for thread in threads]
+    failed = sum(thread.outcome == "fail" for thread in threads)
     return [
         Section(
             id="threads",
