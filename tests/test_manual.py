@@ -36,8 +36,9 @@ from tests.support.dev_server import dev_server
 from tests.support.langsmith_server import KEY, LangSmithServer
 from tests.support.manual import CHAT, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES_WITH_BLOCKS = [page for page in PAGES if BLOCK.search(page.read_text(encoding="utf-8"))]
 EMBEDDED = re.compile(r'(?<=[ "])local(?=[ "\n]|$)')
 SCRIPTED = "openai:scripted"
 
@@ -247,7 +248,11 @@ def prepare(reader, text):
         reader.names["agent"] = learning.learner
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def name_of(page):
+    return f"reference-{page.stem}" if page.parent.name == "reference" else page.stem
+
+
+@pytest.mark.parametrize("page", PAGES_WITH_BLOCKS, ids=name_of)
 def test_every_block_runs(page, reader):
     text = page.read_text(encoding="utf-8")
     prepare(reader, text)
@@ -259,7 +264,7 @@ def test_every_block_runs(page, reader):
     assert reader.smith.refusals == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_files_and_flags_exist(page):
     text = BLOCK.sub("", page.read_text(encoding="utf-8"))
     for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):

@@ -71,6 +71,6 @@ def test_only_what_the_table_lists_is_changed_and_nothing_stays_changed():
 
 
 def test_the_manual_names_all_that_is_patched():
-    manual = (ROOT / "docs" / "agents.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "reference" / "sandbox.md").read_text(encoding="utf-8")
     names = {patch.target.rpartition(":")[2] for patch in PATCHES if not patch.module.startswith("langgraph_identity")}
     assert sorted(name for name in names if f"`{name}" not in manual and f".{name}`" not in manual) == []
