@@ -5,8 +5,7 @@ The sandbox runs a local mirror of the thread's messages. Checkpoint faults dama
 
 import asyncio
 import contextlib
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, RemoveMessage
@@ -30,10 +29,11 @@ from .thread_copy import MIRROR_NODE, ThreadCopy
 from .tools import current_recorder
 
 _LOCAL_KEYS = ("thread_id", "checkpoint_id", "checkpoint_ns", "checkpoint_map")
+"""The keys of `configurable` that belong to the mirror's thread, and are not sent to the server."""
 
 
 def is_remote(arm: Arm) -> bool:
-    """Whether the agent runs on a server."""
+    """Return whether the agent runs on a server."""
     return isinstance(arm.agent, RemoteGraph)
 
 
@@ -77,17 +77,22 @@ class RemoteThread:
         self._to_reply = reply_finder(arm)
         self._id: str | None = None
         self._messages: list[BaseMessage] = []
-        """As the server last gave them."""
+        """The thread's messages, as the server last gave them."""
         self._pauses: list[dict[str, Any]] = []
+        """The interrupts at which the thread stands."""
         self.state: Any = None
         """The graph's last output."""
         self._before: Any = None
         """Its output in the turn before."""
 
     async def _call(self, resource: str, method: str, *args: Any, **kwargs: Any) -> Any:
-        """The sync client comes first: an async one breaks when it is used from a second event loop."""
+        """Call a method of the server's client, such as `threads.copy`.
+
+        The sync client is preferred, since an async one breaks when it is used from a second event loop.
+        """
         graph: RemoteGraph = self._arm.agent
-        function = getattr(getattr(graph.sync_client or graph.client, resource), method)
+        client = graph.sync_client or graph.client
+        function = getattr(getattr(client, resource), method)
         if graph.sync_client:
             return await asyncio.to_thread(function, *args, **kwargs)
         return await function(*args, **kwargs)
@@ -104,18 +109,26 @@ class RemoteThread:
         """Copy the thread on the server."""
         twin = type(self)(self._arm)
         if self._id:
-            twin._id = (await self._call("threads", "copy", self._id))["thread_id"]
-            twin._messages, twin.state = self._messages, self.state
+            twin._id = await self._copy_on_server(self._id)
+            twin._messages = self._messages
+            twin.state = self.state
         return twin
+
+    async def _copy_on_server(self, thread_id: str) -> str:
+        """Have the server copy a thread, and return the copy's id."""
+        copied = await self._call("threads", "copy", thread_id)
+        copy_id: str = copied["thread_id"]
+        return copy_id
 
     async def start_from(self, thread: ThreadCopy) -> None:
         """Become the server's copy of a real thread, as it was when it was read."""
         if not thread.heads:
             return
-        self._id = (await self._call("threads", "copy", thread.record.id))["thread_id"]
+        self._id = await self._copy_on_server(thread.record.id)
         try:
             head = await self._call("threads", "get_state", self._id)
             if head["checkpoint"]["checkpoint_id"] != thread.record.checkpoint:
+                # The copy ends later than wanted, so make the wanted checkpoint its latest.
                 place = {"as_node": "__copy__", "checkpoint_id": thread.record.checkpoint}
                 await self._call("threads", "update_state", self._id, None, **place)
                 head = await self._call("threads", "get_state", self._id)
@@ -124,109 +137,189 @@ class RemoteThread:
             raise
         self.state = head["values"]
         self._messages = [] if self._to_reply else _messages_of(self.state)
-        self._pauses = [pause for task in head["tasks"] for pause in task.get("interrupts") or []]
+        self._pauses = []
+        for task in head["tasks"]:
+            self._pauses += task.get("interrupts") or []
 
     async def close(self) -> None:
         """Delete the thread that was made on the server."""
-        thread, self._id, self._messages, self._pauses = self._id, None, [], []
+        thread_id = self._id
+        self._id = None
+        self._messages = []
+        self._pauses = []
         self.state = None
-        if thread:
+        if thread_id:
             with contextlib.suppress(Exception):  # a server that is down must not cost a finished trial
-                await self._call("threads", "delete", thread)
+                await self._call("threads", "delete", thread_id)
 
     async def push(self, messages: list[BaseMessage]) -> bool:
-        """Make these the thread's messages. False if the server's graph does not take them as they are."""
+        """Make these the thread's messages. Returns False if the server's graph does not take them as they are."""
         if _wording(messages) == _wording(self._messages):
             return True
         update = [message.model_dump() for message in (RemoveMessage(REMOVE_ALL_MESSAGES), *messages)]
         try:
             await self._call("threads", "update_state", self._id, {"messages": update})
-            self._messages = _messages_of((await self._call("threads", "get_state", self._id))["values"])
+            head = await self._call("threads", "get_state", self._id)
+            self._messages = _messages_of(head["values"])
         except Exception:
             return False
         return _wording(messages) == _wording(self._messages)
 
     def mirror(self) -> Graph:
-        """Build a local graph that passes each turn on to the server."""
+        """Build a local graph that passes each turn on to the server, and pauses where the server does."""
 
         async def deployed_agent(state: MessagesState, config: RunnableConfig) -> Command[Any]:
             if self._pauses:
-                request = {"command": {"resume": {pause["id"]: interrupt(pause["value"]) for pause in self._pauses}}}
+                answers = {pause["id"]: interrupt(pause["value"]) for pause in self._pauses}
+                request = {"command": {"resume": answers}}
             else:
-                request = {"input": await self._input(config["configurable"].get("user_id"), *state["messages"])}
-            said = await self._run(request, config, state["messages"])
-            update = {"messages": [RemoveMessage(REMOVE_ALL_MESSAGES), *said] if self._messages else said}
-            return Command(update=update, goto=MIRROR_NODE if self._pauses else END)
+                *history, sent = state["messages"]
+                await self._begin_turn(history)
+                request = {"input": self._input_for(sent, config["configurable"].get("user_id"))}
+            messages = await self._run(request, config, state["messages"])
+            if self._messages:  # the server gave its whole history, which replaces the mirror's
+                messages = [RemoveMessage(REMOVE_ALL_MESSAGES), *messages]
+            return Command(update={"messages": messages}, goto=MIRROR_NODE if self._pauses else END)
 
-        return StateGraph(MessagesState).add_node(MIRROR_NODE, deployed_agent).add_edge(START, MIRROR_NODE).compile()
+        builder = StateGraph(MessagesState)
+        builder.add_node(MIRROR_NODE, deployed_agent)
+        builder.add_edge(START, MIRROR_NODE)
+        return builder.compile()
 
-    async def _input(self, user: str | None, *messages: BaseMessage) -> Any:
-        *history, sent = messages
+    async def _begin_turn(self, history: Sequence[BaseMessage]) -> None:
+        """Make the thread if there is none yet, and give it the mirror's history, which a fault may have changed."""
         self._before = self.state
-        self._id = self._id or (await self._call("threads", "create"))["thread_id"]
-        if self._messages and not await self.push(history):
+        if not self._id:
+            created = await self._call("threads", "create")
+            self._id = created["thread_id"]
+        if self._messages and not await self.push(list(history)):
             raise InputError("The server did not take the thread's messages back after the fault.")
+
+    def _input_for(self, sent: BaseMessage, user: str | None) -> Any:
+        """Return the input of the server's graph for the user's message."""
         arm = self._arm
-        value: Any = {"messages": [{"role": "user", "content": sent.content, "id": sent.id}]}
+        value: Any
         if arm.input_key not in (None, "messages"):
             value = {arm.input_key: sent.content}
         elif arm.to_input and not arm.input_key:
             value = arm.to_input(str(sent.content))
+        else:
+            value = {"messages": [{"role": "user", "content": sent.content, "id": sent.id}]}
         return with_extras(value, arm.input or {}, user)
 
     async def _run(self, request: dict[str, Any], config: RunnableConfig, mirrored: list[Any]) -> list[BaseMessage]:
-        arm, given = self._arm, {**(self._arm.agent.config or {}).get("configurable", {}), **config["configurable"]}
-        values = {name: value for name, value in given.items() if name not in _LOCAL_KEYS and name[:2] != "__"}
-        # The server refuses a context beside a configurable, and copies either one into the other.
-        context = {**dict(arm.context or {}), **values} or None
-        options = {"config": {"recursion_limit": arm.step_limit}, "context": context, "raise_error": False}
-        output = await self._call("runs", "wait", self._id, arm.agent.assistant_id, **request, **options)
-        if isinstance(output, dict) and isinstance(error := output.get("__error__"), dict):
-            raise RemoteError(str(error.get("error")), str(error.get("message")))
-        self._pauses = (output.pop("__interrupt__", None) or []) if isinstance(output, dict) else []
+        """Run the graph on the server, record its usage and calls, and return the messages for the mirror."""
+        output = await self._output_of(request, config)
+        self._pauses = []
+        if isinstance(output, dict):
+            self._pauses = output.pop("__interrupt__", None) or []
         if not self._to_reply and messages_in(output) is None:
             raise InputError(f"The graph returned {opening_of(output)}, with no messages. Give the Arm a `to_reply`.")
-        known, self.state = {message.id for message in self._readable(self.state) + self._messages}, output
+        known_ids = {message.id for message in self._readable(self.state) + self._messages}
+        self.state = output
         messages = self._readable(output)
+
         if recorder := current_recorder():
-            recorder.usage += [usage_of(new) for new in messages if new.type == "ai" and new.id not in known]
+            new_replies = [message for message in messages if message.type == "ai" and message.id not in known_ids]
+            recorder.usage += [usage_of(reply) for reply in new_replies]
             if not self._pauses:
                 recorder.calls += await self._calls_of_turn(messages, mirrored)
-        if self._to_reply:
-            return [] if self._pauses else [await self._reply(self._to_reply)]
-        self._messages = messages
-        return messages
+
+        if not self._to_reply:
+            self._messages = messages
+            return messages
+        if self._pauses:
+            return []
+        return [await self._reply(self._to_reply)]
+
+    async def _output_of(self, request: dict[str, Any], config: RunnableConfig) -> Any:
+        """Send the request to the server and return the graph's output. Raise if the graph has crashed."""
+        arm = self._arm
+        options = {
+            "config": {"recursion_limit": arm.step_limit},
+            "context": self._context_for(config),
+            "raise_error": False,
+        }
+        output = await self._call("runs", "wait", self._id, arm.agent.assistant_id, **request, **options)
+        error = output.get("__error__") if isinstance(output, dict) else None
+        if isinstance(error, dict):
+            raise RemoteError(str(error.get("error")), str(error.get("message")))
+        return output
+
+    def _context_for(self, config: RunnableConfig) -> dict[str, Any] | None:
+        """Return the arm's context, with the values of `configurable` in it.
+
+        The server refuses a context beside a configurable, and copies either one into the other.
+        """
+        graphs_config = self._arm.agent.config or {}
+        configurable = {**graphs_config.get("configurable", {}), **config["configurable"]}
+        context = dict(self._arm.context or {})
+        for name, value in configurable.items():
+            if name not in _LOCAL_KEYS and not name.startswith("__"):
+                context[name] = value
+        return context or None
 
     def _readable(self, output: Any) -> list[BaseMessage]:
-        """With `to_reply`, a graph's `messages` may be a list of anything."""
-        with contextlib.suppress(*([InputError] if self._to_reply else [])):
+        """Return the messages in an output. With `to_reply` they may be a list of anything, and then there are none."""
+        try:
             return _messages_of(output)
-        return []
+        except InputError:
+            if not self._to_reply:
+                raise
+            return []
 
     async def _calls_of_turn(self, messages: list[BaseMessage], mirrored: list[Any]) -> list[ToolCall]:
-        """The mirror does not show those of a graph with `to_reply`, nor those that a summary has taken away."""
+        """Return the tool calls of the turn that has just ended on the server.
+
+        The mirror does not show those of a graph with `to_reply`, nor those that a summary has taken away.
+        """
         earlier = frozenset(message.id for message in self._readable(self._before) if message.id)
-        sent = next((message for message in reversed(mirrored) if message.type == "human"), HumanMessage(""))
-        if messages and not any(message.type == "human" and sent.text in message.text for message in messages):
-            states = [messages_in(step["values"]) or [] for step in reversed(await self._steps_of_turn())]
+        users_messages = [message for message in mirrored if message.type == "human"]
+        sent = users_messages[-1] if users_messages else HumanMessage("")
+        shows_sent = any(message.type == "human" and sent.text in message.text for message in messages)
+        if messages and not shows_sent:  # a summary has taken it, and maybe more
+            steps = await self._steps_of_turn()
+            states = [messages_in(step["values"]) or [] for step in reversed(steps)]
             messages = whole_history([*states, messages])
         return requested_calls(new_messages(messages, sent, earlier))
 
     async def _reply(self, to_reply: Callable[[Any], Any]) -> AIMessage:
-        """Only the thread's history tells an answer that was given again from one that was left in the state."""
+        """Return the reply that `to_reply` finds, or an empty one if the turn before left it in the state.
+
+        Only the thread's history tells that from an answer that was given again, so it is read where the two are equal.
+        """
         reply = reply_from(self.state, to_reply, None)
         with contextlib.suppress(InputError):
-            if reply.content == reply_from(self._before, to_reply, None).content:
-                results = [task.get("result") for step in await self._steps_of_turn() for task in step["tasks"]]
-                written = {key for result in results if isinstance(result, dict) for key in result}
-                return reply_from(self.state, to_reply, written if results else None)
+            reply_before = reply_from(self._before, to_reply, None)
+            if reply.content == reply_before.content:
+                return reply_from(self.state, to_reply, await self._keys_written())
         return reply
 
+    async def _keys_written(self) -> set[str] | None:
+        """Return the state keys that this turn has written, or None if the server's history shows no task."""
+        tasks = []
+        for step in await self._steps_of_turn():
+            tasks += step["tasks"]
+        if not tasks:
+            return None
+        keys: set[str] = set()
+        for task in tasks:
+            result = task.get("result")
+            if isinstance(result, dict):
+                keys.update(result)
+        return keys
+
     async def _steps_of_turn(self) -> list[dict[str, Any]]:
-        """This turn's checkpoints, newest first."""
-        steps = await self._call("threads", "get_history", self._id, limit=self._arm.step_limit + 2)
-        listed = steps if isinstance(steps, list) else []
-        return list(itertools.takewhile(lambda step: step["metadata"].get("source") != "input", listed))
+        """Return this turn's checkpoints, newest first."""
+        history = await self._call("threads", "get_history", self._id, limit=self._arm.step_limit + 2)
+        if not isinstance(history, list):
+            return []
+        steps = []
+        for step in history:
+            if step["metadata"].get("source") == "input":
+                break
+            steps.append(step)
+        return steps
 
 
 def _messages_of(values: Any) -> list[BaseMessage]:
@@ -234,4 +327,5 @@ def _messages_of(values: Any) -> list[BaseMessage]:
 
 
 def _wording(messages: list[BaseMessage]) -> list[tuple[str, str]]:
+    """Return each message's role and text, by which two histories are compared."""
     return [(message.type, str(message.text)) for message in messages]

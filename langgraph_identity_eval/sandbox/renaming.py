@@ -50,7 +50,9 @@ class Renaming:
             renamed.update((self(key), self(part)) for key, part in value.items())
         elif isinstance(value, Item):
             renamed = copy.copy(value)
-            renamed.namespace, renamed.key, renamed.value = self((value.namespace, value.key, value.value))
+            renamed.namespace = self(value.namespace)
+            renamed.key = self(value.key)
+            renamed.value = self(value.value)
         return renamed  # type: ignore[no-any-return]
 
     def in_saver(self, saver: InMemorySaver) -> None:
@@ -62,28 +64,39 @@ class Renaming:
     def in_store(self, store: TrialStore, addresses: Iterable[Address]) -> None:
         """Move these records to where the agent will now look for them."""
         for address in addresses:
-            if stored := store.stored_at(address):
-                item, vectors = stored
-                if self(address) != address:
-                    store.place(address, None)
-                store.place(self(address), (self(item), vectors))
+            stored = store.stored_at(address)
+            if stored is None:
+                continue
+            item, vectors = stored
+            new_address = self(address)
+            if new_address != address:
+                store.place(address, None)
+            store.place(new_address, (self(item), vectors))
 
     def in_files(self, contents: Contents, written_since_ns: int) -> Contents | None:
-        """Return the files with the new id. None if a binary file holds the old one: an edit could break it."""
-        files, old = {}, self.old.encode()
+        """Return the files with the new id, or None if a binary file holds the old one: an edit could break it.
+
+        Only the files that were written since this time are searched, since no older one can know the id.
+        """
+        old_id = self.old.encode()
+        files = {}
         for name, file in contents.files.items():
-            is_mentioned = file.modified_ns >= written_since_ns and old in file.content
-            if is_mentioned and b"\0" in file.content:
-                return None
-            files[self(name)] = file._replace(content=self(file.content)) if is_mentioned else file
+            mentions_thread = file.modified_ns >= written_since_ns and old_id in file.content
+            if mentions_thread:
+                if b"\0" in file.content:
+                    return None
+                file = file._replace(content=self(file.content))
+            files[self(name)] = file
         return replace(contents, files=files, folders=self(contents.folders))
 
 
 def records_naming(thread_id: str, store: TrialStore, addresses: Iterable[Address]) -> list[Address]:
     """Return those of the addresses that hold the thread's id, or whose record does."""
-    ending, found = thread_id[-_ENDING:], []
+    ending = thread_id[-_ENDING:]
+    naming = []
     for address in addresses:
         stored = store.stored_at(address)
-        if ending in repr(address) or (stored and ending in repr(stored[0].value)):
-            found.append(address)
-    return found
+        item = stored[0] if stored else None
+        if ending in repr(address) or (item is not None and ending in repr(item.value)):
+            naming.append(address)
+    return naming

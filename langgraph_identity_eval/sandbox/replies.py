@@ -1,9 +1,12 @@
-"""What the user would see of one turn, read from the graph's stream: its last state can hold too little or too much."""
+"""Reads what the user would see of one turn: its messages and its reply.
+
+They are read from the graph's stream, since its last state can hold too little (a summary has replaced messages) or too
+much (an earlier turn's answer is still there).
+"""
 
 import contextlib
 import difflib
 import functools
-import itertools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -14,7 +17,7 @@ from pydantic import JsonValue
 
 from .._util.errors import InputError, describe, opening_of, unknown_name
 from ..schema.messages import reply_of, to_message, with_direct_answer
-from ..schema.transcript import plain
+from ..schema.transcript import ToolCall, plain
 from .arm import Arm, messages_in, new_messages
 from .tools import arguments_of, current_recorder
 
@@ -25,10 +28,15 @@ class _History:
     """The turn's messages in one graph. Those that a summary takes away were said; a withdrawn draft was not."""
 
     def __init__(self, sent: HumanMessage, earlier: frozenset[str]) -> None:
-        self._sent, self._not_said = sent, earlier
+        self._sent = sent
+        self._not_said = earlier
+        """The ids of the messages that are not this turn's: those of earlier turns, and summaries."""
         self._has_sent = True
+        """Whether the user's message was in the state after the latest step."""
         self.summarised: list[BaseMessage] = []
+        """The turn's messages that a summary has taken out of the state."""
         self.present: list[BaseMessage] = []
+        """The turn's messages that are in the state now."""
 
     def see(self, values: Sequence[Any]) -> None:
         """Note the graph's messages after a step."""
@@ -36,92 +44,164 @@ class _History:
         for value in reversed(values):
             message = to_message(value, "A message in the graph's output")
             if self._is_sent(message):
-                self._has_sent, self.present = True, latest_first[::-1]
+                self._has_sent = True
+                self.present = latest_first[::-1]
                 return
             latest_first.append(message)
         self._see_without_sent(latest_first[::-1])
 
     def _see_without_sent(self, messages: list[BaseMessage]) -> None:
-        """The user's message has been summarised, rewritten or replaced."""
-        ids, before = {message.id for message in messages} - {None}, {message.id for message in self.present}
-        first_kept = next((i for i, message in enumerate(messages) if message.id and message.id in before), None)
-        had_sent, self._has_sent = self._has_sent, False
-        was_replaced = first_kept is None and messages and all(one.type in ("ai", "tool") for one in messages)
+        """Note the messages after a step in which the user's own was summarised, rewritten or replaced."""
+        first_kept = self._first_kept_in(messages)
+        had_sent = self._has_sent
+        self._has_sent = False
+        is_only_the_agents = all(message.type in ("ai", "tool") for message in messages)
+        was_replaced = first_kept is None and bool(messages) and is_only_the_agents
         if not was_replaced:
-            gone = list(itertools.takewhile(lambda message: message.id and message.id not in ids, self.present))
+            gone = self._gone_from(messages)
             self.summarised += gone
-            if gone or had_sent:  # what now stands in front is the summary, in whatever role
-                self._not_said |= {message.id for message in messages[: first_kept or 0] if message.id}
+            if gone or had_sent:
+                summary = messages[: first_kept or 0]  # what now stands in front, in whatever role
+                self._not_said |= {message.id for message in summary if message.id}
         self.present = new_messages(messages, self._sent, self._not_said)
 
+    def _first_kept_in(self, messages: list[BaseMessage]) -> int | None:
+        """Return the index of the first of these messages that the turn had before the step, if there is one."""
+        ids_before = {message.id for message in self.present}
+        for index, message in enumerate(messages):
+            if message.id and message.id in ids_before:
+                return index
+        return None
+
+    def _gone_from(self, messages: list[BaseMessage]) -> list[BaseMessage]:
+        """Return the messages that the step has cut from the start of the turn."""
+        ids_now = {message.id for message in messages}
+        gone = []
+        for message in self.present:
+            if not message.id or message.id in ids_now:
+                break
+            gone.append(message)
+        return gone
+
     def _is_sent(self, message: BaseMessage) -> bool:
-        return isinstance(message, HumanMessage) and (
-            message.id == self._sent.id or message.content == self._sent.content
-        )
+        """Return whether this is the user's message of this turn."""
+        if not isinstance(message, HumanMessage):
+            return False
+        return message.id == self._sent.id or message.content == self._sent.content
 
 
 class ReplyReader:
-    """Give it each chunk of the turn's `values` and `updates` streams, and then ask for the turn's messages."""
+    """Reads one turn. Give it each chunk of the `values` and `updates` streams, and then ask for the messages."""
 
     def __init__(self, sent: HumanMessage, earlier: frozenset[str]) -> None:
-        self._sent, self._earlier = sent, earlier
+        self._sent = sent
+        self._earlier = earlier
+        """The ids of the messages of earlier turns."""
         self._graphs: dict[tuple[str, ...], _History] = {(): _History(sent, earlier)}
+        """By namespace. The root graph comes first."""
         self._start: Mapping[str, Any] | None = None
+        """The root's state as the turn began. Empty if the stream did not show it."""
         self._written: set[str] = set()
+        """The keys of the root's state that this turn has written."""
 
     def see(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         """Note one chunk of the graph's stream."""
-        if mode == "values" and (messages := messages_in(data)) is not None:
-            if namespace not in self._graphs:
-                self._graphs[namespace] = _History(self._sent, self._earlier)
-            with contextlib.suppress(InputError):  # only the last state has to be readable
-                self._graphs[namespace].see(messages)
+        if mode == "values":
+            self._see_messages(namespace, data)
         if namespace or mode not in ("values", "updates") or not isinstance(data, Mapping):
             return
         if self._start is None:
             self._start = data if mode == "values" else {}
         if mode == "updates":
-            for update in (one for given in data.values() for one in (given if isinstance(given, list) else [given])):
+            self._see_updates(data)
+
+    def _see_messages(self, namespace: tuple[str, ...], state: Any) -> None:
+        """Note the messages in the state of the root or of a subgraph, if it has any."""
+        messages = messages_in(state)
+        if messages is None:
+            return
+        if namespace not in self._graphs:
+            self._graphs[namespace] = _History(self._sent, self._earlier)
+        with contextlib.suppress(InputError):  # only the last state has to be readable
+            self._graphs[namespace].see(messages)
+
+    def _see_updates(self, updates_by_node: Mapping[str, Any]) -> None:
+        """Note the keys that one step has written."""
+        for returned in updates_by_node.values():
+            updates = returned if isinstance(returned, list) else [returned]
+            for update in updates:
                 if isinstance(update, Mapping):
                     self._written |= update.keys() - self._passed_on(update)
 
     def _passed_on(self, update: Mapping[str, Any]) -> set[str]:
-        """A subgraph, or a node that returns its whole state, also writes the very objects that it was given."""
+        """Return the keys under which an update only hands back what the turn began with.
+
+        A subgraph, or a node that returns its whole state, also writes the very objects that it was given.
+        """
         start = self._start or {}
         if not start.keys() <= update.keys():
             return set()
-        # Python shares numbers and single characters, so their identity says nothing.
-        return {k for k, old in start.items() if update[k] is old and hasattr(old, "__len__") and len(old) > 1}
+        keys = set()
+        for key, old_value in start.items():
+            # Python shares numbers and single characters, so their identity says nothing.
+            if update[key] is old_value and hasattr(old_value, "__len__") and len(old_value) > 1:
+                keys.add(key)
+        return keys
 
     def so_far(self) -> list[BaseMessage]:
-        """The messages of a turn that may not have ended."""
+        """Return the messages of a turn that may not have ended."""
         root, *subgraphs = self._graphs.values()
-        said = [*root.summarised, *root.present]
-        for graph in subgraphs:
-            ids = [message.id for message in said]
-            if graph.present and graph.present[0].id and graph.present[0].id in ids:  # it speaks to the user
-                at = ids.index(graph.present[0].id)
-                said[at:at] = [message for message in graph.summarised if message.id not in ids]
-        return said
+        messages = [*root.summarised, *root.present]
+        for subgraph in subgraphs:
+            first_id = subgraph.present[0].id if subgraph.present else None
+            ids = [message.id for message in messages]
+            if first_id and first_id in ids:  # the subgraph speaks to the user, so what it has summarised was said
+                index = ids.index(first_id)
+                messages[index:index] = [message for message in subgraph.summarised if message.id not in ids]
+        return messages
 
     def read(self, output: Any, arm: Arm) -> tuple[list[BaseMessage], str]:
-        """The messages and the reply of a turn that has ended."""
-        said = self.so_far()
+        """Return the messages and the reply of a turn that has ended with this output."""
+        messages = self.so_far()
         if arm.reply_tool:
-            return said, reply_in_calls(said, arm.reply_tool)
+            return messages, reply_in_calls(messages, arm.reply_tool)
         if to_reply := reply_finder(arm):
-            silent = {"messages"} if said and not reply_of(with_direct_answer(said)) else set()
-            message = reply_from(output, to_reply, self._written - silent if self._start else None)
-            return said or [message], reply_of([message])
-        last = new_messages(output, self._sent, self._earlier)
-        said = said if messages_in(output) is not None else last
-        if _STRUCTURED in self._written and isinstance(output, Mapping) and output.get(_STRUCTURED) is not None:
-            if not _ends_in_json(said):
-                said.append(AIMessage("\n".join(_lines(plain(output[_STRUCTURED])))))
-        else:  # a stub's answer is not the agent's
-            calls = recorder.calls if (recorder := current_recorder()) else []
-            said = with_direct_answer(said, {call.id for call in calls if call.status == "stubbed"})
-        return said, reply_of(said)
+            reply = reply_from(output, to_reply, self._keys_with_news(messages))
+            return messages or [reply], reply_of([reply])
+
+        in_output = new_messages(output, self._sent, self._earlier)  # raises if the output cannot be read
+        if messages_in(output) is None:  # the output is a bare text or message
+            messages = in_output
+        if not self._has_structured_response(output):
+            messages = with_direct_answer(messages, _stubbed_call_ids())  # a stub's answer is not the agent's
+        elif not _ends_in_json(messages):
+            messages.append(AIMessage(_as_text(output[_STRUCTURED])))
+        return messages, reply_of(messages)
+
+    def _keys_with_news(self, messages: list[BaseMessage]) -> set[str] | None:
+        """Return the state keys in which this turn may have left a reply, or None where that is not known."""
+        is_silent = bool(messages) and not reply_of(with_direct_answer(messages))
+        if not self._start:
+            return None
+        if is_silent:  # it wrote messages, but none for the user
+            return self._written - {"messages"}
+        return self._written
+
+    def _has_structured_response(self, output: Any) -> bool:
+        """Return whether this turn, and not an earlier one, has given a structured response."""
+        if _STRUCTURED not in self._written or not isinstance(output, Mapping):
+            return False
+        return output.get(_STRUCTURED) is not None
+
+
+def _recorded_calls() -> list[ToolCall]:
+    """Return the tool calls of the turn in progress."""
+    recorder = current_recorder()
+    return recorder.calls if recorder else []
+
+
+def _stubbed_call_ids() -> set[str | None]:
+    return {call.id for call in _recorded_calls() if call.status == "stubbed"}
 
 
 def reply_finder(arm: Arm) -> Callable[[Any], Any] | None:
@@ -140,12 +220,13 @@ def _value_at(path: str, output: Any) -> Any:
         if value is None:  # no node has written it
             return None
         value = value.get(name) if isinstance(value, Mapping) else getattr(value, name)
-    if isinstance(value, list | tuple) and value:
-        value = value[-1]
-        if not isinstance(value, str):
-            message = to_message(value, f"The last entry of {path}")
-            return message if isinstance(message, AIMessage) else None
-    return value
+    if not isinstance(value, list | tuple) or not value:
+        return value
+    last_entry = value[-1]
+    if isinstance(last_entry, str):
+        return last_entry
+    message = to_message(last_entry, f"The last entry of {path}")
+    return message if isinstance(message, AIMessage) else None
 
 
 def check_reply_tool(reply_tool: str | None, tools: Mapping[str, BaseTool]) -> None:
@@ -166,25 +247,40 @@ def check_reply_tool(reply_tool: str | None, tools: Mapping[str, BaseTool]) -> N
         raise InputError(f"`reply_tool`: {unknown_name('tool', name, tools)}")
 
 
-def reply_in_calls(said: list[BaseMessage], reply_tool: str) -> str:
-    """Return what the turn's calls of the tool gave as this argument. A call that failed reached no user."""
+def reply_in_calls(messages: list[BaseMessage], reply_tool: str) -> str:
+    """Return the reply of an agent that speaks through a tool. `reply_tool` is `tool.argument`.
+
+    A call that failed reached no user, and is left out.
+    """
     name, _, argument = reply_tool.rpartition(".")
-    failed = {
-        message.tool_call_id for message in said if isinstance(message, ToolMessage) and message.status == "error"
-    }
-    asked = [call for message in said if isinstance(message, AIMessage) for call in message.tool_calls]
-    sent = [call["args"] for call in asked if call["name"] == name and call["id"] not in failed]
-    asked_ids = {call["id"] for call in asked}
-    recorder = current_recorder()
-    for call in recorder.calls if recorder else []:  # those of a sub-agent, or of a node's own code
-        if call.name == name and call.id not in asked_ids and not call.failed and call.status != "blocked":
-            sent.append(call.args if isinstance(call.args, dict) else {argument: call.args})
-    values = [arguments[argument] for arguments in sent if arguments.get(argument)]
-    return "\n\n".join("\n".join(_lines(plain(value))) for value in values)
+    failed_ids = set()
+    requested = []
+    for message in messages:
+        if isinstance(message, AIMessage):
+            requested += message.tool_calls
+        elif isinstance(message, ToolMessage) and message.status == "error":
+            failed_ids.add(message.tool_call_id)
+
+    values: list[Any] = []
+    for request in requested:
+        if request["name"] == name and request["id"] not in failed_ids:
+            values.append(request["args"].get(argument))
+    requested_ids = {request["id"] for request in requested}
+    for call in _recorded_calls():  # those of a sub-agent, or of a node's own code, are in no message
+        got_through = not call.failed and call.status != "blocked"
+        if call.name == name and call.id not in requested_ids and got_through:
+            values.append(call.args.get(argument) if isinstance(call.args, dict) else call.args)
+    return "\n\n".join(_as_text(value) for value in values if value)
 
 
 def reply_from(output: Any, to_reply: Callable[[Any], Any], written: set[str] | None) -> AIMessage:
-    """What `to_reply` finds, unless an earlier turn left it in the state. This turn wrote the keys `written`."""
+    """Return the reply that `to_reply` finds in the output, or an empty one if an earlier turn left it there.
+
+    Args:
+        output: The graph's output.
+        to_reply: Takes the reply from an output.
+        written: The state keys that this turn wrote. With None, whatever is found counts as new.
+    """
     reply = _content(output, to_reply)
     if written is None or not isinstance(output, Mapping):
         return AIMessage(reply)
@@ -194,33 +290,50 @@ def reply_from(output: Any, to_reply: Callable[[Any], Any], written: set[str] | 
             return bool(_content(state, to_reply) == reply)
         return False
 
-    is_stale = gives_the_same({key: value for key, value in output.items() if key not in written})
-    return AIMessage("" if is_stale and not gives_the_same({}) else reply)  # a default is shown in every turn
+    old_state = {key: value for key, value in output.items() if key not in written}
+    # What even an empty state gives is a default, and the user is shown that in every turn.
+    is_stale = gives_the_same(old_state) and not gives_the_same({})
+    return AIMessage("" if is_stale else reply)
 
 
 def _content(output: Any, to_reply: Callable[[Any], Any]) -> Any:
+    """Call the user's `to_reply`, and return a message's content. Raise if it fails or gives no text."""
     try:
         reply = to_reply(output)
     except Exception as error:
         raise InputError(f"`to_reply` or `reply_key` failed on {opening_of(output)}: {describe(error)}") from error
     if not isinstance(reply, str | list | BaseMessage | None):
         raise InputError(f"`to_reply` or `reply_key` must give text, not {opening_of(reply)}.")
-    return reply.content if isinstance(reply, BaseMessage) else reply or ""
+    if isinstance(reply, BaseMessage):
+        return reply.content
+    return reply or ""
 
 
-def _ends_in_json(said: list[BaseMessage]) -> bool:
-    """A provider's own structured output is already the last message's text."""
+def _ends_in_json(messages: list[BaseMessage]) -> bool:
+    """Return whether the last message is a JSON object, as it is with a provider's own structured output."""
     try:
-        return isinstance(json.loads(reply_of(said[-1:])), dict)
+        last_text = reply_of(messages[-1:])
+        return isinstance(json.loads(last_text), dict)
     except ValueError:
         return False
 
 
-def _lines(value: JsonValue, name: str = "") -> list[str]:
-    """One line for each field. JSON's escapes would hide words from a check."""
+def _as_text(value: Any) -> str:
+    """Write a value with one line for each field. JSON's escapes would hide words from a check."""
+    return "\n".join(_lines(plain(value)))
+
+
+def _lines(value: JsonValue, path: str = "") -> list[str]:
+    """Return a line such as `order.id: 7` for each leaf of the value, which itself lies at this dotted path."""
+    lines = []
     if isinstance(value, dict):
-        return [line for key, part in value.items() for line in _lines(part, f"{name}.{key}" if name else key)]
-    if isinstance(value, list):
-        return [line for part in value for line in _lines(part, name)]
-    text = value if isinstance(value, str) else json.dumps(value)
-    return [f"{name}: {text}" if name else text]
+        for key, part in value.items():
+            inner_path = f"{path}.{key}" if path else key
+            lines += _lines(part, inner_path)
+    elif isinstance(value, list):
+        for part in value:
+            lines += _lines(part, path)
+    else:
+        text = value if isinstance(value, str) else json.dumps(value)
+        lines.append(f"{path}: {text}" if path else text)
+    return lines

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 BACKGROUND_SECONDS = 30
+"""The longest that a turn waits for the work that it has left behind."""
 _FRAMEWORKS = (
     *("langchain", "langchain_core", "langgraph", "langgraph_api", "langgraph_runtime", "langgraph_runtime_inmem"),
     *("langsmith", "sniffio", "langgraph_identity_eval"),
@@ -52,7 +53,7 @@ class SideWork:
 owner: contextvars.ContextVar["Scope | SideWork | Literal[False] | None"] = contextvars.ContextVar(
     "scope", default=None
 )
-"""False marks code that is known to be outside every trial. With None, nobody knows whose code it is."""
+"""Whose code is running. False marks code that is known to be outside every trial. With None, nobody knows."""
 
 
 @dataclass(eq=False)
@@ -67,11 +68,13 @@ class Scope:
     access_log: "AccessLog | None" = None
     graph: "Graph | None" = None
     recorder: "Recorder | None" = None
-    """That of the latest turn. None while the agent is being built."""
+    """The recorder of the latest turn. None while the agent is being built."""
     refusal: str | None = None
     """What a guard stopped. Kept here as well as raised, since the agent may swallow the exception."""
     real_folders: set[Path] = field(default_factory=set)
+    """The roots of file backends that lie outside the trial. They may be read, but not changed."""
     temporary_folders: set[Path] = field(default_factory=set)
+    """The temporary folders that the trial has made, which count as its own."""
     background: set[Any] = field(default_factory=set)
     """The threads, futures and tasks that the turn waits for."""
     work: dict[Any, SideWork | None] = field(default_factory=dict)
@@ -83,10 +86,10 @@ class Scope:
     made_tools: list[Any] = field(default_factory=list)
     """The tools that the factory has made, until the first turn guards them."""
     interrupt_sites: dict[str, "Site"] = field(default_factory=dict)
-    """By the id of each pause."""
+    """By the id of each pause, the place where `interrupt()` was called."""
     loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
     deadline: float = 0
-    """By `time.monotonic`. It moves on while another trial holds the event loop."""
+    """When the turn times out, by `time.monotonic`. It moves on while another trial holds the event loop."""
     is_closed: bool = False
     """It will play no more turns."""
     has_ended: bool = False
@@ -103,7 +106,8 @@ class Scope:
     @timed_out.setter
     def timed_out(self, value: bool) -> None:
         self._timed_out = value
-        self._has_lost_a_thread |= value
+        if value:
+            self._has_lost_a_thread = True
 
     def start(self, work: Coroutine[Any, Any, T]) -> "asyncio.Task[T]":
         """Run a coroutine as a task in this scope, with the host program's context variables."""
@@ -123,9 +127,11 @@ class Scope:
             if self._latest_task:
                 self._latest_task.cancel()
 
-        if not self.loop.is_closed():
-            with entered(None):
-                self.loop.call_soon_threadsafe(self.loop.call_soon, cancel)  # a task must start before it is cancelled
+        if self.loop.is_closed():
+            return
+        with entered(None):
+            # It waits for a second pass of the loop, since a task must start before it is cancelled.
+            self.loop.call_soon_threadsafe(self.loop.call_soon, cancel)
 
     def refuse(self, message: str) -> NoReturn:
         """Raise an error, and keep it for the turn even if the agent swallows it."""
@@ -136,12 +142,12 @@ class Scope:
         """Have the turn wait for this work, and keep the guards on until it has ended."""
         self.background.add(work)
         self.work[work] = mark or self.work.get(work)
-        if mark and self.recorder:
+        if mark and self.recorder:  # a turn has started it, and not the factory
             self.shared.started.add(work)
         if isinstance(work, asyncio.Future):
             work.add_done_callback(self.forget)
         elif not isinstance(work, WatchedThread):
-            with entered(None):
+            with entered(None):  # or else our own callback would be watched as the agent's
                 work.add_done_callback(self.forget)
 
     def forget(self, work: Any) -> None:
@@ -152,9 +158,12 @@ class Scope:
 
     def find_servers(self) -> None:
         """Note the threads and tasks of the factory's, or of earlier turns, that now wait for a job."""
-        self.servers.update(work for work, mark in list(self.work.items()) if mark and state_of(work) == "serving")
+        for work, mark in list(self.work.items()):
+            if mark and state_of(work) == "serving":
+                self.servers.add(work)
 
     def _states_of_background(self) -> set[State]:
+        """Return the states of all the work that the turn has to wait for."""
         states = {state_of(work) for work in self.background | self.servers}
         if self.shared.is_busy():
             states.add("busy")
@@ -167,20 +176,26 @@ class Scope:
 
     async def wait_for_background(self, seconds: float) -> bool:
         """Wait for the work that a turn has left behind, such as a write to memory. Returns whether it has ended."""
-        until = time.monotonic() + seconds
+        deadline = time.monotonic() + seconds
         pause = 0.0
-        while "busy" in (states := self._states_of_background()):
-            if time.monotonic() > until:
+        states = self._states_of_background()
+        while "busy" in states:
+            if time.monotonic() > deadline:
                 self.shared.give_up_on_the_busy()
                 self.servers.clear()
                 return False
             await asyncio.sleep(pause)
             pause = min(pause + 0.001, 0.05)
+            states = self._states_of_background()
         # A resting thread holds no tool and no Store, but to write a file it needs only the path.
-        return not ("resting" in states and self.workdir)
+        may_still_write = "resting" in states and self.workdir is not None
+        return not may_still_write
 
     def let_go(self) -> State:
-        """Give up the work that has ended or only serves a queue or a loop. Returns the state of the rest."""
+        """Give up the work that has ended or only serves a queue or a loop, and return the state of the rest.
+
+        Where none is left, the scope has ended.
+        """
         states: set[State] = set()
         for work, mark in list(self.work.items()):
             state = state_of(work)
@@ -200,13 +215,13 @@ class Scope:
 
 
 def current_scope() -> Scope | None:
-    """The scope of the trial that the running code belongs to, if it belongs to one."""
-    found = owner.get()
-    if isinstance(found, SideWork):
-        found = found.scope
-    if not found or found.has_ended:
+    """Return the scope of the trial that the running code belongs to, if it belongs to one."""
+    scope = owner.get()
+    if isinstance(scope, SideWork):
+        scope = scope.scope
+    if not scope or scope.has_ended:
         return None
-    return found
+    return scope
 
 
 @contextmanager
@@ -220,8 +235,12 @@ def entered(scope: Scope | SideWork | None) -> Iterator[None]:
 
 
 def _context_of_host() -> contextvars.Context:
-    """The caller's context variables, such as a test's switch to a test database, without those of the frameworks."""
-    hidden = _variables_of_frameworks(len(sys.modules)) | {id(hook[0]) for hook in CALLBACK_HOOKS}
+    """Copy the caller's context variables, without those of the frameworks.
+
+    The agent needs the caller's own, such as a test's switch to a test database.
+    """
+    callback_variables = {id(hook[0]) for hook in CALLBACK_HOOKS}
+    hidden = _variables_of_frameworks(len(sys.modules)) | callback_variables
     context = contextvars.Context()
     for variable, value in contextvars.copy_context().items():
         if id(variable) not in hidden:
@@ -231,10 +250,16 @@ def _context_of_host() -> contextvars.Context:
 
 @functools.lru_cache(maxsize=1)
 def _variables_of_frameworks(modules_imported: int) -> frozenset[int]:
-    """The ids of their context variables. They are looked up again whenever more modules have been imported."""
-    found: set[int] = set()
+    """Return the ids of the frameworks' context variables.
+
+    The argument is only the cache's key, so that they are looked up again whenever more modules have been imported.
+    """
+    variable_ids: set[int] = set()
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] in _FRAMEWORKS:
-            values = list(getattr(module, "__dict__", {}).values())
-            found.update(id(value) for value in values if type(value) is contextvars.ContextVar)
-    return frozenset(found)
+        package = name.partition(".")[0]
+        if package not in _FRAMEWORKS:
+            continue
+        for value in list(getattr(module, "__dict__", {}).values()):
+            if type(value) is contextvars.ContextVar:
+                variable_ids.add(id(value))
+    return frozenset(variable_ids)
