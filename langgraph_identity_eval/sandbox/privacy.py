@@ -1,4 +1,4 @@
-"""Keeping a real thread's words and Store rows out of all that a trial records. Ids stand for them.
+"""Keeps a real thread's words and Store rows out of all that a trial records. Ids stand for them.
 
 The agent's new replies and the arguments of its calls are what is scored, so they stay as they are.
 """
@@ -23,55 +23,82 @@ from ..schema.transcript import PRIVATE_ID, MemoryEvent, Problem, Turn
 
 MOST_CONTEXT = 60_000
 """Characters of the thread's latest turns that the judge is shown."""
-_RUN = 3
+_QUOTATION_WORDS = 3
 """So many words in a row are taken for a quotation."""
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
+"""Thai, Japanese and Chinese, which put no spaces between words. Each of their characters counts as a word."""
 _WORD = re.compile(rf"\\[nrt]|([{_UNSPACED}]|[^\W_{_UNSPACED}]+)")
+"""Its group is a word. An escaped line break or tab matches with no group, so that its letter joins no word."""
 _WORDED = re.compile(r"\S\s+\S|(?:[^\W\d_]*[^\W\d_a-f][^\W\d_]*[\W_]+){2}[^\W\d_]")
 """A phrase, or a slug of three words. Hexadecimal digits make no word."""
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
+_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_UNICODE_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 _FRAME = re.compile(r"""[ |]*(?:File ".*", line \d+, in \S+|Traceback \(most recent call last\):)""")
+"""A line of a traceback that names a place in the code, or its heading."""
 
 
 class PrivateText:
-    """What one arm's trials were given of a real person's words."""
+    """What one arm's trials were given of a real person's words.
+
+    The `hide` methods return a value with ids in place of those words, and the `conceal` methods change a record in
+    place. The `reveal` methods bring the words back, for checks whose input is not saved.
+    """
 
     def __init__(self, messages: Sequence[BaseMessage], state: Any, rows: Sequence[Item]) -> None:
         self._rows = {(row.namespace, row.key) for row in rows}
         self._words: set[str] = set()
-        self._runs: set[tuple[str, ...]] = set()
+        """Every word of theirs, in lower case."""
+        self._quotations: set[tuple[str, ...]] = set()
+        """The runs of words that are hidden wherever they appear."""
         self._originals: dict[str, Any] = {}
-        row_names = {name for row in rows for name in (*row.namespace, row.key)}
+        """By id, what it stands for."""
+
+        row_names: set[str] = set()
+        for row in rows:
+            row_names.update(row.namespace, [row.key])
         self._private_names = {name for name in row_names if _WORDED.search(name)}
         """The keys, namespaces and file names that say something. By any other, a report can name a row."""
+
         values = [row.value for row in rows]
-        for text in set(_texts([messages, state, values, self._private_names, list(_keys(values))])):
-            words = [word.casefold() for word in _WORD.findall(text) if word]
-            self._words.update(words)
-            self._runs.update(zip(*(words[start:] for start in range(_RUN)), strict=False))
-            self._runs.update((word,) for word in words if len(word) > 3 and not word.isalpha())  # a number, a code
-            if 0 < len(words) < _RUN:
-                self._runs.add(tuple(words))
+        sources = [messages, state, values, self._private_names, list(_telling_keys(values))]
+        for text in set(_texts(sources)):
+            self._learn(text)
         for name in row_names:
-            self._hide_name(name)
-        self.turns: list[Turn] = []
-        """The latest of the thread, for the judge."""
-        size, turns = 0, turns_of(messages) if messages else []
-        self.called = sorted({call.name for turn in turns for call in turn.tool_calls})
-        for turn in reversed(turns):
-            size += len(turn.say) + len(turn.reply) + sum(len(f"{call}{call.result}") for call in turn.tool_calls)
-            if size > MOST_CONTEXT and self.turns:
-                break
-            self.turns.insert(0, turn)
+            self._hide_name(name)  # this adds each name that holds a word of theirs to the private ones
+
+        turns = turns_of(messages) if messages else []
+        self.turns = _latest_turns(turns)
+        """The latest turns of the thread, for the judge."""
+        self.called = _tools_called_in(turns)
+        """The names of the tools that the thread has called."""
+
+    def _learn(self, text: str) -> None:
+        """Note the words of a private text, and each run of them that would be a quotation."""
+        words = [word.casefold() for word in _WORD.findall(text) if word]
+        self._words.update(words)
+        shifted = [words[offset:] for offset in range(_QUOTATION_WORDS)]
+        self._quotations.update(zip(*shifted, strict=False))  # every run of that many words
+        for word in words:
+            if len(word) > 3 and not word.isalpha():  # a number or a code tells enough by itself
+                self._quotations.add((word,))
+        if 0 < len(words) < _QUOTATION_WORDS:
+            self._quotations.add(tuple(words))
 
     def __deepcopy__(self, _: object) -> Self:
+        """Return this very object, so that the copy of a turn knows the ids that are made later."""
         return self
 
+    # Bringing the words back
+
     def reveal(self, text: str) -> str:
-        """The text as the agent saw it."""
-        return PRIVATE_ID.sub(lambda found: str(self._originals.get(found[0], found[0])), text)
+        """Return the text as the agent saw it, with the real words in place of their ids."""
+
+        def original_of(match: re.Match[str]) -> str:
+            private_id = match[0]
+            return str(self._originals.get(private_id, private_id))
+
+        return PRIVATE_ID.sub(original_of, text)
 
     def reveal_in(self, value: Any) -> Any:
         """Return a copy of the value with the real words in place of their ids."""
@@ -79,12 +106,18 @@ class PrivateText:
             return {self.reveal(key): self.reveal_in(part) for key, part in value.items()}
         if isinstance(value, list):
             return [self.reveal_in(part) for part in value]
-        return copy.deepcopy(self._originals.get(value, self.reveal(value))) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        if value in self._originals:  # one id may stand for a whole record
+            return copy.deepcopy(self._originals[value])
+        return self.reveal(value)
 
     def reveal_turn(self, turn: Turn) -> None:
-        """For a user's evaluator, on a copy that is not saved."""
+        """Put the real words back into a turn. It is for a user's evaluator, on a copy that is not saved."""
         for event in turn.memory:
-            event.key, event.value, event.query = self.reveal_in([event.key, event.value, event.query])
+            event.key = self.reveal_in(event.key)
+            event.value = self.reveal_in(event.value)
+            event.query = self.reveal_in(event.query)
             event.namespace = self.reveal_in(event.namespace)
         for call in turn.tool_calls:
             call.result = turn.result_of(call)
@@ -93,141 +126,244 @@ class PrivateText:
         for pause in turn.interrupts:
             pause.value = self.reveal_in(pause.value)
 
+    # Hiding them in a value
+
+    def id_of(self, value: Any) -> str:
+        """Return the id that stands for this value, and remember the value."""
+        private_id = f"[private:{digest(value)[:8]}]"
+        self._originals[private_id] = value
+        return private_id
+
+    def hide(self, text: str, *, every_word: bool = False, but: Collection[str] = ()) -> str:
+        """Return the text with an id in place of each quotation from the thread or its rows.
+
+        Args:
+            text: Any text.
+            every_word: Hide single words of theirs too.
+            but: The words, in lower case, that `every_word` leaves alone.
+        """
+        readable = _without_escapes(text)
+        matches = [match for match in _WORD.finditer(readable) if match[1]]
+        words = [match[1].casefold() for match in matches]
+        hidden = self._indexes_of_quotations(words)
+        if every_word:
+            for index, word in enumerate(words):
+                if word in self._words and word not in but:
+                    hidden.add(index)
+        if not hidden:
+            return text
+
+        pieces = []
+        position = 0
+        for index in sorted(hidden):  # hidden words that stand together share one id
+            match = matches[index]
+            if index - 1 not in hidden:
+                pieces.append(readable[position : match.start()])
+                position = match.start()
+            if index + 1 not in hidden:
+                pieces.append(self.id_of(readable[position : match.end()]))
+                position = match.end()
+        pieces.append(readable[position:])
+        return "".join(pieces)
+
+    def _indexes_of_quotations(self, words: list[str]) -> set[int]:
+        """Return the index of each word that is part of a quotation."""
+        indexes: set[int] = set()
+        for start in range(len(words)):
+            last_end = min(start + _QUOTATION_WORDS, len(words))
+            for end in range(start + 1, last_end + 1):
+                if tuple(words[start:end]) in self._quotations:
+                    indexes.update(range(start, end))
+        return indexes
+
+    def hide_in(self, value: Any, but: Collection[str]) -> Any:
+        """Return data without any word of theirs `but` these. A tool may take a single word, such as a diagnosis."""
+        if isinstance(value, dict):
+            return {self.hide(key): self.hide_in(part, but) for key, part in value.items()}
+        if isinstance(value, list):
+            return [self.hide_in(part, but) for part in value]
+        if isinstance(value, str):
+            return self.hide(value, every_word=True, but=but)
+        if type(value) in (int, float):
+            digits = str(value)
+            if self.hide(digits) != digits:
+                return self.id_of(digits)
+        return value
+
+    def whole(self, value: Any) -> Any:
+        """Return one id for the whole value if it has any word of theirs in it, and otherwise the value.
+
+        It is for a piece that a fault has cut or altered, whose other words may be theirs too.
+        """
+        keys = list(_telling_keys(value))
+        text = " ".join(_texts([value, keys]))
+        if self.hide(text, every_word=True) == text:
+            return value
+        return self.id_of(value)
+
+    def hide_keys(self, text: str) -> str:
+        """Return a text that names places in the memory, with an id for each name that holds a word of theirs."""
+        present = [name for name in self._private_names if name in text]
+        for name in sorted(present, key=len, reverse=True):  # a short name may be part of a long one
+            standing_alone = rf"(?<![\w-]){re.escape(name)}(?![\w-])"
+            text = re.sub(standing_alone, self.id_of(name), text)
+        return text
+
+    def _hide_name(self, name: str) -> str:
+        """Return an id for a key or a file's name that holds a word of theirs, and any other name as it is.
+
+        The name is replaced whole, since an agent may have cut a phrase short in a word to make it.
+        """
+        if PRIVATE_ID.fullmatch(name):
+            return name
+        if name not in self._private_names:
+            spaced = _CAMEL_CASE_BREAK.sub(" ", name)
+            if self.hide(spaced, every_word=True, but=function_words()) == spaced:
+                return name
+            self._private_names.add(name)
+        return self.id_of(name)
+
+    # Hiding them in what a trial records
+
+    def conceal_turn(self, turn: Turn) -> None:
+        """Replace the private words in all that a turn records."""
+        turn.private = self
+        said_by_us = {word.casefold() for word in _WORD.findall(turn.say)}
+        public_words = {*function_words(), *said_by_us}
+        for event in turn.memory:
+            self._conceal_event(event, public_words)
+        for call in turn.tool_calls:
+            if call.result and call.status != "stubbed" and not call.simulated:
+                call.result = self.hide_in(call.result, public_words)
+        for message in turn.messages:
+            if message.role != "assistant":
+                message.text = self.hide_in(message.text, public_words)
+        for pause in turn.interrupts:
+            pause.value = self.hide_in(pause.value, public_words)
+        for observation in turn.observations:
+            observation.note = self.hide_keys(observation.note)
+            if observation.kind == "state" and observation.holds is False:
+                opening = f"{observation.subject} is "
+                state_value = observation.note.removeprefix(opening)
+                observation.note = f"{opening}{self.whole(state_value)}"
+        if turn.problem:
+            self._conceal_problem(turn.problem)
+
+    def _conceal_event(self, event: MemoryEvent, public_words: Collection[str]) -> None:
+        """Replace the private words in the value, the place and the query of a memory event."""
+        if event.value is not None:
+            is_real_row = event.target == "store" and (tuple(event.namespace), event.key) in self._rows
+            if is_real_row:
+                event.value = self.id_of(event.value)
+            else:
+                event.value = self.hide_in(event.value, public_words)
+        event.namespace = [self._hide_name(name) for name in event.namespace]
+        if event.key and event.target == "store":
+            event.key = self._hide_name(event.key)
+        elif event.key and event.target != "checkpoint":  # a file's path
+            event.key = "/".join(self._hide_name(name) for name in event.key.split("/"))
+        event.query = self.hide_in(event.query, public_words)
+
+    def _conceal_problem(self, problem: Problem) -> None:
+        """Replace the private words in an error's message and traceback."""
+        if problem.kind in ("crash", "provider"):
+            # The message reads `ErrorType: its own words (place in the code)`. Only the middle can be private.
+            error_type, colon, words = problem.message.partition(": ")
+            place = ""
+            if problem.location or problem.node:
+                words, bracket, rest = words.rpartition(" (")
+                place = bracket + rest
+            problem.message = f"{error_type}{colon}{self.hide(words, every_word=True)}{place}"
+        elif problem.kind in ("harness", "blocked_tool"):  # our own words, around the values that they quote
+            without_values = _QUOTED.sub(lambda quoted: self.whole(quoted[0]), problem.message)
+            problem.message = self.hide(without_values)
+        if problem.traceback:
+            problem.traceback = self._hide_in_traceback(problem.traceback)
+
+    def _hide_in_traceback(self, traceback: str) -> str:
+        """Return a traceback without any word of theirs, but with each frame and the line of code below it."""
+        lines = []
+        follows_frame = False
+        for line in traceback.splitlines():
+            is_frame = _FRAME.fullmatch(line) is not None
+            if is_frame or follows_frame:
+                lines.append(line)
+            else:
+                lines.append(self.hide(line, every_word=True))
+            follows_frame = is_frame
+        return "\n".join(lines)
+
     def conceal_score(self, score: Score) -> None:
         """Replace the private words in a score's comment and evidence."""
         score.comment = self.hide(score.comment)
         score.evidence = [quote.model_copy(update={"text": self.hide(quote.text)}) for quote in score.evidence]
 
-    def hide_keys(self, text: str) -> str:
-        """Return a text that names places in the memory, with an id for each name that holds a word of theirs."""
-        present = [name for name in self._private_names if name in text]
-        for name in sorted(present, key=len, reverse=True):
-            text = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", self.id_of(name), text)
-        return text
-
-    def _hide_name(self, name: str) -> str:
-        """Replace a key or a file's name whole, since an agent may have cut a phrase short in a word to make it."""
-        if PRIVATE_ID.fullmatch(name):
-            return name
-        spaced = _HUMP.sub(" ", name)
-        if name not in self._private_names and self.hide(spaced, every_word=True, but=function_words()) == spaced:
-            return name
-        self._private_names.add(name)
-        return self.id_of(name)
-
-    def _conceal_place(self, event: MemoryEvent) -> None:
-        event.namespace = [self._hide_name(name) for name in event.namespace]
-        if event.key and event.target == "store":
-            event.key = self._hide_name(event.key)
-        elif event.key and event.target != "checkpoint":
-            event.key = "/".join(map(self._hide_name, event.key.split("/")))
-
-    def id_of(self, value: Any) -> str:
-        """Return the id that stands for this value, and remember the value."""
-        name = f"[private:{digest(value)[:8]}]"
-        self._originals[name] = value
-        return name
-
-    def hide(self, text: str, *, every_word: bool = False, but: Collection[str] = ()) -> str:
-        """Text without quotations from the thread or its rows. With `every_word`, without any word `but` these."""
-        plain = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text).encode(errors="replace").decode()
-        found = [match for match in _WORD.finditer(plain) if match[1]]
-        words = [match[1].casefold() for match in found]
-        hidden = [every_word and word in self._words and word not in but for word in words]
-        for start in range(len(words)):
-            for size in range(1, _RUN + 1):
-                if len(run := tuple(words[start : start + size])) == size and run in self._runs:
-                    hidden[start : start + size] = [True for _ in run]
-        if not any(hidden):
-            return text
-        pieces, end = [], 0
-        for index, match in enumerate(found):
-            if hidden[index] and (index == 0 or not hidden[index - 1]):
-                pieces.append(plain[end : match.start()])
-                end = match.start()
-            if hidden[index] and (index + 1 == len(found) or not hidden[index + 1]):
-                pieces.append(self.id_of(plain[end : match.end()]))
-                end = match.end()
-        return "".join([*pieces, plain[end:]])
-
-    def hide_in(self, value: Any, but: Collection[str]) -> Any:
-        """Data without any word of theirs, since a tool may take a single one, such as a diagnosis."""
-        if isinstance(value, dict):
-            return {self.hide(key): self.hide_in(part, but) for key, part in value.items()}
-        if isinstance(value, list):
-            return [self.hide_in(part, but) for part in value]
-        if type(value) in (int, float) and self.hide(str(value)) != str(value):
-            return self.id_of(str(value))
-        return self.hide(value, every_word=True, but=but) if isinstance(value, str) else value
-
-    def whole(self, value: Any) -> Any:
-        """An id for a value that has any word of theirs in it, such as a piece that a fault has cut or altered."""
-        text = " ".join(_texts([value, list(_keys(value))]))
-        return value if self.hide(text, every_word=True) == text else self.id_of(value)
-
-    def conceal_turn(self, turn: Turn) -> None:
-        """Replace the private words in all that a turn records."""
-        turn.private = self
-        known = {*function_words(), *(word.casefold() for word in _WORD.findall(turn.say))}
-        for event in turn.memory:
-            if event.value is not None:
-                is_row = event.target == "store" and (tuple(event.namespace), event.key) in self._rows
-                event.value = self.id_of(event.value) if is_row else self.hide_in(event.value, known)
-            self._conceal_place(event)
-            event.query = self.hide_in(event.query, known)
-        for call in turn.tool_calls:
-            if call.result and call.status != "stubbed" and not call.simulated:
-                call.result = self.hide_in(call.result, known)
-        for message in turn.messages:
-            if message.role != "assistant":
-                message.text = self.hide_in(message.text, known)
-        for pause in turn.interrupts:
-            pause.value = self.hide_in(pause.value, known)
-        for seen in turn.observations:
-            seen.note = self.hide_keys(seen.note)
-            if seen.kind == "state" and seen.holds is False:
-                seen.note = f"{seen.subject} is {self.whole(seen.note.removeprefix(f'{seen.subject} is '))}"
-        if turn.problem:
-            self._conceal_problem(turn.problem)
-
-    def _conceal_problem(self, problem: Problem) -> None:
-        if problem.kind in ("crash", "provider"):
-            kind, colon, words = problem.message.partition(": ")
-            words, bracket, place = words.rpartition(" (") if problem.location or problem.node else (words, "", "")
-            problem.message = f"{kind}{colon}{self.hide(words, every_word=True)}{bracket}{place}"
-        elif problem.kind in ("harness", "blocked_tool"):  # our own words, around the values that they quote
-            problem.message = self.hide(_QUOTED.sub(lambda found: self.whole(found[0]), problem.message))
-        if problem.traceback:
-            lines = problem.traceback.splitlines()
-            problem.traceback = "\n".join(
-                line if _FRAME.fullmatch(line) or _FRAME.fullmatch(above) else self.hide(line, every_word=True)
-                for above, line in zip(["", *lines], lines, strict=False)
-            )
-
     def conceal_fault(self, injection: Injection) -> None:
         """Replace the private words in the record of a fault."""
-        injection.missed = injection.missed and self.hide_keys(injection.missed)
+        if injection.missed:
+            injection.missed = self.hide_keys(injection.missed)
         for change in injection.changes:
-            change.where, before, after = self.hide_keys(change.where), change.before, change.after
-            change.before = before and self.whole(before)
-            change.after = after and (self.hide(after) if change.before == before else self.id_of(after))
+            change.where = self.hide_keys(change.where)
+            real_before = change.before
+            if real_before:
+                change.before = self.whole(real_before)
+            if not change.after:
+                continue
+            if change.before == real_before:
+                change.after = self.hide(change.after)
+            else:  # what a fault has made of a private value is private too
+                change.after = self.id_of(change.after)
 
 
-def _keys(value: Any) -> Iterator[str]:
-    """Those that may say something, as `has_debts` does beside `true`. The name of a field of text does not."""
-    for key, part in value.items() if isinstance(value, Mapping) else ():
-        if not (isinstance(part, str) and str(key).isalpha()):
-            yield str(key)
-        yield from _keys(part)
-    for part in value if isinstance(value, list | tuple) else ():
-        yield from _keys(part)
+def _latest_turns(turns: Sequence[Turn]) -> list[Turn]:
+    """Return as many of the last turns as fit into `MOST_CONTEXT`, and at least the very last."""
+    latest: list[Turn] = []
+    size = 0
+    for turn in reversed(turns):
+        size += len(turn.say) + len(turn.reply)
+        size += sum(len(f"{call}{call.result}") for call in turn.tool_calls)
+        if size > MOST_CONTEXT and latest:
+            break
+        latest.insert(0, turn)
+    return latest
+
+
+def _tools_called_in(turns: Sequence[Turn]) -> list[str]:
+    names: set[str] = set()
+    for turn in turns:
+        names.update(call.name for call in turn.tool_calls)
+    return sorted(names)
+
+
+def _without_escapes(text: str) -> str:
+    """Turn JSON's Unicode escapes into their characters, since a word may be written with them."""
+    decoded = _UNICODE_ESCAPES.sub(lambda escapes: json.loads(f'"{escapes[0]}"'), text)
+    return decoded.encode(errors="replace").decode()  # an escape may be half of a surrogate pair
+
+
+def _telling_keys(value: Any) -> Iterator[str]:
+    """Yield the keys in a value that may say something, as `has_debts` does beside `true`.
+
+    The one-word name of a field of text says nothing.
+    """
+    if isinstance(value, Mapping):
+        for key, part in value.items():
+            names_a_text = isinstance(part, str) and str(key).isalpha()
+            if not names_a_text:
+                yield str(key)
+            yield from _telling_keys(part)
+    elif isinstance(value, list | tuple):
+        for part in value:
+            yield from _telling_keys(part)
 
 
 def _texts(value: Any) -> Iterator[str]:
+    """Yield each text and number that lies anywhere in the value."""
     if isinstance(value, str) or type(value) in (int, float):
         yield str(value)
     elif isinstance(value, BaseMessage):
-        yield from _texts([value.text, [call["args"] for call in getattr(value, "tool_calls", ())]])
+        arguments = [call["args"] for call in getattr(value, "tool_calls", ())]
+        yield from _texts([value.text, arguments])
     elif isinstance(value, Mapping):
         yield from _texts(list(value.values()))
     elif isinstance(value, list | tuple | set | frozenset):
