@@ -19,6 +19,7 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.vectorstores import VectorStore
 
+from ._compat import IMPORT_MACHINERY
 from .background import is_service
 from .choices import stop_to_ask
 from .scope import Scope, current_scope
@@ -33,7 +34,7 @@ _MODEL_CLIENTS = (
     *("voyageai", "huggingface_hub.inference", "azure.identity"),
 )
 """The providers' own clients, through which a node may call its model."""
-_LOOK_AT_THE_MACHINE = ("platform", "uuid", "ctypes.util", "importlib._bootstrap")
+_LOOK_AT_THE_MACHINE = ("platform", "uuid", "ctypes.util", IMPORT_MACHINERY)
 """They start processes such as `uname` in order to read. So do some libraries while they are being imported."""
 
 
@@ -48,24 +49,36 @@ def trusted() -> Iterator[None]:
 
 
 def actor_now() -> str | Literal[True] | None:
-    """The node that is running, or True inside a model or a live tool. None for what a factory has started."""
+    """Return the node that is running, or True inside a model or a live tool. None for what a factory has started."""
     inherited = actor.get()
     if inherited is True:
         return True
     config = var_child_runnable_config.get() or {}
-    node: str | None = (config.get("metadata") or {}).get("langgraph_node")
+    metadata = config.get("metadata") or {}
+    node: str | None = metadata.get("langgraph_node")
     return node or inherited
 
 
 def send_request(send: Any, client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
     """Stop a request of httpx or requests that a node sends by itself, unless it only reads."""
     scope = current_scope()
-    if scope and (method := str(request.method).upper()) not in _READS and (node := _acting_node(scope)):
-        address = urlsplit(str(request.url))
-        host = address.netloc.rpartition("@")[2]  # without a password
-        if not _is_allowed(scope, host, address.hostname):
-            _stop(scope, node, f"send a {method} request to {host}")
+    if scope:
+        _check_request(scope, request)
     return send(client, request, *args, **kwargs)
+
+
+def _check_request(scope: Scope, request: Any) -> None:
+    """Raise if a node sends this request by itself, and the user has allowed neither the node nor the host."""
+    method = str(request.method).upper()
+    if method in _READS:
+        return
+    node = _acting_node(scope)
+    if not node:
+        return
+    address = urlsplit(str(request.url))
+    host = address.netloc.rpartition("@")[2]  # without a password
+    if not _is_allowed(scope, host, address.hostname):
+        _stop(scope, node, f"send a {method} request to {host}")
 
 
 def open_process(init: Any, process: Any, args: Any, *rest: Any, **kwargs: Any) -> None:
@@ -87,34 +100,50 @@ def start_python(start: Any, process: Any) -> Any:
 
 
 def _check_process(command: Any) -> None:
+    """Raise if a node starts this process by itself, and the user has not allowed the node to act."""
     scope = current_scope()
-    if scope and (node := _acting_node(scope, also_passing=_LOOK_AT_THE_MACHINE)):
+    if scope is None:
+        return
+    node = _acting_node(scope, also_passing=_LOOK_AT_THE_MACHINE)
+    if node:
         _stop(scope, node, f"start the process {_program_of(command)}")
 
 
 def _program_of(command: Any) -> str:
-    """The program's name alone, since its arguments and variables may hold secrets."""
-    first = command if isinstance(command, str | bytes | os.PathLike) else next(iter(command), "")
-    for word in os.fsdecode(first).split():
+    """Return the program's name alone, since its arguments and variables may hold secrets."""
+    if not isinstance(command, str | bytes | os.PathLike):  # a list of arguments
+        command = next(iter(command), "")
+    for word in os.fsdecode(command).split():
         if "=" not in word:
             return os.path.basename(word)  # noqa: PTH119
     return "of a shell"
 
 
 def _is_allowed(scope: Scope, *names: str | None) -> bool:
-    return scope.recorder is None or any(name and scope.recorder.policy.allows(name) for name in names)
+    """Return whether the user has made any of these nodes or hosts live. Before the first turn, all is allowed."""
+    if scope.recorder is None:
+        return True
+    policy = scope.recorder.policy
+    return any(name and policy.allows(name) for name in names)
 
 
 def _acting_node(scope: Scope, also_passing: tuple[str, ...] = ()) -> str | None:
-    """The node whose own code is running, unless the user has allowed it to act."""
+    """Return the node whose own code is running, or None where the action may go through.
+
+    It may if the user has allowed the node, or if the stack shows a live tool, a model, a library's own service or one
+    of the packages `also_passing`.
+    """
     node = actor_now()
-    if node is None or node is True or scope.recorder is None or _is_allowed(scope, node):
+    if node is None or node is True:
+        return None
+    if scope.recorder is None or _is_allowed(scope, node):
         return None
     live_functions = scope.recorder.policy.live_functions
+    passing_packages = _MODEL_CLIENTS + also_passing
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
-        if frame.f_code in live_functions or is_service(module) or _is_part_of(module, _MODEL_CLIENTS + also_passing):
+        if frame.f_code in live_functions or is_service(module) or _is_part_of(module, passing_packages):
             # anyio runs the user's code too, and it is that code which acts.
             if not module.startswith("anyio"):
                 return None
@@ -129,7 +158,9 @@ def _is_part_of(module: str, packages: tuple[str, ...]) -> bool:
 
 
 def _is_model_at_work(frame: FrameType) -> bool:
-    if frame.f_code.co_varnames[:1] != ("self",):
+    """Return whether the frame is in a method of a model, an embedding or a retriever, or in a vector search."""
+    is_method = frame.f_code.co_varnames[:1] == ("self",)
+    if not is_method:
         return False
     kind = type(frame.f_locals.get("self"))
     is_search = issubclass(kind, VectorStore) and "search" in frame.f_code.co_name

@@ -6,7 +6,6 @@ user's real memory, unless the user says that it is a test instance.
 
 import inspect
 import os
-import sys
 import weakref
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..schema.transcript import Unseen
+from ._compat import forget_chroma_engine
 from .outside_actions import trusted
 from .real_files import is_trials_own
 from .scope import Scope, current_scope
@@ -54,8 +54,9 @@ class _Clients:
     """What one build of the agent has opened."""
 
     are_test_instances: bool = False
+    """The user has said that the clients outside the trial may be written to."""
     opened: dict[int, Any] = field(default_factory=dict)
-    """By id."""
+    """The clients, by their `id`."""
 
 
 _clients: "weakref.WeakKeyDictionary[Scope, _Clients]" = weakref.WeakKeyDictionary()
@@ -67,40 +68,44 @@ def watch_clients(scope: Scope, exits: AsyncExitStack, *, are_test_instances: bo
     exits.callback(_close_clients, scope)
 
 
+def _clients_of(scope: Scope) -> _Clients:
+    return _clients.get(scope, _Clients())
+
+
 def _close_clients(scope: Scope) -> None:
-    """Close them, so that the next build reads the files as they are by then."""
-    for client in _clients.pop(scope, _Clients()).opened.values():
+    """Close the clients on the scope's own files, so that the next build reads the files as they are by then."""
+    clients = _clients.pop(scope, _Clients())
+    for client in clients.opened.values():
         places = _own_places(scope, client)
         if not places:
             continue
         holders = {id(part): part for part in _attributes_of(client) if type(part).__name__ in _HOLDERS_OF_FILES}
         for holder in [client, *holders.values()]:
-            close = getattr(holder, "close", None)
-            if close and not inspect.iscoroutinefunction(close):
-                with suppress(Exception):  # a fault may have taken its files away
-                    close()
-        _forget_in_chroma(places)
+            _close(holder)
+        # Chroma keeps one engine for each path while any client is open, and it would go on reading undamaged files.
+        for place in places:
+            forget_chroma_engine(str(place))
 
 
-def _forget_in_chroma(places: list[Path]) -> None:
-    """Chroma keeps one engine for each path while any client is open, and it would go on reading undamaged files."""
-    shared = getattr(sys.modules.get("chromadb.api.shared_system_client"), "SharedSystemClient", None)
-    for place in places:
-        getattr(shared, "_identifier_to_system", {}).pop(str(place), None)
+def _close(client: Any) -> None:
+    """Call the client's `close`, if it has a sync one."""
+    close = getattr(client, "close", None)
+    if close and not inspect.iscoroutinefunction(close):
+        with suppress(Exception):  # a fault may have taken its files away
+            close()
 
 
 def note_opening(init: Callable[..., None], client: Any, /, *args: Any, **kwargs: Any) -> None:
     """Note that a trial has opened this client, and which of its files the client holds open."""
     scope = current_scope()
-    if scope not in _clients:
-        return init(client, *args, **kwargs)
-    assert scope
+    if scope is None or scope not in _clients:
+        init(client, *args, **kwargs)
+        return
     _clients[scope].opened[id(client)] = client
     with trusted():
         init(client, *args, **kwargs)
     if scope.access_log:
         scope.access_log.note_client(_own_places(scope, client) or [])
-    return None
 
 
 def _is_mem0(client: Any) -> bool:
@@ -109,17 +114,23 @@ def _is_mem0(client: Any) -> bool:
 
 def _attributes_of(client: Any) -> list[Any]:
     """List the client's attributes, and theirs, nearest first."""
-    found: list[Any] = []
+    attributes: list[Any] = []
     level = [client]
     for _ in range(_DEEPEST_ATTRIBUTE):
-        holders = [one for one in level if not callable(one) and not inspect.ismodule(one)]
-        level = [part for holder in holders for part in getattr(holder, "__dict__", {}).values()]
-        found += level
-    return found
+        next_level: list[Any] = []
+        for holder in level:
+            if not callable(holder) and not inspect.ismodule(holder):
+                next_level += getattr(holder, "__dict__", {}).values()
+        attributes += next_level
+        level = next_level
+    return attributes
 
 
 def _own_places(scope: Scope, client: Any) -> list[Path] | None:
-    """Return the trial's files and folders that the client keeps its data in. None if it keeps any elsewhere."""
+    """Return the trial's files and folders that the client keeps its data in. None if it keeps any elsewhere.
+
+    The list is empty for a client that keeps its data only in this process.
+    """
     if _is_mem0(client):
         return _own_places_of_mem0(scope, client)
     names = [os.fspath(part) for part in _attributes_of(client) if isinstance(part, str | Path)]
@@ -131,10 +142,10 @@ def _own_places(scope: Scope, client: Any) -> list[Path] | None:
 
 
 def _own_places_of_mem0(scope: Scope, client: Any) -> list[Path] | None:
-    config = getattr(client, "config", None)
+    """Do what `_own_places` does for a mem0 client, whose config says where its data is."""
+    config: Any = getattr(client, "config", None)
     if not hasattr(config, "vector_store"):  # the hosted service
         return None
-    assert config
     settings = config.vector_store.config
     if any(getattr(settings, name, None) for name in ("host", "url", "api_key", "client")):
         return None
@@ -151,6 +162,7 @@ def _is_own_path(scope: Scope, name: str) -> bool:
 
 
 def _refusal(client: Any) -> str:
+    """Tell the user why the use of this real client was stopped, and what to pass instead."""
     name = type(client).__name__
     if not _is_mem0(client):
         return (
@@ -168,7 +180,7 @@ def _refusal(client: Any) -> str:
 
 def _admit(scope: Scope, client: Any, *, writes: bool) -> bool:
     """Check and log a call of the client. Returns False for a write that is to be left out."""
-    clients = _clients.get(scope, _Clients())
+    clients = _clients_of(scope)
     places = _own_places(scope, client) if id(client) in clients.opened else None
     if places is None:
         _admit_real(scope, client, writes=writes, is_test_instance=clients.are_test_instances)
@@ -177,13 +189,14 @@ def _admit(scope: Scope, client: Any, *, writes: bool) -> bool:
         return False
     if writes and not places and scope.recorder:
         _note_unseen(scope, f"The agent wrote to a {type(client).__name__} that is kept in no file of the trial.")
-    for place in places if scope.access_log else ():
-        assert scope.access_log
-        scope.access_log.note_database(place, may_write=writes)
+    if scope.access_log:
+        for place in places:
+            scope.access_log.note_database(place, may_write=writes)
     return True
 
 
 def _admit_real(scope: Scope, client: Any, *, writes: bool, is_test_instance: bool) -> None:
+    """Refuse a call that may write to a client outside the trial, unless that is a test instance."""
     may_write = writes or _is_mem0(client)  # mem0's search creates collections
     if may_write and not is_test_instance:
         scope.refuse(_refusal(client))
@@ -192,32 +205,43 @@ def _admit_real(scope: Scope, client: Any, *, writes: bool, is_test_instance: bo
 
 
 def _note_unseen(scope: Scope, reason: str) -> None:
+    """Note that the turn has written to memory which no fork copies and no fault reaches."""
     assert scope.recorder
     remedy = "Pass a factory that keeps this memory in `memory.workdir`."
     scope.recorder.cannot_see(Unseen(what="memory", reason=reason, remedy=remedy))
 
 
+def _admit_for_suspects(scopes: list[Scope], client: Any, *, writes: bool) -> bool:
+    """Check a call for the trial that opened the client, or else for each one that may be making it."""
+    for scope in scopes:
+        if id(client) in _clients_of(scope).opened:
+            return _admit(scope, client, writes=writes)
+    check_each(scopes, lambda scope: _admit(scope, client, writes=writes))
+    return True
+
+
 def _guarded(*, writes: bool) -> Callable[..., Any]:
+    """Make the guard for the methods of a client that write, or for those that read."""
+
     def around(method: Any, client: Any, /, *args: Any, **kwargs: Any) -> Any:
         scopes = suspects()
         if not scopes:
             return method(client, *args, **kwargs)
-        openers = [scope for scope in scopes if id(client) in _clients.get(scope, _Clients()).opened]
-        is_admitted = True
-        if openers:
-            is_admitted = _admit(openers[0], client, writes=writes)
-        else:
-            check_each(scopes, lambda scope: _admit(scope, client, writes=writes))
-        nothing: Any = {"results": []} if _is_mem0(client) else []
+        is_admitted = _admit_for_suspects(scopes, client, writes=writes)
+        empty_result: Any = {"results": []} if _is_mem0(client) else []
 
         async def call_async() -> Any:
+            if not is_admitted:
+                return empty_result
             with trusted():
-                return await method(client, *args, **kwargs) if is_admitted else nothing
+                return await method(client, *args, **kwargs)
 
         if inspect.iscoroutinefunction(method):
             return call_async()
+        if not is_admitted:
+            return empty_result
         with trusted():
-            return method(client, *args, **kwargs) if is_admitted else nothing
+            return method(client, *args, **kwargs)
 
     return around
 

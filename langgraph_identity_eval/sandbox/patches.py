@@ -1,6 +1,8 @@
 """The one table of all that the sandbox changes in the user's process, each change with its reason.
 
 The patches are on while a run is on, and for as long as work that a trial started goes on. Then they are taken off.
+A row names a class or module, its attributes, the change and the reason. `patching.py` makes the changes, and the
+function that a row names does the work.
 """
 
 import sys
@@ -27,15 +29,18 @@ from . import (
 )
 from ._compat import ARUN_TOOL, KEPT_STORE, MODEL_EVENTS, RUN_TOOL, SHOW_WARNING
 from .introspection import STORE_KEEPERS
-from .patching import Patch, Undo, replaced, wrapped, wrapped_in_family
+from .patching import Change, Patch, Undo, replaced, wrapped, wrapped_in_family
 from .scope import Scope, entered
 from .tool_guard import lock, runs, scopes
 
+# What is patched
 _MODEL = "langchain_core.language_models:BaseChatModel"
 _TOOL = "langchain_core.tools.base:BaseTool"
 _TOOL_NODE = "langgraph.prebuilt:ToolNode"
 _LOOP = "asyncio:BaseEventLoop"
 _LOOPS = (_LOOP, "uvloop:Loop")
+_NODE = "langgraph._internal._runnable:RunnableCallable"
+_CONNECTION_POOLS = ("httpcore:AsyncConnectionPool", "httpcore2:AsyncConnectionPool")
 _SAVER_WRITES = ("put", "put_writes", "delete_thread", "delete_for_runs", "copy_thread", "prune")
 _STORE = "langgraph.store.base:BaseStore"
 _NODE_CACHE = "langgraph.cache.base:BaseCache"
@@ -43,6 +48,10 @@ _BACKEND = "deepagents.backends.filesystem:FilesystemBackend"
 _VECTOR_STORE = "langchain_core.vectorstores.base:VectorStore"
 _LOCAL_MEM0 = ("mem0.memory.main:Memory", "mem0.memory.main:AsyncMemory")
 _ALL_MEM0 = (*_LOCAL_MEM0, "mem0.client.main:MemoryClient", "mem0.client.main:AsyncMemoryClient")
+_FORKS = ("fork", "posix_spawn", "posix_spawnp") if sys.platform != "win32" else ("startfile",)
+_LANGMEM = tuple(f"{module}:{kind}" for kind, module in STORE_KEEPERS.items())
+
+# The reasons that several rows share
 _STOPS_STORE = "Stops a write to a real Store."
 _OWN_MEMORY = "Tells the memory that a trial makes for itself from the real one."
 _NO_CACHE = "Keeps a cache from answering one trial with another's reply."
@@ -50,7 +59,6 @@ _MOVES_BACKEND = "Moves a backend on the workspace to the trial's copy."
 _STOPS_SQL = "Stops a write to a database in the real workspace."
 _STOPS_MEM0 = "Stops the use of a real mem0, and logs that of the trial's own."
 _STOPS_VECTORS = "Stops a write to a real vector store, and logs the use of the trial's own."
-
 _HOOK = "Applies `prompt_edits`, and withholds the provider's tools that are not live."
 _STUB = "Has a stub answer for a tool that is not live."
 _GUARD = "Refuses a call that cannot be put to a trial, and lets a live tool act outside the sandbox."
@@ -59,11 +67,17 @@ _POOL = "Makes a pool's job part of the trial that submitted it."
 _REQUEST = "Stops a node that sends a request other than a read by itself."
 _PROCESS = "Stops a node that starts a process by itself."
 _CONNECTIONS = "Gives each event loop its own connections."
-_FORKS = ("fork", "posix_spawn", "posix_spawnp") if sys.platform != "win32" else ("startfile",)
 
 
 def _with_async(*names: str) -> tuple[str, ...]:
-    return (*names, *(f"a{name}" for name in names))
+    """Return the names of these methods and of their async twins, such as `put` and `aput`."""
+    async_names = [f"a{name}" for name in names]
+    return (*names, *async_names)
+
+
+def _on_each(targets: tuple[str, ...], names: tuple[str, ...], change: Change, reason: str) -> list[Patch]:
+    """Return the same patch for each of several classes."""
+    return [Patch(target, names, change, reason) for target in targets]
 
 
 def _import(load: Any, name: str, *args: Any) -> Any:
@@ -153,12 +167,9 @@ PATCHES: tuple[Patch, ...] = (
     Patch("sqlite3", ("connect",), guards.guard_connections, _STOPS_SQL),
     Patch("sqlite3.dbapi2", ("connect",), guards.guard_connections, _STOPS_SQL),
     Patch("aiosqlite.core:Connection", ("_execute",), wrapped(databases.execute_guarded), _STOPS_SQL),
-    *(Patch(kind, ("__init__",), wrapped(outside_memory.note_opening), _OWN_MEMORY) for kind in _LOCAL_MEM0),
-    *(Patch(kind, outside_memory.MEM0_READS, wrapped(outside_memory.read_guarded), _STOPS_MEM0) for kind in _ALL_MEM0),
-    *(
-        Patch(kind, outside_memory.MEM0_WRITES, wrapped(outside_memory.write_guarded), _STOPS_MEM0)
-        for kind in _ALL_MEM0
-    ),
+    *_on_each(_LOCAL_MEM0, ("__init__",), wrapped(outside_memory.note_opening), _OWN_MEMORY),
+    *_on_each(_ALL_MEM0, outside_memory.MEM0_READS, wrapped(outside_memory.read_guarded), _STOPS_MEM0),
+    *_on_each(_ALL_MEM0, outside_memory.MEM0_WRITES, wrapped(outside_memory.write_guarded), _STOPS_MEM0),
     Patch(_VECTOR_STORE, ("__init__",), wrapped_in_family(outside_memory.note_opening), _OWN_MEMORY),
     Patch(
         _VECTOR_STORE,
@@ -176,13 +187,10 @@ PATCHES: tuple[Patch, ...] = (
     *reads.PATCHES,
     # Threads, tasks and time limits
     Patch(
-        "langgraph._internal._runnable:RunnableCallable",
-        ("ainvoke",),
-        wrapped(timeouts.run_node),
-        "Keeps a node that blocks or exits from stopping other trials.",
+        _NODE, ("ainvoke",), wrapped(timeouts.run_node), "Keeps a node that blocks or exits from stopping other trials."
     ),
     Patch(
-        "langgraph._internal._runnable:RunnableCallable",
+        _NODE,
         ("invoke",),
         wrapped(sync_graphs.run_unless_abandoned),
         "Keeps a sync graph from going on after its turn has timed out.",
@@ -193,23 +201,14 @@ PATCHES: tuple[Patch, ...] = (
         wrapped(sync_graphs.submit_without_exit_wait),
         "Lets the process end although a node of a sync graph hangs.",
     ),
-    *(
-        Patch(
-            loop,
-            ("create_task",),
-            wrapped(timeouts.create_task),
-            "Keeps a trial's task from blocking the other trials.",
-        )
-        for loop in _LOOPS
+    *_on_each(
+        _LOOPS, ("create_task",), wrapped(timeouts.create_task), "Keeps a trial's task from blocking the other trials."
     ),
-    *(
-        Patch(
-            loop,
-            ("run_in_executor",),
-            wrapped(timeouts.run_in_executor),
-            "Gives each sync node of a trial a thread at once.",
-        )
-        for loop in _LOOPS
+    *_on_each(
+        _LOOPS,
+        ("run_in_executor",),
+        wrapped(timeouts.run_in_executor),
+        "Gives each sync node of a trial a thread at once.",
     ),
     Patch("threading:Thread", ("start",), wrapped(following.start_thread), "Makes a new thread part of its trial."),
     Patch("concurrent.futures:ThreadPoolExecutor", ("submit",), wrapped(following.submit), _POOL),
@@ -235,20 +234,8 @@ PATCHES: tuple[Patch, ...] = (
         wrapped(_import),
         "Patches a library that a node or a factory imports only when it runs.",
     ),
-    Patch(
-        "httpcore:AsyncConnectionPool",
-        ("handle_async_request",),
-        wrapped(libraries.send_on_own_connection),
-        _CONNECTIONS,
-    ),
-    Patch("httpcore:AsyncConnectionPool", ("aclose",), wrapped(libraries.close_own_connections), _CONNECTIONS),
-    Patch(
-        "httpcore2:AsyncConnectionPool",
-        ("handle_async_request",),
-        wrapped(libraries.send_on_own_connection),
-        _CONNECTIONS,
-    ),
-    Patch("httpcore2:AsyncConnectionPool", ("aclose",), wrapped(libraries.close_own_connections), _CONNECTIONS),
+    *_on_each(_CONNECTION_POOLS, ("handle_async_request",), wrapped(libraries.send_on_own_connection), _CONNECTIONS),
+    *_on_each(_CONNECTION_POOLS, ("aclose",), wrapped(libraries.close_own_connections), _CONNECTIONS),
     Patch(
         "langgraph.errors:GraphInterrupt",
         ("__init__",),
@@ -261,16 +248,14 @@ PATCHES: tuple[Patch, ...] = (
         wrapped(libraries.reflect_at_once),
         "Skips the delay before langmem writes a memory.",
     ),
-    *(
-        Patch(f"{module}:{kind}", (KEPT_STORE,), libraries.follow_trials_store, "Gives langmem the trial's Store.")
-        for kind, module in STORE_KEEPERS.items()
-    ),
+    *_on_each(_LANGMEM, (KEPT_STORE,), libraries.follow_trials_store, "Gives langmem the trial's Store."),
     Patch("warnings", (SHOW_WARNING,), wrapped(libraries.show_once), "Shows each warning of the agent's only once."),
 )
 
 _MODULES = {patch.module for patch in PATCHES}
 _POLL_SECONDS = 0.1
 _on: dict[Patch, Undo] = {}
+"""The patches that are on, in the order in which they were put on, each with its way back."""
 _refreshed_at = (0, 0)
 """The numbers of modules and of patches when a scope last looked. While these stand, there is nothing to do."""
 _reaper: DaemonThread | None = None
@@ -281,7 +266,10 @@ def refresh() -> None:
     """Put on the patches of the libraries that have been imported by now."""
     with lock:
         for patch in PATCHES:
-            if patch not in _on and (owner := patch.owner()) is not None:
+            if patch in _on:
+                continue
+            owner = patch.owner()
+            if owner is not None:
                 _on[patch] = patch.put_on(owner)
 
 
@@ -319,19 +307,20 @@ def run_is_on() -> Iterator[None]:
 
 
 def _take_off_what_is_not_needed() -> bool:
-    """Returns whether some patches stay on for the sake of work that a closed scope has left behind."""
+    """Forget the scopes that have ended, and take the patches off if no run and no scope needs them.
+
+    Returns whether some stay on for the sake of work that a closed scope has left behind.
+    """
     global _reaper
     with lock:
-        states = set()
+        states: set[str] = set()
         for scope in list(scopes):
             states.add(scope.let_go() if scope.is_closed else "open")
             if scope.has_ended:
                 scopes.discard(scope)
         if not runs and not states & {"open", "busy"}:
-            for patch in reversed(list(_on)):
-                # A thread that sleeps may never wake. It keeps the guards, but not our hold on the standard library.
-                if "resting" not in states or patch.module.partition(".")[0] in sys.stdlib_module_names:
-                    _on.pop(patch)()
+            # A thread that sleeps may never wake. It keeps the guards, but not our hold on the standard library.
+            _take_off(only_standard_library="resting" in states)
         is_lingering = bool(states & {"busy", "resting"})
         if is_lingering and _reaper is None:
             _reaper = DaemonThread(target=_reap, name="identity-eval-patches", daemon=True)
@@ -339,7 +328,18 @@ def _take_off_what_is_not_needed() -> bool:
         return is_lingering
 
 
+def _take_off(*, only_standard_library: bool) -> None:
+    """Take the patches off, the latest first."""
+    for patch in reversed(list(_on)):
+        package = patch.module.partition(".")[0]
+        if only_standard_library and package not in sys.stdlib_module_names:
+            continue
+        undo = _on.pop(patch)
+        undo()
+
+
 def _reap() -> None:
+    """Wait until the work that outlasted its run has ended, and take the patches off."""
     global _reaper
     pause = _POLL_SECONDS / 10
     while True:

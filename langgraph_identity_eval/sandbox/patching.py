@@ -11,6 +11,7 @@ from typing import Any
 from ._compat import require
 
 Undo = Callable[[], None]
+"""Takes a change back."""
 Change = Callable[[Any, str], Undo]
 """Changes the named attribute of a class or module, and returns the function that takes the change back."""
 
@@ -67,7 +68,7 @@ def _set(owner: Any, name: str, value: Any) -> Callable[[], bool]:
 
 
 def replaced(make: Callable[[str], Any]) -> Change:
-    """Set the attribute to `make(name)`, which is usually a property."""
+    """Return a change that sets the attribute to `make(name)`, which is usually a property."""
 
     def change(owner: Any, name: str) -> Undo:
         restore = _set(owner, name, make(name))
@@ -85,7 +86,7 @@ def _call_original(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -
 
 
 def wrapped(around: Callable[..., Any]) -> Change:
-    """Send each call of the function or method through `around(original, *args, **kwargs)`."""
+    """Return a change that sends each call of the function or method through `around(original, *args, **kwargs)`."""
 
     def change(owner: Any, name: str) -> Undo:
         original = getattr(require(owner, name), name)
@@ -103,7 +104,7 @@ def wrapped(around: Callable[..., Any]) -> Change:
         def undo() -> None:
             nonlocal handler
             if not restore():
-                handler = _call_original
+                handler = _call_original  # another library's patch still calls our wrapper, which must now do nothing
 
         return undo
 
@@ -111,7 +112,7 @@ def wrapped(around: Callable[..., Any]) -> Change:
 
 
 def wrapped_in_family(around: Callable[..., Any]) -> Change:
-    """Wrap the method in the class and in each subclass that defines it, those that are defined later included."""
+    """Return a change like `wrapped`, for the class and for each subclass that defines the method, now or later."""
     wrap = wrapped(around)
 
     def change(base: Any, name: str) -> Undo:
@@ -138,8 +139,9 @@ def wrapped_in_family(around: Callable[..., Any]) -> Change:
 
 
 def _family_of(base: type) -> list[type]:
+    """Return the class and all its subclasses, at any depth."""
     family: list[Any] = [base]
-    for kind in family:
+    for kind in family:  # it grows meanwhile
         for child in kind.__subclasses__():
             if child not in family:
                 family.append(child)

@@ -24,22 +24,39 @@ class PromptEditor:
         """Return the request's messages with each edit made, in order."""
         result = list(messages)
         places = [place for place, message in enumerate(result) if is_system(message)]
-        if not places or _texts_at(result, places) in self._edited:
+        texts_before = _texts_at(result, places)
+        if not places or texts_before in self._edited:
             return result
         for number, (old, new) in enumerate(self._edits, start=1):
-            for place in places if old else [_end_of_prompt(places)]:
-                content = result[place].content
-                edited = _replaced(content, old, new) if old else _appended(content, new)
-                if edited is not None:
-                    result[place] = result[place].model_copy(update={"content": edited})
-                    self._matched.add(number)
-        if _texts_at(result, places) != _texts_at(messages, places):
-            self._edited.add(_texts_at(result, places))
+            if _make_edit(result, places, old, new):
+                self._matched.add(number)
+        texts_after = _texts_at(result, places)
+        if texts_after != texts_before:
+            self._edited.add(texts_after)
         return result
 
 
+def _make_edit(messages: list[BaseMessage], places: list[int], old: str, new: str) -> bool:
+    """Put edited copies in place of the system messages at these indexes, and return whether the edit matched.
+
+    An edit with no `old` text adds `new` to the end of the prompt.
+    """
+    if not old:
+        place = _end_of_prompt(places)
+        appended = _appended(messages[place].content, new)
+        messages[place] = messages[place].model_copy(update={"content": appended})
+        return True
+    has_matched = False
+    for place in places:
+        replaced = _replaced(messages[place].content, old, new)
+        if replaced is not None:
+            messages[place] = messages[place].model_copy(update={"content": replaced})
+            has_matched = True
+    return has_matched
+
+
 def is_system(message: BaseMessage) -> bool:
-    """Whether an edit applies to this message."""
+    """Return whether an edit applies to this message."""
     if isinstance(message, ChatMessage):
         return message.role in ("system", "developer")
     return isinstance(message, SystemMessage)
@@ -50,7 +67,7 @@ def _texts_at(messages: Sequence[BaseMessage], places: list[int]) -> tuple[str, 
 
 
 def _end_of_prompt(places: list[int]) -> int:
-    """The last of the system messages that stand together at the start. Later ones are notes within the thread."""
+    """Return the index of the last system message in the first group of them. Later ones are notes in the thread."""
     end = places[0]
     while end + 1 in places:
         end += 1
@@ -58,6 +75,7 @@ def _end_of_prompt(places: list[int]) -> int:
 
 
 def _text_of(block: Any) -> str | None:
+    """Return a content block's text, or None for a block of another kind."""
     if isinstance(block, str):
         return block
     if block.get("type") in ("text", "input_text") and isinstance(block.get("text"), str):
@@ -66,12 +84,12 @@ def _text_of(block: Any) -> str | None:
 
 
 def _with_text(block: Any, text: str) -> Any:
-    """The block with another text. It keeps its other keys, such as `cache_control`."""
+    """Return the block with another text. It keeps its other keys, such as `cache_control`."""
     return text if isinstance(block, str) else {**block, "text": text}
 
 
 def _replaced(content: str | list[Any], old: str, new: str) -> str | list[Any] | None:
-    """The content with each `old` replaced, or None if it holds none."""
+    """Return the content with each `old` replaced, or None if it holds none."""
     if isinstance(content, str):
         return content.replace(old, new) if old in content else None
     if not any(old in (_text_of(block) or "") for block in content):
@@ -81,12 +99,15 @@ def _replaced(content: str | list[Any], old: str, new: str) -> str | list[Any] |
         text = _text_of(block)
         if text is None or old not in text:
             blocks.append(block)
-        elif edited := text.replace(old, new):  # providers refuse an empty block
+            continue
+        edited = text.replace(old, new)
+        if edited:  # providers refuse an empty block
             blocks.append(_with_text(block, edited))
     return blocks or ""
 
 
 def _appended(content: str | list[Any], new: str) -> str | list[Any]:
+    """Return the content with a new paragraph at its end."""
     if isinstance(content, str):
         return f"{content}\n\n{new}" if content else new
     text = _text_of(content[-1]) if content else None

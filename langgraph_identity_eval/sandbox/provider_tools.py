@@ -13,15 +13,19 @@ from pydantic import BaseModel
 from pydantic.alias_generators import to_snake
 
 IsLive = Callable[[str], bool]
+"""Says whether the tool or server of this name may run."""
 
 _KNOWN_TYPE = re.compile(
     r"(web_search|web_fetch|x_search|file_search|code_interpreter|code_execution|image_generation)(_preview)?[\d_]*"
 )
+"""The `type` of each tool that is known to be a provider's. The first group is its name, without a version."""
 _RUN_BY_THE_AGENT = re.compile(
     r"(function|custom|namespace|object|bash|text_editor|memory|computer\w*|local_shell|apply_patch|tool_search\w*)"
     r"[\d_]*"
 )
+"""The `type` of each tool that the model only asks for, and that the agent's own code runs."""
 _SERVER_TYPES = ("mcp", "mcp_toolset", "mcp_server", "url")
+"""The `type` of a remote MCP server, in the words of each provider."""
 _GEMINI = (
     *("google_search", "google_search_retrieval", "google_maps", "url_context", "code_execution", "file_search"),
     *("enterprise_web_search", "parallel_ai_search", "exa_ai_search"),
@@ -30,22 +34,28 @@ _GEMINI = (
 _FUNCTION_KEYS = ("name", "title", "function", "properties")
 """A dict that has no `type` and one of these describes a function."""
 _KEYS_OF_THE_AGENT = ("function_declarations", "computer_use", "tool_spec", "cache_point")
+"""The keys of a tool of Gemini or Bedrock under which the provider runs nothing."""
 _SEARCH_SETTINGS = ("web_search_options", "search_parameters")
 """Settings that switch a provider's web search on without a tool."""
 
 
 def servers_of(spec: Mapping[str, Any]) -> list[str]:
-    """The names of the MCP servers that a dict offers."""
+    """Return the names of the MCP servers that a dict offers."""
     kind = spec.get("type")
     if not isinstance(kind, str):
-        listed = spec.get("mcp_servers") or spec.get("mcpServers")
-        if not isinstance(listed, list | tuple) or len(spec) > 1:
-            return []
-        return [_name_of_gemini_server(server) for server in listed if "type" not in _fields_of(server)]
+        return _gemini_servers_of(spec)
     if kind not in _SERVER_TYPES or (kind == "url" and "url" not in spec):
         return []
     name = spec.get("server_label") or spec.get("mcp_server_name") or spec.get("name")
     return [name] if isinstance(name, str) else []
+
+
+def _gemini_servers_of(spec: Mapping[str, Any]) -> list[str]:
+    """Return the names of the MCP servers in a dict of Gemini's form, which has that one key and no `type`."""
+    servers = spec.get("mcp_servers") or spec.get("mcpServers")
+    if not isinstance(servers, list | tuple) or len(spec) > 1:
+        return []
+    return [_name_of_gemini_server(server) for server in servers if "type" not in _fields_of(server)]
 
 
 def _name_of_gemini_server(server: Any) -> str:
@@ -53,21 +63,28 @@ def _name_of_gemini_server(server: Any) -> str:
 
 
 def _allowed_tools(spec: Mapping[str, Any]) -> list[str]:
-    listed = spec.get("allowed_tools") or (spec.get("tool_configuration") or {}).get("allowed_tools") or []
+    """Return the names of the tools to which a dict limits its MCP server."""
+    listed = spec.get("allowed_tools")
+    if not listed:
+        configuration = spec.get("tool_configuration") or {}
+        listed = configuration.get("allowed_tools") or []
     if isinstance(listed, Mapping):
         listed = listed.get("tool_names") or []
     return [name for name in listed if isinstance(name, str)]
 
 
 def _is_run_by_the_agent(spec: Mapping[str, Any]) -> bool:
+    """Return whether a dict with a `type` describes a tool that the agent's own code runs."""
     if spec["type"] == "shell":  # in a container, it runs at OpenAI
-        return bool(_fields_of(spec.get("environment")).get("type", "local") == "local")
+        environment = _fields_of(spec.get("environment"))
+        return bool(environment.get("type", "local") == "local")
     return bool(_RUN_BY_THE_AGENT.fullmatch(spec["type"]))
 
 
 def names_of(spec: Mapping[str, Any], *, is_offered: bool = False) -> list[str]:
-    """The provider's tools that a dict offers. An MCP server goes by its own name, and by those of the tools it lists.
+    """Return the names of the provider's tools that a dict offers.
 
+    For an MCP server, its own name comes first, and then those of the tools that the dict lists.
     With `is_offered`, the dict is known to be a tool, so one that we do not know counts as the provider's.
     """
     servers = servers_of(spec)
@@ -88,14 +105,14 @@ def names_of(spec: Mapping[str, Any], *, is_offered: bool = False) -> list[str]:
 
 
 def _fields_of(spec: Any) -> Mapping[str, Any]:
-    """A dict, or an object of a provider's client, as a dict. Empty for a tool, a function or a class."""
+    """Return a dict, or an object of a provider's client, as a dict. Empty for a tool, a function or a class."""
     if isinstance(spec, BaseModel) and not isinstance(spec, BaseTool):
         return {name: value for name, value in spec if value is not None}
     return spec if isinstance(spec, Mapping) else {}
 
 
 def _live_part(spec: Any, is_live: IsLive) -> Any:
-    """The tool as it may be offered, or None."""
+    """Return the tool as it may be offered: the same object, a copy with only its live parts, or None."""
     fields = _fields_of(spec)
     if not isinstance(fields.get("type"), str):
         is_function = any(key in fields for key in _FUNCTION_KEYS)
@@ -103,22 +120,24 @@ def _live_part(spec: Any, is_live: IsLive) -> Any:
     names = names_of(fields, is_offered=True)
     if not names or is_live(names[0]):
         return spec
-    live = [name for name in names[1:] if is_live(name)]
+    live = [name for name in names[1:] if is_live(name)]  # single tools of a server that is not live as a whole
     if not live:
         return None
     if "tool_configuration" in fields:
-        return {**fields, "tool_configuration": {**fields["tool_configuration"], "allowed_tools": live}}
+        configuration = {**fields["tool_configuration"], "allowed_tools": live}
+        return {**fields, "tool_configuration": configuration}
     return {**fields, "allowed_tools": live}
 
 
 def _live_keys(spec: Any, fields: Mapping[str, Any], is_live: IsLive) -> Any:
-    """For Gemini and Bedrock, where each key of a dict is a tool of its own."""
+    """Do what `_live_part` does for Gemini and Bedrock, where each key of a dict is a tool of its own."""
     given = {key: value for key, value in fields.items() if value is not None}
     kept = {}
     for key, value in given.items():
         name = to_snake(key)
         if name == "mcp_servers":
-            if servers := [server for server in value if is_live(_name_of_gemini_server(server))]:
+            servers = [server for server in value if is_live(_name_of_gemini_server(server))]
+            if servers:
                 kept[key] = servers
         elif name in _KEYS_OF_THE_AGENT or is_live(name):
             kept[key] = value
@@ -128,7 +147,10 @@ def _live_keys(spec: Any, fields: Mapping[str, Any], is_live: IsLive) -> Any:
 
 
 def only_live(request: Mapping[str, Any], is_live: IsLive) -> Mapping[str, Any]:
-    """A request's settings without the provider's tools that are not live. The same object, where there are none."""
+    """Return a request's settings without the provider's tools that are not live.
+
+    Where there is nothing to withhold, the result is the very same object.
+    """
     result = dict(request)
     is_changed = False
     for key in ("tools", "mcp_servers"):
@@ -155,8 +177,11 @@ def only_live(request: Mapping[str, Any], is_live: IsLive) -> Mapping[str, Any]:
 
 
 def _forces_a_withheld_tool(choice: Any, offered: Any, is_live: IsLive) -> bool:
+    """Return whether a request's `tool_choice` names one of the offered tools that is being withheld."""
     if not isinstance(choice, Mapping):
         return False
-    names = {name for spec in offered for name in names_of(_fields_of(spec), is_offered=True)}
-    forced = (*names_of(choice), choice.get("name"), choice.get("type"))
-    return any(name in names and not is_live(name) for name in forced)
+    offered_names: set[str] = set()
+    for spec in offered:
+        offered_names.update(names_of(_fields_of(spec), is_offered=True))
+    forced_names = (*names_of(choice), choice.get("name"), choice.get("type"))
+    return any(name in offered_names and not is_live(name) for name in forced_names)

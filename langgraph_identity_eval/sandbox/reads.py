@@ -1,4 +1,8 @@
-"""Notes which files, folders and environment variables an agent really reads, at import and in its trials."""
+"""Notes which files, folders and environment variables an agent really reads, at import and in its trials.
+
+They go into the agent's fingerprint, so that a run is not resumed with an agent that has changed. Files are seen by an
+audit hook (`audit.py`), and variables by the patches at the end of this file.
+"""
 
 import importlib.util
 import os
@@ -13,7 +17,9 @@ from typing import Any
 
 from .._util.own_code import is_own
 from . import audit
+from ._compat import target_of_thread
 from .patching import Patch, wrapped
+from .real_files import is_trials_own
 from .scope import current_scope
 
 Signature = tuple[int, int] | None
@@ -41,22 +47,24 @@ class Reads:
     """What has been read while this was watching."""
 
     files: dict[Path, Signature] = field(default_factory=dict)
-    """Each as it was when it was first read."""
+    """The files that were read, each as it was when it was first read."""
     folders: set[Path] = field(default_factory=set)
-    """Those that were listed."""
+    """The folders that were listed."""
     variables: dict[str, str | None] = field(default_factory=dict)
-    """Each with the value that was first read. None where it was not set."""
+    """The variables that were read, each with the value that was first read. None where it was not set."""
     written: set[Path] = field(default_factory=set)
     """The files that the agent has changed itself."""
     made: set[Path] = field(default_factory=set)
-    """Those that it has written from the start. To read one of them back is to read nothing new."""
+    """The files that it has written from the start. To read one of them back is to read nothing new."""
     assigned: set[str] = field(default_factory=set)
     """The variables that the agent has set itself."""
 
 
 class _ThisThread(threading.local):
     is_importing = False
+    """The thread is importing the user's code."""
     is_noting = False
+    """The thread is noting a read, so what it reads meanwhile is not the agent's doing."""
 
 
 _thread = _ThisThread()
@@ -114,7 +122,7 @@ def watching_import() -> Iterator[None]:
 
 
 def _is_agents_work() -> bool:
-    """Whether the running code is the agent's: its import, a trial, or a worker thread that runs the user's code."""
+    """Return whether the running code is the agent's: its import, a trial, or a thread that runs the user's code."""
     if not _watching or _thread.is_noting:
         return False
     if _thread.is_importing or current_scope():
@@ -122,17 +130,19 @@ def _is_agents_work() -> bool:
     thread = threading.current_thread()
     if thread is threading.main_thread():
         return False
-    work = getattr(thread, "_target", None) or thread.run
+    work = target_of_thread(thread) or thread.run
     code = getattr(work, "__code__", None)
-    return code is not None and is_own(code.co_filename) and is_own(_reader().f_code.co_filename)
+    if code is None or not is_own(code.co_filename):
+        return False
+    return is_own(_reader().f_code.co_filename)
 
 
 def _reader() -> FrameType:
-    """Find the code that asked for the read in progress."""
+    """Return the frame that asked for the read in progress, past our own and those that only pass it on."""
     frame = sys._getframe(1)
     passed_over = {*_GO_BETWEENS, __name__, audit.__name__, wrapped.__module__}
     while frame.f_back:
-        module = str(frame.f_globals.get("__name__"))
+        module = _module_of(frame)
         if module not in passed_over and not module.startswith("pathlib."):
             break
         frame = frame.f_back
@@ -144,6 +154,7 @@ def _module_of(frame: FrameType) -> str:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    """Note an audit event, if it is the agent's doing."""
     if not _is_agents_work():
         return
     _thread.is_noting = True  # noting reads files too
@@ -155,6 +166,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
+    """Note what one of the `_EVENTS` reads or changes."""
     if event == "os.putenv":
         for reads in _watching:
             reads.assigned.add(os.fsdecode(arguments[0]))
@@ -164,12 +176,13 @@ def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
         flags = arguments[2]
         is_read = not flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL)
         is_made = bool(flags & (os.O_TRUNC | os.O_EXCL))
-        _note_file(arguments[0], is_read=is_read, is_written=bool(flags & (os.O_WRONLY | os.O_RDWR)), is_made=is_made)
+        is_written = bool(flags & (os.O_WRONLY | os.O_RDWR))
+        _note_file(arguments[0], is_read=is_read, is_written=is_written, is_made=is_made)
     elif event == "sqlite3.connect":
         name = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
         if name and name != ":memory:":  # SQLite opens the file itself, so its reads and writes cannot be told apart
             _note_file(name, is_read=True, is_written=True)
-    else:
+    else:  # a file is renamed or removed
         for given in arguments[:2]:
             _note_file(given, is_read=False, is_written=True)
 
@@ -180,8 +193,7 @@ def _outside_path(given: object) -> Path | None:
         return None
     path = Path(os.fsdecode(given)).absolute()
     scope = current_scope()
-    private = (scope.workdir, *scope.temporary_folders) if scope else ()
-    if any(folder and path.is_relative_to(folder) for folder in private):
+    if scope and is_trials_own(scope, path):
         return None
     if str(path).startswith(_SYSTEM_FOLDERS) or not is_own(str(path)):
         return None
@@ -189,6 +201,7 @@ def _outside_path(given: object) -> Path | None:
 
 
 def _note_file(given: object, *, is_read: bool, is_written: bool, is_made: bool = False) -> None:
+    """Note the use of one of the user's files. To read a module's bytecode counts as reading its source."""
     path = _outside_path(given)
     if path is None:
         return
@@ -207,8 +220,12 @@ def _note_file(given: object, *, is_read: bool, is_written: bool, is_made: bool 
 
 
 def _note_listing(given: object) -> None:
+    """Note a folder of the user's that is listed, unless Python is only looking for a module in it."""
     path = _outside_path(given)
-    if path is None or _module_of(_reader()).lstrip("_").startswith(("importlib", "frozen_importlib", "pkgutil")):
+    if path is None:
+        return
+    reading_module = _module_of(_reader()).lstrip("_")
+    if reading_module.startswith(("importlib", "frozen_importlib", "pkgutil")):
         return
     for reads in _watching:
         reads.folders.add(path)
@@ -216,10 +233,10 @@ def _note_listing(given: object) -> None:
 
 def note_lookup(exists: Callable[..., bool], path: Any, /, *args: Any, **kwargs: Any) -> bool:
     """Note a file that the user's code looks for in vain, since the agent changes once it is there."""
-    found = exists(path, *args, **kwargs)
-    if not found and _is_agents_work() and is_own(_reader().f_code.co_filename):
+    is_there = exists(path, *args, **kwargs)
+    if not is_there and _is_agents_work() and is_own(_reader().f_code.co_filename):
         _on_event("open", (path, "r", os.O_RDONLY))
-    return found
+    return is_there
 
 
 def note_variable(get: Callable[[Any, Any], Any], environment: Any, name: Any) -> Any:
@@ -229,33 +246,41 @@ def note_variable(get: Callable[[Any, Any], Any], environment: Any, name: Any) -
         value = get(environment, name)
         return value
     finally:
-        if isinstance(name, str) and not _is_noted(name) and _is_agents_work() and _counts(name, _reader()):
+        is_new = isinstance(name, str) and not _is_noted(name)
+        if is_new and _is_agents_work() and _counts(name, _reader()):
             _note_value(name, value)
 
 
 def _is_noted(name: str) -> bool:
-    """LangChain reads the same few variables in every call, and finding the reader takes time."""
+    """Return whether there is nothing more to note about this variable.
+
+    LangChain reads the same few variables in every call, and to find the reader takes time.
+    """
     return not _thread.is_importing and all(name in reads.variables for reads in _watching)
 
 
 def _counts(name: str, reader: FrameType) -> bool:
+    """Return whether this frame's read of the variable could change what the agent does."""
     if reader.f_code in _copiers or _module_of(reader).startswith(_OUR_PACKAGE):
         return False
     return is_own(reader.f_code.co_filename) or not _describes_session(name)
 
 
 def _note_value(name: str, value: str | None) -> None:
+    """Note the value with which a variable is first read, unless the agent has set it itself."""
     for reads in _watching:
-        if name not in reads.assigned and (name not in reads.variables or _thread.is_importing):
+        is_first_read = name not in reads.variables or _thread.is_importing
+        if is_first_read and name not in reads.assigned:
             reads.variables[name] = value
 
 
 def _describes_session(name: str) -> bool:
+    """Return whether the variable describes the terminal, the network or where traces go."""
     return name in _SESSION_VARIABLES or name.startswith(_SESSION_PREFIXES) or name.upper().endswith("_PROXY")
 
 
 def note_whole_environment(iterate: Callable[[Any], Iterator[Any]], environment: Any) -> Iterator[Any]:
-    """Where the user's code or settings go through all variables, note each one. A library's copy does not count."""
+    """Note every variable where the user's code or settings go through them all. A library's copy does not count."""
     if _is_agents_work():
         reader = _reader()
         _copiers.add(reader.f_code)

@@ -16,19 +16,31 @@ FOLDER_REMEDY = (
     'A node finds the same folder in config["configurable"]["workdir"].'
 )
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+_FIRST = slice(0, 1)
+_SECOND = slice(1, 2)
+_FIRST_TWO = slice(0, 2)
 _CHANGED_ARGUMENTS = {
-    **dict.fromkeys(("open", "os.remove", "os.mkdir", "os.rmdir", "os.truncate", "shutil.rmtree"), slice(1)),
-    **dict.fromkeys(("os.chmod", "os.chown", "os.utime"), slice(1)),
-    **dict.fromkeys(("os.rename", "os.link"), slice(2)),
-    "os.symlink": slice(1, 2),
+    "open": _FIRST,
+    "os.remove": _FIRST,
+    "os.mkdir": _FIRST,
+    "os.rmdir": _FIRST,
+    "os.truncate": _FIRST,
+    "shutil.rmtree": _FIRST,
+    "os.chmod": _FIRST,
+    "os.chown": _FIRST,
+    "os.utime": _FIRST,
+    "os.rename": _FIRST_TWO,
+    "os.link": _FIRST_TWO,
+    "os.symlink": _SECOND,
 }
 """By audit event, the arguments that name what is changed."""
 _DIR_FD_ARGUMENT = {"os.remove": 1, "os.rmdir": 1, "os.mkdir": 2}
+"""By audit event, the index of the argument that may hold a folder's descriptor."""
 FILE_EVENTS = frozenset({*_CHANGED_ARGUMENTS, "os.listdir", "os.scandir", "tempfile.mkdtemp", *LENDING_EVENTS})
 
 
 def is_trials_own(scope: Scope, path: Path) -> bool:
-    """Whether the path is in the trial's workdir, or in a temporary folder that the trial has made."""
+    """Return whether the path is in the trial's workdir, or in a temporary folder that the trial has made."""
     return any(folder and path.is_relative_to(folder) for folder in (scope.workdir, *scope.temporary_folders))
 
 
@@ -44,10 +56,14 @@ def _moved(path: Path) -> Path:
 
 
 def backend_root(name: str) -> property:
-    """In a trial, a deepagents backend on the workspace has its root in the copy. Any other root is read only."""
+    """Make the property that stands for the root folder of a deepagents backend.
+
+    In a trial, a root in the workspace is moved to the trial's copy. Any other root becomes read only.
+    """
 
     def get_root(backend: object) -> Path:
-        path, scope = _moved(vars(backend)[name]), current_scope()
+        path = _moved(vars(backend)[name])
+        scope = current_scope()
         if scope and not is_trials_own(scope, path):
             scope.real_folders.add(path)
         return path
@@ -69,10 +85,18 @@ def refuse_real_path(scope: Scope, given: str, remedy: str = FOLDER_REMEDY) -> N
     real = Path(os.path.realpath(given))
     if is_trials_own(scope, real):
         return
-    for path in (real, Path(os.path.normpath(Path(given).absolute()))):  # a link may lead into the folder, or out of it
-        for folder in folders:
-            if path.is_relative_to(folder) and not set(path.relative_to(folder).parts) & set(NOT_MEMORY[1:]):
-                scope.refuse(f"The agent tried to change the real {path}, and was stopped. {remedy}")
+    as_written = Path(os.path.normpath(Path(given).absolute()))
+    for path in (real, as_written):  # a link may lead into the folder, or out of it
+        if any(_is_memory_in(folder, path) for folder in folders):
+            scope.refuse(f"The agent tried to change the real {path}, and was stopped. {remedy}")
+
+
+def _is_memory_in(folder: Path, path: Path) -> bool:
+    """Return whether the path lies in the folder, and not in a part of it that is no memory, such as a cache."""
+    if not path.is_relative_to(folder):
+        return False
+    parts = path.relative_to(folder).parts
+    return set(parts).isdisjoint(NOT_MEMORY[1:])
 
 
 def on_file_event(event: str, arguments: tuple[Any, ...]) -> None:
@@ -94,17 +118,25 @@ def on_file_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _changes_a_path(event: str, arguments: tuple[Any, ...]) -> bool:
+    """Return whether the audit event changes something at a path that can be checked."""
     if event == "open":
-        return bool(arguments[2] & _WRITING)
-    # A name beside a folder's descriptor is not relative to the working directory. Only rmtree does this much.
-    is_beside_descriptor = event in _DIR_FD_ARGUMENT and arguments[_DIR_FD_ARGUMENT[event]] not in (None, -1)
-    return event in _CHANGED_ARGUMENTS and not is_beside_descriptor
+        flags = arguments[2]
+        return bool(flags & _WRITING)
+    if event in _DIR_FD_ARGUMENT:
+        # A name beside a folder's descriptor is not relative to the working directory. Only rmtree does this much.
+        descriptor = arguments[_DIR_FD_ARGUMENT[event]]
+        return descriptor in (None, -1)
+    return event in _CHANGED_ARGUMENTS
 
 
 def _refuse_real_change(scope: Scope, event: str, arguments: tuple[Any, ...]) -> None:
+    """Stop the trial if the audit event changes the real workspace."""
     if not (scope.workspace or scope.real_folders):
         return
     for path in arguments[_CHANGED_ARGUMENTS[event]]:
-        name = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else None
-        if name and not (event == "os.mkdir" and Path(name).is_dir()):
+        if not isinstance(path, str | bytes | os.PathLike):  # a file's descriptor
+            continue
+        name = os.fsdecode(path)
+        changes_nothing = event == "os.mkdir" and Path(name).is_dir()
+        if name and not changes_nothing:
             refuse_real_path(scope, name)

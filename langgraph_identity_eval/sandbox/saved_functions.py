@@ -6,12 +6,11 @@ function's own code is swapped for a call of the guard.
 
 import functools
 import inspect
-import operator
 import threading
 import weakref
 from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .introspection import Opaque, is_library
 
@@ -20,7 +19,25 @@ Check = Callable[[str, "functools.partial[Any]", tuple[Any, ...], dict[str, Any]
 
 _lock = threading.Lock()
 _guarded_functions: "weakref.WeakSet[FunctionType]" = weakref.WeakSet()
-_GUARD, _ORIGINAL = "_identity_eval_guard", "_identity_eval_original"
+_GUARD = "_identity_eval_guard"
+_ORIGINAL = "_identity_eval_original"
+"""The swapped code can have no closure of its own, so these two reach it as defaults of keyword arguments."""
+
+
+class _Use(NamedTuple):
+    """One tool's use of a function, with the arguments that the tool has bound to it as a method or a partial."""
+
+    tool_name: str
+    args: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    def matches(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """Return whether a call passes the very objects that this tool has bound."""
+        if len(args) < len(self.args):
+            return False
+        if not all(bound is given for bound, given in zip(self.args, args, strict=False)):
+            return False
+        return all(kwargs.get(key) is value for key, value in self.keywords.items())
 
 
 class _FunctionGuard(Opaque):
@@ -29,14 +46,14 @@ class _FunctionGuard(Opaque):
     def __init__(self, original: FunctionType, check: Check) -> None:
         self._original = original
         self._check = check
-        self.uses: dict[object, tuple[str, tuple[Any, ...], dict[str, Any]]] = {}
-        """For each tool, its name and the arguments that it has bound to the function."""
+        self.uses: dict[object, _Use] = {}
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        for name, bound, keywords in list(self.uses.values()):
-            has_bound = len(args) >= len(bound) and all(map(operator.is_, bound, args))
-            if has_bound and all(kwargs.get(key) is value for key, value in keywords.items()):
-                self._check(name, functools.partial(self._original, *bound), args[len(bound) :], kwargs)
+        """Check the call for each tool that it could be a call of, and then make it."""
+        for use in list(self.uses.values()):
+            if use.matches(args, kwargs):
+                bound_function = functools.partial(self._original, *use.args)
+                self._check(use.tool_name, bound_function, args[len(use.args) :], kwargs)
         return self._original(*args, **kwargs)
 
 
@@ -45,21 +62,30 @@ def guard_function(name: str, function: Any, check: Check) -> None:
     bound: tuple[Any, ...] = ()
     keywords: dict[str, Any] = {}
     if isinstance(function, functools.partial):
-        function, bound, keywords = function.func, function.args, function.keywords
+        bound = function.args
+        keywords = function.keywords
+        function = function.func
     if isinstance(function, MethodType):
-        function, bound = function.__func__, (function.__self__, *bound)
+        bound = (function.__self__, *bound)
+        function = function.__func__
     if type(function) is not FunctionType or inspect.isgeneratorfunction(function):
         return
     if is_library(function.__globals__.get("__name__")):  # such as `json.dumps`, which has many other callers
         return
-    use = (name, *map(id, bound), *map(id, keywords.values()))
+    key = (name, *map(id, bound), *map(id, keywords.values()))
     with _lock:
         if function not in _guarded_functions:
             _swap_code(function, check)
-        (function.__kwdefaults__ or {})[_GUARD].uses[use] = (name, bound, keywords)
+        guard = _keyword_defaults(function)[_GUARD]
+        guard.uses[key] = _Use(name, bound, keywords)
+
+
+def _keyword_defaults(function: FunctionType) -> dict[str, Any]:
+    return function.__kwdefaults__ or {}
 
 
 def _swap_code(function: FunctionType, check: Check) -> None:
+    """Move the function's code to a copy, and give the function itself code that calls the guard."""
     original = FunctionType(
         function.__code__, function.__globals__, function.__name__, function.__defaults__, function.__closure__
     )
@@ -70,7 +96,7 @@ def _swap_code(function: FunctionType, check: Check) -> None:
     code = _calling_the_guard(len(function.__code__.co_freevars), inspect.iscoroutinefunction(function))
     vars(function)["__wrapped__"] = original  # so that `inspect` still finds the signature and the source
     function.__kwdefaults__ = {
-        **(function.__kwdefaults__ or {}),
+        **_keyword_defaults(function),
         _GUARD: _FunctionGuard(original, check),
         _ORIGINAL: original,
     }
@@ -82,29 +108,35 @@ def _swap_code(function: FunctionType, check: Check) -> None:
 def _calling_the_guard(cells: int, is_async: bool) -> CodeType:
     """Compile code that only calls the guard. Python requires it to have as many closure cells as what it replaces."""
     names = ", ".join(f"cell{number}" for number in range(cells))
-    define, wait = ("async def", "await") if is_async else ("def", "")
+    define = "async def" if is_async else "def"
+    wait = "await" if is_async else ""
+    use_cells = f"nonlocal {names}" if names else "pass"
     source = (
         f"def outer({names}):\n"
         f"    {define} guarded(*args, {_GUARD}, {_ORIGINAL}, **kwargs):\n"
-        f"        {f'nonlocal {names}' if names else 'pass'}\n"
+        f"        {use_cells}\n"
         f"        return {wait} {_GUARD}(args, kwargs)\n"
     )
-    code = compile(source, "<identity-eval tool guard>", "exec")
-    for _ in ("outer", "guarded"):
-        code = next(constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return code
+    module = compile(source, "<identity-eval tool guard>", "exec")
+    outer = _function_in(module)
+    return _function_in(outer)
+
+
+def _function_in(code: CodeType) -> CodeType:
+    """Return the code of the one function that this code defines."""
+    return next(constant for constant in code.co_consts if isinstance(constant, CodeType))
 
 
 def unguarded(function: FunctionType) -> FunctionType:
     """Return the function as its author wrote it, also while another run has it guarded."""
-    original: FunctionType = (function.__kwdefaults__ or {}).get(_ORIGINAL, function)
+    original: FunctionType = _keyword_defaults(function).get(_ORIGINAL, function)
     return original
 
 
 def restore_functions() -> None:
     """Give every guarded function its own code back."""
     for function in list(_guarded_functions):
-        original = (function.__kwdefaults__ or {})[_ORIGINAL]
+        original = _keyword_defaults(function)[_ORIGINAL]
         function.__code__ = original.__code__
         function.__kwdefaults__ = original.__kwdefaults__
         del vars(function)["__wrapped__"]

@@ -10,7 +10,9 @@ from pydantic import BaseModel, SecretStr
 from .._util.redaction import REDACTED, names_a_secret, redact, remember_secret
 
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}")
+"""A long word of both letters and digits, as keys are."""
 _NAMES_NO_SECRET = re.compile(r"(?:^|_)(?:id|model|name|version|region|path|dir|file|date|time)s?$", re.IGNORECASE)
+"""The names of fields whose values often look random, and are no secrets."""
 _SCHEME = re.compile(r"^(?:Bearer|Basic|Token) +", re.IGNORECASE)
 _PASSWORD_IN_ADDRESS = re.compile(
     r"://[^\s:/@]*:([^\s/]+)@|(?:password|pwd|token|key|secret)=([^\s&;]+)", re.IGNORECASE
@@ -25,12 +27,16 @@ def remember_secrets_of(settings: object) -> None:
         if _is_named_as_secret(names, text):
             remember_secret(text)
             remember_secret(_SCHEME.sub("", text))
-        for found in _PASSWORD_IN_ADDRESS.finditer(text):
-            remember_secret(found[1] or found[2])
+        for match in _PASSWORD_IN_ADDRESS.finditer(text):
+            before_host, in_query = match.groups()
+            remember_secret(before_host or in_query)
 
 
 def without_secrets(value: Any, names: tuple[str, ...] = ()) -> Any:
-    """Return JSON settings that are safe to print. A value that only looks like a key is left out too."""
+    """Return JSON settings that are safe to print. A value that only looks like a key is left out too.
+
+    `names` are those of the fields that the value lies in, from the outermost on.
+    """
     if isinstance(value, dict):
         return {name: without_secrets(part, (*names, name)) for name, part in value.items()}
     if isinstance(value, list):
@@ -46,7 +52,7 @@ def without_secrets(value: Any, names: tuple[str, ...] = ()) -> Any:
 
 
 def _is_named_as_secret(names: tuple[str, ...], text: str) -> bool:
-    """Whether the names of its fields mark a value as a secret. Where they leave doubt, its form decides."""
+    """Return whether the names of its fields mark a value as a secret. Where they leave doubt, its form decides."""
     is_phrase = " " in _SCHEME.sub("", text)
     if is_phrase or text.isdigit():  # not so under `password_policy` or `token_budget`
         return any(_ENDS_IN_CREDENTIAL.search(name) for name in names)

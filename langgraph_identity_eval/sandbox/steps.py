@@ -20,13 +20,16 @@ from collections.abc import Callable, Coroutine, Generator
 from typing import Any, NamedTuple
 
 from .._util.sync import DaemonThread, move_shared_loop, on_shared_loop
+from ._compat import enter_task, leave_task, set_running_loop
 from .scope import Scope
 
 _LEAST_SECONDS = 1.0
-"""For a step that comes after its turn's deadline, as in tidying up."""
+"""The time that any step is given, even after its turn's deadline, as in tidying up."""
 _NOTICEABLE_SECONDS = 0.01
+"""A step that holds the loop for longer than this moves the deadlines of the other trials."""
 
 scopes_in_progress: set[Scope] = set()
+"""The scopes whose deadline is running."""
 _runners: "weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Helper | _Watchdog]" = weakref.WeakKeyDictionary()
 
 
@@ -41,53 +44,74 @@ class _Abandoned(BaseException):
     """Raised in a step that was left behind, as soon as its blocking call returns."""
 
 
-def _abandon(thread: int | None, scope: Scope) -> None:
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread or 0), ctypes.py_object(_Abandoned))
+def _abandon(thread_id: int | None, scope: Scope) -> None:
+    """Time the scope's turn out, and have `_Abandoned` raised in the thread that runs its step."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread_id or 0), ctypes.py_object(_Abandoned))
     scope.timed_out = True
 
 
 def _give_time_back(holder: Scope, began: float) -> None:
-    """The other trials could not go on meanwhile."""
-    if (held := time.monotonic() - began) > _NOTICEABLE_SECONDS:
-        for other in list(scopes_in_progress):
-            if other is not holder and other.loop is holder.loop:
-                other.deadline += held
+    """Move the other trials' deadlines by the time for which a step has held their loop."""
+    seconds_held = time.monotonic() - began
+    if seconds_held <= _NOTICEABLE_SECONDS:
+        return
+    for other in list(scopes_in_progress):
+        if other is not holder and other.loop is holder.loop:
+            other.deadline += seconds_held
 
 
 class _Running(NamedTuple):
+    """A step that is in progress on the shared loop."""
+
     scope: Scope
     began: float
-    thread: int
+    thread_id: int
     task: "asyncio.Task[Any] | None"
 
 
 class _Watchdog(DaemonThread):
-    """Watches the steps of the shared loop."""
+    """Watches the steps of the shared loop, and moves the loop away from one that is out of time."""
 
     def __init__(self) -> None:
         super().__init__(name="identity-eval-watchdog", daemon=True)
         self._running: _Running | None = None
-        self._lock, self._is_needed = threading.Lock(), threading.Event()
+        self._lock = threading.Lock()
+        self._is_needed = threading.Event()
+        """While this is not set, no step has begun, and the thread sleeps."""
         self.start()
 
     def run(self) -> None:
-        left = _LEAST_SECONDS
+        """Look at the step in progress whenever it could be out of time."""
+        pause = _LEAST_SECONDS
         while self._is_needed.wait():
-            time.sleep(left if 0 < left < _LEAST_SECONDS else _LEAST_SECONDS)  # no step that begins meanwhile is due
+            time.sleep(pause)
             with self._lock:
-                self._is_needed.clear()  # first, so that a step that begins meanwhile sets it again
-                if not (step := self._running):
-                    left = _LEAST_SECONDS
-                    continue
-                self._is_needed.set()
-                if (left := max(step.scope.deadline, step.began + _LEAST_SECONDS) - time.monotonic()) <= 0:
-                    self._running = None
-                    _abandon(step.thread, step.scope)
-                    _give_time_back(step.scope, step.began)
-                    move_shared_loop(step.task)
+                pause = self._check_step()
+
+    def _check_step(self) -> float:
+        """Abandon the step in progress if it is out of time. Returns the seconds until the next check.
+
+        That is at most `_LEAST_SECONDS`, so no step that begins meanwhile can be due before then.
+        """
+        self._is_needed.clear()  # first, so that a step that begins meanwhile sets it again
+        step = self._running
+        if step is None:
+            return _LEAST_SECONDS
+        self._is_needed.set()
+        deadline = max(step.scope.deadline, step.began + _LEAST_SECONDS)
+        seconds_left = deadline - time.monotonic()
+        if seconds_left > 0:
+            return min(seconds_left, _LEAST_SECONDS)
+        self._running = None
+        _abandon(step.thread_id, step.scope)
+        _give_time_back(step.scope, step.began)
+        move_shared_loop(step.task)
+        return _LEAST_SECONDS
 
     def perform(self, scope: Scope, step: Callable[[], Any]) -> Any:
-        mine = self._running = _Running(scope, time.monotonic(), threading.get_ident(), asyncio.current_task())
+        """Run a step on the loop's own thread, under watch. If the step is abandoned, this never returns."""
+        this_step = _Running(scope, time.monotonic(), threading.get_ident(), asyncio.current_task())
+        self._running = this_step
         if not self._is_needed.is_set():
             self._is_needed.set()
         try:
@@ -96,10 +120,11 @@ class _Watchdog(DaemonThread):
                 return step()
             finally:
                 with self._lock:
-                    if self._running is not mine:
+                    if self._running is not this_step:
                         raise _Abandoned
-                    self._running, _thread.is_in_step = None, False
-                _give_time_back(scope, mine.began)
+                    self._running = None
+                    _thread.is_in_step = False
+                _give_time_back(scope, this_step.began)
         except _Abandoned:
             while True:  # to return would be to run the loop from two threads
                 with contextlib.suppress(_Abandoned):
@@ -117,6 +142,7 @@ class _Helper(DaemonThread):
         self.start()
 
     def run(self) -> None:
+        """Run each step that is handed over, until None comes in place of one."""
         _thread.is_in_step = True
         with contextlib.suppress(_Abandoned):
             while step := self._steps.get():
@@ -124,28 +150,33 @@ class _Helper(DaemonThread):
                     self._outcomes.put((step(), None))
                 except BaseException as error:
                     self._outcomes.put((None, error))
-                del step
+                del step  # it refers to the loop, which could then never be collected
 
     def perform(self, scope: Scope, step: Callable[[], Any]) -> Any:
-        loop, task, hooks, began = scope.loop, asyncio.current_task(), sys.get_asyncgen_hooks(), time.monotonic()
+        """Run a step on the helper thread and wait for it. If it is out of time, the waiting task is cancelled."""
+        loop = scope.loop
+        task = asyncio.current_task()
+        hooks = sys.get_asyncgen_hooks()
+        began = time.monotonic()
 
         def as_if_on_the_loop() -> Any:
-            asyncio._set_running_loop(loop)
+            set_running_loop(loop)
             sys.set_asyncgen_hooks(*hooks)
             lends_task = task and asyncio.current_task() is None  # from Python 3.14, each thread has its own
             if task and lends_task:
-                asyncio._enter_task(loop, task)
+                enter_task(loop, task)
             try:
                 return step()
             finally:
                 if task and lends_task:
-                    asyncio._leave_task(loop, task)
-                asyncio._set_running_loop(None)
+                    leave_task(loop, task)
+                set_running_loop(None)
                 sys.set_asyncgen_hooks(None, None)
 
         self._steps.put(as_if_on_the_loop)
         try:
-            result, error = self._outcomes.get(timeout=max(scope.deadline - began, _LEAST_SECONDS))
+            seconds_left = max(scope.deadline - began, _LEAST_SECONDS)
+            result, error = self._outcomes.get(timeout=seconds_left)
         except BaseException as interruption:  # out of time, or Ctrl-C
             del _runners[loop]
             self._retire()
@@ -161,8 +192,17 @@ class _Helper(DaemonThread):
 
 
 def is_in_step() -> bool:
-    """Whether this thread is running a step of an async node."""
+    """Return whether this thread is running a step of an async node."""
     return _thread.is_in_step
+
+
+def _runner_for(loop: asyncio.AbstractEventLoop) -> _Helper | _Watchdog:
+    """Return what runs the steps of this loop, and start one if there is none."""
+    runner = _runners.get(loop)
+    if runner is None:
+        runner = _Watchdog() if on_shared_loop() else _Helper(loop)
+        _runners[loop] = runner
+    return runner
 
 
 @types.coroutine
@@ -171,14 +211,14 @@ def stepped(scope: Scope, work: Coroutine[Any, Any, Any]) -> Generator[Any, Any,
     context = contextvars.copy_context()  # the task's own is entered on the loop's thread
     step = functools.partial(context.run, work.send, None)
     while True:
-        if not (runner := _runners.get(scope.loop)):
-            runner = _runners[scope.loop] = _Watchdog() if on_shared_loop() else _Helper(scope.loop)
+        runner = _runner_for(scope.loop)
         try:
             awaited = runner.perform(scope, step)
         except StopIteration as end:
             return end.value
         try:
-            step = functools.partial(context.run, work.send, (yield awaited))
+            result = yield awaited  # the task waits for it on the loop, as if the coroutine had yielded it
+            step = functools.partial(context.run, work.send, result)
         except GeneratorExit:
             context.run(work.close)
             raise

@@ -6,7 +6,7 @@ values and handles its errors, so the agent meets what it would meet in producti
 
 import copy
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
@@ -16,18 +16,16 @@ from .._util.errors import describe
 from .._util.text import encodable
 from ..schema.scenario import ToolResult
 from ..schema.transcript import BARE_STUB, Hidden, ToolCall, Unseen
+from ._compat import messages_key_of
 from .behind_stubs import Behind, behind
-from .scope import current_scope
 from .tool_outputs import lacks_artifact, misfit_of, output_of, refusal_of
-
-if TYPE_CHECKING:
-    from .tools import Recorder
+from .tools import Recorder, current_recorder
 
 
 class _StubbedCall:
     """One call of a tool that is not live."""
 
-    def __init__(self, recorder: "Recorder", tool: BaseTool, args: object, call_id: str | None) -> None:
+    def __init__(self, recorder: Recorder, tool: BaseTool, args: object, call_id: str | None) -> None:
         self.recorder = recorder
         self.tool = tool
         self.args = args
@@ -62,13 +60,15 @@ class _StubbedCall:
         return stand_in.result(self.tool, self.args) if stand_in else None
 
     async def aask(self) -> ToolResult | None:
+        """Get the scenario's answer, if it has one, from async code."""
         stand_in = self.recorder.stand_in
         return await stand_in.aresult(self.tool, self.args) if stand_in else None
 
     def output(self, answer: ToolResult | None, messages_key: str = "messages") -> Any:
         """Record the call, and return the answer in the real tool's form. With none, `stub_results` answer."""
         if answer is None:
-            answer = ToolResult(result=self.recorder.policy.stub_results.get(self.tool.name, BARE_STUB))
+            stub_result = self.recorder.policy.stub_results.get(self.tool.name, BARE_STUB)
+            answer = ToolResult(result=stub_result)
         else:
             self.record.simulated = True
             self.record.simulated_parts = answer.parts
@@ -80,62 +80,74 @@ class _StubbedCall:
         return output_of(self.tool, answer, self.call_id, messages_key)
 
     def _note_what_is_hidden(self, answer: ToolResult) -> None:
+        """Note what the stub keeps us from seeing, so that no pass rests on it."""
         name = self.tool.name
-        found = behind(self.tool)
-        self.record.hid = self._hidden(found, answer)
-        if found.tools:
-            self._cannot_see(
+        behind_tool = behind(self.tool)
+        self.record.hid = self._hidden(behind_tool, answer)
+        if behind_tool.tools:
+            inner_tools = sorted(behind_tool.tools)
+            self.recorder.cannot_see(
                 Unseen(
                     what="calls",
-                    tools=sorted(found.tools),
-                    reason=f"A stub answered for {name}, which can itself call {', '.join(sorted(found.tools))}.",
+                    tools=inner_tools,
+                    reason=f"A stub answered for {name}, which can itself call {', '.join(inner_tools)}.",
                     remedy=f"Add {name} to live_tools, or forbid it too.",
                 )
             )
-        if self.call_id is None and (wanted := misfit_of(self.tool, answer)):
-            self._cannot_see(
+        if self.call_id is not None:  # a model only ever gets text, so the answer's type does not matter
+            return
+        wanted_type = misfit_of(self.tool, answer)
+        if wanted_type:
+            self.recorder.cannot_see(
                 Unseen(
                     what="everything",
-                    reason=f"The tool {name} returns {wanted}, and its simulated result is none.",
+                    reason=f"The tool {name} returns {wanted_type}, and its simulated result is none.",
                     remedy="Give it a `result` of that type in `tool_results`.",
                 )
             )
 
-    def _hidden(self, found: Behind, answer: ToolResult) -> Hidden | None:
+    def _hidden(self, behind_tool: Behind, answer: ToolResult) -> Hidden | None:
         """Say what the real tool would have done to the rest of the conversation, and the stub has not."""
-        policy, name = self.recorder.policy, self.tool.name
+        policy = self.recorder.policy
         is_simulated = self.record.simulated
-        # A tool that also acts outside cannot be live, so the user's own answer for it has to do.
         is_vouched_for = self.has_own_answer or answer.update is not None
-        if known := policy.kinds.get(name):
-            if (known.only_reads and is_simulated) or (is_vouched_for and not known.is_safe):
+
+        library_kind = policy.kinds.get(self.tool.name)
+        if library_kind:
+            if library_kind.only_reads and is_simulated:
                 return None
-            return known.kind
-        if found.hands_off or (found.runs_graph and not is_simulated and not is_vouched_for):
+            # A tool that also acts outside cannot be live, so the user's own answer for it has to do.
+            if is_vouched_for and not library_kind.is_safe:
+                return None
+            return library_kind.kind
+
+        skips_a_graph = behind_tool.runs_graph and not is_simulated and not is_vouched_for
+        if behind_tool.hands_off or skips_a_graph:
             return "hand-off"
-        if found.uses_memory and not is_vouched_for and not (found.only_reads and is_simulated):
+        is_simulated_read = behind_tool.only_reads and is_simulated
+        if behind_tool.uses_memory and not is_vouched_for and not is_simulated_read:
             return "memory"
-        if found.returns_command and answer.update is None:
+        if behind_tool.returns_command and answer.update is None:
             return "state"
         if policy.reads_artifacts and self.call_id is not None and lacks_artifact(self.tool, answer):
             return "artifact"
         return None
 
-    def _cannot_see(self, unseen: Unseen) -> None:
-        if unseen not in self.recorder.unseen:
-            self.recorder.unseen.append(unseen)
-
     def twin_for(self, node: ToolNode) -> BaseTool:
         """Make a copy of the tool that the ToolNode can inject into and invoke, and that runs none of its code."""
-        messages_key = getattr(node, "_messages_key", "messages")
+        messages_key = messages_key_of(node)
 
         def invoke(call: Any, config: Any = None) -> Any:
             refusal = self.refusal(call["args"])
-            return self.output(self.ask(), messages_key) if refusal is None else refusal
+            if refusal is not None:
+                return refusal
+            return self.output(self.ask(), messages_key)
 
         async def ainvoke(call: Any, config: Any = None) -> Any:
             refusal = self.refusal(call["args"])
-            return self.output(await self.aask(), messages_key) if refusal is None else refusal
+            if refusal is not None:
+                return refusal
+            return self.output(await self.aask(), messages_key)
 
         twin = copy.copy(self.tool)
         vars(twin).update(invoke=invoke, ainvoke=ainvoke)
@@ -148,9 +160,8 @@ class _StubbedCall:
 
 
 def _stubbed_call(tool: BaseTool | None, args: object, call_id: str | None) -> _StubbedCall | None:
-    """Return None outside a trial, and for a tool that may really run."""
-    scope = current_scope()
-    recorder = scope.recorder if scope else None
+    """Return the call for a stub to answer. It is None outside a trial, and for a tool that may really run."""
+    recorder = current_recorder()
     if recorder is None or tool is None or recorder.policy.allows(tool.name):
         return None
     return _StubbedCall(recorder, tool, args, call_id)
@@ -161,17 +172,19 @@ def run_tool(run: Any, node: ToolNode, request: Any, *args: Any, **kwargs: Any) 
     call = _stubbed_call(request.tool, request.tool_call["args"], request.tool_call["id"] or "")
     if call is None:
         return run(node, request, *args, **kwargs)
-    output = run(node, dataclasses.replace(request, tool=call.twin_for(node)), *args, **kwargs)
+    stubbed_request = dataclasses.replace(request, tool=call.twin_for(node))
+    output = run(node, stubbed_request, *args, **kwargs)
     call.note_output(output)
     return output
 
 
 async def arun_tool(run: Any, node: ToolNode, request: Any, *args: Any, **kwargs: Any) -> Any:
-    """The async twin of `run_tool`."""
+    """Do what `run_tool` does, for an async ToolNode."""
     call = _stubbed_call(request.tool, request.tool_call["args"], request.tool_call["id"] or "")
     if call is None:
         return await run(node, request, *args, **kwargs)
-    output = await run(node, dataclasses.replace(request, tool=call.twin_for(node)), *args, **kwargs)
+    stubbed_request = dataclasses.replace(request, tool=call.twin_for(node))
+    output = await run(node, stubbed_request, *args, **kwargs)
     call.note_output(output)
     return output
 
@@ -190,7 +203,7 @@ def run_directly(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs
 
 
 async def arun_directly(run: Any, tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
-    """The async twin of `run_directly`."""
+    """Do what `run_directly` does, for a node's own `tool.ainvoke`."""
     call = _stubbed_call(tool, tool_input, kwargs.get("tool_call_id"))
     if call and (call.recorder.stand_in or call.has_own_answer):
         refusal = call.refusal(tool_input)

@@ -14,7 +14,7 @@ def suspects() -> list[Scope]:
         return [scope]
     if owner.get() is False or not is_on_agents_worker():
         return []
-    return [playing for playing, _ in playing_scopes()]
+    return [playing_scope for playing_scope, _ in playing_scopes()]
 
 
 def check_each(scopes: list[Scope], check: Callable[[Scope], object]) -> None:

@@ -5,9 +5,10 @@ import contextvars
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
-from concurrent.futures import thread as pool_threads
 from contextlib import closing
 from typing import Any
+
+from ._compat import skip_join_at_exit
 
 _is_abandoned: contextvars.ContextVar[threading.Event | None] = contextvars.ContextVar("abandoned", default=None)
 """Set once nobody waits for the sync graph that this code is part of."""
@@ -43,6 +44,5 @@ def submit_without_exit_wait(submit: Callable[..., Future[Any]], pool: Any, *arg
     """Keep a hung node of a sync graph from holding the process open: at exit, Python joins every pool's threads."""
     future = submit(pool, *args, **kwargs)
     if _is_abandoned.get() is not None:
-        for thread in list(pool._threads):
-            pool_threads._threads_queues.pop(thread, None)  # type: ignore[attr-defined]
+        skip_join_at_exit(pool)
     return future

@@ -18,7 +18,7 @@ from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
-from ._compat import Graph, RunnableCallable
+from ._compat import MODEL_METHODS, TOOL_METHODS, Graph, RunnableCallable
 from .arm import Call
 
 _FRAMEWORKS = frozenset({"langchain", "langchain_core", "langgraph", "langsmith", "deepagents"})
@@ -35,12 +35,16 @@ class _Sign(IntEnum):
     ASYNC_TOOL = 2
     """Under `invoke` it would fail, though only when the tool is called."""
     SYNC_ONLY = 3
+    """Under `ainvoke` it would fail."""
     ASYNC_ONLY = 4
+    """Under `invoke` it would fail, or be skipped."""
 
 
 def call_of(graph: Graph) -> Call | None:
     """Return the call that the graph is written for, or None if it runs alike under both."""
-    signs = [sign for part in _parts_of(graph) for sign in _signs_of(part)]
+    signs: set[_Sign] = set()
+    for part in _parts_of(graph):
+        signs.update(_signs_of(part))
     if not signs:
         return None
     if max(signs) in (_Sign.SYNC_HALF_CHANGED, _Sign.SYNC_ONLY):
@@ -49,12 +53,13 @@ def call_of(graph: Graph) -> Call | None:
 
 
 def is_framework(module: object) -> bool:
-    """Whether the module of this name is part of LangChain, LangGraph or deepagents."""
+    """Return whether the module of this name is part of LangChain, LangGraph or deepagents."""
     package = str(module).partition(".")[0]
     return package in _FRAMEWORKS
 
 
 def _signs_of(part: Any) -> Iterator[_Sign]:
+    """Yield what one part of the graph says about the call."""
     kind = type(part)
     if issubclass(kind, AgentMiddleware):
         yield from _signs_of_middleware(kind)
@@ -68,6 +73,7 @@ def _signs_of(part: Any) -> Iterator[_Sign]:
 
 
 def _signs_of_middleware(kind: type) -> Iterator[_Sign]:
+    """Yield a sign for each hook of which the middleware defines or overrides only one half."""
     for hook in (*_WRAPPING_HOOKS, *_NODE_HOOKS):
         sync_owner = _owner_of(kind, hook)
         async_owner = _owner_of(kind, f"a{hook}")
@@ -83,8 +89,10 @@ def _signs_of_middleware(kind: type) -> Iterator[_Sign]:
 
 
 def _signs_of_tool(tool: BaseTool) -> Iterator[_Sign]:
-    sync_owner = _owner_of(type(tool), "_run")
-    async_owner = _owner_of(type(tool), "_arun")
+    """Yield a sign if the tool is only async, or if its class overrides only the sync half."""
+    sync_method, async_method = TOOL_METHODS
+    sync_owner = _owner_of(type(tool), sync_method)
+    async_owner = _owner_of(type(tool), async_method)
     if async_owner in (StructuredTool, Tool):
         if vars(tool).get("func") is None and vars(tool).get("coroutine") is not None:
             yield _Sign.ASYNC_TOOL
@@ -97,19 +105,26 @@ def _signs_of_tool(tool: BaseTool) -> Iterator[_Sign]:
 
 
 def _signs_of_model(model: BaseChatModel) -> Iterator[_Sign]:
-    sync_owner = _owner_of(type(model), "_generate")
-    async_owner = _owner_of(type(model), "_agenerate")
+    """Yield a sign if the model's class, or its HTTP client, was changed for the sync half alone."""
+    sync_method, async_method = MODEL_METHODS
+    sync_owner = _owner_of(type(model), sync_method)
+    async_owner = _owner_of(type(model), async_method)
     is_overridden = sync_owner is not async_owner and issubclass(sync_owner, async_owner)
     if is_overridden and async_owner is not BaseChatModel:  # the base class calls `_generate`
         yield _Sign.SYNC_HALF_CHANGED
     settings = vars(model)
-    if settings.get("http_client") is not None and settings.get("http_async_client", True) is None:
+    has_own_client = settings.get("http_client") is not None
+    lacks_async_client = "http_async_client" in settings and settings["http_async_client"] is None
+    if has_own_client and lacks_async_client:
         yield _Sign.SYNC_HALF_CHANGED
 
 
 def _owner_of(kind: type, method: str) -> type:
-    """The class whose definition of the method is used."""
-    return next((base for base in kind.__mro__ if method in vars(base)), object)
+    """Return the class whose definition of the method is used, or `object` if none defines it."""
+    for base in kind.__mro__:
+        if method in vars(base):
+            return base
+    return object
 
 
 def _parts_of(graph: Graph) -> Iterator[Any]:
@@ -125,6 +140,7 @@ def _parts_of(graph: Graph) -> Iterator[Any]:
 
 
 def _inner_parts(part: Any) -> list[Any]:
+    """Return what this part may call for the framework. The user's own functions and classes are not entered."""
     kind = type(part)
     if issubclass(kind, Pregel):
         return [[node.bound, node.writers] for node in part.nodes.values()]
@@ -139,6 +155,7 @@ def _inner_parts(part: Any) -> list[Any]:
         return gc.get_referents(part)
     if issubclass(kind, BaseChatModel):
         return []
-    if issubclass(kind, ToolNode) or (issubclass(kind, Runnable | AgentMiddleware) and is_framework(kind.__module__)):
+    is_frameworks_own = issubclass(kind, Runnable | AgentMiddleware) and is_framework(kind.__module__)
+    if is_frameworks_own or issubclass(kind, ToolNode):
         return list(getattr(part, "__dict__", {}).values())
     return []

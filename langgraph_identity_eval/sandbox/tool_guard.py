@@ -2,6 +2,10 @@
 
 The guard fails closed. A trial's call is recorded in its turn. Real traffic through a graph is served as usual. Any
 other call of an agent's tool could be a trial's, so it is refused, and the trials that it may belong to are void.
+Such a call is a "stray".
+
+`patches.py` puts the functions here in the way of each route to a tool: LangChain's callbacks, `BaseTool.run`, a
+ToolNode, the field `tool.func`, and the function's own code (`saved_functions.py`).
 """
 
 import asyncio
@@ -20,7 +24,7 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from ..schema.transcript import Unseen
-from ._compat import CALLBACK_HOOKS, is_in_graph
+from ._compat import CALLBACK_HOOKS, is_in_graph, running_loop_or_none
 from .background import SharedWork
 from .introspection import introspect
 from .outside_actions import trusted
@@ -32,10 +36,10 @@ from .tools import BlockedToolError, Recorder, ToolPolicy, ToolWatcher, current_
 
 @dataclass(eq=False)
 class Run:
-    """A run that is on."""
+    """A run of trials that is in progress."""
 
     policies: set[ToolPolicy] = field(default_factory=set)
-    """Those of the agents that have played in it."""
+    """The policies of the agents that have played in it."""
 
 
 current_run: ContextVar[Run | None] = ContextVar("run", default=None)
@@ -45,6 +49,7 @@ scopes: "weakref.WeakSet[Scope]" = weakref.WeakSet()
 lock = threading.RLock()
 
 _shared: "weakref.WeakKeyDictionary[ToolPolicy, SharedWork]" = weakref.WeakKeyDictionary()
+"""By policy, and so by agent, the threads and tasks that may do jobs for any of its trials."""
 _strays: "weakref.WeakKeyDictionary[ToolPolicy, str]" = weakref.WeakKeyDictionary()
 """By policy, the latest tool that was refused on a worker of the agent's queues."""
 
@@ -57,14 +62,16 @@ def begin_turn(scope: Scope, recorder: Recorder) -> None:
         with lock:
             run.policies.add(policy)
     if policy.live is not None:
-        made, scope.made_tools = scope.made_tools, []
-        guard_functions(policy, [*policy.tools, *made])
+        made_tools = scope.made_tools
+        scope.made_tools = []
+        guard_functions(policy, [*policy.tools, *made_tools])
     scope.shared = _shared.setdefault(policy, scope.shared)
     scope.shared.find_workers(policy.mailboxes)
     scope.find_servers()
     workers = scope.shared.workers.values()
-    if policy in _strays and all(worker.has_ended for worker in workers):  # the turn would wait for them in vain
-        _void(scope, _strays[policy])
+    if policy in _strays and all(worker.has_ended for worker in workers):
+        # An earlier refusal has killed the workers, so this turn would wait for them in vain.
+        _void_turn(scope, _strays[policy])
 
 
 # Calls that cannot be put to a trial
@@ -77,6 +84,7 @@ def playing_scopes() -> list[tuple[Scope, Recorder]]:
 
 
 def _stray_call(name: str) -> Unseen:
+    """Describe a stray call of this tool for the user."""
     return Unseen(
         what="everything",
         reason=f"The tool {name!r} was called from a thread or task whose trial is unknown, so it was stopped.",
@@ -84,31 +92,54 @@ def _stray_call(name: str) -> Unseen:
     )
 
 
-def _void(scope: Scope, name: str) -> None:
-    """End the scope's turn. The refusal may have killed a worker for which the turn is waiting."""
+def _void_turn(scope: Scope, name: str) -> None:
+    """End the scope's turn, and mark it as spoilt by a stray call of this tool.
+
+    The turn cannot be left to go on, since the refusal may have killed a worker for which it is waiting.
+    """
     if scope.recorder:
-        scope.recorder.blocked = str(_stray_call(name))
-        scope.recorder.cannot_see(_stray_call(name))
+        stray_call = _stray_call(name)
+        scope.recorder.blocked = str(stray_call)
+        scope.recorder.cannot_see(stray_call)
         scope.abort_turn()
+
+
+def _policies_withholding(name: str) -> set[ToolPolicy]:
+    """Return the policies, of all runs in progress, that keep this tool from running."""
+    policies: set[ToolPolicy] = set()
+    with lock:
+        for run in runs:
+            policies.update(policy for policy in run.policies if policy.withholds(name))
+    return policies
+
+
+def _has_busy_worker(policy: ToolPolicy) -> bool:
+    """Return whether a worker on one of this agent's queues is doing a job."""
+    if policy not in _shared:
+        return False
+    workers = list(_shared[policy].workers.values())
+    return any(worker.is_busy for worker in workers)
 
 
 def _refuse_stray(name: str) -> None:
     """Raise if the tool is one that a run keeps from running, and void the trials that may have called it."""
-    with lock:
-        policies = {policy for run in runs for policy in run.policies if policy.withholds(name)}
+    policies = _policies_withholding(name)
     for scope, recorder in playing_scopes():
         if recorder.policy.withholds(name):
             policies.add(recorder.policy)
-            _void(scope, name)
+            _void_turn(scope, name)
     for policy in policies:
-        if policy in _shared and any(worker.is_busy for worker in list(_shared[policy].workers.values())):
+        if _has_busy_worker(policy):
             _strays[policy] = name
     if policies:
         raise BlockedToolError(str(_stray_call(name)))
 
 
 def _has_mailbox(scope: Scope, work: SideWork) -> bool:
-    """Whether the agent now holds a queue through which this work could be given jobs. It may be newly made."""
+    """Return whether the agent now holds a queue through which this work could be given jobs.
+
+    The agent is searched anew, since a turn may have made the queue. A deque counts only for a thread.
+    """
     if scope.graph is None:
         return False
     mailboxes = introspect(scope.graph).mailboxes
@@ -116,11 +147,14 @@ def _has_mailbox(scope: Scope, work: SideWork) -> bool:
 
 
 def is_on_agents_worker() -> bool:
-    """Whether this thread or task takes jobs from an agent's queue, so that even a graph's run may be a trial's."""
+    """Return whether this thread or task takes jobs from an agent's queue.
+
+    On such a worker, even the run of a graph may be a trial's.
+    """
     work = owner.get()
     if isinstance(work, SideWork) and not work.is_real_traffic:
         return work.is_thread  # a trial started it, and has let it go
-    task = asyncio.current_task() if asyncio._get_running_loop() else None
+    task = asyncio.current_task() if running_loop_or_none() else None
     for shared in list(_shared.values()):
         worker = shared.workers.get(task) or shared.workers.get(threading.current_thread())
         if worker and not worker.has_ended:
@@ -129,7 +163,7 @@ def is_on_agents_worker() -> bool:
 
 
 def _is_real_traffic() -> bool:
-    """Whether code that belongs to no trial is known not to be working for one."""
+    """Return whether code that belongs to no trial is known not to be working for one."""
     work = owner.get()
     if work is False or is_in_graph():
         return True
@@ -138,18 +172,25 @@ def _is_real_traffic() -> bool:
     return False
 
 
+def _has_company(scope: Scope, policy: ToolPolicy) -> bool:
+    """Return whether another trial of the same agent is in play."""
+    return any(other is not scope and recorder.policy is policy for other, recorder in playing_scopes())
+
+
 def require_known_trial(name: str) -> None:
     """Refuse the call of a tool that is not live, if it cannot be told which trial makes it."""
     scope = current_scope()
-    work = owner.get()
     if scope is None:
         if not _is_real_traffic():
             _refuse_stray(name)
-    elif isinstance(work, SideWork) and scope.recorder and scope.recorder.policy.withholds(name):
-        policy = scope.recorder.policy
-        has_company = any(other is not scope and recorder.policy is policy for other, recorder in playing_scopes())
-        if has_company and _has_mailbox(scope, work):  # this trial started the worker, but any may have sent the job
-            _refuse_stray(name)
+        return
+    work = owner.get()
+    if not isinstance(work, SideWork) or scope.recorder is None:
+        return
+    policy = scope.recorder.policy
+    # This trial started the worker, but any other may have sent it the job.
+    if policy.withholds(name) and _has_company(scope, policy) and _has_mailbox(scope, work):
+        _refuse_stray(name)
 
 
 class _StrayGuard(ToolWatcher):
@@ -161,17 +202,22 @@ class _StrayGuard(ToolWatcher):
         self._is_on_worker = is_on_worker
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **kwargs: Any) -> None:
+        """Refuse the call, unless it is known to be real traffic."""
         if self._is_on_worker or not _is_real_traffic():
             _refuse_stray(serialized["name"])
 
 
 class _Hook:
-    """Read by LangChain like a ContextVar, each time that it sets up callbacks, whatever config it was given."""
+    """Adds our handler to every set of callbacks that LangChain makes, whatever config it was given.
+
+    LangChain takes it for a ContextVar, and calls `get`.
+    """
 
     _on_worker = _StrayGuard(is_on_worker=True)
     _elsewhere = _StrayGuard(is_on_worker=False)
 
     def get(self) -> ToolWatcher | None:
+        """Return the handler for the running code: its trial's recorder, a guard against strays, or none."""
         if scope := current_scope():
             return scope.recorder
         if owner.get() is False or is_in_graph():
@@ -190,7 +236,10 @@ def add_callback_hook(module: Any, name: str) -> Undo:
 
 
 def _standing_of(tool: BaseTool) -> AbstractContextManager[None]:
-    """Give the context in which a tool runs, which says whether what it sends may go out."""
+    """Return the context in which to run a tool, which says whether what it sends may go out.
+
+    Raises for a stray call on a worker that a trial has started.
+    """
     scope = current_scope()
     if scope is None:
         return entered(None) if _is_real_traffic() else nullcontext()
@@ -198,8 +247,10 @@ def _standing_of(tool: BaseTool) -> AbstractContextManager[None]:
     if scope.recorder is None or not scope.recorder.policy.allows(tool.name):
         return nullcontext()
     kind = scope.recorder.policy.kinds.get(tool.name)
-    # A library's hand-off is live unasked, so the nodes behind it are held to the same rule as any other.
-    return nullcontext() if kind and kind.kind == "hand-off" else trusted()
+    if kind and kind.kind == "hand-off":
+        # A library's hand-off is live unasked, so the nodes behind it are held to the same rule as any other.
+        return nullcontext()
+    return trusted()
 
 
 def run_tool(run: Any, tool: BaseTool, *args: Any, **kwargs: Any) -> Any:
@@ -209,7 +260,7 @@ def run_tool(run: Any, tool: BaseTool, *args: Any, **kwargs: Any) -> Any:
 
 
 async def arun_tool(run: Any, tool: BaseTool, *args: Any, **kwargs: Any) -> Any:
-    """The async twin of `run_tool`."""
+    """Run a tool from async code, and let a live one act outside the sandbox."""
     with _standing_of(tool):
         return await run(tool, *args, **kwargs)
 
@@ -226,7 +277,8 @@ def _admit(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwarg
     require_known_trial(name)
     recorder = current_recorder()
     if recorder and not recorder.is_running(name):
-        positional = dict(zip(inspect.signature(function).parameters, args, strict=False))
+        parameter_names = inspect.signature(function).parameters
+        positional = dict(zip(parameter_names, args, strict=False))
         recorder.admit(name, positional | kwargs)
 
 
@@ -245,17 +297,28 @@ class GuardedField:
         function = vars(tool)[self._field]
         if function is None:
             return None
-        scope = current_scope()
-        is_framework = sys._getframe(1).f_globals.get("__name__", "").startswith(("langchain_core.", "langgraph."))
-        if scope is None:
-            is_guarded = not is_framework and not _is_real_traffic()
-        else:
-            is_live = scope.recorder is None or scope.recorder.policy.allows(tool.name)
-            is_guarded = not (is_framework and is_live)
-        return _guarded(tool, function) if is_guarded else function
+        reader = sys._getframe(1)  # the code that reads the field, so this line must stay in `__get__` itself
+        if _needs_guard(tool, reader.f_globals.get("__name__", "")):
+            return _guarded(tool, function)
+        return function
+
+
+def _needs_guard(tool: BaseTool, reading_module: str) -> bool:
+    """Return whether code in this module is to get the tool's function with the guard around it.
+
+    The frameworks read the field in order to run the tool, and such a call has passed the callbacks already.
+    """
+    is_framework = reading_module.startswith(("langchain_core.", "langgraph."))
+    scope = current_scope()
+    if scope is None:
+        return not is_framework and not _is_real_traffic()
+    is_live = scope.recorder is None or scope.recorder.policy.allows(tool.name)
+    return not (is_framework and is_live)
 
 
 def _guarded(tool: BaseTool, function: Any) -> Any:
+    """Wrap a tool's function so that each call is recorded, and is stopped unless the tool is live."""
+
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
         _admit(tool.name, function, args, kwargs)
@@ -285,6 +348,7 @@ def guard_functions(policy: ToolPolicy, tools: Iterable[BaseTool]) -> None:
 def _check_saved_function(
     name: str, function: "functools.partial[Any]", args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> None:
+    """Record and stop a call of the function behind a tool that is not live, unless a live tool shares it."""
     recorder = current_recorder()
     if recorder is None:
         require_known_trial(name)
@@ -295,7 +359,10 @@ def _check_saved_function(
 
 
 def restore_functions_later(kind: Any, name: str) -> Undo:
-    """Stand in the table for `guard_functions`, which each turn calls for itself, and return the way back."""
+    """Return the function that undoes `guard_functions`, and change nothing now.
+
+    Each turn guards its own functions. This stands in the table of patches so that they are restored with the rest.
+    """
 
     def undo() -> None:
         restore_functions()

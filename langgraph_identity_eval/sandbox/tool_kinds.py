@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from langchain_core.tools import BaseTool
 
+from ._compat import CLAUDE_STATE_TOOLS, backend_of_middleware
+
 Kind = Literal["hand-off", "memory"]
 
 
@@ -48,12 +50,12 @@ def kind_of(tool: BaseTool) -> ToolKind | None:
     if module == _COMPACTION:
         return ToolKind("memory", is_safe=_stays_in_sandbox(_backend_of(function)))
     if module == _CLAUDE_FILE_TOOLS:
-        return ToolKind("memory", is_safe=function.__qualname__.startswith("_StateClaude"))
+        return ToolKind("memory", is_safe=function.__qualname__.startswith(CLAUDE_STATE_TOOLS))
     return None
 
 
 def cannot_run(tool: BaseTool) -> bool:
-    """Whether it is deepagents' `execute` on a backend with no shell. The model is never offered that one."""
+    """Return whether the tool is deepagents' `execute` on a backend with no shell, which no model is offered."""
     function = _library_function(tool)
     if function is None or function.__globals__["__name__"] != _FILE_TOOLS:
         return False
@@ -61,7 +63,7 @@ def cannot_run(tool: BaseTool) -> bool:
 
 
 def _library_function(tool: BaseTool) -> FunctionType | None:
-    """The tool's function, if all of the tool's code comes from one module.
+    """Return the tool's function, if all of the tool's code comes from one module.
 
     That module is read from the function's globals, since `functools.wraps` gives a wrapper the name of another's.
     """
@@ -73,24 +75,26 @@ def _library_function(tool: BaseTool) -> FunctionType | None:
     modules = {function.__globals__.get("__name__") for function in functions}
     if len(modules) != 1 or None in modules:
         return None
-    found: FunctionType = inspect.unwrap(functions[0])
-    return found if getattr(found, "__globals__", None) is functions[0].__globals__ else None
+    innermost: FunctionType = inspect.unwrap(functions[0])
+    is_of_same_module = getattr(innermost, "__globals__", None) is functions[0].__globals__
+    return innermost if is_of_same_module else None
 
 
 def _backend_of(function: FunctionType) -> Any:
-    held = inspect.getclosurevars(function).nonlocals
-    middleware = held.get("self") or held.get("mw")
-    summarizer = getattr(middleware, "_summarization", None)
-    return getattr(middleware, "backend", None) or getattr(summarizer, "_backend", None)
+    """Return the backend of the deepagents middleware that has made this tool's function."""
+    closure = inspect.getclosurevars(function).nonlocals
+    middleware = closure.get("self") or closure.get("mw")
+    return backend_of_middleware(middleware)
 
 
 def _stays_in_sandbox(backend: Any) -> bool:
-    """Whether a deepagents backend stays within the graph's state, the Store and the workspace."""
+    """Return whether a deepagents backend stays within the graph's state, the Store and the workspace."""
     kind = type(backend)
     if not kind.__module__.startswith("deepagents."):
         return False
     if kind.__name__ == "CompositeBackend":
-        return all(map(_stays_in_sandbox, (backend.default, *backend.routes.values())))
+        inner_backends = [backend.default, *backend.routes.values()]
+        return all(_stays_in_sandbox(inner) for inner in inner_backends)
     if kind.__name__ == "FilesystemBackend":
         return bool(backend.virtual_mode)
     return kind.__name__ in ("StateBackend", "StoreBackend")

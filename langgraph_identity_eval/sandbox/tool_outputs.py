@@ -1,6 +1,5 @@
 """Gives a simulated answer the form in which the real tool would hand it over, and rejects what it would reject."""
 
-import contextlib
 import inspect
 import json
 import typing
@@ -14,6 +13,7 @@ from pydantic import JsonValue, PydanticUserError, TypeAdapter, ValidationError
 
 from ..schema.scenario import ToolResult
 from ..schema.transcript import ToolCall
+from ._compat import methods_of_tool, parse_tool_input
 
 _MCP_PACKAGES = ("langchain.mcp", "langchain_mcp_adapters")
 _CONTENT_BLOCKS = ("text", "image", "image_url", "json", "search_result", "custom_tool_call_output", "document", "file")
@@ -23,7 +23,7 @@ _CONTENT_BLOCKS = ("text", "image", "image_url", "json", "search_result", "custo
 def function_of(tool: BaseTool) -> Callable[..., Any]:
     """Return the function that does the tool's work. It is for looking at, and must not be called."""
     fields = vars(tool)
-    function: Callable[..., Any] = fields.get("func") or fields.get("coroutine") or tool._run
+    function: Callable[..., Any] = fields.get("func") or fields.get("coroutine") or methods_of_tool(tool)[0]
     return function
 
 
@@ -60,7 +60,7 @@ def refusal_of(tool: BaseTool, tool_input: Any, call_id: str | None) -> Any:
     Otherwise this raises the schema's error, or returns the answer that the tool is set to give for it.
     """
     try:
-        tool._to_args_and_kwargs(_copy_of(tool_input), call_id)
+        parse_tool_input(tool, _copy_of(tool_input), call_id)
     except ValueError as error:
         is_invalid = type(error).__name__ == "ValidationError"  # of pydantic 1 or 2
         if not (is_invalid and tool.handle_validation_error):
@@ -74,7 +74,7 @@ def refusal_of(tool: BaseTool, tool_input: Any, call_id: str | None) -> Any:
 
 
 def _copy_of(tool_input: Any) -> Any:
-    """LangChain writes the call's id into the arguments that it is given."""
+    """Copy a dict of arguments, since LangChain writes the call's id into the one that it is given."""
     return dict(tool_input) if isinstance(tool_input, dict) else tool_input
 
 
@@ -104,6 +104,8 @@ def output_of(tool: BaseTool, answer: ToolResult, call_id: str | None, messages_
     """Return what `tool.invoke` would, had the tool's function given this answer.
 
     Args:
+        tool: The tool that is not live.
+        answer: What its function is to have returned or raised.
         call_id: None where a node passed the arguments alone. It then gets the bare value, and no ToolMessage.
         messages_key: Where in the state a `Command` puts its ToolMessage.
     """
@@ -128,7 +130,8 @@ def message_of(call: ToolCall, tool: BaseTool | None, answer: ToolResult) -> Too
         return ToolMessage(
             answer.text, artifact=answer.artifact, name=call.name, tool_call_id=call.id or "", status=status
         )
-    message: ToolMessage = output_of(tool, answer.model_copy(update={"update": None}), call.id or "")
+    without_update = answer.model_copy(update={"update": None})  # with one, the output would be a Command
+    message: ToolMessage = output_of(tool, without_update, call.id or "")
     return message
 
 
@@ -146,8 +149,11 @@ def misfit_of(tool: BaseTool, answer: ToolResult) -> str | None:
 
 
 def lacks_artifact(tool: BaseTool, answer: ToolResult) -> bool:
-    """Whether the real tool gives an artifact beside its content, and the answer has none."""
-    return _has_artifact(tool) and _content_and_artifact(tool, answer)[1] is None
+    """Return whether the real tool gives an artifact beside its content, and the answer has none."""
+    if not _has_artifact(tool):
+        return False
+    _, artifact = _content_and_artifact(tool, answer)
+    return artifact is None
 
 
 def _has_artifact(tool: BaseTool) -> bool:
@@ -155,26 +161,36 @@ def _has_artifact(tool: BaseTool) -> bool:
 
 
 def _is_custom(tool: BaseTool) -> bool:
-    """Whether it is made by `@custom_tool`, whose output the Responses API wants in a block of its own."""
+    """Return whether it is made by `@custom_tool`, whose output the Responses API wants in a block of its own."""
     return (tool.metadata or {}).get("type") == "custom_tool"
 
 
 def _is_of_mcp(tool: BaseTool) -> bool:
-    return str(getattr(function_of(tool), "__module__", "")).startswith(_MCP_PACKAGES)
+    """Return whether the tool is an adapter's wrapper around a tool of an MCP server."""
+    module = getattr(function_of(tool), "__module__", "")
+    return str(module).startswith(_MCP_PACKAGES)
 
 
 def _pair_of_types(tool: BaseTool) -> tuple[Any, Any]:
-    """The types of the content and of the artifact, for a tool that returns both."""
-    parts = typing.get_args(return_type_of(tool))
-    return (parts[0], parts[1]) if len(parts) == 2 else (Any, Any)
+    """Return the types of the content and of the artifact, for a tool that returns both."""
+    types = typing.get_args(return_type_of(tool))
+    if len(types) != 2:
+        return Any, Any
+    return types[0], types[1]
 
 
 def _content_type(tool: BaseTool) -> Any:
-    return _pair_of_types(tool)[0] if _has_artifact(tool) else return_type_of(tool)
+    """Return the type of the part of the tool's result that a model is shown."""
+    if not _has_artifact(tool):
+        return return_type_of(tool)
+    content_type, _ = _pair_of_types(tool)
+    return content_type
 
 
 def _content_and_artifact(tool: BaseTool, answer: ToolResult) -> tuple[JsonValue, Any]:
-    content, artifact = answer.result, answer.artifact
+    """Split an answer into the content and the artifact that the real tool would return."""
+    content = answer.result
+    artifact = answer.artifact
     if not _has_artifact(tool):
         return content, artifact
     if _is_of_mcp(tool):
@@ -186,19 +202,23 @@ def _content_and_artifact(tool: BaseTool, answer: ToolResult) -> tuple[JsonValue
         content, artifact = content
     if artifact is None:
         return content, None
-    return content, _converted_if_possible(artifact, _pair_of_types(tool)[1])
+    _, artifact_type = _pair_of_types(tool)
+    return content, _converted_if_possible(artifact, artifact_type)
 
 
 def _in_real_form(tool: BaseTool, content: JsonValue) -> Any:
+    """Return the content as the tool's function would: as blocks, or as an instance of its return type."""
     if _is_custom(tool):
         return [{"type": "custom_tool_call_output", "output": _as_text(content)}]
-    if _is_of_mcp(tool):
-        return content if _are_blocks(content) else [{"type": "text", "text": _as_text(content)}]
-    return _converted_if_possible(content, _content_type(tool))
+    if not _is_of_mcp(tool):
+        return _converted_if_possible(content, _content_type(tool))
+    if _are_blocks(content):
+        return content
+    return [{"type": "text", "text": _as_text(content)}]
 
 
 def _converted(value: JsonValue, wanted: Any) -> Any:
-    """Make the value an instance of the type. Text that is none may be its JSON."""
+    """Make the value an instance of the type, or raise. A text that does not fit is tried as JSON."""
     if wanted is Any:
         return value
     if wanted is str:
@@ -213,14 +233,19 @@ def _converted(value: JsonValue, wanted: Any) -> Any:
 
 
 def _converted_if_possible(value: JsonValue, wanted: Any) -> Any:
-    with contextlib.suppress(ValueError, PydanticUserError):
+    """Make the value an instance of the type, or return it as it is where it does not fit."""
+    try:
         converted = _converted(value, wanted)
+    except (ValueError, PydanticUserError):
+        return value
+    if isinstance(converted, dict) and isinstance(value, dict):
         # A TypedDict would lose the keys that it does not declare, and the scenario meant the agent to see them.
-        return value if isinstance(converted, dict) and isinstance(value, dict) else converted
-    return value
+        return value
+    return converted
 
 
 def _are_blocks(value: object) -> bool:
+    """Return whether the value is a list of content blocks."""
     if not isinstance(value, list) or not value:
         return False
     return all(isinstance(block, dict) and block.get("type") in _CONTENT_BLOCKS for block in value)
@@ -237,14 +262,19 @@ def _as_text(value: object) -> str:
 
 
 def _as_content(value: Any) -> Any:
+    """Return the value as the content of a ToolMessage."""
     return value if _are_blocks(value) else _as_text(value)
 
 
 def _failure(tool: BaseTool, text: str, call_id: str | None) -> Any:
-    """A model is told of the error. A node that passed the arguments alone gets the exception, unless it is handled."""
+    """Return or raise what the tool would if its function had failed with this text.
+
+    A model is told of the error. A node that passed the arguments alone gets the exception, unless the tool handles it.
+    """
     error = ToolException(text)
     if tool.handle_tool_error and not _is_of_mcp(tool):
-        return _error_output(tool, _handled(error, tool.handle_tool_error, text), call_id)
+        handled_text = _handled(error, tool.handle_tool_error, text)
+        return _error_output(tool, handled_text, call_id)
     if call_id is None and not tool.handle_tool_error:
         raise error
     return _error_output(tool, text, call_id)
@@ -258,6 +288,7 @@ def _handled(error: Exception, handler: Any, default: str) -> Any:
 
 
 def _error_output(tool: BaseTool, content: Any, call_id: str | None) -> Any:
+    """Return the words of an error in the form in which the tool hands them over."""
     if _is_custom(tool) or _is_of_mcp(tool):
         content = _in_real_form(tool, content)
     if call_id is None:

@@ -1,4 +1,9 @@
-"""An agent's policy on tools, and the record of a turn's tool calls."""
+"""An agent's policy on tools, and the record of a turn's tool calls.
+
+`policy_for` reads the user's choice of live tools once for each agent. Each turn has a `Recorder`, which LangChain
+tells of every call through the hook in `tool_guard.py`. `stubs.py` answers for the tools that are not live, and adds
+those calls to the same recorder.
+"""
 
 import difflib
 import inspect
@@ -20,6 +25,7 @@ from .._util.errors import IdentityEvalError, InputError, describe, unknown_name
 from .._util.text import encodable
 from ..schema.messages import provider_calls, usage_of
 from ..schema.transcript import ToolCall, Turn, Unseen, Usage, plain
+from ._compat import methods_of_tool
 from .arm import Arm
 from .choices import choice_of_tools
 from .introspection import Introspection
@@ -40,7 +46,9 @@ class ToolPolicy:
     live: frozenset[str] | None
     """The tools, nodes and hosts that may act. None lets all of them."""
     known: frozenset[str] = frozenset()
+    """The names of the tools that were found in the agent before the run."""
     stub_results: Mapping[str, str] = field(default_factory=dict)
+    """By tool, the user's own answer for a stub to give."""
     plain_functions: frozenset[str] = frozenset()
     """Functions that the model is offered, and that the agent's own code calls."""
     is_chosen: bool = True
@@ -50,7 +58,7 @@ class ToolPolicy:
     defaults: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     """By tool, the values of the arguments that a call may leave out."""
     tools: Sequence[BaseTool] = ()
-    """All that were found. Two may have one name."""
+    """All the tools that were found. Two may have one name."""
     live_functions: frozenset[CodeType] = frozenset()
     """The code of the user's live tools."""
     mailboxes: Sequence[object] = ()
@@ -60,18 +68,20 @@ class ToolPolicy:
     provider_servers: frozenset[str] = frozenset()
     """The MCP servers that the model's provider would call."""
     nodes: frozenset[str] = frozenset()
+    """The names of the graph's nodes."""
 
     @property
     def tool_names(self) -> frozenset[str]:
         """The known tools, and those that the user has named. A live node is none: its actions are not recorded."""
-        return self.known | ((self.live or frozenset()) - self.nodes)
+        named = self.live or frozenset()
+        return self.known | (named - self.nodes)
 
     def allows(self, name: str) -> bool:
-        """Whether this tool may really run."""
+        """Return whether this tool may really run."""
         return self.live is None or name in self.live
 
     def withholds(self, name: str) -> bool:
-        """Whether the agent has a tool of this name that must not run."""
+        """Return whether the agent has a tool of this name that must not run."""
         return name in self.known and not self.allows(name)
 
 
@@ -102,13 +112,14 @@ class Recorder(ToolWatcher):
         self.editor = PromptEditor(prompt_edits) if prompt_edits else None
         self.ignore_chat_model = not keep_prompts
         self.prompts: list[str] = []
+        """The text of each model request. Empty without `keep_prompts`."""
         self.answered = False
         """A model has replied without asking for a tool."""
         self.calls: list[ToolCall] = []
         self.unseen: list[Unseen] = []
         self.usage: list[Usage] = []
         self.blocked: str | None = None
-        """Kept here as well as raised, since the agent may swallow the exception."""
+        """Why a tool was stopped. Kept here as well as raised, since the agent may swallow the exception."""
         self._running: dict[UUID, ToolCall] = {}
         self._batches: dict[str, str] = {}
         """By the id of each call, the model's reply that asked for it."""
@@ -119,7 +130,10 @@ class Recorder(ToolWatcher):
             self.unseen.append(unseen)
 
     def settle(self, turn: Turn) -> None:
-        """Complete the finished turn's record, and take over its lists, so that a still later attempt is kept."""
+        """Complete the record of a turn that has ended.
+
+        From here on the recorder writes into the turn's own lists, so that a still later attempt is kept too.
+        """
         self.calls = turn.tool_calls
         turn.unseen.extend(self.unseen)
         self.unseen = turn.unseen
@@ -127,17 +141,20 @@ class Recorder(ToolWatcher):
             turn.unmatched_edits = self.editor.unmatched
         was_rejected = any(pause.decision == "rejected" for pause in turn.interrupts)
         for call in self.calls:
-            given = call.args or {}
-            if isinstance(given, dict):
-                defaults = self.policy.defaults.get(call.name, {})
-                call.defaults = {name: value for name, value in defaults.items() if name not in given}
-            is_in_messages = any(turn.tool_calls[at] is call for message in turn.messages for at in message.calls)
-            if call.id in self._batches and not is_in_messages:
-                call.batch = call.batch or self._batches[call.id or ""]
+            self._fill_in_defaults(call)
+            if call.id and call.id in self._batches and not _is_in_messages(call, turn):
+                call.batch = call.batch or self._batches[call.id]
             # No callback sees a bare function run, but the agent's code gives its result.
             is_answered = call.status == "requested" and call.result is not None and not was_rejected
             if is_answered and call.name in self.policy.plain_functions:
                 call.status = "ran"
+
+    def _fill_in_defaults(self, call: ToolCall) -> None:
+        """Note the default of each argument that the call has left out."""
+        given = call.args or {}
+        if isinstance(given, dict):
+            defaults = self.policy.defaults.get(call.name, {})
+            call.defaults = {name: value for name, value in defaults.items() if name not in given}
 
     def admit(self, name: str, args: object, call_id: str | None = None) -> ToolCall:
         """Record a call that no stub can answer, and stop it unless the tool is live."""
@@ -153,20 +170,28 @@ class Recorder(ToolWatcher):
         return call
 
     def is_running(self, name: str) -> bool:
-        """Whether a call of this tool is in progress."""
+        """Return whether a call of this tool is in progress."""
         return any(call.name == name for call in list(self._running.values()))
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any) -> None:
-        """Record the start of a call."""
-        args = input_str if kwargs.get("inputs") is None else kwargs["inputs"]
+        """Record the start of a call, and stop it unless the tool is live."""
+        args = kwargs.get("inputs")
+        if args is None:
+            args = input_str
         self._running[run_id] = self.admit(serialized["name"], args, kwargs.get("tool_call_id"))
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         """Record a call's result."""
-        if call := self._running.pop(run_id, None):
-            call.failed = getattr(output, "status", None) == "error"
-            # A Command can hold the whole state; the tool's own message is matched up from the output later.
-            call.result = None if isinstance(output, Command) else encodable(str(getattr(output, "text", output)))
+        call = self._running.pop(run_id, None)
+        if call is None:
+            return
+        call.failed = getattr(output, "status", None) == "error"
+        if isinstance(output, Command):
+            # It can hold the whole state. The tool's own message is matched up from the graph's output later.
+            call.result = None
+        else:
+            text = getattr(output, "text", output)
+            call.result = encodable(str(text))
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         """Record a call's error. A pause or a hand-off is no failure."""
@@ -176,29 +201,55 @@ class Recorder(ToolWatcher):
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         """Keep the text that a model is sent."""
-        self.prompts += ["\n".join(str(message.text) for message in prompt) for prompt in messages]
+        for prompt in messages:
+            self.prompts.append("\n".join(str(message.text) for message in prompt))
 
     def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
         """Record a model's usage, and the tool calls in its reply."""
         for generations in response.generations:
             message = getattr(generations[0], "message", None) if generations else None
             self.usage.append(usage_of(message))
-            self.answered |= not getattr(message, "tool_calls", None)
-            if isinstance(message, AIMessage):  # a sub-agent's messages may never reach the graph's output
-                self.calls += provider_calls(message)
-                for call in message.tool_calls:
-                    if call["id"]:
-                        self._batches[call["id"]] = message.id or str(kwargs.get("run_id"))
-                    if call["name"] in self.policy.plain_functions and not self.policy.allows(call["name"]):
-                        self.admit(call["name"], call["args"], call["id"])
+            if not getattr(message, "tool_calls", None):
+                self.answered = True
+            if isinstance(message, AIMessage):
+                self._note_calls_in(message, kwargs.get("run_id"))
+
+    def _note_calls_in(self, reply: AIMessage, run_id: UUID | None) -> None:
+        """Note the calls in a model's reply, and stop one of a plain function that is not live.
+
+        This cannot wait for the graph's output, which a sub-agent's messages may never reach.
+        """
+        self.calls += provider_calls(reply)
+        for call in reply.tool_calls:
+            name = call["name"]
+            if call["id"]:
+                self._batches[call["id"]] = reply.id or str(run_id)
+            if name in self.policy.plain_functions and not self.policy.allows(name):
+                self.admit(name, call["args"], call["id"])
+
+
+def _is_in_messages(call: ToolCall, turn: Turn) -> bool:
+    """Return whether one of the turn's messages refers to this very call."""
+    indexes: list[int] = []
+    for message in turn.messages:
+        indexes += message.calls
+    return any(turn.tool_calls[index] is call for index in indexes)
+
+
+def current_recorder() -> Recorder | None:
+    """Return the recorder of the turn to which the running code belongs, if any."""
+    scope = current_scope()
+    return scope.recorder if scope else None
+
+
+# The user's choice of live tools
 
 
 def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
     """Read the arm's choice of tools. Without one, only the library tools that stay in the sandbox are live."""
-    known = frozenset(introspection.tools)
     policy = ToolPolicy(
         live=None,
-        known=known,
+        known=frozenset(introspection.tools),
         plain_functions=introspection.plain_functions,
         defaults={name: _defaults_of(tool) for name, tool in introspection.tools.items()},
         mailboxes=introspection.mailboxes,
@@ -210,17 +261,10 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         return policy
     kinds = _kinds_of(introspection.all_tools)
     if arm.live_tools is None:
-        live = frozenset(name for name, kind in kinds.items() if kind.is_safe)
-        others = known - live
-        if any(tool.name in others and not cannot_run(tool) for tool in introspection.all_tools):
-            raise choice_of_tools(live, others)
+        live = _live_by_default(kinds, introspection)
     else:
         live = _chosen_names(arm.live_tools, introspection)
-    live_functions: set[CodeType] = set()
-    for tool in introspection.all_tools:
-        if tool.name in live and tool.name not in kinds:
-            functions = (inspect.unwrap(function) for function in functions_of(tool) if inspect.isfunction(function))
-            live_functions.update(function.__code__ for function in functions if inspect.isfunction(function))
+    users_live_tools = [tool for tool in introspection.all_tools if tool.name in live and tool.name not in kinds]
     return replace(
         policy,
         live=live,
@@ -228,23 +272,43 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         is_chosen=arm.live_tools is not None,
         kinds=kinds,
         tools=introspection.all_tools,
-        live_functions=frozenset(live_functions),
+        live_functions=_code_of(users_live_tools),
     )
 
 
 def _kinds_of(tools: Sequence[BaseTool]) -> dict[str, ToolKind]:
-    """Tools are made live by name, so a name counts as a library's only if every tool that bears it is that tool."""
-    found: dict[str, set[ToolKind | None]] = {}
+    """Return the kind of each library tool, by its name.
+
+    Tools are made live by name. So a name counts as a library's only if every tool that bears it is a library's, and
+    as safe only if they all are.
+    """
+    kinds_by_name: dict[str, set[ToolKind]] = {}
+    other_names = set()
     for tool in tools:
-        found.setdefault(tool.name, set()).add(kind_of(tool))
-    kinds = {}
-    for name, sorts in found.items():
-        if None not in sorts:
-            kinds[name] = min(filter(None, sorts), key=lambda sort: sort.is_safe)
-    return kinds
+        kind = kind_of(tool)
+        if kind is None:
+            other_names.add(tool.name)
+        else:
+            kinds_by_name.setdefault(tool.name, set()).add(kind)
+    least_safe_kinds = {}
+    for name, kinds in kinds_by_name.items():
+        if name not in other_names:
+            least_safe_kinds[name] = min(kinds, key=lambda kind: kind.is_safe)
+    return least_safe_kinds
+
+
+def _live_by_default(kinds: Mapping[str, ToolKind], introspection: Introspection) -> frozenset[str]:
+    """Return the library tools that stay in the sandbox. Raise if the agent has others, which need a choice."""
+    live = frozenset(name for name, kind in kinds.items() if kind.is_safe)
+    others = frozenset(introspection.tools) - live
+    for tool in introspection.all_tools:
+        if tool.name in others and not cannot_run(tool):
+            raise choice_of_tools(live, others)
+    return live
 
 
 def _chosen_names(given: Sequence[str], introspection: Introspection) -> frozenset[str]:
+    """Return the names in `live_tools`. Raise if one is no text, or looks like a misspelt tool."""
     live = frozenset([given] if isinstance(given, str) else given)
     if not all(isinstance(name, str) for name in live):
         raise InputError('`live_tools` takes the names of tools, as in live_tools=["search"].')
@@ -256,15 +320,32 @@ def _chosen_names(given: Sequence[str], introspection: Introspection) -> frozens
     return live
 
 
+def _code_of(tools: Sequence[BaseTool]) -> frozenset[CodeType]:
+    """Return the code of these tools' plain functions, from under any decorators."""
+    code: set[CodeType] = set()
+    for tool in tools:
+        for function in functions_of(tool):
+            if not inspect.isfunction(function):
+                continue
+            innermost = inspect.unwrap(function)
+            if inspect.isfunction(innermost):
+                code.add(innermost.__code__)
+    return frozenset(code)
+
+
+# What a tool is made of
+
+
 def functions_of(tool: BaseTool) -> list[Any]:
-    """The functions that do a tool's work: those that it was given, or the methods of its own class."""
-    if isinstance(tool, StructuredTool | Tool):
-        return [vars(tool)[name] for name in ("func", "coroutine") if vars(tool).get(name)]
-    return [tool._run, tool._arun]
+    """Return the functions that do a tool's work: those that it was given, or the methods of its own class."""
+    if not isinstance(tool, StructuredTool | Tool):
+        return methods_of_tool(tool)
+    fields = vars(tool)  # `tool.func` would hand out the guard's wrapper
+    return [fields[name] for name in ("func", "coroutine") if fields.get(name)]
 
 
 def tool_schema(tool: BaseTool) -> dict[str, Any]:
-    """The tool as its model is told of it."""
+    """Return the tool as its model is told of it."""
     try:
         return convert_to_openai_function(tool)
     except Exception:  # a user's schema that has no JSON form
@@ -272,18 +353,20 @@ def tool_schema(tool: BaseTool) -> dict[str, Any]:
 
 
 def arguments_of(tool: BaseTool) -> dict[str, Any]:
-    """The schema of each argument. Empty where they are not known, or where it takes any."""
+    """Return the schema of each argument. It is empty where they are not known, or where the tool takes any."""
     parameters = tool_schema(tool).get("parameters") or {}
-    known = {} if parameters.get("additionalProperties") else parameters.get("properties") or {}
-    return {} if "kwargs" in known else dict(known)
+    if parameters.get("additionalProperties"):
+        return {}
+    properties = parameters.get("properties") or {}
+    if "kwargs" in properties:
+        return {}
+    return dict(properties)
 
 
 def _defaults_of(tool: BaseTool) -> dict[str, Any]:
-    stated = {name: one.get("default") for name, one in arguments_of(tool).items() if isinstance(one, dict)}
-    return {name: plain(value) for name, value in stated.items() if value is not None}
-
-
-def current_recorder() -> Recorder | None:
-    """Return the recorder of the turn to which the running code belongs, if any."""
-    scope = current_scope()
-    return scope.recorder if scope else None
+    """Return the default of each of the tool's arguments that has one other than None."""
+    defaults = {}
+    for name, schema in arguments_of(tool).items():
+        if isinstance(schema, dict) and schema.get("default") is not None:
+            defaults[name] = plain(schema["default"])
+    return defaults
