@@ -28,7 +28,7 @@ from .evaluators.interface import Evaluator
 from .evaluators.new_turn import split_at_new_turn
 from .judge.calls import CLIENT_OPTIONS, CallError
 from .judge.models import load_model
-from .sandbox.faults.inject import damage_history, damage_records, damage_workdir, require_possible
+from .sandbox.faults.in_place import damage_history, damage_records, damage_workdir, require_possible
 from .sandbox.faults.spec import FaultMissed, FaultSpec
 from .sandbox.host_graph import HostList, dual_node
 from .sandbox.tool_outputs import message_of

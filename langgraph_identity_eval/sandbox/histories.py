@@ -36,13 +36,17 @@ def without_thinking(value: Any) -> Any:
         return _freed_message(value)
     if isinstance(value, Mapping) and (value.get("role") or value.get("type")) in ("assistant", "ai"):
         content = _freed_content(value.get("content"), None)
-        return value if content == value.get("content") else {**value, "content": content}
+        if content == value.get("content"):
+            return value
+        return {**value, "content": content}
     if type(value) is dict:
         freed = {key: without_thinking(part) for key, part in value.items()}
-        return value if all(freed[key] is part for key, part in value.items()) else freed
+        is_unchanged = all(freed[key] is part for key, part in value.items())
+        return value if is_unchanged else freed
     if type(value) in (list, tuple):
         parts = [without_thinking(part) for part in value]
-        return value if all(new is old for new, old in zip(parts, value, strict=True)) else type(value)(parts)
+        is_unchanged = all(new is old for new, old in zip(parts, value, strict=True))
+        return value if is_unchanged else type(value)(parts)
     return value
 
 
@@ -54,6 +58,7 @@ def is_run_by_openai(block: Any, provider: str | None) -> bool:
 
 
 def _freed_message(message: AIMessage) -> AIMessage:
+    """Return the message without its thinking and its ids, or the very same message if it has neither."""
     metadata = dict(message.response_metadata)
     # With `use_previous_response_id`, this id would be sent in place of the history.
     if str(metadata.get("id")).startswith("resp_"):
@@ -69,6 +74,7 @@ def _freed_message(message: AIMessage) -> AIMessage:
 
 
 def _freed_content(content: Any, provider: str | None) -> Any:
+    """Return a message's content without the thinking blocks, what depends on them, and the ids of the other blocks."""
     if not isinstance(content, list):
         return content
     kept = [block for block in content if _type_of(block) not in THINKING_BLOCKS]
@@ -78,6 +84,7 @@ def _freed_content(content: Any, provider: str | None) -> Any:
 
 
 def _type_of(block: Any) -> Any:
+    """Return a content block's type, also where LangChain has wrapped it as `non_standard`."""
     if not isinstance(block, Mapping):
         return None
     if block.get("type") == "non_standard":
@@ -86,6 +93,7 @@ def _type_of(block: Any) -> Any:
 
 
 def _without_item_id(block: Any) -> Any:
+    """Return the block without the id that the Responses API gave it, where it can be sent without one."""
     if not isinstance(block, Mapping):
         return block
     kind = block.get("type")
