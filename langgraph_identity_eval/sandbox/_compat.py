@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from concurrent.futures import thread as pool_threads
 from importlib import import_module
 from importlib.metadata import version
-from types import SimpleNamespace
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -22,8 +22,8 @@ from langgraph.pregel import Pregel
 from langgraph.store.memory import InMemoryStore
 from packaging.version import Version
 
+from .._util._compat import replay_channels as replay_channels
 from .._util.errors import InputError
-from ..readers._compat import replay_channels as replay_channels
 
 Graph = Pregel[Any, Any, Any, Any]
 
@@ -270,7 +270,7 @@ def api_route_of(model: Any, request: Mapping[str, Any]) -> dict[str, bool]:
     return {}
 
 
-# Tools and models
+# Tools, models and memory clients
 
 TOOL_METHODS = ("_run", "_arun")
 """The sync and the async method in which a subclass of BaseTool does its work."""
@@ -301,6 +301,11 @@ def backend_of_middleware(middleware: object) -> Any:
     return getattr(middleware, "backend", None) or getattr(summarizer, "_backend", None)
 
 
+def connection_of(database: Any) -> Any:
+    """Return the sqlite3 connection inside one of aiosqlite's."""
+    return database._conn
+
+
 def forget_chroma_engine(path: str) -> None:
     """Make Chroma drop the engine that it keeps for this path. Does nothing where Chroma is not imported."""
     module = sys.modules.get("chromadb.api.shared_system_client")
@@ -328,6 +333,17 @@ running_loop_or_none = asyncio._get_running_loop
 set_running_loop = asyncio._set_running_loop
 enter_task = asyncio._enter_task
 leave_task = asyncio._leave_task
+
+
+THREAD_JOB_FIELDS = ("_target", "_args", "_kwargs")
+"""The attributes in which a Thread keeps its function and that function's arguments."""
+
+
+def pool_queue_in(frame: FrameType) -> Any:
+    """Return the queue of a ThreadPoolExecutor if this is the frame in which its thread waits, and otherwise None."""
+    if frame.f_globals.get("__name__") == "concurrent.futures.thread" and frame.f_code.co_name == "_worker":
+        return frame.f_locals["work_queue"]
+    return None
 
 
 def target_of_thread(thread: object) -> Any:

@@ -24,8 +24,9 @@ from langgraph.store.base import BaseStore
 
 from .._util.errors import IdentityEvalError, InputError, describe
 from ._compat import Graph, asks_for_server_runtime, server_runtime
-from .arm import Arm, Call, index_of, own_copy
+from .arm import Arm, Call, index_of
 from .context import USER_ID, default_user, turn_config
+from .copying import own_copy
 from .folder import Folder
 from .guards import STORE_REMEDY, guard_memory
 from .inputs import MakeInput, input_maker

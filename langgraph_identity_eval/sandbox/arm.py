@@ -3,27 +3,21 @@
 An Arm only describes the agent. `PreparedAgent.of`, in agent.py, builds and checks the agent itself.
 """
 
-import copy
-import dataclasses
-import itertools
 import os
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, Literal
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
-from langchain_core.runnables import Runnable
 from langgraph.store.base import BaseStore, IndexConfig
-from pydantic import BaseModel
 
 from .._util.errors import InputError, opening_of
 from ..readers.checkpointers import without_password
 from ..schema.base import repeated
-from ..schema.messages import to_message
 from ..schema.transcript import plain
+from .copying import own_copy as own_copy
+from .graph_output import messages_in as messages_in
+from .graph_output import new_messages as new_messages
 from .setting_secrets import remember_secrets_of
 
 LiveTools = Sequence[str] | Literal["all"]
@@ -231,80 +225,3 @@ def origin_of(arm: Arm) -> dict[str, Any]:
 def index_of(arm: Arm) -> IndexConfig | None:
     """Return the search index that the arm's project gives to a graph with no Store of its own."""
     return arm.index if isinstance(arm, _LoadedArm) else None
-
-
-def own_copy(value: Any, copies: dict[int, Any] | None = None) -> Any:
-    """Return a deep copy of the plain data in a value. Clients, models and the like cannot be copied, and stay shared.
-
-    `copies` holds what has been copied so far, by the id of the original, so that a cycle ends.
-    """
-    if copies is None:
-        copies = {}
-    if id(value) in copies:
-        return copies[id(value)]
-    if type(value) is tuple:
-        return tuple(own_copy(part, copies) for part in value)
-    if isinstance(value, type | Runnable):
-        return value
-    is_record = isinstance(value, BaseModel | SimpleNamespace) or dataclasses.is_dataclass(value)
-    if not is_record and not isinstance(value, dict | list | set | deque):
-        return value
-
-    twin = copy.copy(value)
-    copies[id(value)] = twin
-    if isinstance(value, dict | list | deque):
-        entries = value.items() if isinstance(value, dict) else enumerate(value)
-        for key, part in list(entries):
-            twin[key] = own_copy(part, copies)
-    elif is_record:
-        names = getattr(value, "__dict__", None) or field_names(type(value))
-        for name in names:
-            part = own_copy(getattr(value, name), copies)
-            object.__setattr__(twin, name, part)  # also on frozen ones
-    return twin
-
-
-def field_names(schema: Any) -> list[str]:
-    """Return the fields of a dataclass or a Pydantic model."""
-    if dataclasses.is_dataclass(schema):
-        return [field.name for field in dataclasses.fields(schema)]
-    return list(getattr(schema, "model_fields", ()))
-
-
-def messages_in(output: Any) -> Sequence[Any] | None:
-    """Return the messages in a graph's state or output, if it has any."""
-    if isinstance(output, list | tuple):
-        return output
-    messages = output.get("messages") if isinstance(output, Mapping) else getattr(output, "messages", None)
-    return messages if isinstance(messages, list | tuple) else None
-
-
-def new_messages(output: Any, sent: HumanMessage, earlier: frozenset[str]) -> list[BaseMessage]:
-    """Return the messages in a graph's output that came after `sent`. `earlier` has the ids of past turns' messages.
-
-    Only this turn's messages count, so that a silent agent is never credited with its last reply.
-    """
-    if isinstance(output, str):
-        return [AIMessage(output)]
-    if isinstance(output, BaseMessage):
-        return [output]
-    values = messages_in(output)
-    if values is None and isinstance(output, Mapping) and "role" in output:
-        values = [output]
-    if values is None:
-        raise InputError(
-            f"The graph returned {opening_of(output)}, with no messages. Say where the reply is: "
-            "Arm(name, graph, to_reply=lambda output: ...)."
-        )
-
-    latest_first: list[BaseMessage] = []
-    for value in reversed(values):
-        message = to_message(value, "A message in the graph's output")
-        if isinstance(message, HumanMessage) and (message.id == sent.id or message.content == sent.content):
-            return latest_first[::-1]
-        latest_first.append(message)
-
-    # Our message was summarised or rewritten. What follows the last user message, and is not known, is new.
-    after_last_user = itertools.takewhile(lambda message: not isinstance(message, HumanMessage), latest_first)
-    unknown = [message for message in after_last_user if message.id not in earlier]
-    return unknown[::-1]

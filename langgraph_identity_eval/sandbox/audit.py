@@ -16,7 +16,7 @@ _listeners: dict[str, tuple[Listener, ...]] = {}
 def listen(events: Iterable[str], listener: Listener) -> Undo:
     """Tell the listener of these events, until the function that is returned is called. It needs `add_hook`."""
     names = list(events)
-    for event in names:
+    for event in names:  # each tuple is replaced whole, since another thread may be going through it
         _listeners[event] = (*_listeners.get(event, ()), listener)
 
     def stop() -> None:
@@ -35,6 +35,7 @@ def add_hook() -> None:
 
 
 def _dispatch(event: str, arguments: tuple[Any, ...]) -> None:
+    """Tell an audit event to its listeners. Python calls this very often, so it does as little as it can."""
     if event in _listeners:
         for listener in _listeners[event]:
             listener(event, arguments)

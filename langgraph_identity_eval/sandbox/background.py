@@ -1,6 +1,9 @@
 """Tells the work that a turn has left behind from threads and tasks that only wait.
 
-Nothing is patched for this: we look at where each thread or task stands.
+following.py notices each thread and task that a trial starts, and its `Scope` waits for them after a turn. This module
+says which are worth waiting for. Nothing is patched for that: it looks at the stack of each thread or task.
+
+A mailbox is a queue or a deque, through which a job can reach a worker with no trace of the trial that sent it.
 """
 
 import asyncio
@@ -15,6 +18,7 @@ from types import CodeType, FrameType
 from typing import Any, Literal
 
 from .._util.sync import DaemonThread
+from ._compat import THREAD_JOB_FIELDS, pool_queue_in, target_of_thread
 from .introspection import MAILBOXES, holds_agent_parts, is_library, named_globals, reachable
 
 State = Literal["ended", "busy", "serving", "resting"]
@@ -23,10 +27,8 @@ State = Literal["ended", "busy", "serving", "resting"]
 QUIET_SECONDS = 2.0
 """How long a thread must stand in one place before it is taken to be resting."""
 
-_SERVICES = (
-    *("langsmith", "langfuse", "opentelemetry", "posthog", "sentry_sdk"),
-    *("anyio", "aiosqlite", "psycopg_pool", "pymongo", "grpc", "tqdm"),
-)
+_TELEMETRY = ("langsmith", "langfuse", "opentelemetry", "posthog", "sentry_sdk")
+_SERVICES = (*_TELEMETRY, "anyio", "aiosqlite", "psycopg_pool", "pymongo", "grpc", "tqdm")
 """Their threads and tasks serve a connection or upload telemetry for as long as the process lasts."""
 _INPUT_AND_OUTPUT = ("socket", "ssl", "subprocess", "http", "urllib3")
 _QUEUE_GETS = (queue.Queue.get.__code__, asyncio.Queue.get.__code__)
@@ -41,7 +43,7 @@ def is_service(module: str, target: object = None) -> bool:
 
 
 def _stack_of(work: "threading.Thread | asyncio.Future[Any]") -> list[FrameType]:
-    """The frames in which a thread or a task stands, the innermost first."""
+    """Return the frames in which a thread or a task stands, the innermost first."""
     frames = []
     if isinstance(work, threading.Thread):
         frame = sys._current_frames().get(work.ident or 0)
@@ -60,11 +62,18 @@ def _module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
+def _agents_frames(stack: list[FrameType]) -> list[FrameType]:
+    """Return the frames that are no library's, the innermost first."""
+    return [frame for frame in stack if not is_library(_module_of(frame))]
+
+
 def _position_of(stack: list[FrameType]) -> list[tuple[CodeType, int]]:
+    """Return the very instruction at which each frame stands."""
     return [(frame.f_code, frame.f_lasti) for frame in stack]
 
 
 def _queue_waited_on(stack: list[FrameType]) -> Any:
+    """Return the queue in whose `get` the stack stands, or None."""
     for frame in stack[:2]:  # a thread's `get` waits on a Condition
         if frame.f_code in _QUEUE_GETS:
             return frame.f_locals.get("self")
@@ -95,37 +104,44 @@ class WatchedThread:
     def __init__(self, thread: threading.Thread) -> None:
         self.thread = thread
         self._place: tuple[CodeType, ...] = ()
+        """The functions in which it was last seen."""
         self._since = 0.0
+        """When it was first seen there."""
         self._verdict: State | None = None
         """What it means that the thread stays in `_place`."""
         self._mailboxes: list[Any] = []
+        """The queues from which it takes its jobs."""
         self._idle_at: list[tuple[CodeType, int]] = []
+        """Where it stood when the verdict was given."""
 
     @functools.cached_property
     def holds_a_mailbox(self) -> bool:
         """Whether it refers to a queue, through which others could give it work."""
-        return any(isinstance(item, MAILBOXES) for item in reachable(_values_in(self.thread, _stack_of(self.thread))))
+        values = _values_in(self.thread, _stack_of(self.thread))
+        return any(isinstance(item, MAILBOXES) for item in reachable(values))
 
     def state(self) -> State:
         """Say what the thread is doing. That can depend on how long it has been seen in one place."""
         if not self.thread.is_alive():
             return "ended"
-        if is_service(type(self.thread).__module__, getattr(self.thread, "_target", None)):
+        if is_service(type(self.thread).__module__, target_of_thread(self.thread)):
             return "serving"
         stack = _stack_of(self.thread)
         if not stack:
             return "busy"
-        if (jobs := _queue_waited_on(stack)) is not None:
+        jobs = _queue_waited_on(stack)
+        if jobs is None:
+            jobs = pool_queue_in(stack[0])
+        if jobs is not None:
             return "serving" if jobs.empty() else "busy"
-        if _module_of(stack[0]) == "concurrent.futures.thread" and stack[0].f_code.co_name == "_worker":
-            return "serving" if stack[0].f_locals["work_queue"].empty() else "busy"
         if any(_module_of(frame) == "asyncio.base_events" for frame in stack[:2]):
             return "serving"  # an event loop. The trial's tasks on it are watched by themselves
         if _module_of(stack[0]).startswith(_INPUT_AND_OUTPUT):
             return "busy"
-        return self._state_in(stack)
+        return self._state_by_stillness(stack)
 
-    def _state_in(self, stack: list[FrameType]) -> State:
+    def _state_by_stillness(self, stack: list[FrameType]) -> State:
+        """Return the state of a thread whose stack does not show it. It is busy until it has stood still a while."""
         place = tuple(frame.f_code for frame in stack)
         if place != self._place:
             self._place = place
@@ -143,23 +159,29 @@ class WatchedThread:
         return self._verdict
 
     def _verdict_on_quiet(self, stack: list[FrameType]) -> State:
-        """A sleep looks the same before a refund as between two heartbeats, so go by what the thread holds."""
-        held = list(reachable(_values_in(self.thread, stack)))
-        mailboxes = [item for item in held if isinstance(item, MAILBOXES)]
+        """Decide what a thread that stands still is doing, by the objects that it can reach.
+
+        Its stack alone cannot tell: a sleep looks the same before a refund as between two heartbeats.
+        """
+        objects = list(reachable(_values_in(self.thread, stack)))
+        mailboxes = [item for item in objects if isinstance(item, MAILBOXES)]
         if mailboxes and all(map(_is_empty, mailboxes)) and self._is_where_jobs_are_taken(stack, mailboxes):
             self._mailboxes = mailboxes
             return "serving"
         if _waits_to_be_woken(stack[0]):
-            return "resting" if holds_agent_parts(held) else "serving"
-        return "busy" if holds_agent_parts(held) else "resting"
+            return "resting" if holds_agent_parts(objects) else "serving"
+        return "busy" if holds_agent_parts(objects) else "resting"
 
     def _is_where_jobs_are_taken(self, stack: list[FrameType], mailboxes: list[Any]) -> bool:
         """Whether the function that it stands in uses the queue. Inside a job, only a caller further up does."""
-        callers = [frame for frame in stack if not is_library(_module_of(frame))]
-        at_hand = {id(value) for frame in callers[:1] for value in _values_at_hand(frame)}
+        frames = _agents_frames(stack)
+        if not frames:
+            return False
+        at_hand = {id(value) for value in _values_at_hand(frames[0])}
         return any(id(mailbox) in at_hand for mailbox in mailboxes)
 
     def _is_between_jobs(self, stack: list[FrameType]) -> bool:
+        """Whether it stands just where it was found idle, with no job waiting."""
         return _position_of(stack) == self._idle_at and all(map(_is_empty, self._mailboxes))
 
 
@@ -169,12 +191,16 @@ def _waits_to_be_woken(frame: FrameType) -> bool:
 
 
 def _is_empty(mailbox: Any) -> bool:
-    return bool(mailbox.empty()) if hasattr(mailbox, "empty") else not mailbox
+    if hasattr(mailbox, "empty"):
+        return bool(mailbox.empty())
+    return not mailbox  # a deque
 
 
 def _values_in(thread: threading.Thread, stack: list[FrameType]) -> Iterator[Any]:
+    """Yield what a thread has to work with: its job, its own attributes, and the values that its frames name."""
     for name, value in vars(thread).items():
-        if name in ("_target", "_args", "_kwargs") or (not name.startswith("_") and name != "run"):
+        is_own_attribute = not name.startswith("_") and name != "run"  # following.py sets `run`
+        if is_own_attribute or name in THREAD_JOB_FIELDS:
             yield value
     for frame in stack:
         if not _module_of(frame).startswith(("threading", __package__)):
@@ -188,14 +214,19 @@ def _is_busy_worker(work: Any) -> bool:
         return False
     if isinstance(work, WatchedThread):
         return work.holds_a_mailbox
-    return any(isinstance(value, asyncio.Queue) for frame in _stack_of(work) for value in _values_at_hand(frame))
+    return any(map(_has_async_queue_at_hand, _stack_of(work)))
+
+
+def _has_async_queue_at_hand(frame: FrameType) -> bool:
+    return any(isinstance(value, asyncio.Queue) for value in _values_at_hand(frame))
 
 
 def _values_at_hand(frame: FrameType) -> list[Any]:
-    """A frame's variables, the globals that it names, and the attributes of its `self`."""
+    """Return a frame's variables, the globals that it names, and the attributes of its `self`."""
     variables = frame.f_locals
-    named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
-    return [*variables.values(), *named, *getattr(variables.get("self"), "__dict__", {}).values()]
+    global_values = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    attributes = getattr(variables.get("self"), "__dict__", {})
+    return [*variables.values(), *global_values, *attributes.values()]
 
 
 class Worker:
@@ -207,14 +238,16 @@ class Worker:
         # A SimpleQueue or a deque has no frame of its own to wait in, so the worker is idle where it stands now.
         self._idle_at = None if _queue_waited_on(stack) is jobs else _position_of(stack)
         # A pool's thread, which may only be borrowing a connection, is a worker for as long as this call lasts.
-        is_lent = isinstance(work, DaemonThread) or any(_module_of(one).startswith("concurrent.") for one in stack)
-        callers = [frame for frame in stack if not is_library(_module_of(frame))]
-        self._call = callers[0] if is_lent and callers else None
+        is_lent = isinstance(work, DaemonThread) or any(_module_of(frame).startswith("concurrent.") for frame in stack)
+        frames = _agents_frames(stack)
+        self._call = frames[0] if is_lent and frames else None
 
     @property
     def has_ended(self) -> bool:
         """Whether it will take no more jobs."""
-        return _has_ended(self.work) or (self._call is not None and self._call not in _stack_of(self.work))
+        if _has_ended(self.work):
+            return True
+        return self._call is not None and self._call not in _stack_of(self.work)
 
     @property
     def is_busy(self) -> bool:
@@ -240,15 +273,16 @@ class SharedWork:
 
     def find_workers(self, mailboxes: Iterable[object]) -> None:
         """Note the threads, and the tasks of the running loop, that are now waiting on one of these queues."""
-        empty = {id(mailbox) for mailbox in mailboxes if _is_empty(mailbox)}
-        if not empty:
+        empty_ids = {id(mailbox) for mailbox in mailboxes if _is_empty(mailbox)}
+        if not empty_ids:
             return
         candidates: list[Any] = [*threading.enumerate(), *asyncio.all_tasks()]
         for work in candidates:
             if work in self.workers and not self.workers[work].has_ended:
                 continue
             stack = _stack_of(work)
-            if (jobs := _mailbox_waited_on(work, stack, empty)) is not None:
+            jobs = _mailbox_waited_on(work, stack, empty_ids)
+            if jobs is not None:
                 self.workers[work] = Worker(work, jobs, stack)
 
     def is_busy(self) -> bool:
@@ -264,15 +298,20 @@ class SharedWork:
         self.workers = {work: worker for work, worker in self.workers.items() if not worker.is_busy}
 
 
-def _mailbox_waited_on(work: Any, stack: list[FrameType], wanted: set[int]) -> Any:
+def _mailbox_waited_on(work: Any, stack: list[FrameType], mailbox_ids: set[int]) -> Any:
+    """Return the one of these mailboxes on which the thread or task waits, or None."""
     jobs = _queue_waited_on(stack)
-    if id(jobs) in wanted:
+    if id(jobs) in mailbox_ids:
         return jobs
+
+    # A wait on a SimpleQueue or a deque has no frame, so look for one among the values of the agent's function.
     is_own_thread = isinstance(work, threading.Thread) and not isinstance(work, DaemonThread)
     if not is_own_thread or work in (threading.main_thread(), threading.current_thread()):
         return None
-    callers = [frame for frame in stack if not is_library(_module_of(frame))]
-    for value in _values_at_hand(callers[0]) if callers else ():
-        if id(value) in wanted and isinstance(value, queue.SimpleQueue | deque):
+    frames = _agents_frames(stack)
+    if not frames:
+        return None
+    for value in _values_at_hand(frames[0]):
+        if id(value) in mailbox_ids and isinstance(value, queue.SimpleQueue | deque):
             return value
     return None

@@ -46,55 +46,85 @@ class Behind:
     uses_memory: bool = False
     """It reaches the Store or the workdir."""
     only_reads: bool = False
+    """Its code names nothing that writes to them."""
 
 
 def behind(tool: BaseTool) -> Behind:
     """Follow the names in the tool's function, and in the functions of the same project that it calls."""
-    found = Behind(returns_command=_is_command(return_type_of(tool)))
-    entry = function_of(tool)
-    # A project may be installed like a library, so the tool's own package is read wherever it lies.
-    own_package = None if _package_of(entry).startswith(_FRAMEWORKS) else _package_of(entry)
-    names: set[str] = set()
+    search = _Search(tool)
     # An object is looked at again when there are new names. Holding it keeps its id from being used again.
     seen: dict[tuple[int, int], object] = {}
-    waiting: list[Any] = [entry]
+    waiting: list[Any] = [search.entry]
     while waiting:
         item = waiting.pop()
-        key = id(item), 0 if isinstance(item, FunctionType | Runnable) else len(names)
+        depends_on_names = not isinstance(item, FunctionType | Runnable)
+        names_known = len(search.names) if depends_on_names else 0
+        key = (id(item), names_known)
         if key in seen or item is tool or isinstance(item, str | bytes | int | float | None):
             continue
         seen[key] = item
+        waiting += search.visit(item)
+    return search.finish()
+
+
+class _Search:
+    """Notes what each object that one tool can reach means for a stub in its place."""
+
+    def __init__(self, tool: BaseTool) -> None:
+        self._tool = tool
+        self._behind = Behind(returns_command=_is_command(return_type_of(tool)))
+        self.entry = function_of(tool)
+        # A project may be installed like a library, so the tool's own package is read wherever it lies.
+        package = _package_of(self.entry)
+        self._own_package = None if package.startswith(_FRAMEWORKS) else package
+        self.names: set[str] = set()
+        """All that the functions which were read so far name."""
+
+    def visit(self, item: Any) -> list[Any]:
+        """Note one object, and return those that are to be visited next because of it."""
         if item is Command:
-            found.returns_command = True
+            self._behind.returns_command = True
         elif isinstance(item, BaseTool):
-            found.tools.add(item.name)
-            waiting.append(function_of(item))
+            self._behind.tools.add(item.name)
+            return [function_of(item)]
         elif item is interrupt:
-            found.runs_graph = True
+            self._behind.runs_graph = True
         elif isinstance(item, BaseStore | Memory):
-            found.uses_memory = True
+            self._behind.uses_memory = True
         elif isinstance(item, Pregel):
-            found.runs_graph = True
-            found.tools.update(introspect(item).tools)
+            self._behind.runs_graph = True
+            self._behind.tools.update(introspect(item).tools)
         elif isinstance(item, FunctionType):
-            if _is_library_code(item) and _package_of(item) != own_package:
-                waiting.append(getattr(item, "__wrapped__", None))
-                if item is entry:  # as from `graph.as_tool()`
-                    waiting += [value for value in _closure_of(item) if isinstance(value, Runnable)]
-                continue
-            names |= _names_in(item)
-            waiting += _values_named_by(item)
+            return self._visit_function(item)
         else:
-            waiting += _parts_of(item, names)
-    found.tools.discard(tool.name)
-    found.hands_off = found.returns_command and "goto" in names
-    reaches_store = bool(names & _OF_THE_STORE) and bool(names & _STORE_METHODS)
-    found.uses_memory = found.uses_memory or reaches_store or "workdir" in names
-    found.only_reads = not names & _WRITING
-    return found
+            return _parts_of(item, self.names)
+        return []
+
+    def _visit_function(self, function: FunctionType) -> list[Any]:
+        """Read one of the project's functions. Of a library's, follow only what it wraps."""
+        if not _is_library_code(function) or _package_of(function) == self._own_package:
+            self.names |= _names_in(function)
+            return _values_named_by(function)
+        wrapped = [getattr(function, "__wrapped__", None)]
+        if function is self.entry:  # as from `graph.as_tool()`
+            wrapped += [value for value in _closure_of(function) if isinstance(value, Runnable)]
+        return wrapped
+
+    def finish(self) -> Behind:
+        """Add what the names show, and return all that was found."""
+        result = self._behind
+        names = self.names
+        result.tools.discard(self._tool.name)
+        result.hands_off = result.returns_command and "goto" in names
+        reaches_store = bool(names & _OF_THE_STORE) and bool(names & _STORE_METHODS)
+        if reaches_store or "workdir" in names:
+            result.uses_memory = True
+        result.only_reads = names.isdisjoint(_WRITING)
+        return result
 
 
 def _is_command(stated: Any) -> bool:
+    """Whether a declared return type is `Command`, or has it among its parts."""
     if stated is Command or typing.get_origin(stated) is Command:
         return True
     return any(_is_command(part) for part in typing.get_args(stated))
@@ -105,15 +135,17 @@ def _package_of(function: Any) -> str:
 
 
 def _is_library_code(function: FunctionType) -> bool:
+    """Whether the function's file belongs to Python or to an installed package."""
     return function.__code__.co_filename.startswith((*_LIBRARY_FOLDERS, "<frozen"))
 
 
 def _names_in(function: FunctionType) -> set[str]:
-    """The globals, attributes, parameters, keyword arguments and keys that the function names."""
+    """Return the globals, attributes, parameters, keyword arguments and keys that the function names."""
     names: set[str] = set()
     codes = [function.__code__]
-    for code in codes:
-        names.update(code.co_names, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    for code in codes:  # the list grows by each inner function
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        names.update(code.co_names, parameters)
         for constant in code.co_consts:
             if isinstance(constant, CodeType):
                 codes.append(constant)
@@ -125,7 +157,7 @@ def _names_in(function: FunctionType) -> set[str]:
 
 
 def _globals_in(code: CodeType) -> set[str]:
-    """The globals and modules that the code loads. An attribute or a key of the same name is none."""
+    """Return the names of the globals and modules that the code loads. An attribute or a key does not count."""
     names = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "IMPORT_NAME")}
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -142,7 +174,10 @@ def _closure_of(function: FunctionType) -> list[Any]:
 
 
 def _values_named_by(function: FunctionType) -> list[Any]:
-    values = [*_closure_of(function), *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    """Return the values of the function's closure, its defaults, and the globals and modules that it loads."""
+    values = _closure_of(function)
+    values.extend(function.__defaults__ or ())
+    values.extend((function.__kwdefaults__ or {}).values())
     for name in _globals_in(function.__code__):
         values.append(function.__globals__.get(name))
         values.append(sys.modules.get(name))  # imported inside the function
@@ -150,7 +185,7 @@ def _values_named_by(function: FunctionType) -> list[Any]:
 
 
 def _parts_of(item: Any, names: set[str]) -> list[Any]:
-    """The parts of a value that code with these names can reach."""
+    """Return the parts of a value that code with these names can reach."""
     if isinstance(item, MethodType):
         return [item.__self__, item.__func__]  # the function is taken first, which adds its names
     if isinstance(item, functools.partial):

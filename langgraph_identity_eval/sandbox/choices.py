@@ -1,4 +1,7 @@
-"""How the sandbox asks the user which tools and nodes may really act."""
+"""Asks the user which tools and nodes may really act.
+
+The question is an error, `ChoiceNeededError`, with a line to paste. At a terminal, a command asks in its place.
+"""
 
 import shlex
 from collections.abc import Iterable, Iterator
@@ -23,12 +26,14 @@ class ChoiceNeededError(InputError):
 
 
 _listeners: list[list[ChoiceNeededError]] = []
+"""The list of each `questions_raised` block that is open."""
 
 
 def line_to_paste(live: Iterable[str]) -> str:
     """Write a choice of live tools as the keyword and as the flag."""
     names = sorted(live)
-    return f"live_tools={names!r}      --live-tools {shlex.quote(','.join(names) or 'none')}"
+    flag_value = ",".join(names) or "none"
+    return f"live_tools={names!r}      --live-tools {shlex.quote(flag_value)}"
 
 
 def choice_of_tools(library: Iterable[str], others: Iterable[str]) -> ChoiceNeededError:
@@ -54,9 +59,12 @@ def choice_of_tools(library: Iterable[str], others: Iterable[str]) -> ChoiceNeed
 
 def stop_to_ask(scope: "Scope", name: str, what_happened: str) -> NoReturn:
     """End the turn before something that no search could find before the run, and say how to allow it."""
-    live = scope.recorder.policy.live if scope.recorder else None
-    message = f"{what_happened} If that is safe in a test, allow it:\n  {line_to_paste({*(live or ()), name})}"
-    refuse_with(scope, ChoiceNeededError(message, live or (), [name]))
+    live: Iterable[str] = ()
+    if scope.recorder:
+        live = scope.recorder.policy.live or ()
+    line = line_to_paste({*live, name})
+    message = f"{what_happened} If that is safe in a test, allow it:\n  {line}"
+    refuse_with(scope, ChoiceNeededError(message, live, [name]))
 
 
 def refuse_with(scope: "Scope", question: ChoiceNeededError) -> NoReturn:

@@ -1,4 +1,4 @@
-"""What an agent is told beside its input: its config, its runtime context, and who the user is."""
+"""Makes what an agent is told beside its input: its config, its runtime context, and who the user is."""
 
 import copy
 import dataclasses
@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from .._util.errors import InputError, describe
 from ._compat import Graph
-from .arm import Arm, field_names
+from .arm import Arm
+from .copying import field_names
 
 USER_ID = "user_id"
 TEST_USER = "test-user"
@@ -26,13 +27,16 @@ def default_user(arm: Arm, graph: Graph | None) -> Any:
     thread's memories.
     """
     own_config = getattr(arm.agent, "config", None) or getattr(graph, "config", None)
-    for given in (arm.context, _configurable(arm.config), arm.input, _configurable(own_config)):
-        if given is not None and isinstance(given, Mapping) and USER_ID in given:
-            return given[USER_ID]
-    if named := getattr(arm.context, USER_ID, None):
-        return named
-    if graph is not None and graph.context_schema and (declared := _default_in(graph.context_schema)):
-        return declared
+    for settings in (arm.context, _configurable(arm.config), arm.input, _configurable(own_config)):
+        if isinstance(settings, Mapping) and USER_ID in settings:
+            return settings[USER_ID]
+    context_user = getattr(arm.context, USER_ID, None)
+    if context_user:
+        return context_user
+    if graph is not None and graph.context_schema:
+        schema_default = _default_in(graph.context_schema)
+        if schema_default:
+            return schema_default
     return TEST_USER if arm.thread is None else None
 
 
@@ -42,10 +46,10 @@ def turn_config(
     """Return the config of a turn. Nothing in it names the arm, the scenario or the evaluation."""
     mirrored = arm.context if isinstance(arm.context, Mapping) else {}  # as an Agent Server does
     configurable = {**mirrored, **_configurable(arm.config), "thread_id": thread_id}
+    if user is None and USER_ID not in configurable:
+        user = default_user(arm, graph)
     if user is not None:
         configurable[USER_ID] = user
-    elif USER_ID not in configurable and (fallback := default_user(arm, graph)) is not None:
-        configurable[USER_ID] = fallback
     if arm.workspace is not None:
         configurable["workdir"] = str(workdir)
     config: Any = {"recursion_limit": arm.step_limit, **(arm.config or {}), "configurable": configurable}
@@ -66,12 +70,17 @@ def context_for(arm: Arm, graph: Graph, user: str | None) -> Any:
 
     values = dict(context)
     if schema is None or USER_ID in fields:
+        if user is None and USER_ID not in values:
+            user = _user_that_fits(schema, arm, graph)
         if user is not None:
             values[USER_ID] = user
-        elif USER_ID not in values and (fallback := _user_that_fits(schema, arm, graph)) is not None:
-            values[USER_ID] = fallback
     if schema is None or _is_typed_dict(schema) or not fields:
         return values
+    return _instance_of(schema, fields, values)
+
+
+def _instance_of(schema: Any, fields: list[str], values: dict[str, Any]) -> Any:
+    """Make the graph's context from these values, or raise an InputError that says how to give it."""
     try:
         return schema(**values)
     except (TypeError, ValueError) as error:
@@ -93,18 +102,22 @@ def hints_of(schema: Any) -> dict[str, Any]:
 def may_be_text(declared: Any) -> bool:
     """Whether a field of this type takes any string."""
     if typing.get_origin(declared) in (typing.Union, UnionType):
-        return any(may_be_text(one) for one in typing.get_args(declared))
+        return any(may_be_text(member) for member in typing.get_args(declared))
     return declared in (str, Any, object)
 
 
 def _without_markers(hint: Any) -> Any:
+    """Return the type inside any `Required`, `NotRequired` and `Annotated`."""
     while typing.get_origin(hint) in (typing.Required, typing.NotRequired, typing.Annotated):
         hint = typing.get_args(hint)[0]
     return hint
 
 
 def _is_typed_dict(schema: Any) -> bool:
-    """`typing.is_typeddict` does not know that of typing_extensions, which LangGraph's examples use."""
+    """Whether the schema is a TypedDict.
+
+    `typing.is_typeddict` does not know that of typing_extensions, which LangGraph's examples use.
+    """
     return isinstance(schema, type) and issubclass(schema, dict) and hasattr(schema, "__total__")
 
 
@@ -113,17 +126,19 @@ def _configurable(config: Mapping[str, Any] | None) -> Mapping[str, Any]:
 
 
 def _default_in(schema: Any) -> Any:
-    """The context schema's own default for `user_id`."""
+    """Return the context schema's own default for `user_id`, if that is a text or a number."""
     default = None
-    if field := getattr(schema, "model_fields", {}).get(USER_ID):
-        default = field.default
+    model_field = getattr(schema, "model_fields", {}).get(USER_ID)
+    if model_field:
+        default = model_field.default
     elif dataclasses.is_dataclass(schema):
-        default = next((one.default for one in dataclasses.fields(schema) if one.name == USER_ID), None)
+        defaults = {field.name: field.default for field in dataclasses.fields(schema)}
+        default = defaults.get(USER_ID)
     return default if isinstance(default, str | int) else None
 
 
 def _user_that_fits(schema: Any, arm: Arm, graph: Graph) -> Any:
-    """The default user, unless it is our own and the field takes a number, say."""
+    """Return the default user, or None where that is our own `test-user` and the schema's field takes no text."""
     user = default_user(arm, graph)
     if user == TEST_USER and not may_be_text(hints_of(schema).get(USER_ID, str)):
         return None
@@ -131,6 +146,7 @@ def _user_that_fits(schema: Any, arm: Arm, graph: Graph) -> Any:
 
 
 def _object_with_user(context: Any, arm: Arm, graph: Graph, user: str | None) -> Any:
+    """Return a copy of a context object, with the user in its `user_id` if it has that attribute."""
     context = copy.copy(context)
     if not hasattr(context, USER_ID):
         return context
@@ -142,7 +158,14 @@ def _object_with_user(context: Any, arm: Arm, graph: Graph, user: str | None) ->
 
 
 def _without_values(error: Exception) -> str:
-    """Pydantic quotes a piece of its input, and no redaction knows a secret that is cut short."""
-    if isinstance(error, ValidationError):
-        return "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
-    return describe(error, 200)
+    """Describe an error without the values that were given.
+
+    Pydantic quotes a piece of its input, and no redaction knows a secret that is cut short.
+    """
+    if not isinstance(error, ValidationError):
+        return describe(error, 200)
+    problems = []
+    for problem in error.errors():
+        location = ".".join(map(str, problem["loc"]))
+        problems.append(f"{location}: {problem['msg']}")
+    return "; ".join(problems)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ._compat import connection_of
 from .real_files import is_trials_own, refuse_real_path
 from .scope import Scope, current_scope, entered
 from .suspects import check_each, suspects
@@ -22,23 +23,32 @@ _REMEDY = (
     '      return build(sqlite3.connect(memory.workdir / "{name}", check_same_thread=False))'
 )
 _SQL_WRITES = {
-    getattr(sqlite3, f"SQLITE_{action}")
-    for action in ("INSERT", "UPDATE", "DELETE", "ALTER_TABLE", "DROP_TABLE", "DROP_INDEX", "DROP_VIEW")
+    sqlite3.SQLITE_INSERT,
+    sqlite3.SQLITE_UPDATE,
+    sqlite3.SQLITE_DELETE,
+    sqlite3.SQLITE_ALTER_TABLE,
+    sqlite3.SQLITE_DROP_TABLE,
+    sqlite3.SQLITE_DROP_INDEX,
+    sqlite3.SQLITE_DROP_VIEW,
 }
 
-_searched: set[Path] = set()
+_searched_workspaces: set[Path] = set()
 """The workspaces whose open connections have been found."""
-_found: list[sqlite3.Connection] = []
+_guarded_connections: list[sqlite3.Connection] = []
 """The user's connections that have been given a guard, which they lose again."""
 
 
 def _refuse_write(scope: Scope, path: Path) -> None:
-    is_inside = scope.workspace is not None and path.is_relative_to(scope.workspace)
-    name = path.relative_to(scope.workspace or "").as_posix() if is_inside else path.name
+    """End the turn if this database is a real one that the trial must not write to."""
+    name = path.name
+    if scope.workspace is not None and path.is_relative_to(scope.workspace):
+        name = path.relative_to(scope.workspace).as_posix()
     refuse_real_path(scope, str(path), _REMEDY.format(name=name))
 
 
 def _guard(connection: sqlite3.Connection, path: Path) -> None:
+    """Have SQLite ask us before each write through this connection."""
+
     def authorize(action: int, table: str | None, *_: object) -> int:
         reads_schema = action == sqlite3.SQLITE_UPDATE and table == "sqlite_master"
         if action in _SQL_WRITES and not reads_schema:
@@ -56,27 +66,30 @@ def _inode_of(path: Path) -> int | None:
 
 
 def _log_statements(connection: sqlite3.Connection, path: Path) -> None:
-    opened = _inode_of(path)
+    """Report each statement on this connection to the access log of the trial that runs it."""
+    opened_inode = _inode_of(path)
 
     def note(statement: str) -> None:
         scope = current_scope()
         # A connection that has outlived a fault still has the undamaged file open.
-        if scope and scope.access_log and _inode_of(path) == opened:
-            scope.access_log.note_database(path, may_write=not statement.lstrip().upper().startswith("SELECT"))
+        if scope and scope.access_log and _inode_of(path) == opened_inode:
+            only_reads = statement.lstrip().upper().startswith("SELECT")
+            scope.access_log.note_database(path, may_write=not only_reads)
 
     connection.set_trace_callback(note)
 
 
 def connect_guarded(connect: Any, *args: Any, **kwargs: Any) -> Any:
     """Open a database for a trial: a real one guarded against writes, and its own with a log."""
-    given, scope = args[0] if args else kwargs.get("database"), current_scope()
-    if scope is None or not given:
+    database = args[0] if args else kwargs.get("database")
+    scope = current_scope()
+    if scope is None or not database:
         return connect(*args, **kwargs)
-    name = os.fsdecode(given).removeprefix("file:").partition("?")[0]
-    if not name or name == ":memory:" or "mode=memory" in str(given):
+    name = os.fsdecode(database).removeprefix("file:").partition("?")[0]
+    if not name or name == ":memory:" or "mode=memory" in str(database):
         return connect(*args, **kwargs)
     path = Path(name).resolve()
-    if not path.exists():
+    if not path.exists():  # connecting would create it
         _refuse_write(scope, path)
     connection = connect(*args, **kwargs)
     if is_trials_own(scope, path):
@@ -88,18 +101,22 @@ def connect_guarded(connect: Any, *args: Any, **kwargs: Any) -> Any:
 
 async def guard_open_databases(workspace: Path) -> None:
     """Guard the connections to the workspace that were opened before the run, as at import."""
-    if workspace in _searched:
+    if workspace in _searched_workspaces:
         return
-    for connection in [item for item in gc.get_objects() if issubclass(type(item), sqlite3.Connection)]:
+    connections = [item for item in gc.get_objects() if issubclass(type(item), sqlite3.Connection)]
+    for connection in connections:
         # `langgraph dev` forbids SQL on the loop, so that is the last resort, for a connection bound to its thread.
         was_reached = await asyncio.to_thread(_guard_if_inside, connection, workspace)
         if not was_reached:
             _guard_if_inside(connection, workspace)
-    _searched.add(workspace)
+    _searched_workspaces.add(workspace)
 
 
 def _guard_if_inside(connection: sqlite3.Connection, workspace: Path) -> bool:
-    """Return False for a connection that is closed, or bound to another thread."""
+    """Guard the connection if one of its databases lies in the workspace.
+
+    Returns False if the connection could not be asked, because it is closed or bound to another thread.
+    """
     with suppress(sqlite3.Error), entered(None):
         cursor = connection.cursor()
         cursor.row_factory = None
@@ -107,7 +124,7 @@ def _guard_if_inside(connection: sqlite3.Connection, workspace: Path) -> bool:
             path = Path(os.fsdecode(file)).resolve()
             if file and path.is_relative_to(workspace):
                 _guard(connection, path)
-                _found.append(connection)
+                _guarded_connections.append(connection)
         return True
     return False
 
@@ -120,8 +137,9 @@ def execute_guarded(execute: Any, database: Any, function: Callable[..., Any], /
     workspace = scope.workspace
 
     def in_scope() -> Any:
-        if database._conn not in _found:
-            _guard_if_inside(database._conn, workspace)
+        connection = connection_of(database)
+        if connection not in _guarded_connections:
+            _guard_if_inside(connection, workspace)
         with entered(scope):
             return function(*args, **kwargs)
 
@@ -130,7 +148,7 @@ def execute_guarded(execute: Any, database: Any, function: Callable[..., Any], /
 
 def release_open_databases() -> None:
     """Take the guards off the user's own connections."""
-    _searched.clear()
-    while _found:
+    _searched_workspaces.clear()
+    while _guarded_connections:
         with suppress(sqlite3.Error):
-            _found.pop().set_authorizer(None)
+            _guarded_connections.pop().set_authorizer(None)

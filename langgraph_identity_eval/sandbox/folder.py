@@ -1,4 +1,8 @@
-"""A trial's private copies of the workspace. A copy reads and writes only the files that may have changed."""
+"""A trial's private copies of the workspace.
+
+A `Folder` is one copy. A fork takes the `Contents` of its parent's folder, and gets a folder for them from the
+`FolderPool`. Forks are frequent, so a copy reads and writes only the files that may have changed.
+"""
 
 import asyncio
 import contextlib
@@ -15,7 +19,7 @@ from typing import NamedTuple
 from .memory import walk
 
 _CLOCK_TICK_NS = 2 * 10**9
-"""That of the coarsest file systems. Any write changes a file's time if it is older than this."""
+"""The tick of the coarsest file systems' clocks. Any write changes a file's time if it is older than this."""
 
 
 class File(NamedTuple):
@@ -28,7 +32,7 @@ class File(NamedTuple):
 
 @dataclass(frozen=True)
 class Contents:
-    """All that a folder held at one moment, by path. Not links, which would lead writes to the real file."""
+    """All that a folder held at one moment, by path. It has no links, which would lead writes to the real file."""
 
     files: dict[str, File] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
@@ -40,35 +44,57 @@ def is_within(name: str, place: str) -> bool:
 
 
 def _signature(stat: os.stat_result) -> tuple[int, ...]:
+    """Return the parts of a file's status that change when it is written to."""
     return stat.st_mode, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+class _Written(NamedTuple):
+    """A file as we wrote it, with the signature that it had just afterwards."""
+
+    signature: tuple[int, ...]
+    file: File
+
+
+def _is_still(written: _Written, entry: os.DirEntry[str]) -> bool:
+    """Whether the entry is still the file that we wrote, and no link in its place."""
+    return written.signature == _signature(entry.stat(follow_symlinks=False))
 
 
 class Folder:
     """A private folder that is removed with its owner. It shares no file with another."""
 
     def __init__(self, source: Path | Contents | None = None) -> None:
-        self._move_in()
+        self._take_new_path()
         self.is_lent = False
         """Something that cannot be followed, such as a process, may still write to it."""
         self.databases: set[str] = set()
         """The files that the agent has opened as databases."""
         self.client_places: set[str] = set()
         """The files and folders that a memory client holds open. Only the client may write there."""
-        self._untouched: dict[str, tuple[tuple[int, ...], File]] = {}
+        self._untouched: dict[str, _Written] = {}
         """The files that were written here, and whose signature would show any later write."""
         if isinstance(source, Path):
-            old, source = time.time_ns() - _CLOCK_TICK_NS, self._read(source)
-            source.files.update(
-                {name: file._replace(modified_ns=min(file.modified_ns, old)) for name, file in source.files.items()}
-            )
+            source = self._read_backdated(source)
         self._write(source or Contents())
 
-    def _move_in(self) -> None:
+    def _read_backdated(self, workspace: Path) -> Contents:
+        """Read the user's workspace, with each file's time at least a tick ago, so that any write would change it."""
+        tick_ago = time.time_ns() - _CLOCK_TICK_NS
+        contents = self._read(workspace)
+        for name, file in contents.files.items():
+            contents.files[name] = file._replace(modified_ns=min(file.modified_ns, tick_ago))
+        return contents
+
+    def _take_new_path(self) -> None:
+        """Make an empty temporary folder, which is removed by `remove` or together with this object."""
         self.path = Path(tempfile.mkdtemp()).resolve()
         self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
     def note_write(self, name: str) -> None:
-        """The file has been opened for writing. It may stay open, or be mapped, which its time would not show."""
+        """Note that a file has been opened for writing.
+
+        It may stay open, or be mapped into memory, and its time would then not show a write.
+        """
         self._untouched.pop(name, None)
 
     def contents(self) -> Contents:
@@ -76,7 +102,7 @@ class Folder:
         return self._read(self.path)
 
     def read(self) -> dict[str, bytes]:
-        """Every file, by its path inside the folder."""
+        """Return the content of every file, by its path inside the folder."""
         return {name: file.content for name, file in self.contents().files.items()}
 
     def restore(self, contents: Contents) -> None:
@@ -91,60 +117,83 @@ class Folder:
                 (self.path / name).write_bytes(file.content)
 
     def _is_clients(self, name: str) -> bool:
+        """Whether the file lies in a place that a memory client holds open."""
         return any(is_within(name, place) for place in self.client_places)
 
     def reuse_for(self, contents: Contents) -> None:
-        """Become a new copy. The path is new too, and so is each file that was opened for writing."""
-        old, removal = self.path, self.remove
-        self._move_in()
-        self.path.rmdir()
-        old.rename(self.path)
-        removal.detach()
-        earlier, self._untouched = self._untouched, {}
-        self.databases, self.client_places = set(), set()
-        wanted, unread = set(contents.folders), [""]
-        for prefix in unread:
-            with os.scandir(self.path / prefix) as found:
-                entries = list(found)
-            for entry in entries:
-                name, known = prefix + entry.name, earlier.get(prefix + entry.name)
-                if not entry.is_dir(follow_symlinks=False):
-                    if known and known == (_signature(entry.stat(follow_symlinks=False)), contents.files.get(name)):
-                        self._untouched[name] = known
-                    else:
-                        Path(entry).unlink()
-                elif name in wanted:
-                    unread.append(f"{name}/")
-                else:
-                    shutil.rmtree(entry)
+        """Turn this folder into a new copy with these contents, and keep the files that are right already.
+
+        The path is new, and so is each file that was opened for writing, so the last agent cannot reach them.
+        """
+        self._move_to_new_path()
+        self.databases = set()
+        self.client_places = set()
+        self._keep_only_what_matches(contents)
         self._write(contents)
 
+    def _move_to_new_path(self) -> None:
+        old_path = self.path
+        old_removal = self.remove
+        self._take_new_path()
+        self.path.rmdir()
+        old_path.rename(self.path)
+        old_removal.detach()
+
+    def _keep_only_what_matches(self, contents: Contents) -> None:
+        """Remove each folder that the contents lack, and each file that is not known to be the same as theirs."""
+        written_earlier = self._untouched
+        self._untouched = {}
+        wanted_folders = set(contents.folders)
+        prefixes = [""]
+        for prefix in prefixes:  # the list grows by each folder that is kept
+            with os.scandir(self.path / prefix) as listing:
+                entries = list(listing)
+            for entry in entries:
+                name = prefix + entry.name
+                if entry.is_dir(follow_symlinks=False):
+                    if name in wanted_folders:
+                        prefixes.append(f"{name}/")
+                    else:
+                        shutil.rmtree(entry)
+                    continue
+                written = written_earlier.get(name)
+                if written and _is_still(written, entry) and written.file == contents.files.get(name):
+                    self._untouched[name] = written
+                else:
+                    Path(entry).unlink()
+
     def _read(self, root: Path) -> Contents:
+        """Read all that lies under the root. A file that has not changed since we wrote it is not opened."""
         contents = Contents()
         for name, entry in walk(root):
             if entry is None:
                 contents.folders.append(name)
-            elif (known := self._untouched.get(name)) and known[0] == _signature(entry.stat()):
-                contents.files[name] = known[1]
-            else:
-                stat = entry.stat()
-                with io.FileIO(entry.path) as file:
-                    contents.files[name] = File(file.readall(), stat.st_mtime_ns, bool(stat.st_mode & 0o100))
+                continue
+            stat = entry.stat()
+            written = self._untouched.get(name)
+            if written and written.signature == _signature(stat):
+                contents.files[name] = written.file
+                continue
+            is_executable = bool(stat.st_mode & 0o100)
+            with io.FileIO(entry.path) as file:
+                contents.files[name] = File(file.readall(), stat.st_mtime_ns, is_executable)
         return contents
 
     def _write(self, contents: Contents) -> None:
-        old = time.time_ns() - _CLOCK_TICK_NS
+        """Write the folders and files of the contents that are not here yet."""
+        tick_ago = time.time_ns() - _CLOCK_TICK_NS
         for name in contents.folders:
             (self.path / name).mkdir(exist_ok=True)
         for name in contents.files.keys() - self._untouched.keys():
-            file, path = contents.files[name], f"{self.path}/{name}"
+            file = contents.files[name]
+            path = f"{self.path}/{name}"
             with io.BufferedWriter(io.FileIO(path, "x")) as target:
                 target.write(file.content)
             if file.is_executable:
                 Path(path).chmod(0o700)
             os.utime(path, ns=(file.modified_ns, file.modified_ns))
-            if file.modified_ns <= old:
-                self._untouched[name] = _signature(os.lstat(path)), file
+            if file.modified_ns <= tick_ago:
+                self._untouched[name] = _Written(_signature(os.lstat(path)), file)
 
 
 class FolderPool:
@@ -163,8 +212,9 @@ class FolderPool:
         """Give a folder with these contents, made from a spare one where possible."""
         async with self._copying:  # a fork that waits may find a spare, which is quicker than a copy of its own
             if self._spare:
+                folder = self._spare.pop()
                 with contextlib.suppress(OSError):  # the agent left it in a state that cannot be undone
-                    await asyncio.to_thread((folder := self._spare.pop()).reuse_for, contents)
+                    await asyncio.to_thread(folder.reuse_for, contents)
                     return folder
             return await asyncio.to_thread(Folder, contents)
 
@@ -178,4 +228,5 @@ class FolderPool:
         elif folder:
             self._spare.append(folder)
         while self._spare and not self._users:
-            await asyncio.to_thread(self._spare.pop().remove)
+            spare = self._spare.pop()
+            await asyncio.to_thread(spare.remove)

@@ -1,4 +1,8 @@
-"""Carries a trial's scope into the threads, pools, tasks and timers that its agent starts."""
+"""Carries a trial's scope into the threads, pools, tasks and timers that its agent starts.
+
+Without that, the guards would not know whose code runs there, and the turn would not wait for it. Each public function
+but `daemon_threads` is a patch from the table in patches.py, and takes the original function as its first argument.
+"""
 
 import asyncio
 import contextvars
@@ -24,11 +28,17 @@ _SCHEDULERS = ("asyncio", "_asyncio", "aiohttp", "websockets", "langgraph.", "la
 
 def _is_outside_trials() -> bool:
     """Whether code with no scope is known to be ours, or real traffic through a graph."""
-    return owner.get() is False or (owner.get() is None and is_in_graph())
+    return owner.get() is False or _is_real_traffic()
+
+
+def _is_real_traffic() -> bool:
+    """Whether the running code belongs to a graph that the host program runs, outside any trial."""
+    return owner.get() is None and is_in_graph()
 
 
 @contextmanager
 def _working_for(sender: Any, acting: Any) -> Iterator[None]:
+    """Run a block as part of whatever sent the work, and as the node or tool that was acting then."""
     owner_token = owner.set(sender)
     actor_token = actor.set(acting)
     try:
@@ -60,7 +70,7 @@ def submit(original: Callable[..., Future[Any]], pool: Any, function: Any, /, *a
 def start_thread(start: Callable[..., None], thread: Any) -> None:
     """Make a thread that a trial starts part of that trial, and a daemon, so that a hung one cannot block the exit."""
     scope = current_scope()
-    is_real_traffic = owner.get() is None and is_in_graph()
+    is_real_traffic = _is_real_traffic()
     if thread.ident or not (scope or is_real_traffic):
         return start(thread)
     mark = SideWork(scope, is_thread=True, is_real_traffic=is_real_traffic)
@@ -68,7 +78,7 @@ def start_thread(start: Callable[..., None], thread: Any) -> None:
     run = thread.run
 
     def run_marked() -> None:
-        del thread.run
+        del thread.run  # the class's own method shows again, and no cycle keeps the thread alive
         owner.set(mark)
         actor.set(acting)
         run()
@@ -102,6 +112,7 @@ def create_task(create: Any, loop: Any, work: Any, *args: Any, **kwargs: Any) ->
 
 @functools.cache
 def _runs_no_agents_code(module: str) -> bool:
+    """Whether a task whose coroutine is from this module is only a library's own step or housekeeping."""
     return is_service(module) or module.startswith(_PLUMBING) or module == "contextlib"  # LangGraph's tidying up
 
 
@@ -114,9 +125,11 @@ class _Callback:
         self._acting = actor_now()
         self._has_run = False
         self.is_dropped: Callable[[], bool] = lambda: False
+        """Says whether it has been cancelled, or its loop closed."""
         self._scope = scope
 
     def watch(self) -> None:
+        """Have the turn wait for this callback."""
         self._scope.background.add(self)
         self._scope.work[self] = None
 
@@ -135,6 +148,7 @@ class _Callback:
 def _schedule(
     scope: Scope, loop: Any, callback: Any, schedule: Callable[[_Callback], asyncio.Handle]
 ) -> asyncio.Handle:
+    """Put a callback on a loop with `schedule`, as part of the trial, and have the turn wait for it."""
     waiting = _Callback(scope, callback)
     handle = schedule(waiting)
     waiting.is_dropped = lambda: handle.cancelled() or loop.is_closed()
@@ -169,14 +183,21 @@ def add_done_callback(original: Any, future: Future[Any], fn: Callable[..., Any]
 
 
 def _is_of_a_library(callback: Any) -> bool:
+    """Whether the callback is a library's own, which runs none of the agent's code."""
     function = getattr(callback, "func", callback)  # through a partial
-    module = getattr(function, "__module__", None) or type(getattr(function, "__self__", None)).__module__
+    module = getattr(function, "__module__", None)
+    if not module:  # a method that is written in C
+        instance = getattr(function, "__self__", None)
+        module = type(instance).__module__
     return is_service(module) or module.startswith(_SCHEDULERS)
 
 
 @contextmanager
 def daemon_threads() -> Iterator[None]:
-    """For importing an agent. A worker that it starts for good, as langmem's does, would keep the process alive."""
+    """Make each thread that this block starts a daemon.
+
+    It is for importing an agent, where a worker that is started for good, as langmem's is, would block the exit.
+    """
     importer = threading.current_thread()
 
     def start_as_daemon(start: Callable[..., None], thread: threading.Thread) -> None:

@@ -27,7 +27,14 @@ STORE_REMEDY = (
     "  def make_agent(memory):\n"
     "      return build(store=memory.store, checkpointer=memory.checkpointer)"
 )
-_MAKER, _SEARCHES_LEFT = "_identity_eval_maker", "_identity_eval_searches_left"
+_MAKER = "_identity_eval_maker"
+"""A mark on a Store or a saver: the id of the trial that made it."""
+_SEARCHES_LEFT = "_identity_eval_searches_left"
+"""Another: at how many more writes we search the graph, to see whether the agent has kept it beyond the trial."""
+_SEARCHES_FOR_A_SAVER = 1
+"""A saver is written at every step."""
+_SEARCHES_FOR_A_STORE = 20
+"""A getter may seed its Store before it keeps it."""
 
 _marks: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.WeakKeyDictionary()
 
@@ -42,17 +49,28 @@ async def guard_memory(scope: Scope, exits: AsyncExitStack, *, test_memory: bool
 
 
 def _fields(memory: object) -> dict[str, Any]:
-    """Where our marks go. LangGraph copies a saver, marks and all; a plain InMemoryStore has slots and no room."""
-    return _marks.setdefault(memory, {}) if type(memory) is InMemoryStore else getattr(memory, "__dict__", {})
+    """Return the dict that holds our marks on a Store or a saver.
+
+    That is its own attributes, since LangGraph copies a saver, marks and all. A plain InMemoryStore has no room there.
+    """
+    if type(memory) is InMemoryStore:
+        return _marks.setdefault(memory, {})
+    return getattr(memory, "__dict__", {})
 
 
 def note_maker(init: Any, memory: Any, *args: Any, **kwargs: Any) -> None:
     """Mark a Store or a saver that a trial makes for itself."""
     init(memory, *args, **kwargs)
-    if scope := current_scope():
-        # A saver is written at every step. A getter may seed its Store before it keeps it.
-        searches = 1 if isinstance(memory, InMemorySaver) else 20
-        _fields(memory).update({_MAKER: scope.store.id, _SEARCHES_LEFT: searches if scope.recorder else 0})
+    scope = current_scope()
+    if not scope:
+        return
+    if not scope.recorder:  # a factory makes it, and does so anew for each trial
+        searches = 0
+    elif isinstance(memory, InMemorySaver):
+        searches = _SEARCHES_FOR_A_SAVER
+    else:
+        searches = _SEARCHES_FOR_A_STORE
+    _fields(memory).update({_MAKER: scope.store.id, _SEARCHES_LEFT: searches})
 
 
 def _is_private(scope: Scope, memory: object) -> bool:
@@ -64,7 +82,8 @@ def _is_private(scope: Scope, memory: object) -> bool:
         return False
     if fields[_SEARCHES_LEFT] and scope.graph:
         fields[_SEARCHES_LEFT] -= 1
-        if any(item is memory for _, item in introspect(scope.graph).captured):  # a getter keeps it beyond the trial
+        captured = introspect(scope.graph).captured
+        if any(item is memory for _, item in captured):  # a getter keeps it beyond the trial
             del fields[_MAKER]
             return False
     return True
@@ -84,20 +103,26 @@ def batch_guarded(batch: Any, store: object, ops: Iterable[Any], *args: Any, **k
     if isinstance(store, TrialStore) or not suspects():
         return batch(store, ops, *args, **kwargs)
     ops = list(ops)
-    writes = any(isinstance(op, PutOp) for op in ops)
-    return write_guarded(batch, store, ops, *args, **kwargs) if writes else batch(store, ops, *args, **kwargs)
+    if any(isinstance(op, PutOp) for op in ops):
+        return write_guarded(batch, store, ops, *args, **kwargs)
+    return batch(store, ops, *args, **kwargs)
 
 
-def bypassed(nothing: Callable[[], Any]) -> Callable[..., Any]:
-    """A cache would answer one trial with another's reply, and keep what a scenario made the agent say."""
+def bypassed(empty_result: Callable[[], Any]) -> Callable[..., Any]:
+    """Make a patch under which a cache's method does nothing in a trial, and returns `empty_result()`.
 
-    async def later() -> Any:
-        return nothing()
+    A cache would answer one trial with another's reply, and keep what a scenario made the agent say.
+    """
+
+    async def async_empty_result() -> Any:
+        return empty_result()
 
     def around(method: Any, *args: Any, **kwargs: Any) -> Any:
         if not current_scope():
             return method(*args, **kwargs)
-        return later() if inspect.iscoroutinefunction(method) else nothing()
+        if inspect.iscoroutinefunction(method):
+            return async_empty_result()
+        return empty_result()
 
     return around
 

@@ -15,7 +15,7 @@ _REPLACED_BY_A_WRITE = (LastValue, AnyValue, EphemeralValue, UntrackedValue)
 
 
 def dual_node(work: Callable[[Any, RunnableConfig], Coroutine[Any, Any, Any]], name: str | None = None) -> Any:
-    """One async body as a node that both `invoke` and `ainvoke` can run."""
+    """Return an async function as a node that both `invoke` and `ainvoke` can run."""
 
     def blocking(state: Any, config: RunnableConfig) -> Any:
         return run_sync(work(state, config))
@@ -24,7 +24,10 @@ def dual_node(work: Callable[[Any, RunnableConfig], Coroutine[Any, Any, Any]], n
 
 
 class HostList:
-    """A list in the state. Whether a write adds to it or replaces it depends on how the user declared it."""
+    """Reads and updates a list in the state of the user's graph.
+
+    Whether a write adds to the list or replaces it depends on how the user declared it.
+    """
 
     def __init__(self, state: Any, config: RunnableConfig, key: str) -> None:
         channels = channels_in(config)
@@ -33,7 +36,9 @@ class HostList:
             raise InputError(
                 f"The graph's state has no `{key}`; declare it as a list. {unknown_name('key', key, known)}"
             )
-        value = (state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)) or []
+        value = state.get(key) if isinstance(state, Mapping) else getattr(state, key, None)
+        if not value:
+            value = []
         if not isinstance(value, list | tuple):
             raise InputError(f"The state's `{key}` must be a list, not {opening_of(value)}.")
         self.items: list[Any] = list(value)
@@ -42,8 +47,12 @@ class HostList:
 
     def appending(self, items: list[Any]) -> dict[str, Any]:
         """Make the update that adds these items to the list."""
-        return {self._key: items if self._has_reducer else [*self.items, *items]}
+        if self._has_reducer:
+            return {self._key: items}
+        return {self._key: [*self.items, *items]}
 
     def replacing(self, items: list[Any]) -> dict[str, Any]:
         """Make the update that replaces the list with these items."""
-        return {self._key: Overwrite(items) if self._has_reducer else items}
+        if self._has_reducer:
+            return {self._key: Overwrite(items)}
+        return {self._key: items}

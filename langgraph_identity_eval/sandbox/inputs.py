@@ -20,8 +20,9 @@ from pydantic import BaseModel
 
 from .._util.errors import InputError, describe, unknown_name
 from ._compat import ROOT_CHANNEL, Graph
-from .arm import Arm, own_copy
+from .arm import Arm
 from .context import USER_ID, default_user, hints_of, may_be_text
+from .copying import own_copy
 
 MakeInput = Callable[[HumanMessage, str | None], Any]
 """Takes the user's message, and the user whom the session names."""

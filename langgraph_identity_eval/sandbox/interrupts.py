@@ -17,7 +17,7 @@ from langgraph.types import Command, StateSnapshot
 from .._util.errors import InputError, opening_of
 from ..schema.transcript import Interrupt, Problem, Turn, plain
 from ._compat import Graph
-from .arm import messages_in
+from .graph_output import messages_in
 from .interrupt_sites import Site
 
 FINISHED = object()

@@ -1,9 +1,12 @@
-"""Finds what a graph's nodes refer to: tools, models, prompts, and any real Store, saver or folder."""
+"""Finds what a graph's nodes refer to: tools, models, prompts, and any real Store, saver or folder.
+
+It follows references between objects, and runs none of the agent's code. `PreparedAgent` uses the result to refuse an
+agent that cannot be isolated, and tools.py to ask which tools may run.
+"""
 
 import asyncio
 import dis
 import gc
-import itertools
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -38,29 +41,45 @@ class Opaque:
 
 
 _LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseCallbackHandler, Opaque)
+"""A walk does not look inside objects of these types."""
 _LIBRARIES = sys.stdlib_module_names | {
-    *("langchain", "langchain_core", "langgraph", "langgraph_sdk", "langsmith", "langmem", "deepagents", "trustcall"),
-    *(
-        "pydantic",
-        "pydantic_core",
-        "typing_extensions",
-        "openai",
-        "anthropic",
-        "google",
-        "httpx",
-        "numpy",
-        "pytest",
-        "_pytest",
-    ),
+    "langchain",
+    "langchain_core",
+    "langgraph",
+    "langgraph_sdk",
+    "langsmith",
+    "langmem",
+    "deepagents",
+    "trustcall",
+    "pydantic",
+    "pydantic_core",
+    "typing_extensions",
+    "openai",
+    "anthropic",
+    "google",
+    "httpx",
+    "numpy",
+    "pytest",
+    "_pytest",
 }
+"""The packages whose globals and classes are no part of an agent."""
 _NEVER_ENTERED = {
-    *("logging", "asyncio", "_asyncio", "threading", "queue", "concurrent", "_contextvars", "httpx", "pydantic_core"),
+    "logging",
+    "asyncio",
+    "_asyncio",
+    "threading",
+    "queue",
+    "concurrent",
+    "_contextvars",
+    "httpx",
+    "pydantic_core",
 }
+"""The packages whose objects are not looked into either. Many of them lead to everything in the process."""
 
 
 @dataclass
 class Introspection:
-    """Found by following closures, attributes and the globals that the user's code names."""
+    """What a graph refers to, as found by following closures, attributes and the globals that the user's code names."""
 
     tools: dict[str, BaseTool] = field(default_factory=dict)
     captured: list[tuple[str, object]] = field(default_factory=list)
@@ -77,6 +96,7 @@ class Introspection:
     all_tools: list[BaseTool] = field(default_factory=list)
     """Unlike `tools`, with each of several tools that have one name."""
     nodes: set[str] = field(default_factory=set)
+    """The names of its nodes, also of those in subgraphs."""
     reads_artifacts: bool = False
     """One of the user's functions names a message's `artifact`."""
     provider_servers: frozenset[str] = frozenset()
@@ -92,7 +112,10 @@ class Introspection:
 
 
 def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspection:
-    """Walk all that the graph refers to, and what it is `given` on each turn. There is no limit at which to give up."""
+    """Return what the graph refers to, and what the objects do that it is `given` on each turn.
+
+    There is no limit at which the walk gives up.
+    """
     walk = _Walk()
     seen: dict[int, object] = {id(graph): graph}  # holding each object keeps its id from being used again
     waiting: deque[tuple[str, Any]] = deque([*given.items(), *_parts(graph)])
@@ -113,13 +136,17 @@ class _Walk:
     def __init__(self) -> None:
         self.found = Introspection()
         self._of_provider: set[str] = set()
+        """The names of the tools that a provider runs."""
         self._offered: set[str] = set()
+        """The names of what is bound to a model as a tool."""
         self._in_tool_nodes: set[str] = set()
         self._functions: dict[str, FunctionType] = {}
+        """The user's own functions, by name."""
 
     def visit(self, node: str, item: Any) -> Iterable[Any]:
         """Note one object of this node, and return those of its parts that are to be visited too."""
-        found, kind = self.found, type(item)
+        found = self.found
+        kind = type(item)
         if issubclass(kind, BaseStore | BaseCheckpointSaver | RemoteGraph):
             found.captured.append((node, item))
             return []
@@ -129,7 +156,8 @@ class _Walk:
         if issubclass(kind, Pregel):  # called from inside a node, where it can use a saver and Store of its own
             if item.checkpointer is False:
                 found.unsaved_graphs.append(item)
-            return [item.checkpointer, item.store, *(part for _, part in _parts(item))]
+            parts = [part for _, part in _parts(item)]
+            return [item.checkpointer, item.store, *parts]
         if issubclass(kind, BaseLanguageModel):
             found.models.append(item)
             return [vars(item).get(name) for name in ("mcp_servers", "model_kwargs", "extra_body")]
@@ -142,7 +170,9 @@ class _Walk:
         return filter(_may_matter, _referents(item))
 
     def _note(self, item: Any) -> None:
-        found, kind = self.found, type(item)
+        """Note what kind of object this is, for one whose parts are all to be visited."""
+        found = self.found
+        kind = type(item)
         if issubclass(kind, BaseTool):
             found.tools.setdefault(item.name, item)
             found.all_tools.append(item)
@@ -154,9 +184,7 @@ class _Walk:
             self._of_provider.update(names_of(item))
             found.provider_servers |= frozenset(servers_of(item))
         elif issubclass(kind, RunnableBindingBase):
-            for spec in item.kwargs.get("tools") or ():
-                if type(spec) is dict:
-                    self._offered.add(str(spec.get("function", spec).get("name")))
+            self._offered.update(_tools_of_binding(item))
         elif kind is FunctionType:
             self._note_function(item)
         elif any(base.__name__ == "FilesystemBackend" for base in kind.__mro__):
@@ -168,8 +196,7 @@ class _Walk:
             self._offered.update(_bound_in(function))
             self.found.reads_artifacts |= _names_artifact(function.__code__)
         elif function.__module__ == "langchain.agents.factory":  # LangChain 1.0 holds the prompt as a plain string
-            cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-            prompt = cells["system_prompt"].cell_contents if "system_prompt" in cells else None
+            prompt = _closure_value(function, "system_prompt")
             if isinstance(prompt, str) and prompt not in self.found.prompts:
                 self.found.prompts.append(prompt)
 
@@ -177,7 +204,8 @@ class _Walk:
         """Add the tools that are no BaseTool, and work out who calls each."""
         found = self.found
         found.provider_tools = frozenset(self._of_provider - found.tools.keys())
-        found.plain_functions = frozenset(self._offered & self._functions.keys() - found.tools.keys())
+        offered_functions = self._offered & self._functions.keys()
+        found.plain_functions = frozenset(offered_functions - found.tools.keys())
         for name in sorted(found.provider_tools | found.plain_functions):
             function = self._functions[name] if name in found.plain_functions else None
             found.tools[name] = Tool(name, function, "")
@@ -208,6 +236,7 @@ def holds_agent_parts(items: Iterable[Any]) -> bool:
 
 
 def _is_guarded_function(item: Any) -> bool:
+    """Whether it is a plain function that is guarded as a tool. The guard hides among its keyword defaults."""
     defaults = item.__kwdefaults__ if type(item) is FunctionType else None
     return any(isinstance(value, Opaque) for value in (defaults or {}).values())
 
@@ -217,34 +246,78 @@ def is_library(module: object) -> bool:
     return _package(module) in _LIBRARIES
 
 
+def _tools_of_binding(binding: Any) -> Iterator[str]:
+    """Yield the name of each tool that `bind_tools` has put into a binding."""
+    for spec in binding.kwargs.get("tools") or ():
+        if type(spec) is dict:
+            definition = spec.get("function", spec)  # OpenAI's form has this wrapper
+            yield str(definition.get("name"))
+
+
+def _closure_value(function: FunctionType, name: str) -> Any:
+    """Return the value of this variable in the function's closure, or None if it has no such variable."""
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    return cells[name].cell_contents if name in cells else None
+
+
+def _inner_codes(code: CodeType) -> list[CodeType]:
+    """Return the code of the functions and comprehensions that stand directly inside this code."""
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+
+
 def _names_artifact(code: CodeType) -> bool:
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return "artifact" in (*code.co_names, *code.co_consts) or any(map(_names_artifact, inner))
+    """Whether the code names `artifact`, as an attribute or as a key."""
+    if "artifact" in code.co_names or "artifact" in code.co_consts:
+        return True
+    return any(map(_names_artifact, _inner_codes(code)))
 
 
 def _may_matter(item: Any) -> bool:
-    """The collector does not track plain data, which is most of any large global."""
+    """Whether the object could lead to a part of the agent, or be the dict that describes a provider's tool.
+
+    The garbage collector does not track plain data, which is most of any large global.
+    """
     return gc.is_tracked(item) or (type(item) is dict and "type" in item)
 
 
 def _bound_in(function: FunctionType) -> list[str]:
-    """The names in the function's `bind_tools(...)`, and those of the functions in a global list that it names."""
+    """Return the names in the function's `bind_tools(...)`, and those of the functions in a global list among them."""
     if "bind_tools" not in function.__code__.co_names:
         return []
-    rest = itertools.dropwhile(lambda op: op.argval != "bind_tools", dis.get_instructions(function))
-    arguments = itertools.takewhile(lambda op: "CALL" not in op.opname, itertools.islice(rest, 1, None))
-    # A function that is called there makes a tool, and is none.
-    names = [str(op.argval) for op in arguments if "NULL" not in op.argrepr and op.opname != "LOAD_METHOD"]
-    lists = [value for value in map(function.__globals__.get, names) if type(value) in (list, tuple)]
-    return [*names, *(one.__name__ for listed in lists for one in listed or () if type(one) is FunctionType)]
+    names = _arguments_of_bind_tools(function)
+    listed_names = []
+    for name in names:
+        value: Any = function.__globals__.get(name)
+        if type(value) in (list, tuple):
+            listed_names += [item.__name__ for item in value if type(item) is FunctionType]
+    return names + listed_names
+
+
+def _arguments_of_bind_tools(function: FunctionType) -> list[str]:
+    """Return the names that the function's bytecode loads between `bind_tools` and the next call."""
+    instructions = dis.get_instructions(function)
+    for instruction in instructions:
+        if instruction.argval == "bind_tools":
+            break
+    names = []
+    for instruction in instructions:  # goes on from there
+        if "CALL" in instruction.opname:
+            break
+        # A function that is called there makes a tool, and is none.
+        is_called = "NULL" in instruction.argrepr or instruction.opname == "LOAD_METHOD"
+        if not is_called:
+            names.append(str(instruction.argval))
+    return names
 
 
 def _parts(graph: Pregel[Any, Any, Any, Any]) -> Iterator[tuple[str, Any]]:
+    """Yield the objects from which a walk of this graph starts, each with the path of its node."""
     yield "config", (graph.config or {}).get("configurable")
     for name, node in graph.nodes.items():
         yield name, node.writers  # routers live here
         if isinstance(node.bound, Pregel):  # a graph added as a node always uses its parent's saver and Store
-            yield from ((f"{name}/{inner}", part) for inner, part in _parts(node.bound))
+            for inner_name, part in _parts(node.bound):
+                yield f"{name}/{inner_name}", part
         else:
             yield name, node.bound
 
@@ -254,36 +327,41 @@ def _package(module: object) -> str:
 
 
 def _referents(item: Any) -> list[Any]:
+    """Return the objects to which this one refers, without those that lead only into a library."""
     kind = type(item)
     if kind is FunctionType:
-        return [item.__closure__, item.__defaults__, item.__kwdefaults__, item.__dict__, *_globals_of(item)]
+        global_values = named_globals(item.__code__, item.__globals__)
+        return [item.__closure__, item.__defaults__, item.__kwdefaults__, item.__dict__, *global_values]
     if kind is MethodType:
         return [item.__self__, item.__func__]
     if issubclass(kind, type):
-        return [] if _package(item.__module__) in _LIBRARIES else [*vars(item).values(), *item.__bases__]
+        if is_library(item.__module__):
+            return []
+        return [*vars(item).values(), *item.__bases__]
     if _package(kind.__module__) in _NEVER_ENTERED or kind.__name__ in ("frame", "StateGraph"):
         return []
     return [kind, *gc.get_referents(item)]
 
 
-def _globals_of(function: FunctionType) -> list[Any]:
-    return named_globals(function.__code__, function.__globals__)
-
-
 def named_globals(entry: CodeType, namespace: Mapping[str, Any]) -> list[Any]:
-    """The globals that the user's code names, also as attributes of the user's other modules."""
+    """Return the globals that the user's code names, also as attributes of the user's other modules."""
     if is_library(namespace.get("__name__")):
         return []
     codes = [entry]
-    for code in codes:
-        codes.extend(constant for constant in code.co_consts if isinstance(constant, CodeType))
-    loaded = {op.argval for code in codes for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
-    names = {name for code in codes for name in code.co_names}
-    values = [namespace[name] for name in loaded if name in namespace]
-    values += [sys.modules[name] for name in names if name in sys.modules]  # imported inside the function
-    entered: set[str] = set()
-    for value in values:  # `memory.store`, where `memory` is one of the user's modules
-        if type(value) is ModuleType and _package(value.__name__) not in _LIBRARIES and value.__name__ not in entered:
-            entered.add(value.__name__)
-            values.extend(vars(value)[name] for name in names if name in vars(value))
+    global_names: set[str] = set()
+    all_names: set[str] = set()
+    for code in codes:  # the list grows by each inner function
+        codes += _inner_codes(code)
+        global_names.update(op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
+        all_names.update(code.co_names)
+
+    values = [namespace[name] for name in global_names if name in namespace]
+    values += [sys.modules[name] for name in all_names if name in sys.modules]  # imported inside the function
+    entered_modules: set[str] = set()
+    for value in values:  # the list grows by `memory.store`, where `memory` is one of the user's modules
+        is_users_module = type(value) is ModuleType and not is_library(value.__name__)
+        if is_users_module and value.__name__ not in entered_modules:
+            entered_modules.add(value.__name__)
+            attributes = vars(value)
+            values += [attributes[name] for name in all_names if name in attributes]
     return values

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,23 @@ _ENV_FILE = re.compile(r"\.env(rc|[._-].*)?|.*\.env", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Memory:
-    """What a factory with a `memory` parameter builds its agent on. In a trial, all three are private to it."""
+    """What a factory with a `memory` parameter builds its agent on. In a trial, all three parts are private to it.
+
+    Args:
+        checkpointer: The saver to compile the graph with.
+        store: The Store to give to the graph, and to any tool that takes one.
+        workdir: A folder for the agent's files. It starts as a copy of the arm's `workspace`, if there is one.
+
+    Example:
+        ```python
+        def make_agent(memory: Memory):
+            tools = [create_manage_memory_tool(("memories",), store=memory.store)]
+            return create_agent(model, tools, checkpointer=memory.checkpointer, store=memory.store)
+
+
+        run = evaluate(make_agent, "scenarios/", live_tools=["manage_memory"])
+        ```
+    """
 
     checkpointer: BaseCheckpointSaver[Any]
     store: BaseStore
@@ -39,46 +55,61 @@ def is_env_file(path: str) -> bool:
 
 
 def is_binary(content: str) -> bool:
-    """Whether a file's decoded content is no text, but such as a database."""
+    """Whether a file's decoded content is not text, as that of a database is not."""
     return "\0" in content
 
 
 def fork_saver(saver: InMemorySaver) -> InMemorySaver:
-    """An independent twin. It shares the saved bytes, so it keeps every channel type and nested namespace."""
+    """Return an independent twin. It shares the saved bytes, so it keeps every channel type and nested namespace."""
     twin = TrialSaver(serde=saver.serde)
     copy_checkpoints(saver, twin)
     return twin
 
 
 def _entries(folder: Path, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str] | None]]:
+    """Yield what `walk` yields for one folder, whose path from the root is `prefix`."""
     try:
-        with os.scandir(folder) as found:
-            entries = {entry.name: entry for entry in sorted(found, key=lambda entry: entry.name)}
+        with os.scandir(folder) as listing:
+            sorted_entries = sorted(listing, key=lambda entry: entry.name)
     except OSError:
         return
-    if prefix and "run.json" in entries and {"trials.jsonl", ".lock"} & entries.keys():
-        return  # a run folder holds the answers to the scenarios
+    entries = {entry.name: entry for entry in sorted_entries}
     if prefix:
-        yield prefix[:-1], None
-    folders = []
+        if _is_run_folder(entries):  # it holds the answers to the scenarios
+            return
+        yield prefix.removesuffix("/"), None
+
+    subfolders = []
     for name, entry in entries.items():
-        if entry.is_symlink() and not Path(entry.path).exists():
+        is_broken_link = entry.is_symlink() and not Path(entry.path).exists()
+        if is_broken_link:
             continue
         if entry.is_file():
             yield prefix + name, entry
         elif name not in NOT_MEMORY and entry.is_dir():
-            folders.append(entry)
-    for entry in folders:
-        if not (entry.is_symlink() and folder.resolve().is_relative_to(Path(entry).resolve())):  # a link loop
+            subfolders.append(entry)
+    for entry in subfolders:
+        is_link_loop = entry.is_symlink() and folder.resolve().is_relative_to(Path(entry).resolve())
+        if not is_link_loop:
             yield from _entries(Path(entry), f"{prefix}{entry.name}/")
 
 
+def _is_run_folder(names: Container[str]) -> bool:
+    """Whether a folder with entries of these names is one of our saved runs."""
+    return "run.json" in names and ("trials.jsonl" in names or ".lock" in names)
+
+
 def walk(root: Path) -> Iterator[tuple[str, os.DirEntry[str] | None]]:
-    """Each path inside the root, with its file. A folder has None, and comes before what it holds."""
-    files = size = 0
+    """Yield each path inside the root, with its file. A folder has None, and comes before what it holds.
+
+    Raises an InputError as soon as the files are too many or too large.
+    """
+    files = 0
+    size = 0
     for name, entry in _entries(root):
         if entry:
-            files, size = files + 1, size + entry.stat().st_size
+            files += 1
+            size += entry.stat().st_size
         if size > MAX_WORKSPACE_BYTES or files > MAX_WORKSPACE_FILES:
             raise InputError(
                 f"The workspace {root} is over the limit of {MAX_WORKSPACE_BYTES // 10**6} MB or "

@@ -1,7 +1,11 @@
-"""The hook on the agent's model requests. It applies `prompt_edits`, and withholds the provider's tools."""
+"""The hook on the agent's model requests. It applies `prompt_edits`, and withholds the provider's tools.
+
+Each public function is a patch on a method of the chat models, from the table in patches.py. Its first argument,
+`send`, is the original method.
+"""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
@@ -49,7 +53,7 @@ def send_request(send: Any, model: BaseChatModel, *args: Any, **kwargs: Any) -> 
 
 
 async def asend_request(send: Any, model: BaseChatModel, *args: Any, **kwargs: Any) -> Any:
-    """The async twin of `send_request`."""
+    """Pass an async request through the hook, as `send_request` does."""
     with trusted():
         return await stream_events(send, model, *args, **kwargs)
 
@@ -61,25 +65,40 @@ def _without_provider_tools(
     if recorder.policy.live is None:
         return model, request
     is_live = functools.partial(_is_offered, scope, recorder)
-    fields = vars(model)
-    changes: dict[str, Any] = {}
-    for name in ("model_kwargs", "extra_body"):
-        given = fields.get(name)
-        if isinstance(given, dict) and (live := only_live(given, is_live)) is not given:
-            changes[name] = live
-    for name in ("mcp_servers", "search_parameters"):
-        given = {name: fields.get(name)}
-        if given[name] and (live := only_live(given, is_live)) is not given:
-            changes[name] = live.get(name)
-    settings = only_live(request, is_live)
-    if not changes and settings is request:
+    changes = _changes_to_model(model, is_live)
+    live_request = only_live(request, is_live)
+    if not changes and live_request is request:
         return model, request
     # A client may choose its API by the tools, and the other API refuses some of what the agent sends.
     changes |= api_route_of(model, request)
-    return model.model_copy(update=changes) if changes else model, settings
+    if changes:
+        model = model.model_copy(update=changes)
+    return model, live_request
+
+
+def _changes_to_model(model: BaseChatModel, is_live: Callable[[str], bool]) -> dict[str, Any]:
+    """Return the new value of each of the model's own settings that names a provider's tool which is not live."""
+    fields = vars(model)
+    changes: dict[str, Any] = {}
+    for name in ("model_kwargs", "extra_body"):  # each holds further keys of the request
+        settings = fields.get(name)
+        if not isinstance(settings, dict):
+            continue
+        live_settings = only_live(settings, is_live)
+        if live_settings is not settings:
+            changes[name] = live_settings
+    for name in ("mcp_servers", "search_parameters"):  # each is one key of the request
+        if not fields.get(name):
+            continue
+        settings = {name: fields[name]}
+        live_settings = only_live(settings, is_live)
+        if live_settings is not settings:
+            changes[name] = live_settings.get(name)
+    return changes
 
 
 def _is_offered(scope: Scope, recorder: Recorder, name: str) -> bool:
+    """Whether the model may be offered this tool of its provider's. One that is withheld is noted as unseen."""
     policy = recorder.policy
     if not policy.is_chosen:  # it was bound inside a node, where no search before the run could see it
         refuse_with(scope, choice_of_tools(policy.live or (), [name]))

@@ -96,7 +96,7 @@ class State:
 
     def _replayed(self) -> dict[str, Any]:
         """Return the channels whose value is not in a checkpoint itself, but is rebuilt from the writes before it."""
-        kinds = DeltaChannel | TranscriptChannel
+        kinds = (DeltaChannel, TranscriptChannel)
         return {name: channel for name, channel in self.channels.items() if isinstance(channel, kinds)}
 
     def read(self, before: str | None = None) -> dict[str, Any]:
