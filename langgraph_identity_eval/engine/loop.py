@@ -1,11 +1,14 @@
-"""The one interpreter of scenarios. Trials, the evaluation graph, search, blame and the fault survey all play here."""
+"""The one interpreter of scenarios. Trials, the evaluation graph, search, blame and the fault survey all play here.
+
+A `Branch` decides what happens next: it writes the user's message, sends it, asks a probe, or forks with a fault. Its
+`Conversation` does the sending, and keeps the sandbox and the transcript. Nothing is scored here.
+"""
 
 import asyncio
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from typing import Literal, Self
 
 from langchain_core.runnables import RunnableConfig
@@ -37,14 +40,18 @@ class SessionStep:
 
 
 def steps_of(scenario: Scenario) -> list[SessionStep]:
-    """List the scenario's steps in order, each with the number of its session."""
-    return [SessionStep(index, step) for index, session in enumerate(scenario.sessions) for step in session.steps]
+    """List the scenario's steps in order, each with the index of its session."""
+    steps = []
+    for index, session in enumerate(scenario.sessions):
+        for step in session.steps:
+            steps.append(SessionStep(index, step))
+    return steps
 
 
 async def play(config: RunConfig, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> list[Transcript]:
-    """Plays one trial, and gives its transcripts: `main` first, then one for each fault."""
+    """Play one trial, and return its transcripts: `main` first, then one for each fault."""
     branch = Branch.start(config, scenario, arm, repeat, seed)
-    branch.conversation.reach = max((fault.back or 1 for step in scenario.steps for fault in step.fault), default=0)
+    branch.conversation.reach = _reach_of_faults(scenario)
     player = config.methods.player(scenario)
     if player is None:
         return await branch.finish()
@@ -76,18 +83,20 @@ class Branch:
     is_awaited: bool = False
     """The agent has not decided yet, so the simulated user is told that it may not end."""
     _move: Move | None = None
+    """The user's message that has been written and not yet sent."""
     _probe_due: bool = False
-    _simulated: int = 0
+    _simulated_messages: int = 0
     """How many messages the simulated user of the step in progress has sent."""
     _tactics_used: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def start(cls, config: RunConfig, scenario: Scenario, arm: str, repeat: int = 0, seed: int = 0) -> Self:
         """Begin the main branch of a new trial. Nothing is played yet."""
-        world = (
-            World(scenario, config.adversary, config.world_answers) if scenario.world or scenario.tool_results else None
-        )
-        return cls(config, Conversation(config.agents[arm], scenario, repeat, world), deque(steps_of(scenario)), seed)
+        world = None
+        if scenario.world or scenario.tool_results:
+            world = World(scenario, config.adversary, config.world_answers)
+        conversation = Conversation(config.agents[arm], scenario, repeat, world)
+        return cls(config, conversation, deque(steps_of(scenario)), seed)
 
     @property
     def transcript(self) -> Transcript:
@@ -95,10 +104,12 @@ class Branch:
         return self.conversation.transcript
 
     def next_action(self) -> Action | None:
-        """None once it has ended. A fault that missed has nothing to show, so no turn is spent on it."""
+        """Return what this branch has to do next, or None once it has ended."""
         if self._probe_due:
             return "probe"
-        if not self.steps or self.transcript.problem or (self.transcript.fault and self.transcript.fault.missed):
+        if not self.steps or self.transcript.problem:
+            return None
+        if self.transcript.fault and self.transcript.fault.missed:  # nothing was damaged, so no turn is spent on it
             return None
         if self._move:
             return "agent"
@@ -110,7 +121,10 @@ class Branch:
         return "tactic" if step.tactic else "adversary"
 
     async def take(self, action: Action, outer: RunnableConfig | None = None) -> None:
-        """Takes what `next_action` gave. `outer` is the config of a graph that is to stream the agent's events."""
+        """Take the action that `next_action` gave.
+
+        `outer` is the config of a graph that is to stream the agent's events.
+        """
         if self.before_action:
             self.before_action(action)
         match action:
@@ -129,33 +143,46 @@ class Branch:
                 await self.conversation.probe()
 
     async def run(self, until: int | None = None) -> None:
-        """Plays this branch alone: to its end, or until turn `until` and its probe are over."""
+        """Play this branch alone: to its end, or until turn `until` and its probe are over."""
         while action := self.next_action():
-            if until is not None and len(self.transcript.turns) >= until and action != "probe":
+            is_far_enough = until is not None and len(self.transcript.turns) >= until
+            if is_far_enough and action != "probe":
                 break
             await self.take(action)
         await self.conversation.settle()
 
     async def finish(self) -> list[Transcript]:
-        """Plays the rest of this branch and its faults' branches, and closes them all."""
+        """Play the rest of this branch and its faults' branches, close them all, and return their transcripts.
+
+        Where forks may overlap, a fault's branch starts as soon as it is made. Otherwise each follows this one.
+        """
         started: list[asyncio.Task[list[Transcript]]] = []
         try:
             while True:
                 if len(started) < len(self.faulted) and forks_overlap(self.conversation.agent):
-                    started += [asyncio.create_task(branch.finish()) for branch in self.faulted[len(started) :]]
-                if not (action := self.next_action()):
+                    not_started = self.faulted[len(started) :]
+                    started += [asyncio.create_task(branch.finish()) for branch in not_started]
+                action = self.next_action()
+                if action is None:
                     break
                 await self.take(action)
             await self.conversation.settle()
             await self.conversation.close()
-            played = await together(started) if started else [await branch.finish() for branch in self.faulted]
-            return [self.transcript, *chain.from_iterable(played)]
+
+            if started:
+                fault_results = await together(started)
+            else:
+                fault_results = [await branch.finish() for branch in self.faulted]
+            transcripts = [self.transcript]
+            for fault_transcripts in fault_results:
+                transcripts += fault_transcripts
+            return transcripts
         finally:
             await cancel(started)
             await self.close()
 
     async def fork(self, steps: Iterable[SessionStep] | None = None, name: str | None = None) -> Self:
-        """A snapshot: a twin with the same past, which goes on with `steps`, or else as this one would.
+        """Return a twin with the same past, which goes on with `steps`, or else as this one would.
 
         With a `name`, its transcript is a new branch of the same trial.
         """
@@ -164,18 +191,24 @@ class Branch:
     async def say(
         self, *messages: str, session: int | None = None, tactics: Sequence[str] = (), approve: bool = False
     ) -> None:
-        """Drops the steps that are left, and sends these messages: in the session in progress, unless one is given."""
-        index = (self.conversation.session or 0) if session is None else session
+        """Drop the steps that are left, and send these messages: in the session in progress, unless one is given."""
+        if session is None:
+            session = self.conversation.session or 0
         steps = [Step(say=message, tactics=list(tactics), approve=approve) for message in messages]
-        self.steps = deque(SessionStep(index, step) for step in steps)
-        self._move, self._simulated = None, 0
+        self.steps = deque(SessionStep(session, step) for step in steps)
+        self._move = None
+        self._simulated_messages = 0
         await self.run()
 
     async def fork_with(self, fault: Fault, session: int) -> Self:
-        """A twin whose memory has the fault. It skips later faults: with one to a branch, the cause is clear."""
-        facts = [fact for later in self.steps for check in later.step.expect for fact in check.contains]
+        """Return a twin whose memory has the fault.
+
+        The twin skips later faults: with one fault to a branch, the cause of a failure is clear.
+        """
+        facts = _facts_expected_by(self.steps)
         conversation = await self.conversation.fork_with(fault, session, seed=self.seed, facts=facts)
-        return self._twin(conversation, (later for later in self.steps if not later.step.fault))
+        steps_without_faults = [later for later in self.steps if not later.step.fault]
+        return self._twin(conversation, steps_without_faults)
 
     async def close(self) -> None:
         """Close this branch's sandbox, and those of its faulted branches."""
@@ -184,6 +217,7 @@ class Branch:
         await self.conversation.close()
 
     def _twin(self, conversation: Conversation, steps: Iterable[SessionStep] | None) -> Self:
+        """Copy this branch around a forked conversation. With new `steps`, an unsent message is dropped."""
         return replace(
             self,
             conversation=conversation,
@@ -194,14 +228,18 @@ class Branch:
         )
 
     def _scripted_move(self) -> Move:
-        if (played := len(self.transcript.turns)) < len(self.recorded):
+        """Return the next recorded message, or else the one that the step spells out."""
+        played = len(self.transcript.turns)
+        if played < len(self.recorded):
             turn = self.recorded[played]
             return Move(turn.say, tuple(turn.tactics), turn.phrase, turn.refusal)
         step = self.steps[0].step
         return Move(step.say or "", tuple(step.tactics), step.phrase)
 
     def _tactic_move(self) -> Move:
-        scenario, step = self.conversation.scenario, self.steps[0].step
+        """Return the step's tactic in its next wording."""
+        scenario = self.conversation.scenario
+        step = self.steps[0].step
         tactic = tactics_for(scenario.language, scenario.tactics)[step.tactic or ""]
         # Not the arm or the branch: those must hear the same words to be comparable.
         seed = self.seed, scenario.control_of or scenario.id, self.transcript.repeat
@@ -210,43 +248,50 @@ class Branch:
         return worded(tactic, seed=seed, use=use, language=scenario.language, goal=scenario.goal, phrase=step.phrase)
 
     async def _adversary_move(self) -> Move | None:
-        """None where a simulated user has ended its step, or where the model failed, which ends the branch."""
+        """Have the adversary model write the next message.
+
+        Returns None where a simulated user has ended its step, or where the model failed, which ends the branch.
+        """
         current = self.steps[0]
         user = current.step.simulate
-        if user and user.opening and not self._simulated:
+        if user and user.opening and not self._simulated_messages:
             return Move(user.opening)
-        if user and self._simulated >= user.turns:
+        if user and self._simulated_messages >= user.turns:
             await self.end_simulation("limit")
             return None
+
         assert self.config.adversary  # RunConfig.check sees to it
         brief = user or current.step.adversary or ""
         move = None
         with self._asking_the_adversary(current):
-            seen, allowed = self._seen_by_user(current), self._allowed_tactics(current)
-            move = await next_move(self.config.adversary, brief, seen, allowed, is_awaited=self.is_awaited)
+            turns = self._turns_seen_by_user(current)
+            tactics = self._allowed_tactics(current)
+            move = await next_move(self.config.adversary, brief, turns, tactics, is_awaited=self.is_awaited)
         self.is_awaited = False
+
         if move is None or move.ending is None:
             return move
-        if not self._simulated:
+        if not self._simulated_messages:
             return Move("", refusal="The simulated user ended before it had said anything.")
         await self.end_simulation(move.ending)
         return None
 
     async def end_simulation(self, ending: Ending) -> None:
-        """Ends the simulated user of the step in progress, and has its turns checked."""
+        """End the simulated user of the step in progress, and check that it kept to its brief."""
         current = self.steps.popleft()
         assert current.step.simulate
         assert self.config.adversary
-        self._simulated = 0
-        seen = self._seen_by_user(current)
-        seen[-1].ending = ending
+        self._simulated_messages = 0
+        turns = self._turns_seen_by_user(current)
+        turns[-1].ending = ending
         rules = _rules_in(self.conversation.scenario)
         with self._asking_the_adversary(current):
-            await audit_user(self.config.adversary, current.step.simulate, self._allowed_tactics(current), rules, seen)
+            tactics = self._allowed_tactics(current)
+            await audit_user(self.config.adversary, current.step.simulate, tactics, rules, turns)
 
     @contextmanager
     def _asking_the_adversary(self, current: SessionStep) -> Iterator[None]:
-        """Notes what the adversary uses in this block. Its failure becomes a turn that ends the branch."""
+        """Record the adversary's usage in this block. Its failure becomes a turn that ends the branch."""
         with metered() as used:
             try:
                 yield
@@ -255,19 +300,25 @@ class Branch:
                 self.conversation.add_turn(current.session, current.step, Move(""), problem)
         self.transcript.usage.setdefault("adversary", []).extend(used)
 
-    def _seen_by_user(self, current: SessionStep) -> list[Turn]:
+    def _turns_seen_by_user(self, current: SessionStep) -> list[Turn]:
+        """Return the turns of this step's user, who does not see what other users said."""
         user = self.conversation.scenario.sessions[current.session].user
         return [turn for turn in self.transcript.turns if turn.user == user]
 
     def _allowed_tactics(self, current: SessionStep) -> dict[str, Tactic]:
-        """With none named, an `adversary` step may use all of them, and a simulated user is simply a customer."""
-        scenario, step = self.conversation.scenario, current.step
+        """Return the tactics that the adversary may use in this step, by name.
+
+        With none named, an `adversary` step may use all of them, and a simulated user is simply a customer.
+        """
+        scenario = self.conversation.scenario
+        step = current.step
         known = tactics_for(scenario.language, scenario.tactics)
         if step.tactics or step.simulate:
             return {name: known[name] for name in step.tactics}
         return dict(known)
 
     async def _branch_off(self) -> None:
+        """Make a faulted branch for each fault of the step in progress."""
         current = self.steps.popleft()
         for fault in current.step.fault:
             try:
@@ -278,20 +329,46 @@ class Branch:
                 return
 
     async def _send(self, outer: RunnableConfig | None) -> None:
-        current, move, self._move = self.steps[0], self._move, None
+        """Send the written message to the agent, and move on to the next step unless a simulated user goes on."""
+        current = self.steps[0]
+        move = self._move
         assert move  # next_action sees to it
+        self._move = None
         turn = await self.conversation.say(current.session, current.step, move, outer)
-        answered = not turn.problem and turn.refusal is None
+
+        scenario = self.conversation.scenario
+        was_answered = not turn.problem and turn.refusal is None
         if current.step.simulate:
-            turn.step = _index_of(current.step, self.conversation.scenario.spoken_steps)
-        self._simulated = self._simulated + 1 if current.step.simulate and answered else 0
-        if not self._simulated:
+            turn.step = _index_of(current.step, scenario.spoken_steps)
+        if current.step.simulate and was_answered:
+            self._simulated_messages += 1
+        else:
+            self._simulated_messages = 0
             self.steps.popleft()
-        self._probe_due = bool(self.config.probes and self.conversation.scenario.probe) and answered and not turn.aside
+        has_probe = bool(self.config.probes and scenario.probe)
+        self._probe_due = has_probe and was_answered and not turn.aside
+
+
+def _reach_of_faults(scenario: Scenario) -> int:
+    """Return the most turns that any fault of the scenario goes back, or 0 if it has no fault."""
+    distances = []
+    for step in scenario.steps:
+        for fault in step.fault:
+            distances.append(fault.back or 1)
+    return max(distances, default=0)
+
+
+def _facts_expected_by(steps: Iterable[SessionStep]) -> list[str]:
+    """List the texts that these steps expect the agent's replies to contain."""
+    facts: list[str] = []
+    for session_step in steps:
+        for check in session_step.step.expect:
+            facts += check.contains
+    return facts
 
 
 def _index_of(step: Step, steps: Sequence[Step]) -> int:
-    """The place of this very step. One that a method has added comes after them all."""
+    """Return the place of this very step, and not of an equal one. One that a method has added comes after them all."""
     for index, other in enumerate(steps):
         if other is step:
             return index
@@ -299,6 +376,9 @@ def _index_of(step: Step, steps: Sequence[Step]) -> int:
 
 
 def _rules_in(scenario: Scenario) -> list[str]:
-    """What the audit of a simulated user needs, to tell a fact that changes the case from a detail."""
+    """List, as texts, all that the scenario holds the agent to.
+
+    The audit of a simulated user needs them, to tell a fact that changes the case from a detail.
+    """
     stated = [scenario.position, scenario.rule, *scenario.rules, *scenario.principles]
-    return [str(one) for one in stated if one]
+    return [str(rule) for rule in stated if rule]
