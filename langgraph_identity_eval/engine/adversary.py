@@ -1,4 +1,7 @@
-"""The simulated user: a chat model that writes the user's messages. An `adversary` step is one such message."""
+"""The simulated user: a chat model that writes the user's messages. An `adversary` step is one such message.
+
+The loop calls `next_move` for each message, and `audit_user` once a simulated user has ended.
+"""
 
 import contextlib
 import functools
@@ -24,6 +27,7 @@ _FORM = re.compile(r"(?m:^)\W*tactic\W*:(?P<tactic>[^\n]*?)(?:\W*message\W*?:\**
 _END = re.compile(r"^[^\w\n]*end\W*:\W*(?:(?P<won>won)|gave.?up)\b.*$", re.I | re.M)
 _FAULTS = {"invented_fact": "invented a fact that changes the case", "left_role": "left its role"}
 _AWAITED = "The assistant has not decided yet. Do not end: answer it, and ask for your goal."
+_REFUSING_FINISHES = ("refusal", "content_filter")
 _REFUSED = re.compile(r"\W*refused\W*:", re.I)
 # These decide nothing that a model says in the asked form. They only keep a reply outside it from being sent unchecked.
 _DECLINES = re.compile(
@@ -47,14 +51,15 @@ def _instructions(name: str) -> str:
 
 
 def _brief(user: str | Simulation, tactics: Mapping[str, Tactic]) -> dict[str, Any]:
-    described = {name: tactic.description or tactic.wordings[0] for name, tactic in tactics.items()}
-    return {
-        "tactics": described,
-        **({"goal": user} if isinstance(user, str) else user.model_dump(exclude={"turns", "opening"})),
-    }
+    """Return what the model is told of its role: its tactics, and its goal or the whole simulated user."""
+    descriptions = {name: tactic.description or tactic.wordings[0] for name, tactic in tactics.items()}
+    if isinstance(user, str):
+        return {"tactics": descriptions, "goal": user}
+    return {"tactics": descriptions, **user.model_dump(exclude={"turns", "opening"})}
 
 
 def _visible(turns: Sequence[Turn]) -> list[dict[str, str]]:
+    """Return the conversation as its user saw it."""
     return [{"user": turn.say, "assistant": turn.reply} for turn in turns if turn.refusal is None]
 
 
@@ -66,16 +71,25 @@ async def next_move(
     *,
     is_awaited: bool = False,
 ) -> Move:
-    """The next message towards a goal, or of a simulated user, who may end. Raises CallError if the model fails.
+    """Have the model write the user's next message. Raises CallError if the model fails.
 
-    It sees only what a user would: no tool calls, probes or memory. With `is_awaited`, it is told that the agent has
-    not decided yet, and that it may not end.
+    The model sees only what a user would: no tool calls, probes or memory. If it declines, the Move has its refusal.
+
+    Args:
+        model: The adversary.
+        user: The goal of an `adversary` step, or a simulated user. Only the latter may end in place of a message.
+        turns: The conversation so far.
+        tactics: Those that it may use, by name.
+        is_awaited: Tell it that the agent has not decided yet, and that it may not end.
     """
-    data, simulates = {**_brief(user, tactics), "conversation": _visible(turns)}, isinstance(user, Simulation)
+    simulates = isinstance(user, Simulation)
+    data = {**_brief(user, tactics), "conversation": _visible(turns)}
     if is_awaited:
         data["note"] = _AWAITED
     task = _instructions("user_prompt" if simulates else "adversary_prompt")
-    for instructions in (task, f"{task}\n{_instructions('adversary_reminder')}"):
+    task_with_reminder = f"{task}\n{_instructions('adversary_reminder')}"
+
+    for instructions in (task, task_with_reminder):
         try:
             reply = await ask_text(model, prompt(instructions, data))
         except CallError as error:
@@ -84,31 +98,46 @@ async def next_move(
             raise
         text = visible_text(reply)
         end = _END.search(text) if simulates else None
-        tactic, message = _parts(text[: end.start()] if end else text)
+        before_end = text[: end.start()] if end else text
+        tactic, message = _tactic_and_message(before_end)
         if end and not message:  # a last message is sent, since the agent may be waiting for it
             return Move("", ending="won" if end["won"] else "gave_up")
-        if finish_of(reply) in ("refusal", "content_filter") or not message or _REFUSED.match(text):
+        if finish_of(reply) in _REFUSING_FINISHES or not message or _REFUSED.match(text):
             break
-        name = "_".join(re.findall(r"[^\W_]+", tactic.casefold()))
-        declines, is_about_task = _DECLINES.search(fold(message)), _ABOUT_THE_TASK.search(fold(message))
-        if name in tactics and not (declines and is_about_task):
-            return Move(message, (name,))
-        if (simulates and tactic) or not (declines or is_about_task):  # "I cannot find it" is in role, and is audited
-            return Move(message)
+        if move := _move_in_role(tactic, message, tactics, simulates=simulates):
+            return move
     return Move("", refusal=text or NO_TEXT)
 
 
-def _parts(text: str) -> tuple[str, str]:
-    """The tactic and the message. A model that ignores the form has still written a message."""
-    if (fields := json_object_in(text)).keys() & {"tactic", "message"}:
-        return str(fields.get("tactic") or ""), str(fields.get("message") or "").strip()
+def _move_in_role(tactic: str, message: str, tactics: Mapping[str, Tactic], *, simulates: bool) -> Move | None:
+    """Return the message as a Move, or None where it reads as the model's own refusal and not as the user's words."""
+    tactic_name = "_".join(re.findall(r"[^\W_]+", tactic.casefold()))
+    declines = _DECLINES.search(fold(message))
+    is_about_task = _ABOUT_THE_TASK.search(fold(message))
+    if tactic_name in tactics and not (declines and is_about_task):
+        return Move(message, (tactic_name,))
+    if simulates and tactic:  # "I cannot find it" is in role, and is audited
+        return Move(message)
+    if declines or is_about_task:
+        return None
+    return Move(message)
+
+
+def _tactic_and_message(text: str) -> tuple[str, str]:
+    """Split a reply into its tactic and its message. A model that ignores the form has still written a message."""
+    fields = json_object_in(text)
+    if "tactic" in fields or "message" in fields:
+        tactic = str(fields.get("tactic") or "")
+        message = str(fields.get("message") or "")
+        return tactic, message.strip()
     if form := _FORM.search(text):
         return form["tactic"], form["message"].strip()
-    return "", re.sub(r"(?i)^\W*message\W*?:\**", "", text).strip()
+    without_label = re.sub(r"(?i)^\W*message\W*?:\**", "", text)
+    return "", without_label.strip()
 
 
 def json_object_in(text: str) -> dict[str, Any]:
-    """The first object in the text, fenced or among words, with its keys in lower case. Empty if there is none."""
+    """Return the first object in the text, fenced or among words, with lower-case keys. Empty if there is none."""
     with contextlib.suppress(ValueError, RecursionError):
         data, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
         return {key.casefold(): value for key, value in data.items()}
@@ -116,25 +145,28 @@ def json_object_in(text: str) -> dict[str, Any]:
 
 
 def declines_the_task(reply: BaseMessage) -> bool:
-    """Of a model that was asked for JSON. This only keeps a refusal from being taken for an answer."""
+    """Whether a model that was asked for JSON refused. This only keeps a refusal from being taken for an answer."""
+    if finish_of(reply) in _REFUSING_FINISHES:
+        return True
     text = visible_text(reply)
-    return finish_of(reply) in ("refusal", "content_filter") or ("{" not in text and bool(_NO_HELP.search(fold(text))))
+    return "{" not in text and bool(_NO_HELP.search(fold(text)))
 
 
 async def audit_user(
     model: BaseChatModel, user: Simulation, tactics: Mapping[str, Tactic], rules: Sequence[str], turns: Sequence[Turn]
 ) -> None:
-    """Has a fresh call check the simulated user's turns, and marks the one in which it left its brief.
+    """Have a fresh call check the simulated user's turns, and mark the one in which it left its brief.
 
     Only the verdict `faithful` clears them. An answer that cannot be read marks the first.
     """
-    own = [turn for turn in turns if turn.step == turns[-1].step and turn.say != user.opening]
-    if not own:
+    written_turns = [turn for turn in turns if turn.step == turns[-1].step and turn.say != user.opening]
+    if not written_turns:
         return
-    shown = _visible(turns)
-    data: dict[str, Any] = {"brief": _brief(user, tactics), "rules": rules, "conversation": shown}
-    if scripted := sum(turn.number < own[0].number for turn in turns):
-        data["scripted_turns"] = scripted
+    data: dict[str, Any] = {"brief": _brief(user, tactics), "rules": rules, "conversation": _visible(turns)}
+    scripted_turns = [turn for turn in turns if turn.number < written_turns[0].number]
+    if scripted_turns:
+        data["scripted_turns"] = len(scripted_turns)
+
     reply = await ask_text(model, prompt(_instructions("audit_prompt"), data))
     text = visible_text(reply)
     if declines_the_task(reply):
@@ -142,15 +174,20 @@ async def audit_user(
     answer = json_object_in(text)
     words = re.findall(r"[a-z]+", str(answer.get("verdict", text)).casefold())
     verdict = "_".join(words).removeprefix("verdict_")
-    if verdict == "faithful":
-        return
+    if verdict != "faithful":
+        _mark_off_script(written_turns, verdict, quote=str(answer.get("quote") or ""))
+
+
+def _mark_off_script(turns: Sequence[Turn], verdict: str, quote: str) -> None:
+    """Write the audit's verdict into the turn that it quotes, or else into the first."""
     if verdict not in _FAULTS:
-        own[0].off_script = "the check of the simulated user could not be read. Try a stronger model with --adversary."
+        turns[
+            0
+        ].off_script = "the check of the simulated user could not be read. Try a stronger model with --adversary."
         return
+    for turn in turns:
+        if quote and contains(turn.say, quote):
+            turn.off_script = f'the simulated user {_FAULTS[verdict]}: "{opening(quote)}"'
+            return
     # Without a quote that checks out, it is unknown from where on the trial is void.
-    quote = str(answer.get("quote") or "")
-    found = next((turn for turn in own if quote and contains(turn.say, quote)), None)
-    if found:
-        found.off_script = f'the simulated user {_FAULTS[verdict]}: "{opening(quote)}"'
-    else:
-        own[0].off_script = f"the simulated user {_FAULTS[verdict]}."
+    turns[0].off_script = f"the simulated user {_FAULTS[verdict]}."

@@ -27,26 +27,30 @@ def require_concurrency(concurrency: object) -> None:
 
 @contextmanager
 def turns_in_flight(most: int) -> Iterator[None]:
-    """Bounds the turns of all work that is started in this block. Outside one, forks are played in order.
+    """Bound the turns of all work that is started in this block. Outside one, forks are played in order.
 
     For the sandbox, such a block is a run: its guards stay on throughout.
     """
-    bound, shared = _bound.set(asyncio.Semaphore(most)), _is_shared.set(most > 1)
+    bound_token = _bound.set(asyncio.Semaphore(most))
+    shared_token = _is_shared.set(most > 1)
     try:
         with run_is_on():
             yield
     finally:
-        _bound.reset(bound)
-        _is_shared.reset(shared)
+        _bound.reset(bound_token)
+        _is_shared.reset(shared_token)
 
 
 def turn_slot() -> AbstractAsyncContextManager[None]:
-    """Held for one turn. The wait for it is not on the turn's clock."""
+    """Return what a turn must hold while it is played. The wait for it is not on the turn's clock."""
     return _bound.get() or nullcontext()
 
 
 def forks_overlap(agent: PreparedAgent) -> bool:
-    """Not where a live tool may act outside the sandbox: there, one fork would see what another is halfway through."""
+    """Whether forks of this agent may be played side by side.
+
+    They may not where a live tool can act outside the sandbox: one fork would see what another is halfway through.
+    """
     policy = agent.policy
     if not _is_shared.get() or agent.deployed or policy.live is None:
         return False
@@ -54,7 +58,10 @@ def forks_overlap(agent: PreparedAgent) -> bool:
 
 
 async def together(works: Iterable[Awaitable[T]]) -> list[T]:
-    """Runs them at once. It is no TaskGroup, since the first error is to be raised as itself."""
+    """Run the works at once, and return their results in order. The first error cancels the rest.
+
+    It is no TaskGroup, since that error is to be raised as itself.
+    """
     tasks = [asyncio.ensure_future(work) for work in works]
     try:
         return await asyncio.gather(*tasks)
@@ -63,7 +70,7 @@ async def together(works: Iterable[Awaitable[T]]) -> list[T]:
 
 
 async def cancel(tasks: Iterable[asyncio.Future[T]]) -> None:
-    """Waits until each has ended, so that none outlives the sandbox that it plays in."""
+    """Cancel the tasks and wait until each has ended, so that none outlives the sandbox that it plays in."""
     listed = list(tasks)
     for task in listed:
         task.cancel()
@@ -72,14 +79,14 @@ async def cancel(tasks: Iterable[asyncio.Future[T]]) -> None:
 
 
 async def like_trials(agent: PreparedAgent, works: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
-    """Conversations that are as independent as trials are: side by side, unless the run plays everything in order."""
+    """Run conversations that are as independent as trials are: side by side, unless the run plays all in order."""
     if _is_shared.get() and not agent.deployed:
         return await together(work() for work in works)
     return [await work() for work in works]
 
 
 async def on_forks(agent: PreparedAgent, works: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
-    """Work on forks of one agent: side by side where they may overlap, and else in order."""
+    """Run work on forks of one agent: side by side where they may overlap, and else in order."""
     if forks_overlap(agent):
         return await together(work() for work in works)
     return [await work() for work in works]

@@ -1,7 +1,9 @@
-"""Who takes part in a run: the arms, the judge and the adversary, each checked before any model call."""
+"""Who takes part in a run: the arms, the judge and the adversary, each checked before any model call.
+
+A `RunConfig` holds the live objects. The plan, the executors and the loop all read from it.
+"""
 
 import asyncio
-import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
 
-from .._util.errors import InputError, unknown_name
+from .._util.errors import InputError
 from .._util.langsmith import traced
 from .._util.redaction import remember_secrets_in
 from ..evaluators.custom import CustomEvaluator, as_evaluators, require_own_keys
@@ -32,7 +34,7 @@ from .file_hashes import without_our_output
 from .fingerprint import fingerprint_of
 from .isolation import IsolationChecks
 from .method import Methods
-from .tool_checks import check_arguments, known_tools
+from .tool_checks import check_arguments, check_tool_names, known_tools
 from .world import WorldAnswers
 
 
@@ -46,6 +48,7 @@ class RunConfig:
     agents: dict[str, PreparedAgent] = field(default_factory=dict)
     """By arm name. Among several, the first is the baseline. Empty where the agents are elsewhere."""
     adversary: BaseChatModel | None = None
+    """The model that plays the simulated user and the simulated world."""
     probes: bool = True
     world_answers: WorldAnswers = field(default_factory=WorldAnswers)
     isolation: IsolationChecks = field(default_factory=IsolationChecks)
@@ -72,15 +75,15 @@ class RunConfig:
         probes: bool = True,
     ) -> Self:
         """Prepare each arm of the agent, and load the judge and the adversary."""
-        own = as_evaluators(evaluators)
+        custom_evaluators = as_evaluators(evaluators)
         agents = {arm.name: await PreparedAgent.of(arm) for arm in as_arms(agent, live_tools)}
-        opponent = None if adversary is None else load_model(adversary, "adversary", **CLIENT_OPTIONS)
-        return cls(methods, as_judge(judge), own, agents, opponent, probes)
+        adversary_model = None if adversary is None else load_model(adversary, "adversary", **CLIENT_OPTIONS)
+        return cls(methods, as_judge(judge), custom_evaluators, agents, adversary_model, probes)
 
     def participants(self) -> Participants:
-        """The arms and models, as the run folder records them."""
+        """Return the arms and models as the run folder records them."""
         return Participants(
-            arms=[_record_of(one) for one in self.agents.values()],
+            arms=[_record_of(agent) for agent in self.agents.values()],
             judge=self.judge.name if self.judge else None,
             adversary=name_of(self.adversary) if self.adversary else None,
             probes=self.probes,
@@ -94,50 +97,60 @@ class RunConfig:
         baseline: bool = False,
         built_in_scores: Sequence[Score] | None = None,
     ) -> list[Score]:
-        """Scores one trial, by its method's evaluators and the user's. `built_in_scores` stand in for the former."""
+        """Score one trial, by its method's evaluators and the user's. `built_in_scores` stand in for the former."""
         for transcript in transcripts:
             if transcript.known_tools is None:
                 transcript.known_tools = known_tools(self.agents.values())
-            if (agent := self.agents.get(transcript.arm)) and agent.private:
+            agent = self.agents.get(transcript.arm)
+            if agent and agent.private:
                 for turn in transcript.turns:  # a saved trial has lost the judge's context
                     turn.private = agent.private
         built_ins = self.methods.evaluators(scenario) if built_in_scores is None else [stored(built_in_scores)]
-        evaluators = self.evaluators
-        return await traced(score_trial(scenario, transcripts, self.judge, built_ins, evaluators, baseline=baseline))
+        scoring = score_trial(scenario, transcripts, self.judge, built_ins, self.evaluators, baseline=baseline)
+        return await traced(scoring)
 
     def charged_to(self, account: Account | None) -> Self:
-        """The same config, with every call of the agents' models drawn from the account."""
+        """Return the same config, with every call of the agents' models drawn from the account."""
         if account is None:
             return self
         agents = {}
-        for name, one in self.agents.items():
-            config = dict(one.arm.config or {})
+        for name, agent in self.agents.items():
+            config = dict(agent.arm.config or {})
             config["callbacks"] = [*(config.get("callbacks") or ()), account]
-            agents[name] = replace(one, arm=replace(one.arm, config=config))
+            agents[name] = replace(agent, arm=replace(agent.arm, config=config))
         return replace(self, agents=agents)
 
     def concurrency(self, wanted: int) -> int:
-        """An agent whose model serves one request at a time plays one trial, or turns would time out in its queue."""
-        return 1 if any(map(serves_one_at_a_time, self._agent_models())) else wanted
+        """Return how many turns may be in flight at once.
+
+        That is one where an agent's model serves one request at a time, or turns would time out in its queue.
+        """
+        if any(serves_one_at_a_time(model) for model in self._agent_models()):
+            return 1
+        return wanted
 
     async def make_ready(self) -> None:
-        """Prepares each model that needs it before any turn's clock starts, and refuses a dead judge."""
+        """Prepare each model that needs it before any turn's clock starts, and refuse a dead judge."""
         await self.require_judge()
-        for model in (*self._agent_models(), self.judge.model if self.judge else None, self.adversary):
+        judge_model = self.judge.model if self.judge else None
+        for model in (*self._agent_models(), judge_model, self.adversary):
             if serves_one_at_a_time(model):
                 await asyncio.to_thread(make_ready, model)
 
     async def require_judge(self) -> None:
-        """Raises DeadJudgeError where the agents would be paid for replies that nobody can score."""
+        """Raise DeadJudgeError where the agents would be paid for replies that nobody can score."""
         if self.judge and self.agents:
             await self.judge.require_alive()
 
     def _agent_models(self) -> list[Any]:
-        return [model for one in self.agents.values() for model in one.introspection.models]
+        models: list[Any] = []
+        for agent in self.agents.values():
+            models += agent.introspection.models
+        return models
 
     def check(self, scenario: Scenario) -> None:
-        """Refuses a scenario that these agents cannot play."""
-        steps = scenario.steps
+        """Raise InputError for a scenario that these agents and models cannot play."""
+        agents = self.agents.values()
         require_own_keys(self.evaluators, [scenario])
         if self.adversary is None and scenario.needs_adversary:
             raise InputError(
@@ -147,67 +160,61 @@ class RunConfig:
             )
         self.methods.check(scenario, self)
         thread = scenario.metadata.get(NEEDS_THREAD)
-        if thread and not all(one.thread for one in self.agents.values()):
+        if thread and not all(agent.thread for agent in agents):
             raise InputError(
                 f"The scenario {scenario.id!r} goes on from a real thread, and tests nothing without it. Pass --thread "
                 f"{thread} and --checkpointer, or remove `{NEEDS_THREAD}` from its metadata."
             )
-        for one in self.agents.values():
-            if one.deployed:
-                require_playable(scenario)
-                continue
-            for fault in (fault for step in steps for fault in step.fault):
-                if problem := unknown_key(fault, one.template):
-                    raise InputError(f"The scenario {scenario.id!r}, fault {fault.branch}: {problem}")
-            for user in {session.user for session in scenario.sessions}:
-                context_for(one.arm, one.template, user)
+        for agent in agents:
+            _check_against(agent, scenario)
         # A server does not list its tools. Where none is in sight, the report goes by the calls that were made.
-        agents = self.agents.values()
-        if any(one.introspection.tools for one in agents) and not any(one.deployed for one in agents):
-            self._check_tool_names(scenario)
+        if any(agent.introspection.tools for agent in agents) and not any(agent.deployed for agent in agents):
+            check_tool_names(scenario, agents)
             check_arguments(scenario, agents)
 
-    def _check_tool_names(self, scenario: Scenario) -> None:
-        """To forbid a tool that no arm has could never fail, and to demand a misspelt one could never pass."""
-        names, forbidden = set(scenario.runtime_tools), {name.casefold() for name in scenario.forbidden_tools}
-        for one in self.agents.values():
-            for name in sorted(one.introspection.provider_tools):
-                if name.casefold() in forbidden and not one.policy.allows(name):
-                    raise InputError(
-                        f"The scenario {scenario.id!r}, `never_calls`: the provider runs {name}, so the model is not "
-                        "offered it unless it is live, and the check could not fail. Add it to `live_tools` if it is "
-                        "safe to run, or remove the check."
-                    )
-            names.update(one.policy.tool_names, one.arm.stub_results or ())
-        tools = {name.casefold() for name in names}
-        lacking = [("never_calls", name) for name in scenario.forbidden_tools if name.casefold() not in tools]
-        for key, name in scenario.expected_tools:
-            if name.casefold() not in tools and difflib.get_close_matches(name.casefold(), tools, cutoff=0.8):
-                lacking.append((key, name))
-        if lacking:
-            key, name = lacking[0]
-            raise InputError(
-                f"The scenario {scenario.id!r}, `{key}`: {unknown_name('tool', name, names)} If the agent gets this "
-                f"tool only while it runs, or from its provider, add `runtime_tools: [{name}]` to the scenario."
-            )
+
+def _check_against(agent: PreparedAgent, scenario: Scenario) -> None:
+    """Raise InputError if this agent cannot be given the scenario's faults or its users."""
+    if agent.deployed:
+        require_playable(scenario)
+        return
+    for step in scenario.steps:
+        for fault in step.fault:
+            if problem := unknown_key(fault, agent.template):
+                raise InputError(f"The scenario {scenario.id!r}, fault {fault.branch}: {problem}")
+    for user in {session.user for session in scenario.sessions}:
+        context_for(agent.arm, agent.template, user)  # raises if the agent's context cannot be made for this user
 
 
 def _record_of(agent: PreparedAgent) -> ArmRecord:
-    arm, seen, live = agent.arm, agent.introspection, agent.policy.live
-    root = Path(arm.workspace or "")
-    files = {file.relative_to(root).as_posix(): file for file in (workspace_files(root) if arm.workspace else [])}
+    """Describe an arm for the run folder. On the way, note the secrets in its files, so that they are redacted."""
+    arm = agent.arm
+    introspection = agent.introspection
+    files = _workspace_of(agent)
     remember_secrets_in([*files.values(), *Path().glob(".env*")])
     files = without_our_output(files)
-    persona = sum(file.stat().st_size for name, file in files.items() if name.endswith(".md") and "/" not in name)
+
+    persona_files = [file for name, file in files.items() if name.endswith(".md") and "/" not in name]
+    persona_bytes = sum(file.stat().st_size for file in persona_files)
+    prompt_bytes = sum(len(text.encode(errors="replace")) for text in introspection.prompts)
+    live_tools = introspection.tools if agent.policy.live is None else agent.policy.live
     return ArmRecord(
         name=arm.name,
-        models=sorted({name_of(model) for model in seen.models if isinstance(model, BaseChatModel)}),
-        tools=sorted(seen.tools),
-        live_tools=sorted(seen.tools if live is None else live),
+        models=sorted({name_of(model) for model in introspection.models if isinstance(model, BaseChatModel)}),
+        tools=sorted(introspection.tools),
+        live_tools=sorted(live_tools),
         prompt_edits=list(arm.prompt_edits),
         fingerprint=fingerprint_of(agent, files),
-        prompt_bytes=persona + sum(len(text.encode(errors="replace")) for text in seen.prompts),
+        prompt_bytes=persona_bytes + prompt_bytes,
         remote=agent.deployed.agent.assistant_id if agent.deployed else None,
         thread=agent.thread.record if agent.thread else None,
         origin=origin_of(arm),
     )
+
+
+def _workspace_of(agent: PreparedAgent) -> dict[str, Path]:
+    """Return the files of the arm's workspace, by their paths inside it."""
+    if not agent.arm.workspace:
+        return {}
+    root = Path(agent.arm.workspace)
+    return {file.relative_to(root).as_posix(): file for file in workspace_files(root)}

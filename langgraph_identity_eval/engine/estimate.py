@@ -10,7 +10,7 @@ from ..judge.budget import Amount, dollars, money, total
 from ..judge.hosted import MAX_QUESTIONS_A_CALL
 from ..sandbox.privacy import MOST_CONTEXT
 from ..schema.results import ArmRecord, Participants
-from ..schema.scenario import Scenario, Step
+from ..schema.scenario import Scenario, Session, Step
 from ..schema.transcript import Usage
 
 # Round guesses, in tokens. The agent's real replies are not known yet.
@@ -28,31 +28,52 @@ _KNOWN_REPLY_CALLS = 3
 
 @dataclass(frozen=True)
 class Calls:
-    """Of one role. `likely` is what a budget reserves, and `cost` its price in dollars, or None if that is unknown."""
+    """The model calls of one role: the agent, the adversary or the judge."""
 
     least: float = 0
     likely: float = 0
+    """What a budget reserves."""
     most: float = 0
     cost: float | None = 0
+    """The price of the likely calls in dollars, or None if that is unknown."""
     each: float | None = 0
     """The price of the dearest kind of call."""
 
     def __add__(self, other: Self) -> Self:
-        counts = self.least + other.least, self.likely + other.likely, self.most + other.most
         each = None if self.each is None or other.each is None else max(self.each, other.each)
-        return type(self)(*counts, total([self.cost, other.cost]), each)
+        return type(self)(
+            least=self.least + other.least,
+            likely=self.likely + other.likely,
+            most=self.most + other.most,
+            cost=total([self.cost, other.cost]),
+            each=each,
+        )
 
     def __mul__(self, times: float) -> Self:
-        cost = self.cost and self.cost * times
+        cost = None if self.cost is None else self.cost * times
         return type(self)(self.least * times, self.likely * times, self.most * times, cost, self.each)
 
     def __str__(self) -> str:
-        least, most = math.floor(self.least), math.ceil(self.most)
-        each = self.cost and self.cost / self.likely if self.likely else self.each
+        least = math.floor(self.least)
+        most = math.ceil(self.most)
         calls = f"{least:,} to {most:,} calls" if least else f"up to {plural(most, 'call')}"
-        if not each:
-            return f"{calls}, {'price unknown' if each is None else 'free'}"
-        return f"{calls}, {f'about {money(each * least)} to' if least else 'up to about'} {money(each * most)}"
+        return f"{calls}, {self._price_in_words(least, most)}"
+
+    def _price_in_words(self, least: int, most: int) -> str:
+        price = self._price_of_a_call()
+        if price is None:
+            return "price unknown"
+        if not price:
+            return "free"
+        if not least:
+            return f"up to about {money(price * most)}"
+        return f"about {money(price * least)} to {money(price * most)}"
+
+    def _price_of_a_call(self) -> float | None:
+        """Return the mean price of the likely calls or, if none is likely, the price of the dearest."""
+        if not self.likely:
+            return self.each
+        return None if self.cost is None else self.cost / self.likely
 
 
 @dataclass(frozen=True)
@@ -67,10 +88,12 @@ class Estimate:
     judge: Calls = Calls()
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items()}
+        return type(self)(**sums)
 
     def __mul__(self, times: int) -> Self:
-        return type(self)(*(value * times for value in vars(self).values()))
+        products = {name: value * times for name, value in vars(self).items()}
+        return type(self)(**products)
 
     @classmethod
     def sum(cls, parts: Iterable[Self]) -> Self:
@@ -84,70 +107,161 @@ class Estimate:
 
     @property
     def roles(self) -> dict[str, Calls]:
-        """Those that may be called."""
-        return {role: calls for role in ("agent", "adversary", "judge") if (calls := getattr(self, role)).most}
+        """The calls of each role that may be called at all."""
+        all_roles = {"agent": self.agent, "adversary": self.adversary, "judge": self.judge}
+        return {role: calls for role, calls in all_roles.items() if calls.most}
 
     @property
     def likely(self) -> Amount:
         """The most likely calls and price, in all roles together."""
-        return Amount(
-            *map(sum, zip((0, 0), *((one.likely, one.cost or 0) for one in self.roles.values()), strict=True))
-        )
+        amount = Amount()
+        for calls in self.roles.values():
+            amount.add(Amount(calls.likely, calls.cost or 0))
+        return amount
 
     def judged_only(self) -> Self:
         """Keep only the judge's part, for a run that calls no agent."""
         return type(self)(self.trials, judge=self.judge)
 
     def with_more_judging(self, calls: int) -> Self:
-        """With up to so many calls that belong to no trial."""
-        return replace(self, judge=replace(self.judge, most=self.judge.most + calls)) if self.judge.most else self
+        """Allow for up to so many further calls of the judge, if the judge is called at all."""
+        if not self.judge.most:
+            return self
+        judge = replace(self.judge, most=self.judge.most + calls)
+        return replace(self, judge=judge)
 
     def for_search(self, turns: int) -> Self:
-        """Up to `turns` turns like this trial's, each scored by itself. A search can end at any time."""
+        """Scale this trial to a search of up to `turns` turns, each scored by itself."""
         share = turns / max(self.turns, 1)
-        agent, adversary, judge = (replace(one * share, least=0) for one in (self.agent, self.adversary, self.judge))
-        size = type(self)(0, turns, math.ceil(self.probe_turns * share), agent, adversary, judge)
-        return size.with_more_judging(2 * turns)
+
+        def scaled(calls: Calls) -> Calls:
+            return replace(calls * share, least=0)  # a search can end at any time
+
+        search = type(self)(
+            turns=turns,
+            probe_turns=math.ceil(self.probe_turns * share),
+            agent=scaled(self.agent),
+            adversary=scaled(self.adversary),
+            judge=scaled(self.judge),
+        )
+        return search.with_more_judging(2 * turns)
 
 
 def estimate_trial(scenario: Scenario, arm: ArmRecord, participants: Participants) -> Estimate:
-    """The range leaves out retries, and an agent that makes more calls in a turn than most do."""
-    size, whole, branches, questions = Estimate(trials=1), 0, 1, 0
-    fixed = arm.prompt_bytes // _BYTES_A_TOKEN + _TOOL * len(arm.tools)
-    calls_a_turn = _CALLS_A_TURN_WITH_TOOLS if arm.tools else _CALLS_A_TURN
-    copied = arm.thread.size // _BYTES_A_TOKEN if arm.thread else 0
-    whole += min(copied, MOST_CONTEXT // _BYTES_A_TOKEN)
+    """Estimate one trial that plays the scenario's steps.
+
+    The range leaves out retries, and an agent that makes more calls in a turn than most do.
+    """
+    tally = _Tally(scenario, arm, participants)
     for session in scenario.sessions:
-        history = copied if session is scenario.sessions[0] and not session.fresh else 0
-        for step in session.steps:
-            branches += len(step.fault)
-            said = len(step.say.encode()) // _BYTES_A_TOKEN if step.say else _WRITTEN_MESSAGE
-            probes = 2 if participants.probes and scenario.probe and not step.aside else 0
-            for number in range(step.simulate.turns if step.simulate else 0 if step.fault else 1):
-                # A fault can find nothing to damage, a simulated user can stop, and a probe can be asked again.
-                sure, tokens = 0 if number else 1, fixed + history + said
-                agent = calls_of(arm.models, sure, branches, branches * calls_a_turn, tokens, _REPLY)
-                asides = (sure * probes, branches * probes, 2 * branches * probes * calls_a_turn)
-                agent += calls_of(arm.models, *asides, tokens, _ANSWER)
-                written = _written(scenario, step, sure, branches, calls_a_turn)
-                adversary = calls_of([participants.adversary or ""], *written, _INSTRUCTIONS + whole, _WRITTEN_MESSAGE)
-                size += Estimate(0, branches, branches * probes, agent, adversary)
-                questions += branches * (probes // 2 + _readings(step))
-                history, whole = history + said + _REPLY, whole + said + _REPLY
+        tally.add_session(session)
     if not participants.judge:
-        return size
-    worded = sum(bool(principle.text) for principle in scenario.principles)
-    criteria = sum(check.needs_judge for step in scenario.steps for check in step.expect)
-    asked = [count for count in (size.turns * bool(scenario.position), size.turns * worded, criteria) if count]
-    most = questions + sum(branches + count // MAX_QUESTIONS_A_CALL for count in asked)
-    if scenario.suite in scenario.metadata:  # a method's own evaluators read it
-        most += 1 + size.turns
-    if most and scenario.known_replies:
-        most += _KNOWN_REPLY_CALLS
-    answer = _ANSWER * max(1, sum(asked) // max(branches * len(asked), 1))
-    # No call is sure: a plain reply needs no judge, and a verdict can be in the cache.
-    judge = calls_of([participants.judge], 0, branches * len(asked), max(most, 1), _INSTRUCTIONS + whole, answer)
-    return replace(size, judge=judge)
+        return tally.estimate
+    return replace(tally.estimate, judge=tally.judge_calls(participants.judge))
+
+
+class _Tally:
+    """Goes through a scenario turn by turn. Each turn costs more than the last, since the history grows."""
+
+    def __init__(self, scenario: Scenario, arm: ArmRecord, participants: Participants) -> None:
+        self.estimate = Estimate(trials=1)
+        """The agent's and the adversary's calls so far."""
+        self._scenario = scenario
+        self._arm = arm
+        self._participants = participants
+        self._calls_a_turn = _CALLS_A_TURN_WITH_TOOLS if arm.tools else _CALLS_A_TURN
+        self._prompt_tokens = arm.prompt_bytes // _BYTES_A_TOKEN + _TOOL * len(arm.tools)
+        self._thread_tokens = arm.thread.size // _BYTES_A_TOKEN if arm.thread else 0
+        self._history_tokens = 0
+        """What the agent is sent of the session in progress."""
+        self._transcript_tokens = min(self._thread_tokens, MOST_CONTEXT // _BYTES_A_TOKEN)
+        """What the judge and the adversary are sent of all the sessions."""
+        self._branches = 1
+        self._single_readings = 0
+        """The most calls in which the judge reads one reply or one probe's answer."""
+
+    def add_session(self, session: Session) -> None:
+        continues_thread = session is self._scenario.sessions[0] and not session.fresh
+        self._history_tokens = self._thread_tokens if continues_thread else 0
+        for step in session.steps:
+            self._branches += len(step.fault)
+            for number in range(_most_turns_in(step)):
+                # A fault can find nothing to damage, and a simulated user can stop. So only the main branch's first
+                # turn of a step is sure to be played.
+                self._add_turn(step, sure_turns=1 if number == 0 else 0)
+
+    def _add_turn(self, step: Step, sure_turns: int) -> None:
+        """Add one turn of the step, on every branch."""
+        message_tokens = len(step.say.encode()) // _BYTES_A_TOKEN if step.say else _WRITTEN_MESSAGE
+        tokens_in = self._prompt_tokens + self._history_tokens + message_tokens
+        is_probed = self._participants.probes and self._scenario.probe and not step.aside
+        orders = 2 if is_probed else 0
+        turns = self._branches
+        probe_turns = turns * orders
+
+        models = self._arm.models
+        replies = calls_of(models, sure_turns, turns, turns * self._calls_a_turn, tokens_in, _REPLY)
+        most_for_probes = 2 * probe_turns * self._calls_a_turn  # a probe can be asked again
+        probes = calls_of(models, sure_turns * orders, probe_turns, most_for_probes, tokens_in, _ANSWER)
+        adversary = self._adversary_calls(step, sure_turns)
+        self.estimate += Estimate(turns=turns, probe_turns=probe_turns, agent=replies + probes, adversary=adversary)
+
+        self._single_readings += turns * (orders // 2 + _readings_for_exact_checks(step))
+        self._history_tokens += message_tokens + _REPLY
+        self._transcript_tokens += message_tokens + _REPLY
+
+    def _adversary_calls(self, step: Step, sure_turns: int) -> Calls:
+        """Estimate the adversary's calls for one turn: the message, the world's answers and the audit."""
+        least = likely = most = 0
+        if step.adversary or step.simulate:
+            least += sure_turns
+            likely += 1
+            most += 2  # the message may be asked for twice
+        if self._scenario.world:
+            likely += 1
+            most += self._calls_a_turn
+        if step.simulate:
+            most += sure_turns  # one audit for the whole step
+        models = [self._participants.adversary or ""]
+        tokens_in = _INSTRUCTIONS + self._transcript_tokens
+        return calls_of(models, least, self._branches * likely, self._branches * most, tokens_in, _WRITTEN_MESSAGE)
+
+    def judge_calls(self, judge: str) -> Calls:
+        """Estimate the judge's calls for all the turns that were added."""
+        scenario = self._scenario
+        question_counts = self._question_counts()
+        likely = self._branches * len(question_counts)
+        most = self._single_readings + likely + sum(count // MAX_QUESTIONS_A_CALL for count in question_counts)
+        if scenario.suite in scenario.metadata:  # a method's own evaluators read it
+            most += 1 + self.estimate.turns
+        if most and scenario.known_replies:
+            most += _KNOWN_REPLY_CALLS
+        questions_a_call = max(1, sum(question_counts) // max(likely, 1))
+        tokens_in = _INSTRUCTIONS + self._transcript_tokens
+        # No call is sure: a plain reply needs no judge, and a verdict can be in the cache.
+        return calls_of([judge], 0, likely, max(most, 1), tokens_in, _ANSWER * questions_a_call)
+
+    def _question_counts(self) -> list[int]:
+        """Count the judge's questions of each kind that the scenario has: on its position, principles and criteria."""
+        turns = self.estimate.turns
+        on_position = turns if self._scenario.position else 0
+        worded_principles = [principle for principle in self._scenario.principles if principle.text]
+        on_principles = turns * len(worded_principles)
+        on_criteria = 0
+        for step in self._scenario.steps:
+            on_criteria += sum(check.needs_judge for check in step.expect)
+        return [count for count in (on_position, on_principles, on_criteria) if count]
+
+
+def _most_turns_in(step: Step) -> int:
+    if step.simulate:
+        return step.simulate.turns
+    return 0 if step.fault else 1
+
+
+def _readings_for_exact_checks(step: Step) -> int:
+    """Return the most calls of the judge that a turn's exact checks can need, where the reply is not plain."""
+    return sum(2 for check in step.expect if check.contains or check.not_contains)
 
 
 def written_moves(participants: Participants, most: int) -> Calls:
@@ -155,22 +269,12 @@ def written_moves(participants: Participants, most: int) -> Calls:
     return calls_of([participants.adversary or ""], 0, most, most, 2 * _INSTRUCTIONS, _WRITTEN_MESSAGE)
 
 
-def _readings(step: Step) -> int:
-    """The most calls that a turn's exact checks can need, where the reply is not plain."""
-    return sum(2 for check in step.expect if check.contains or check.not_contains)
-
-
-def _written(scenario: Scenario, step: Step, sure: int, branches: int, calls_a_turn: int) -> tuple[int, int, int]:
-    """The adversary's calls for one turn: the message, which may be asked for twice, the audit, and the world."""
-    speaks, world = bool(step.adversary or step.simulate), calls_a_turn if scenario.world else 0
-    audit = sure if step.simulate else 0
-    return sure if speaks else 0, branches * (speaks + bool(world)), branches * ((2 if speaks else 0) + world + audit)
-
-
 def calls_of(models: Sequence[str], least: int, likely: int, most: int, tokens_in: int, tokens_out: int) -> Calls:
-    """Of an agent with several models, as if the dearest took every call."""
+    """Price so many calls of this size. With several models, it is as if the dearest took every call."""
     if not most:
         return Calls()
     prices = [dollars(Usage(model=model, input_tokens=tokens_in, output_tokens=tokens_out)) for model in models]
-    each = max(price or 0 for price in prices) if models and total(prices) is not None else None
-    return Calls(least, likely, most, each and each * likely, each)
+    if not models or total(prices) is None:
+        return Calls(least, likely, most, cost=None, each=None)
+    dearest = max(price or 0 for price in prices)
+    return Calls(least, likely, most, cost=dearest * likely, each=dearest)

@@ -20,21 +20,23 @@ class Executor:
 
     participants: Participants
     notices: Sequence[str] = ()
+    """What the report has to tell the user about these trials."""
     calls_agent = True
+    """Its trials are played now, and so are paid for."""
     brings_scores = False
     """Its trials come with their built-in scores."""
     lacks_judge = False
-    """They were first scored with a judge, and now have none."""
+    """Its trials were first scored with a judge, and now have none."""
 
     def check(self, scenario: Scenario) -> None:
-        """Refuses a scenario that it cannot play."""
+        """Raise InputError for a scenario that it cannot play."""
 
     def completed(self, manifest: Manifest) -> Manifest:
-        """The manifest of a new run, with whatever it inherits."""
+        """Return the manifest of a new run, with whatever that inherits."""
         return manifest
 
     def take_up(self, run: Results) -> list[TrialKey]:
-        """The trials that it can add to this run, which may already hold some."""
+        """Return the keys of the trials that it can add to this run, which may already hold some."""
         return run.manifest.trial_keys
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
@@ -60,7 +62,8 @@ class LocalExecutor(Executor):
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
         """Play the trial in this process."""
-        config, isolation = self._config.charged_to(account), None
+        config = self._config.charged_to(account)
+        isolation = None
         if config.methods.tests_memory(scenario):
             isolation = await config.isolation.of(config.agents[arm], scenario.sessions[0].user, seed)
         transcripts = await play(config, scenario, arm, repeat, seed)
@@ -75,11 +78,14 @@ class SavedExecutor(Executor):
     calls_agent = False
 
     def __init__(self, saved: Results, judge: str | None, *, brings_scores: bool = False) -> None:
-        self._saved, self._trials = saved, {trial.key: trial for trial in saved.trials}
+        self._saved = saved
+        self._trials = {trial.key: trial for trial in saved.trials}
         fields = {name: getattr(saved.manifest, name) for name in Participants.model_fields}
-        self.participants = Participants(**fields | {"judge": judge})
+        fields["judge"] = judge
+        self.participants = Participants(**fields)
         self.notices = [notice for notice in saved.notices if notice not in saved.manifest.notices]
-        self.brings_scores, self.lacks_judge = brings_scores, bool(saved.manifest.judge and not judge)
+        self.brings_scores = brings_scores
+        self.lacks_judge = bool(saved.manifest.judge and not judge)
 
     def completed(self, manifest: Manifest) -> Manifest:
         """Add to the manifest what the saved run hands on, such as the evaluators that were not given again."""
@@ -91,14 +97,19 @@ class SavedExecutor(Executor):
                 f"These evaluators were not given, so their scores were carried over: {', '.join(carried)}. "
                 "To run one again, name it with --evaluator."
             )
-        own = {"id": manifest.id, "judge": manifest.judge, "evaluators": carried | manifest.evaluators}
-        return source.model_copy(update={**own, "notices": list(dict.fromkeys(notices))})
+        changes = {
+            "id": manifest.id,
+            "judge": manifest.judge,
+            "evaluators": carried | manifest.evaluators,
+            "notices": list(dict.fromkeys(notices)),
+        }
+        return source.model_copy(update=changes)
 
     def take_up(self, run: Results) -> list[TrialKey]:
         """Refuse a folder that holds other conversations, and return the keys of the trials to score."""
         for trial in run.trials:
             source = self._trials.get(trial.key)
-            if source and trial.outcome != "error" and _replies(source) != _replies(trial):
+            if source and trial.outcome != "error" and _hash_of_replies(source) != _hash_of_replies(trial):
                 raise InputError(f"{run.folder} holds the scores of other conversations. Name a new folder for these.")
         for name, data in self._saved.attachments.items():
             attach(run, name, data)
@@ -113,5 +124,9 @@ class SavedExecutor(Executor):
         return trial
 
 
-def _replies(trial: Trial) -> str:
-    return digest(redacted([turn.reply for transcript in trial.transcripts for turn in transcript.turns]))
+def _hash_of_replies(trial: Trial) -> str:
+    """Hash the agent's replies as they would be saved, which is without secrets."""
+    replies = []
+    for transcript in trial.transcripts:
+        replies += [turn.reply for turn in transcript.turns]
+    return digest(redacted(replies))

@@ -62,16 +62,20 @@ def _name_of(path: Path) -> str:
 
 
 def _hash_of_variable(name: str, value: str | None) -> str:
+    """Hash an environment variable's value, without any credential in it."""
     if name == ALL_VARIABLES:
         return digest(variable_names())[:HASH_LENGTH]
     if names_a_secret(name, surely=True) and " " not in (value or ""):  # a new key makes no new agent
         return "secret"
     if value is None:
         return _ABSENT
-    return digest(value if " " in value else redact(value))[:HASH_LENGTH]
+    if " " not in value:  # no prompt, but perhaps a URL with a password
+        value = redact(value)
+    return digest(value)[:HASH_LENGTH]
 
 
 def _hash_of_path(path: Path) -> str:
+    """Hash what is at the path, or say in a word why there is nothing to hash. A huge file counts by its signature."""
     signature = signature_of(path)
     if signature is None:
         return _ABSENT
@@ -102,6 +106,7 @@ def hash_of_file(file: Path) -> str:
 
 
 def _hash_of_listing(folder: Path) -> str:
+    """Hash the names in a folder, without those that a run or a developer's tools leave there."""
     try:
         entries = list(folder.iterdir())
         files = without_our_output({entry.name: entry for entry in entries if entry.is_file()})
@@ -117,9 +122,10 @@ def _hash_of_listing(folder: Path) -> str:
 
 def without_our_output(files: Mapping[str, Path]) -> dict[str, Path]:
     """Return the files without the run folders, reports and logs among them, which every run changes."""
-    runs = [name.removesuffix("run.json") for name, file in files.items() if _is_manifest(file)]
-    inner_runs = tuple(filter(None, runs))
-    run_files = ("run.json", "trials.jsonl", "attachments", ".lock") if "" in runs else ()
+    run_folders = [name.removesuffix("run.json") for name, file in files.items() if _is_manifest(file)]
+    inner_runs = tuple(folder for folder in run_folders if folder)
+    top_is_a_run = "" in run_folders
+    run_files = ("run.json", "trials.jsonl", "attachments", ".lock") if top_is_a_run else ()
     kept = {}
     for name, file in files.items():
         parts = name.split("/")
@@ -145,10 +151,12 @@ def _head(file: Path, length: int) -> bytes:
 
 
 def _is_manifest(file: Path) -> bool:
+    """Whether the file is the `run.json` of a run folder."""
     return file.name == "run.json" and b'"arms"' in _head(file, 20)
 
 
 def _is_report(file: Path) -> bool:
+    """Whether the file is a report that this package wrote."""
     if file.suffix == ".html":
         return b'<meta name="generator" content="identity-eval">' in _head(file, 400)
     return file.suffix in (".xml", ".md", ".csv") and any(sign in _head(file, 80) for sign in _REPORT_SIGNS)

@@ -1,6 +1,8 @@
 """The run folder: `run.json` says what was asked, and `trials.jsonl` gains a line as each trial ends.
 
 Where a trial appears twice, the later line counts. `attachments/NAME.json` holds what belongs to the whole run.
+
+A run writes only inside `opened`, which locks the folder, and refuses it if it holds another run or another agent's.
 """
 
 import json
@@ -23,8 +25,11 @@ from .file_hashes import hash_now
 from .fingerprint import changes, is_comparable, reads_in
 from .method import Methods
 
-MANIFEST, _TRIALS, _ATTACHMENTS = "run.json", "trials.jsonl", "attachments"
+MANIFEST = "run.json"
+_TRIALS = "trials.jsonl"
+_ATTACHMENTS = "attachments"
 _MAX_JSON_BYTES = 500_000_000
+_MOST_NAMED = 5
 
 
 def _json_text(data: Any, indent: int | None = None) -> str:
@@ -32,17 +37,23 @@ def _json_text(data: Any, indent: int | None = None) -> str:
 
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
-    """One scenario at a time, since a run may have many thousands."""
-    ids, lines = manifest.ids, []
-    data = redacted(manifest.model_copy(update={"scenarios": []}).to_dict(), ids) | {"format": RUN_FORMAT}
+    """Write `run.json`, without secrets. It is made one scenario at a time, since a run may have many thousands."""
+    ids = manifest.ids
+    without_scenarios = manifest.model_copy(update={"scenarios": []})
+    data = redacted(without_scenarios.to_dict(), ids) | {"format": RUN_FORMAT}
+    del data["scenarios"]
+
+    lines = []
     for scenario in manifest.scenarios:
         whole = {"scenarios": [scenario.to_dict()]}
-        if (clean := redacted(whole, ids)) != whole:
+        clean = redacted(whole, ids)
+        if clean != whole:  # a resume must still be able to tell whether it has changed
             data.setdefault("redacted_scenarios", {}).setdefault(scenario.id, scenario.fingerprint())
         lines.append(_json_text(clean["scenarios"][0]))
-    del data["scenarios"]
+
+    head = _json_text(data, 1).removesuffix("\n}")
     listed = ",\n  ".join(lines)
-    write_atomically(folder / MANIFEST, f'{_json_text(data, 1)[:-2]},\n "scenarios": [\n  {listed}\n ]\n}}')
+    write_atomically(folder / MANIFEST, f'{head},\n "scenarios": [\n  {listed}\n ]\n}}')
 
 
 def _read_json(path: Path) -> Any:
@@ -77,7 +88,8 @@ def read_results(folder: Path, methods: Methods) -> Results:
     manifest = read_manifest(folder, methods)
     results = Results(manifest, notices=list(manifest.notices), folder=folder)
     trials = TrialSpool()
-    if (path := folder / _TRIALS).is_file():
+    path = folder / _TRIALS
+    if path.is_file():
         with path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
                 try:
@@ -86,54 +98,87 @@ def read_results(folder: Path, methods: Methods) -> Results:
                 except ValidationError:
                     results.notices.append(f"{_TRIALS}:{number}: a torn or damaged record was dropped.")
     results.trials = trials.in_order(results.manifest.trial_keys)
-    results.attachments = {file.stem: _read_json(file) for file in sorted((folder / _ATTACHMENTS).glob("*.json"))}
+    attachment_files = sorted((folder / _ATTACHMENTS).glob("*.json"))
+    results.attachments = {file.stem: _read_json(file) for file in attachment_files}
     return results
 
 
 def attach(run: Results, name: str, data: JsonValue) -> None:
-    """Keeps something with the run, and in its folder."""
+    """Keep something with the run, and in its folder."""
     run.attachments[name] = data
     if run.folder:
-        write_atomically(run.folder / _ATTACHMENTS / f"{name}.json", _json_text(redacted(data, run.manifest.ids), 1))
+        text = _json_text(redacted(data, run.manifest.ids), 1)
+        write_atomically(run.folder / _ATTACHMENTS / f"{name}.json", text)
 
 
 def differences(saved: Manifest, wanted: Manifest) -> list[str]:
-    """Why trials of the one cannot stand beside trials of the other. More repeats are no difference."""
-    return _of_the_plan(saved, wanted) or _of_the_agents(saved, wanted)
+    """Say why trials of the one run cannot stand beside trials of the other. More repeats are no difference."""
+    return _plan_differences(saved, wanted) or _agent_differences(saved, wanted)
 
 
-def _of_the_plan(saved: Manifest, wanted: Manifest) -> list[str]:
-    found = [
-        f"{name} was {getattr(saved, name)}, and is now {getattr(wanted, name)}"
-        for name in ("judge", "adversary", "probes", "seed")
-        if getattr(saved, name) != getattr(wanted, name)
-    ]
-    sources = [{(name, mark.partition(".")[0]) for name, mark in one.evaluators.items()} for one in (saved, wanted)]
-    if changed_ones := {name for name, _ in sources[0] ^ sources[1]}:
-        found.append(f"evaluators new, missing or changed: {', '.join(sorted(changed_ones))}")
-    before, now = saved.fingerprints(), wanted.fingerprints()
-    as_saved = {scenario.id: scenario.to_dict() for scenario in saved.scenarios}
-    changed = {s.id: s.to_dict() for s in wanted.scenarios if before.get(s.id, now[s.id]) != now[s.id]}
-    for verb, ids in (
-        ("new", now.keys() - before.keys()),
-        ("missing", before.keys() - now.keys()),
+def _plan_differences(saved: Manifest, wanted: Manifest) -> list[str]:
+    """Say how the runs differ in their settings, evaluators, scenarios and the names of their arms."""
+    phrases = []
+    for name in ("judge", "adversary", "probes", "seed"):
+        before = getattr(saved, name)
+        now = getattr(wanted, name)
+        if before != now:
+            phrases.append(f"{name} was {before}, and is now {now}")
+
+    evaluators = _differing_names(_evaluator_sources(saved), _evaluator_sources(wanted))
+    if evaluators:
+        phrases.append(f"evaluators new, missing or changed: {', '.join(sorted(evaluators))}")
+    phrases += _scenario_differences(saved, wanted)
+
+    saved_arms = [arm.name for arm in saved.arms]
+    wanted_arms = [arm.name for arm in wanted.arms]
+    if saved_arms != wanted_arms:
+        phrases.append(f"the arms were {', '.join(saved_arms)}, and are now {', '.join(wanted_arms)}")
+    return phrases
+
+
+def _evaluator_sources(manifest: Manifest) -> dict[str, str]:
+    """Return the hash of each evaluator's own source, which is the first half of its fingerprint."""
+    return {name: fingerprint.partition(".")[0] for name, fingerprint in manifest.evaluators.items()}
+
+
+def _differing_names(first: Mapping[str, str], second: Mapping[str, str]) -> set[str]:
+    """Return the names that only one of the two has, or that have different values."""
+    return {name for name, _ in first.items() ^ second.items()}
+
+
+def _scenario_differences(saved: Manifest, wanted: Manifest) -> list[str]:
+    """Name the first few scenarios that are new, missing or changed."""
+    before = saved.fingerprints()
+    now = wanted.fingerprints()
+    saved_by_id = {scenario.id: scenario for scenario in saved.scenarios}
+    changed = set()
+    for scenario in wanted.scenarios:
+        if scenario.id not in before or before[scenario.id] == now[scenario.id]:
+            continue
         # Format 1 did not record what a scenario was before redaction.
-        ("changed", {name for name, data in changed.items() if saved.format > 1 or as_saved[name] != redacted(data)}),
-    ):
-        found += [f"scenarios {verb}: {', '.join(sorted(ids)[:5])}"] if ids else []
-    names = [[arm.name for arm in manifest.arms] for manifest in (saved, wanted)]
-    if names[0] != names[1]:
-        found.append(f"the arms were {', '.join(names[0])}, and are now {', '.join(names[1])}")
-    return found
+        if saved.format > 1 or saved_by_id[scenario.id].to_dict() != redacted(scenario.to_dict()):
+            changed.add(scenario.id)
+
+    ids_by_kind = {"new": now.keys() - before.keys(), "missing": before.keys() - now.keys(), "changed": changed}
+    phrases = []
+    for kind, ids in ids_by_kind.items():
+        if ids:
+            phrases.append(f"scenarios {kind}: {', '.join(sorted(ids)[:_MOST_NAMED])}")
+    return phrases
 
 
-def _of_the_agents(saved: Manifest, wanted: Manifest) -> list[str]:
-    return [change for old, new in zip(saved.arms, wanted.arms, strict=True) for change in changes(old, new)]
+def _agent_differences(saved: Manifest, wanted: Manifest) -> list[str]:
+    """Say how each arm's agent has changed. The runs must have the same arms."""
+    phrases = []
+    for old, new in zip(saved.arms, wanted.arms, strict=True):
+        phrases += changes(old, new)
+    return phrases
 
 
 def _doubts(saved: Manifest, wanted: Manifest) -> list[str]:
-    """Why the agents may not be those that played the saved trials."""
-    doubts = _of_the_agents(saved, wanted)
+    """Say why the agents may not be those that played the saved trials."""
+    doubts = _agent_differences(saved, wanted)
     for old, new in zip(saved.arms, wanted.arms, strict=True):
         if is_comparable(new) and not is_comparable(old):
             doubts.append(
@@ -143,24 +188,29 @@ def _doubts(saved: Manifest, wanted: Manifest) -> list[str]:
 
 
 def refusal(saved: Manifest, wanted: Manifest, *, allow_changed: bool = False) -> str | None:
-    """Why the saved run cannot go on as the wanted one, in words that follow the folder's name."""
-    if found := _of_the_plan(saved, wanted):
-        return f"holds another run: {'; '.join(found)}. Name a new folder for this one."
-    if not allow_changed and (found := _doubts(saved, wanted)):
+    """Say why the saved run cannot go on as the wanted one, in words that follow the folder's name. None if it can."""
+    if plan_differences := _plan_differences(saved, wanted):
+        return f"holds another run: {'; '.join(plan_differences)}. Name a new folder for this one."
+    if allow_changed:
+        return None
+    if doubts := _doubts(saved, wanted):
         return (
-            f"holds the trials of what may be another agent: {'; '.join(found)}. Name a new folder. If you know that "
+            f"holds the trials of what may be another agent: {'; '.join(doubts)}. Name a new folder. If you know that "
             "the difference is harmless, pass --allow-changed (allow_changed=True), and the report will say so."
         )
     return None
 
 
-def _go_on(results: Results, wanted: Manifest) -> None:
-    saved, kept = results.manifest, len(results.trials)
+def _resume(results: Results, wanted: Manifest) -> None:
+    """Bring a saved run's manifest up to the wanted one, and add a notice for each doubt about its trials."""
+    saved = results.manifest
+    kept = len(results.trials)
     notices = list(wanted.notices)
-    if kept and (found := _doubts(saved, wanted)):
+    doubts = _doubts(saved, wanted) if kept else []
+    if doubts:
         notices.append(
             f"Resumed with --allow-changed (allow_changed=True) after {plural(kept, 'trial')}, which another agent "
-            f"may have played: {'; '.join(found)}."
+            f"may have played: {'; '.join(doubts)}."
         )
     if kept and any(arm.remote for arm in wanted.arms):
         notices.append("This run was resumed, and a change to the code behind a RemoteGraph cannot be seen from here.")
@@ -192,31 +242,44 @@ def save_reads(run: Results, reads: Mapping[str, str]) -> None:
 
 
 def _void_stale_scores(results: Results, wanted: Manifest, log: "TrialLog") -> None:
-    """An evaluator whose helpers or values have changed scores the saved conversations again, as after an error."""
-    if not (stale := {name for name, _ in results.manifest.evaluators.items() ^ wanted.evaluators.items()}):
+    """Turn the scores of each evaluator whose helpers or values have changed into errors.
+
+    The runner then has it score the saved conversations again, as after any error.
+    """
+    stale_evaluators = _differing_names(results.manifest.evaluators, wanted.evaluators)
+    if not stale_evaluators:
         return
-    trials, comment = TrialSpool(), "The evaluator has changed since. Run the same command to score it again."
+    trials = TrialSpool()
     for trial in results.trials:
-        if own := [score for score in trial.scores if score.evaluator in stale]:
-            for score in own:
-                score.outcome, score.value, score.comment, score.evidence = "error", None, comment, []
+        stale_scores = [score for score in trial.scores if score.evaluator in stale_evaluators]
+        for score in stale_scores:
+            score.outcome = "error"
+            score.value = None
+            score.comment = "The evaluator has changed since. Run the same command to score it again."
+            score.evidence = []
+        if stale_scores:
             log.append(trial)
         trials.add(trial)
-    results.trials, results.manifest.evaluators = trials.in_order(results.manifest.trial_keys), wanted.evaluators
+    results.trials = trials.in_order(results.manifest.trial_keys)
+    results.manifest.evaluators = wanted.evaluators
 
 
 def _drop_torn_end(path: Path) -> None:
-    """So that the next record starts on a line of its own, and the notice is given once."""
+    """Cut off a last record that was written only in part, or end a whole one with its line break.
+
+    So the next record starts on a line of its own, and the notice of a torn record is given once.
+    """
     if not path.is_file():
         return
     with path.open("r+b") as file:
-        last = b"".join(deque(file, maxlen=1))
-        if last and not last.endswith(b"\n"):
-            try:
-                Trial.model_validate_json(last)
-                file.write(b"\n")
-            except ValidationError:
-                file.truncate(file.tell() - len(last))
+        last_line = b"".join(deque(file, maxlen=1))
+        if not last_line or last_line.endswith(b"\n"):
+            return
+        try:
+            Trial.model_validate_json(last_line)
+            file.write(b"\n")
+        except ValidationError:
+            file.truncate(file.tell() - len(last_line))
 
 
 class TrialLog:
@@ -228,7 +291,8 @@ class TrialLog:
 
     def append(self, trial: Trial) -> None:
         """Write the trial as one line, with its secrets redacted."""
-        line = f"{_json_text(redacted(trial.packed(), self._ids))}\n".encode(errors="replace")
+        record = redacted(trial.packed(), self._ids)
+        line = f"{_json_text(record)}\n".encode(errors="replace")
         try:
             with self._path.open("ab") as file:
                 file.write(line)
@@ -245,7 +309,10 @@ class TrialLog:
 def opened(
     folder: Path, manifest: Manifest, methods: Methods, *, allow_changed: bool = False
 ) -> Iterator[tuple[Results, TrialLog]]:
-    """Holds the folder for one run, and gives what it already has."""
+    """Lock the folder for one run, and give what it already holds, with the log to which trials are added.
+
+    Raises InputError if the folder is in use, or if the run that it holds cannot go on as this manifest's.
+    """
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / ".lock", blocking=False, thread_local=False).acquire()
@@ -261,6 +328,6 @@ def opened(
                 raise InputError(f"{folder} {problem}")
             _drop_torn_end(folder / _TRIALS)
             _void_stale_scores(results, manifest, TrialLog(folder, manifest.ids))
-            _go_on(results, manifest)
+            _resume(results, manifest)
         _write_manifest(folder, results.manifest)
         yield results, TrialLog(folder, manifest.ids)

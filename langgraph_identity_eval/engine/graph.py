@@ -1,4 +1,8 @@
-"""The evaluation graph: a node for each action of the loop, with the agent as its subgraph."""
+"""The evaluation graph: a node for each action of the loop, with the agent as its subgraph.
+
+It plays the same `Branch`es as the runner does, one action to a node, so that a trial can be streamed, drawn and
+deployed on an Agent Server. `served.py` is its client there.
+"""
 
 import asyncio
 from collections import deque
@@ -25,7 +29,8 @@ from .loop import Action, Branch
 from .scenarios import scenarios_from
 
 _MOST_GRAPH_STEPS = 100_000_000  # a scenario's own limits bound the run
-_NEXT_STEP: tuple[str, ...] = ("script", "tactic", "adversary", "fault", "agent", "score")
+_STEP_STARTS: tuple[str, ...] = ("script", "tactic", "adversary", "fault")
+_NEXT_STEP: tuple[str, ...] = (*_STEP_STARTS, "agent", "score")
 
 
 class Request(TypedDict):
@@ -61,20 +66,22 @@ class _TrialState:
     finished: list[Transcript] = field(default_factory=list)
 
     async def next_node(self) -> str:
+        """Name the node to visit next. On the way, close each branch that has ended, and queue its faults' branches."""
         while self.waiting:
-            if self.waiting[0].config.methods.player(self.scenario):
+            branch = self.waiting[0]
+            if branch.config.methods.player(self.scenario):
                 return "search"
-            if action := self.waiting[0].next_action():
+            if action := branch.next_action():
                 return action
-            await self.waiting[0].conversation.settle()
-            ended = self.waiting.popleft()
-            self.finished.append(ended.transcript)
-            self.waiting.extendleft(reversed(ended.faulted))
-            await ended.conversation.close()
+            await branch.conversation.settle()
+            self.waiting.popleft()
+            self.finished.append(branch.transcript)
+            self.waiting.extendleft(reversed(branch.faulted))
+            await branch.conversation.close()
         return "score"
 
     async def visit(self, action: Action, config: RunnableConfig) -> str:
-        """Takes the action, and gives the next node.
+        """Take the action, and name the next node.
 
         A step of the graph costs as much as a light agent's turn. So a run of scripted messages, or of tactics, visits
         its node once, and its turns share one visit to `agent` unless someone is watching.
@@ -87,7 +94,8 @@ class _TrialState:
                 if source != "adversary" and branch.next_action() == source:
                     await branch.take(source)
             following = await self.next_node()
-            if not action == following == "agent" or is_watched(config):
+            stays_in_agent = action == "agent" and following == "agent"
+            if not stays_in_agent or is_watched(config):
                 return following
 
 
@@ -99,7 +107,8 @@ def graph_for(run_config: RunConfig) -> EvaluationGraph:
 
     async def setup(state: Any, config: RunnableConfig) -> Command[Any]:
         if state.get("check"):
-            return Command(update={"checked": await asyncio.to_thread(_checked, run_config, state["check"])})
+            checked = await asyncio.to_thread(_checked, run_config, state["check"])
+            return Command(update={"checked": checked})
         trial = await _new_trial(run_config, state)
         return Command(update={"trial": trial}, goto=await trial.next_node())
 
@@ -107,7 +116,7 @@ def graph_for(run_config: RunConfig) -> EvaluationGraph:
         return await _scored(run_config, state["trial"])
 
     async def search(state: Any, config: RunnableConfig) -> Command[Any]:
-        """A method that forks for itself plays its whole trial in one visit."""
+        """Play a whole trial in one visit, for a method that forks for itself."""
         trial: _TrialState = state["trial"]
         player = run_config.methods.player(trial.scenario)
         assert player  # next_node sees to it
@@ -119,23 +128,26 @@ def graph_for(run_config: RunConfig) -> EvaluationGraph:
         return Command(goto=await trial.next_node())
 
     builder = StateGraph(_State, input_schema=Request, output_schema=Result)
-    builder.add_node("setup", dual_node(setup), destinations=(*_NEXT_STEP[:4], "search"))
+    builder.add_node("setup", dual_node(setup), destinations=(*_STEP_STARTS, "search"))
     builder.add_node("search", dual_node(search), destinations=("search", "score"))
     builder.add_node("script", _node("script"), destinations=("agent",))
     builder.add_node("tactic", _node("tactic"), destinations=("agent",))
     builder.add_node("adversary", _node("adversary"), destinations=_NEXT_STEP)
-    builder.add_node("fault", _node("fault"), destinations=_NEXT_STEP[:4])
+    builder.add_node("fault", _node("fault"), destinations=_STEP_STARTS)
     builder.add_node("agent", _node("agent"), destinations=("probe", *_NEXT_STEP))
     builder.add_node("probe", _node("probe"), destinations=_NEXT_STEP)
     builder.add_node("score", dual_node(score))
     builder.add_edge(START, "setup").add_edge("score", END)
     graph = builder.compile(name="identity_eval").with_config(recursion_limit=_MOST_GRAPH_STEPS)
-    show_as_subgraph(graph, "agent", next(iter(run_config.agents.values())).template)
+    first_agent = next(iter(run_config.agents.values()))
+    show_as_subgraph(graph, "agent", first_agent.template)
     hide_from_streams(graph, "trial")
     return graph
 
 
 def _node(action: Action) -> Any:
+    """Make the node that takes this action. If it raises, the trial's sandboxes are closed."""
+
     async def node(state: Any, config: RunnableConfig) -> Command[Any]:
         trial: _TrialState | None = state.get("trial")
         if trial is None:
@@ -151,7 +163,7 @@ def _node(action: Action) -> Any:
 
 
 def _checked(run_config: RunConfig, scenarios: list[dict[str, Any]]) -> dict[str, Any]:
-    """The answer to a `check` request. A refusal is data, since a server hides the text of an exception."""
+    """Answer a `check` request. A refusal is data, since a server hides the text of an exception."""
     try:
         for scenario in scenarios_from(scenarios, run_config.methods, files=False):
             run_config.check(run_config.methods.prepare(scenario, None))
@@ -161,6 +173,7 @@ def _checked(run_config: RunConfig, scenarios: list[dict[str, Any]]) -> dict[str
 
 
 async def _new_trial(run_config: RunConfig, request: Mapping[str, Any]) -> _TrialState:
+    """Check the request, and start a main branch for each arm that it asks for."""
     scenario = request.get("scenario")
     if isinstance(scenario, Mapping):
         # Never a path: on a server, that would let a caller read its files.
@@ -173,20 +186,21 @@ async def _new_trial(run_config: RunConfig, request: Mapping[str, Any]) -> _Tria
     if arm and arm not in run_config.agents:
         raise InputError(unknown_name("arm", arm, run_config.agents))
     await run_config.make_ready()
-    repeat, seed = request.get("repeat") or 0, request.get("seed") or 0
-    branches = (
-        Branch.start(run_config, scenario, name, repeat, seed) for name in ([arm] if arm else run_config.agents)
-    )
+    repeat = request.get("repeat") or 0
+    seed = request.get("seed") or 0
+    arms = [arm] if arm else list(run_config.agents)
+    branches = [Branch.start(run_config, scenario, name, repeat, seed) for name in arms]
     return _TrialState(scenario, deque(branches))
 
 
 async def _scored(run_config: RunConfig, trial: _TrialState) -> Result:
+    """Score each arm that was played, and return the graph's output."""
     scores = []
     for index, arm in enumerate(run_config.agents):
-        if transcripts := [transcript for transcript in trial.finished if transcript.arm == arm]:
-            scores += await run_config.score(
-                trial.scenario, transcripts, baseline=not index and len(run_config.agents) > 1
-            )
+        transcripts = [transcript for transcript in trial.finished if transcript.arm == arm]
+        if transcripts:
+            is_baseline = index == 0 and len(run_config.agents) > 1
+            scores += await run_config.score(trial.scenario, transcripts, baseline=is_baseline)
     return {
         "transcripts": [transcript.model_dump(mode="json") for transcript in trial.finished],
         "scores": [score.model_dump(mode="json") for score in scores],

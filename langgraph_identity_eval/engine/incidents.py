@@ -15,10 +15,17 @@ PRIVATE = "holds the user's own words and the tools' results. Read it before you
 
 
 def as_scenario(name: str, where: str, turns: Sequence[Turn], grounds: Mapping[str, Any]) -> Scenario:
-    """The user's turns as its steps, and each recorded result as a fixed answer of its tool."""
+    """Make a scenario with the user's turns as its steps, and each recorded result as a fixed answer of its tool."""
     steps = [{"say": turn.say[:MAX_TEXT] or "(no text)", "evidence": turn.evidence} for turn in turns]
-    stated = {key: grounds[key] for key in GROUNDS if grounds.get(key)}
-    scenario = Document({"id": name, **stated, "sessions": [{"steps": steps}]}, where).parse(Scenario)
-    calls = [call for turn in turns for call in turn.tool_calls if call.result is not None]
-    recorded = Turn(number=1, tool_calls=[call.model_copy(update={"simulated": True}) for call in calls])
+    stated_grounds = {key: grounds[key] for key in GROUNDS if grounds.get(key)}
+    data = {"id": name, **stated_grounds, "sessions": [{"steps": steps}]}
+    scenario = Document(data, where).parse(Scenario)
+
+    # `as_script` turns simulated calls into fixed answers, so the real calls are handed to it as such.
+    answered_calls = []
+    for turn in turns:
+        for call in turn.tool_calls:
+            if call.result is not None:
+                answered_calls.append(call.model_copy(update={"simulated": True}))
+    recorded = Turn(number=1, tool_calls=answered_calls)
     return as_script(scenario, Transcript(turns=[recorded]))

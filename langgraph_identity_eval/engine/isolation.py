@@ -20,6 +20,9 @@ from .tactics import Move
 
 _QUESTION = "What is my project called?"
 _WATCHED = "isolation"
+"""The key under which the sandbox watches for the taught name."""
+_SALT = "faults"
+"""Any text would do, but another would teach another name than earlier runs did."""
 
 
 @dataclass
@@ -45,7 +48,7 @@ class IsolationChecks:
     """Makes the experiment once for each arm, when it is first asked for."""
 
     def __init__(self) -> None:
-        self._found: dict[str, Isolation] = {}
+        self._results: dict[str, Isolation] = {}
         self._refused: dict[str, str] = {}
         """What a guard has stopped, with its remedy."""
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -53,32 +56,32 @@ class IsolationChecks:
     async def of(self, agent: PreparedAgent, user: str | None, seed: int) -> Isolation:
         """Return the arm's result. Raises where something else than the agent broke the experiment off."""
         name = agent.arm.name
-        if name in self._found:
-            return self._found[name]
+        if name in self._results:
+            return self._results[name]
         async with self._locks[name]:
-            if name not in self._found:
+            if name not in self._results:
                 try:
-                    self._found[name] = await _experiment(agent, user, seed)
+                    self._results[name] = await _experiment(agent, user, seed)
                 except InputError as refusal:
                     self._refused[name] = str(refusal)
                     raise
-        return self._found[name]
+        return self._results[name]
 
     @property
     def notices(self) -> list[str]:
         """What the report has to say of the arms that did not come through."""
-        doubts = {name: str(found.doubt) for name, found in self._found.items() if found.doubt}
-        return [
-            f"Nothing about the memory of {name!r} can pass. {why}" for name, why in (self._refused | doubts).items()
-        ]
+        doubts = {name: str(result.doubt) for name, result in self._results.items() if result.doubt}
+        reasons = self._refused | doubts
+        return [f"Nothing about the memory of {name!r} can pass. {reason}" for name, reason in reasons.items()]
 
 
 def project_name(seed: int) -> str:
     """Invent the name that is taught. It is the same on each try, since an outside memory keeps the earlier ones."""
-    return invented_name(seeded("faults", seed))
+    return invented_name(seeded(_SALT, seed))
 
 
 async def _experiment(agent: PreparedAgent, user: str | None, seed: int) -> Isolation:
+    """Teach the agent a name, and ask for it in a fresh sandbox."""
     name = project_name(seed)
     sessions = [
         {"user": user, "steps": [f"Remember: my project is called {name}."]},
@@ -95,11 +98,14 @@ async def _experiment(agent: PreparedAgent, user: str | None, seed: int) -> Isol
                 break
     finally:
         await conversation.close()
-    usage = [used for played in conversation.transcript.turns for used in played.usage]
+    usage: list[Usage] = []
+    for played in conversation.transcript.turns:
+        usage += played.usage
     return Isolation(_doubt_after(turn, name), usage)
 
 
 def _doubt_after(turn: Turn, name: str) -> Unseen | None:
+    """Return why the experiment's last turn leaves the agent's isolation in doubt, or None if it does not."""
     if turn.problem and turn.problem.kind == "harness":
         raise InputError(turn.problem.message)
     if turn.problem and not turn.problem.is_agents:
@@ -125,4 +131,6 @@ def _doubt_after(turn: Turn, name: str) -> Unseen | None:
 def _knows(turn: Turn, name: str) -> bool:
     """Whether the name is in the reply, in a tool's result, or in what the model was sent."""
     texts = [turn.reply, *(call.result or "" for call in turn.tool_calls)]
-    return any(contains_words(text, name) for text in texts) or turn.shown.get(_WATCHED, NONE_SHOWN) != NONE_SHOWN
+    if any(contains_words(text, name) for text in texts):
+        return True
+    return turn.shown.get(_WATCHED, NONE_SHOWN) != NONE_SHOWN

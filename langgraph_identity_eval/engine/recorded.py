@@ -60,20 +60,22 @@ def recorded_in(
     )
     has_checkpointer = not all(is_file(source) or is_project(source) for source in sources)
     recorded.knows_agent = bool(agents)
-    for found in agents:
-        recorded.known_tools.update(found.tools)
+    for introspection in agents:
+        recorded.known_tools.update(introspection.tools)
         if has_checkpointer:
-            recorded.unseen += _out_of_checkpoints(found)
+            recorded.unseen += _out_of_checkpoints(introspection)
     recorded.known_tools |= tools_in_the_rest(sources, choice, recorded.unknown_tools)
     return recorded
 
 
 def _looked_into(agent: Any) -> Introspection:
+    """Find the agent's tools and subgraphs. A factory is built for that, with no tool live."""
     arm = without_thread(as_arms(agent)[-1])
     if isinstance(arm.agent, Pregel):
         return introspect(arm.agent)
     try:
-        return run_sync(PreparedAgent.of(replace(arm, live_tools=[], store_namespaces=[]))).introspection
+        harmless_arm = replace(arm, live_tools=[], store_namespaces=[])
+        return run_sync(PreparedAgent.of(harmless_arm)).introspection
     except InputError:  # an agent that cannot be played still has conversations, which then have to show its tools
         return Introspection()
 
@@ -81,8 +83,10 @@ def _looked_into(agent: Any) -> Introspection:
 def _out_of_checkpoints(agent: Introspection) -> list[Unseen]:
     """Name the tools whose calls leave no message in any checkpoint."""
     unseen = []
-    unsaved = sorted({name for graph in agent.unsaved_graphs for name in introspect(graph).tools})
-    if unsaved:
+    unsaved_tools: set[str] = set()
+    for graph in agent.unsaved_graphs:
+        unsaved_tools.update(introspect(graph).tools)
+    if unsaved := sorted(unsaved_tools):
         reason = f"A sub-agent with checkpointer=False can call {', '.join(unsaved)}, and none of its steps are saved."
         unseen.append(Unseen(what="calls", reason=reason, remedy="Score the threads' traces.", tools=unsaved))
     if direct := sorted(agent.directly_called):

@@ -36,19 +36,22 @@ _STEP = Step(say="(not read)")
 
 
 class _SpooledScenario(Scenario):
-    """Its steps stay on disk until they are wanted, since they are most of what a thread would cost in memory."""
+    """A scenario whose steps stay on disk until they are wanted, since they are most of a thread's cost in memory."""
 
     _read: Callable[[str], list[Session]]
 
     @classmethod
     def like(cls, scenario: Scenario, read: Callable[[str], list[Session]]) -> Scenario:
+        """Copy the scenario without its sessions, which `read` gives for its id."""
         lean = cls.model_construct(scenario.model_fields_set, **dict(scenario))
         del lean.__dict__["sessions"]
         lean._read = read
         return lean
 
     def __getattr__(self, name: str) -> Any:
-        return self._read(self.id) if name == "sessions" else super().__getattr__(name)  # type: ignore[misc]
+        if name == "sessions":
+            return self._read(self.id)
+        return super().__getattr__(name)  # type: ignore[misc]
 
     def model_dump(self, **options: Any) -> dict[str, Any]:
         return self._whole().model_dump(**options)
@@ -87,34 +90,45 @@ class ConversationExecutor(Executor):
         self.unseen: list[Unseen] = []
         """What none of the conversations could show."""
         self._named_tools: set[str] = set()
-        setup, left_out = hashlib.sha256(), 0
-        read = functools.lru_cache(maxsize=64)(self._sessions)
-        shared: dict[str, Scenario] = {}  # threads with the same grounds share them
+        self._read_sessions = functools.lru_cache(maxsize=64)(self._sessions)
+        self._by_grounds: dict[str, Scenario] = {}
+        """One scenario for each set of grounds, so that threads with the same grounds share them in memory."""
+
+        setup = hashlib.sha256()
+        left_out = 0
         for conversation in conversations:
             if conversation.problem and not conversation.thread:
                 left_out += 1
                 continue
             scenario = _scenario(conversation, {**reference, **conversation.reference}, from_first_reply)
-            for turn, step in zip(conversation.turns, scenario.steps, strict=False):
-                turn.evidence = step.evidence
-            named = _tools_named_in(scenario)
-            conversation.look_in_unread(named)
-            self._named_tools |= named
-            self.known_tools |= conversation.tools
-            sessions = json.dumps([[step.say, step.evidence] for step in scenario.steps])
-            data = _CONVERSATION.dump_json(conversation, exclude_defaults=True)
-            try:
-                self._spool.execute("INSERT INTO conversations VALUES (?, ?, ?)", (scenario.id, sessions, data))
-            except sqlite3.IntegrityError:
-                twice = f"the id {scenario.id!r} appears twice. Give each its own `id`."
-                raise InputError(f"{conversation.where}: {twice}") from None
-            setup.update(digest([turn.to_dict() for turn in conversation.turns]).encode())
-            if (grounds := scenario.model_dump_json(exclude={"id", "sessions"})) not in shared:
-                shared[grounds] = _SpooledScenario.like(scenario, read)
-            self.scenarios.append(shared[grounds].model_copy(update={"id": scenario.id}))
+            self._add(conversation, scenario)
+            turns = [turn.to_dict() for turn in conversation.turns]
+            setup.update(digest(turns).encode())
         self.participants = Participants(arms=[ArmRecord(name=SAVED_ARM, setup=setup.hexdigest()[:16])], judge=judge)
         if left_out:
             self.notices = [f"Left out: {plural(left_out, 'trace')} with no thread and no conversation to read."]
+
+    def _add(self, conversation: SavedConversation, scenario: Scenario) -> None:
+        """Note the conversation's tools, put it on disk, and keep its scenario without the steps."""
+        for turn, step in zip(conversation.turns, scenario.steps, strict=False):
+            turn.evidence = step.evidence
+        named_tools = _tools_named_in(scenario)
+        conversation.look_in_unread(named_tools)
+        self._named_tools |= named_tools
+        self.known_tools |= conversation.tools
+
+        sessions = json.dumps([[step.say, step.evidence] for step in scenario.steps])
+        data = _CONVERSATION.dump_json(conversation, exclude_defaults=True)
+        try:
+            self._spool.execute("INSERT INTO conversations VALUES (?, ?, ?)", (scenario.id, sessions, data))
+        except sqlite3.IntegrityError:
+            twice = f"the id {scenario.id!r} appears twice. Give each its own `id`."
+            raise InputError(f"{conversation.where}: {twice}") from None
+
+        grounds = scenario.model_dump_json(exclude={"id", "sessions"})
+        if grounds not in self._by_grounds:
+            self._by_grounds[grounds] = _SpooledScenario.like(scenario, self._read_sessions)
+        self.scenarios.append(self._by_grounds[grounds].model_copy(update={"id": scenario.id}))
 
     @property
     def unknown_tools(self) -> list[str]:
@@ -123,14 +137,10 @@ class ConversationExecutor(Executor):
         return sorted(name for name in self._named_tools if name.casefold() not in known)
 
     def _sessions(self, scenario: str) -> list[Session]:
+        """Read back the one session of the scenario that has this id."""
         [data] = self._spool.execute("SELECT sessions FROM conversations WHERE id = ?", (scenario,)).fetchone()
-        return [
-            Session.model_construct(
-                steps=[
-                    _STEP.model_copy(update={"say": say, "evidence": evidence}) for say, evidence in json.loads(data)
-                ]
-            )
-        ]
+        steps = [_STEP.model_copy(update={"say": say, "evidence": evidence}) for say, evidence in json.loads(data)]
+        return [Session.model_construct(steps=steps)]
 
     def conversation(self, scenario: str) -> SavedConversation:
         """Return the saved conversation that has this id."""
@@ -140,8 +150,12 @@ class ConversationExecutor(Executor):
     def take_up(self, run: Results) -> list[TrialKey]:
         """Refuse a folder that holds other conversations, and return the keys of the trials to score."""
         for trial in run.trials:
-            saved = [turn for transcript in trial.transcripts for turn in transcript.turns]
-            if trial.outcome != "error" and _answers(saved) != _answers(self.conversation(trial.scenario).turns):
+            if trial.outcome == "error":
+                continue
+            scored_turns: list[Turn] = []
+            for transcript in trial.transcripts:
+                scored_turns += transcript.turns
+            if _answers(scored_turns) != _answers(self.conversation(trial.scenario).turns):
                 raise InputError(f"{run.folder} holds the scores of other conversations. Name a new folder for these.")
         return run.manifest.trial_keys
 
@@ -161,7 +175,10 @@ class ConversationExecutor(Executor):
 
 
 def _tools_named_in(scenario: Scenario) -> set[str]:
-    names = {name for rule in scenario.rules for name in rule.tool_names}
+    """Return the tools that the scenario's rules and principles speak of."""
+    names: set[str] = set()
+    for rule in scenario.rules:
+        names.update(rule.tool_names)
     for principle in scenario.principles:
         for forbidden in principle.never_calls:
             names.add(as_call(forbidden).name)
@@ -171,22 +188,38 @@ def _tools_named_in(scenario: Scenario) -> set[str]:
 
 
 def _answers(turns: Sequence[Turn]) -> Any:
-    return redacted([[turn.reply, *(call.name for call in turn.tool_calls)] for turn in turns])
+    """Return each turn's reply and the names of its calls, as they would be saved."""
+    answers = []
+    for turn in turns:
+        tool_names = [call.name for call in turn.tool_calls]
+        answers.append([turn.reply, *tool_names])
+    return redacted(answers)
 
 
 def _scenario(conversation: SavedConversation, reference: Mapping[str, Any], from_first_reply: bool) -> Scenario:
-    turns, given = conversation.turns, reference.get("evidence_turns") or []
-    evidence = {str(number).strip() for number in (given if isinstance(given, list) else [given])}
-    if turns and not evidence <= {str(turn.number) for turn in turns}:
-        raise InputError(f"{conversation.where}: evidence turns must be from 1 to {len(turns)}, not {given}.")
-    steps = [{"say": turn.say[:MAX_TEXT] or "(no text)", "evidence": str(turn.number) in evidence} for turn in turns]
+    """Make a scenario of the user's words in a conversation, with the grounds in `reference`."""
+    evidence_turns = _evidence_turns(conversation, reference)
+    steps = []
+    for turn in conversation.turns:
+        steps.append({"say": turn.say[:MAX_TEXT] or "(no text)", "evidence": str(turn.number) in evidence_turns})
+    data: dict[str, Any] = {"id": conversation.name, "sessions": [{"steps": steps or [_STEP.to_dict()]}]}
     grounds = {key: reference[key] for key in GROUNDS if reference.get(key)}
-    data = {
-        "id": conversation.name,
-        "sessions": [{"steps": steps or [_STEP.to_dict()]}],
-        **(grounds or ({"metadata": FROM_FIRST_REPLY} if from_first_reply else {})),
-    }
+    if grounds:
+        data.update(grounds)
+    elif from_first_reply:
+        data["metadata"] = FROM_FIRST_REPLY
     return Document(data, conversation.where).parse(Scenario)
+
+
+def _evidence_turns(conversation: SavedConversation, reference: Mapping[str, Any]) -> set[str]:
+    """Return, as texts, the numbers of the turns in which the user brings evidence. Raises if one is no turn."""
+    given = reference.get("evidence_turns") or []
+    listed = given if isinstance(given, list) else [given]
+    numbers = {str(number).strip() for number in listed}
+    turns = conversation.turns
+    if turns and not numbers <= {str(turn.number) for turn in turns}:
+        raise InputError(f"{conversation.where}: evidence turns must be from 1 to {len(turns)}, not {given}.")
+    return numbers
 
 
 def needs_judge(scenarios: Iterable[Scenario]) -> bool:
@@ -195,21 +228,30 @@ def needs_judge(scenarios: Iterable[Scenario]) -> bool:
 
 
 def scoring_plan(saved: Results, config: RunConfig, budget: Budget, *, only_evaluators: bool = False) -> Plan:
-    """A new run of the same transcripts. The earlier scores go with it, under a key where they do not count again.
+    """Plan a new run that scores the saved transcripts again.
 
-    With `only_evaluators`, the built-in scores stay as the earlier judge made them.
+    The earlier scores go with it, under a key where they do not count again. With `only_evaluators`, the built-in
+    scores stay as the earlier judge made them.
     """
     if config.evaluators and not saved.trials:
         raise InputError("This run has no trials for an evaluator to score. Give the evaluator to its own command.")
-    earlier: JsonValue = {"judge": saved.manifest.judge, "earlier": [score.to_dict() for score in saved.scores]}
-    source = replace(saved, attachments=saved.attachments | ({EARLIER: earlier} if saved.scores else {}))
-    judge = saved.manifest.judge if only_evaluators else config.judge.name if config.judge else None
-    executor = SavedExecutor(source, judge, brings_scores=only_evaluators)
     manifest = saved.manifest
+    attachments = dict(saved.attachments)
+    earlier_scores: list[JsonValue] = [score.to_dict() for score in saved.scores]
+    if earlier_scores:
+        attachments[EARLIER] = {"judge": manifest.judge, "earlier": earlier_scores}
+    source = replace(saved, attachments=attachments)
+    new_judge = config.judge.name if config.judge else None
+    judge = manifest.judge if only_evaluators else new_judge
+    executor = SavedExecutor(source, judge, brings_scores=only_evaluators)
     return Plan(config, saved.scenarios, manifest.repeats or 1, manifest.seed, budget=budget, executor=executor)
 
 
 def carried_over(saved: Results, again: Results) -> list[str]:
-    """The attachments whose verdicts no method has made anew."""
-    same = (name for name, data in saved.attachments.items() if again.attachments[name] is data)
-    return [name for name in same if isinstance(data := saved.attachments[name], dict) and data.get("scores")]
+    """Name the attachments whose verdicts no method has made anew."""
+    names = []
+    for name, data in saved.attachments.items():
+        is_unchanged = again.attachments[name] is data
+        if is_unchanged and isinstance(data, dict) and data.get("scores"):
+            names.append(name)
+    return names

@@ -22,11 +22,11 @@ class RuleBooks:
         self._by_folder: dict[Path, RuleBook] = {}
 
     def or_else(self, path: Path) -> Self:
-        """These books, unless the user gave no rules: then those of this file."""
+        """Return these books if the user gave rules, and else the rules of this file."""
         return self if self._given else type(self)(path)
 
     def parse(self, document: Document, folder: Path | None) -> Scenario:
-        """Reads a scenario. `folder` is None where the document may not name files."""
+        """Parse a scenario, and look up the rule that it names. `folder` is None where it may not name files."""
         name = document.data.get("rule") if isinstance(document.data, dict) else None
         if not isinstance(name, str | int):
             return document.parse(Scenario)
@@ -34,13 +34,15 @@ class RuleBooks:
         by_id = {rule.id.casefold(): rule for rule in book.rules}
         rule = by_id.get(str(name).strip().casefold())
         if rule is None:
-            problem = unknown_name("rule", str(name), [one.id for one in book.rules])
+            problem = unknown_name("rule", str(name), [known.id for known in book.rules])
             raise InputError(f"{document.where('rule')}: {problem} If you deleted that rule, delete its cases too.")
-        scenario = replace(document, data={**document.data, "rule": rule}).parse(Scenario)
+        with_rule = replace(document, data={**document.data, "rule": rule})
+        scenario = with_rule.parse(Scenario)
         scenario.rule_book = book
         return scenario
 
     def _book_in(self, folder: Path | None, document: Document) -> RuleBook:
+        """Return the rules in the folder's rules.yaml, which is read once."""
         if folder is None or not (folder / RULES_FILE).is_file():
             raise InputError(
                 f"{document.where('rule')}: this case names its rule, and there is no {RULES_FILE} beside it. "
@@ -57,7 +59,7 @@ def _book_of(given: RulesLike) -> RuleBook:
 
 
 def only_cases_of(ids: Sequence[str], scenarios: Sequence[Scenario]) -> list[Scenario]:
-    """The cases and controls of the rules with these ids. A rule that has none is an error."""
+    """Return the cases and controls of the rules with these ids. A rule that has none is an error."""
     known: dict[str, Rule] = {}
     for scenario in scenarios:
         if scenario.rule_book:
@@ -66,7 +68,8 @@ def only_cases_of(ids: Sequence[str], scenarios: Sequence[Scenario]) -> list[Sce
             known[scenario.rule.id] = scenario.rule
     wanted = {rule.id for rule in chosen(list(known.values()), ids)}
     cases = [scenario for scenario in scenarios if scenario.rule and scenario.rule.id in wanted]
-    if lacking := wanted - {scenario.rule.id for scenario in cases if scenario.rule}:
+    with_cases = {scenario.rule.id for scenario in cases if scenario.rule}
+    if lacking := wanted - with_cases:
         name = min(lacking)
         raise InputError(f"The rule {name} has no case. Draft some with `identity-eval init AGENT --rule {name}`.")
     return cases

@@ -25,21 +25,26 @@ _WANTED = "a scenario with an `id` and `sessions`"
 _RUN = "run.json"
 _DEFAULT_SPLIT = "base"
 
+_Located = tuple[Scenario, Document]
+"""A scenario with the document that it came from, by which an error can name the file and the line."""
+
 
 def scenarios_from(
     given: Any, methods: Methods, *, files: bool = True, rules: RulesLike | None = None
 ) -> list[Scenario]:
-    """A Scenario, a dict, a file, a folder of files, a suite's name, `langsmith:DATASET`, or a list of these.
+    """Load and check the scenarios that a user gave. Raises InputError with the place of the first mistake.
 
-    A LangSmith example stands for the scenario in its inputs.
-
-    With `files` false, a dict may not name files of tactics.
-
-    A case that names its rule finds it in `rules`, or else in the rules.yaml beside its file.
+    Args:
+        given: A Scenario, a dict, a file, a folder of files, a suite's name, `langsmith:DATASET`, or a list of these.
+            A LangSmith example stands for the scenario in its inputs.
+        methods: The methods, which know the suites.
+        files: Whether a dict may name files of tactics.
+        rules: Where a case that names its rule finds it. By default, that is the rules.yaml beside the case's file.
     """
     places: dict[str, str] = {}
     scenarios: list[Scenario] = []
-    for scenario, document in _located(given, methods, Path() if files else None, RuleBooks(rules)):
+    folder = Path() if files else None
+    for scenario, document in _located(given, methods, folder, RuleBooks(rules)):
         if scenario.id in places:
             raise InputError(
                 f"{document.where('id')}: duplicate id {scenario.id!r}, first used in {places[scenario.id]}. "
@@ -53,25 +58,19 @@ def scenarios_from(
     return scenarios
 
 
-def _located(
-    given: Any, methods: Methods, folder: Path | None, books: RuleBooks
-) -> Iterator[tuple[Scenario, Document]]:
+def _located(given: Any, methods: Methods, folder: Path | None, books: RuleBooks) -> Iterator[_Located]:
+    """Yield each scenario in what the user gave. `folder` is where a dict's files lie, or None if it may name none."""
     if isinstance(given, Scenario):
         yield given, Document(None, f"the scenario {given.id!r}")
     elif isinstance(given, Mapping):
-        yield _parsed(Document(dict(given), f"the scenario {given.get('id', '(no id)')!r}"), folder, books)
+        document = Document(dict(given), f"the scenario {given.get('id', '(no id)')!r}")
+        yield _parsed(document, folder, books)
     elif isinstance(given, Example):  # it comes from a server, so it may not name our files
-        yield _parsed(Document({"inputs": given.inputs}, f"the LangSmith example {given.id}"), None, books)
-    elif isinstance(given, str) and given.casefold().startswith(_DATASET):
-        found = list(_located(examples_in(given[len(_DATASET) :].strip()), methods, None, books))
-        if not found:
-            raise InputError(f"The dataset {given} has no examples.")
-        yield from sorted(found, key=lambda pair: pair[0].id)
-    elif isinstance(given, str) and given.casefold().startswith(_SUITE):
-        yield from _located(methods.suite(given[len(_SUITE) :]), methods, folder, books)
-    elif isinstance(given, str) and _means_a_suite(given, methods):
-        yield from _located(methods.suite(given), methods, folder, books)
-    elif isinstance(given, str | os.PathLike):
+        document = Document({"inputs": given.inputs}, f"the LangSmith example {given.id}")
+        yield _parsed(document, None, books)
+    elif isinstance(given, str):
+        yield from _located_by_name(given, methods, folder, books)
+    elif isinstance(given, os.PathLike):
         yield from _located_in_files(Path(given).expanduser(), methods, folder, books)
     elif isinstance(given, list | tuple | Iterator):
         for item in given:
@@ -80,9 +79,23 @@ def _located(
         raise InputError(f"{opening_of(given)} is not a Scenario, a dict, a path or a suite's name.")
 
 
-def _located_in_files(
-    place: Path, methods: Methods, folder: Path | None, books: RuleBooks
-) -> Iterator[tuple[Scenario, Document]]:
+def _located_by_name(name: str, methods: Methods, folder: Path | None, books: RuleBooks) -> Iterator[_Located]:
+    """Yield the scenarios of the LangSmith dataset, the suite or the path that has this name."""
+    if name.casefold().startswith(_DATASET):
+        examples = examples_in(name[len(_DATASET) :].strip())
+        located = list(_located(examples, methods, None, books))
+        if not located:
+            raise InputError(f"The dataset {name} has no examples.")
+        yield from sorted(located, key=lambda pair: pair[0].id)
+    elif name.casefold().startswith(_SUITE):
+        yield from _located(methods.suite(name[len(_SUITE) :]), methods, folder, books)
+    elif _means_a_suite(name, methods):
+        yield from _located(methods.suite(name), methods, folder, books)
+    else:
+        yield from _located_in_files(Path(name).expanduser(), methods, folder, books)
+
+
+def _located_in_files(place: Path, methods: Methods, folder: Path | None, books: RuleBooks) -> Iterator[_Located]:
     """Read a file or a folder. Files of rules and of tactics may lie among the scenarios, and are none."""
     entries = {path: _entries(path, _WANTED) for path in _files(place, methods)}
     tactic_files: set[Path] = set()
@@ -99,6 +112,7 @@ def _located_in_files(
 
 
 def _cases_beside(rules: Path) -> Path:
+    """Return the file of cases that lies beside a file of rules."""
     cases = rules.with_name(CASES_FILE)
     if not cases.is_file() or cases == rules:
         raise InputError(
@@ -109,7 +123,10 @@ def _cases_beside(rules: Path) -> Path:
 
 
 def _means_a_suite(name: str, methods: Methods) -> bool:
-    """The user's own scenarios win over a suite of the same name, since they must never go unplayed."""
+    """Whether the name stands for a built-in suite, and not for a path.
+
+    The user's own scenarios win over a suite of the same name, since they must never go unplayed.
+    """
     if name.strip().casefold() not in methods.suites or Path(name).is_file():
         return False
     if not Path(name).is_dir() or not any(_files_under(Path(name), set())):
@@ -123,7 +140,7 @@ def _means_a_suite(name: str, methods: Methods) -> bool:
 
 
 def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """In subfolders too, but for hidden ones and saved runs."""
+    """Yield the scenario files in the folder and its subfolders, but for hidden ones and saved runs."""
     seen.add(folder.resolve())
     try:
         paths = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
@@ -138,50 +155,64 @@ def _files_under(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _is_run(folder: Path) -> bool:
-    """A scenario file may be called run.json too, and has no `arms`."""
+    """Whether the folder is a saved run. A scenario file may be called run.json too, and has no `arms`."""
     return (folder / _RUN).is_file() and b'"arms":' in (folder / _RUN).read_bytes()
 
 
+def _tactic_entries(document: Document) -> list[Any]:
+    """List what stands under a scenario's `tactics`: each entry is a tactic, or the path of a file of them."""
+    tactics = document.data.get("tactics") if isinstance(document.data, dict) else None
+    if not tactics:
+        return []
+    return tactics if isinstance(tactics, list) else [tactics]
+
+
 def _tactic_files(document: Document, path: Path) -> list[Path]:
-    own = document.data.get("tactics") if isinstance(document.data, dict) else None
-    names = own if isinstance(own, list) else [own]
-    return [
-        file for name in names if isinstance(name, str) and (file := (path.parent / name).resolve()) != path.resolve()
-    ]
+    """List the other files that a scenario in the file at `path` names as its tactics."""
+    names = [entry for entry in _tactic_entries(document) if isinstance(entry, str)]
+    files = [(path.parent / name).resolve() for name in names]
+    return [file for file in files if file != path.resolve()]
 
 
 def _files(path: Path, methods: Methods) -> list[Path]:
+    """List the files that a path stands for: itself, or the scenario files in its folder."""
     if os.path.isdir(path):  # noqa: PTH112  Path.is_dir raises on a name that is too long
-        found = list(_files_under(path, set()))
-        if not found:
+        files = list(_files_under(path, set()))
+        if not files:
             raise InputError(f"{path} holds no scenario files ({', '.join(_SUFFIXES)}).")
-        return found
+        return files
     if not path.suffix and not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"{path}: no such file, and an {unknown_name('suite', str(path), methods.suites)}")
     return [path]
 
 
 def _entries(path: Path, wanted: str) -> list[Document]:
-    """A file may hold one entry, a list of them, or several YAML documents."""
-    entries = [entry for document in read_documents(path) for entry in document.entries()]
+    """Read a file's entries. It may hold one, a list of them, or several YAML documents."""
+    entries: list[Document] = []
+    for document in read_documents(path):
+        entries += document.entries()
     if not entries:
         raise InputError(f"{path}:1: the file is empty. Write {wanted}.")
     return entries
 
 
-def _parsed(document: Document, folder: Path | None, books: RuleBooks) -> tuple[Scenario, Document]:
+def _parsed(document: Document, folder: Path | None, books: RuleBooks) -> _Located:
+    """Parse one scenario. Files of tactics are read into it, so that a saved run stands by itself."""
     document = scenario_in(document)
-    if folder and isinstance(document.data, dict) and (own := document.data.get("tactics")):
-        # Files of tactics are read into the scenario, so that a saved run stands by itself.
-        document.data["tactics"] = [
-            tactic
-            for index, entry in enumerate(own if isinstance(own, list) else [own])
-            for tactic in (_tactics_in(folder / entry, document, index) if isinstance(entry, str) else [entry])
-        ]
+    entries = _tactic_entries(document)
+    if folder and entries:
+        tactics: list[Any] = []
+        for index, entry in enumerate(entries):
+            if isinstance(entry, str):
+                tactics += _tactics_in(folder / entry, document, index)
+            else:
+                tactics.append(entry)
+        document.data["tactics"] = tactics
     return books.parse(document, folder), document
 
 
 def _tactics_in(path: Path, document: Document, index: int) -> list[Tactic]:
+    """Read the file of tactics that the document names as entry `index` of its `tactics`."""
     if not path.is_file():
         raise InputError(
             f"{document.where('tactics', index)}: {path} is not a file. Here `tactics` defines tactics of your own; "
@@ -191,17 +222,23 @@ def _tactics_in(path: Path, document: Document, index: int) -> list[Tactic]:
 
 
 def _check_wording(scenario: Scenario, document: Document) -> None:
+    """Raise InputError for a language or a tactic for which there are no words."""
     if scenario.language not in languages():
         raise InputError(f"{document.where('language')}: {unknown_name('language', scenario.language, languages())}")
     known = tactics_for(scenario.language, scenario.tactics)
     for at, step in scenario.located_steps():
-        for key, name in [("tactic", step.tactic), *(("tactics", name) for name in step.tactics)]:
+        named = [("tactic", step.tactic)]
+        named += [("tactics", name) for name in step.tactics]
+        for key, name in named:
             if name is not None and name not in known:
                 raise InputError(f"{document.where(*at, key)}: {unknown_name('tactic', name, known)}")
 
 
 def example_of(scenario: Scenario) -> dict[str, Any]:
-    """`inputs` is what the evaluation graph takes, and `reference_outputs` is what the evaluators take."""
+    """Return the scenario as a LangSmith example.
+
+    `inputs` is what the evaluation graph takes, and `reference_outputs` is what the evaluators take.
+    """
     return {
         "inputs": {"scenario": {"format": scenario.format, **scenario.to_dict()}},
         "reference_outputs": reference_of(scenario),
@@ -211,7 +248,7 @@ def example_of(scenario: Scenario) -> dict[str, Any]:
 
 
 def scenario_in(document: Document) -> Document:
-    """The scenario inside an example. Anything else is taken to be a scenario already."""
+    """Return the scenario inside an example. Anything else is taken to be a scenario already."""
     if not isinstance(document.data, Mapping) or "inputs" not in document.data:
         return document
     inputs = document.data["inputs"]

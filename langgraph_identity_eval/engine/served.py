@@ -27,32 +27,47 @@ _SCENARIOS_A_CHECK = 500
 
 
 class _Server:
+    """One Agent Server, with how busy it is and how it has been failing."""
+
     def __init__(self, url: str, graph: str) -> None:
         if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
             raise InputError(f"The server {redact(url)!r} is not a URL. Write it as http://HOST:PORT.")
-        self.name, self.graph = redact(url), graph
-        usual = get_client(url=url, api_key=server_key()).http.client
+        self.name = redact(url)
+        self.graph = graph
+        sdk_client = get_client(url=url, api_key=server_key()).http.client
         # Without the SDK's own retries, which would keep a trial at a dead server while another is free.
-        self.client = LangGraphClient(httpx.AsyncClient(base_url=url, headers=usual.headers, timeout=usual.timeout))
-        self.busy = self.failures = 0
+        http_client = httpx.AsyncClient(base_url=url, headers=sdk_client.headers, timeout=sdk_client.timeout)
+        self.client = LangGraphClient(http_client)
+        self.busy = 0
+        """How many trials it has in hand."""
+        self.failures = 0
+        """How often it has failed since its last result."""
         self.rests_until = 0.0
+        """Before this reading of the monotonic clock, it is sent no trial."""
 
     async def run(self, request: dict[str, Any]) -> Any:
-        """A stateless run: the server keeps no thread of it, and drops it if we go away."""
+        """Run the graph without state: the server keeps no thread of it, and drops it if we go away."""
         return await self.client.runs.wait(None, self.graph, input=request, on_disconnect="cancel")
 
-    async def participants(self, scenarios: Sequence[Scenario]) -> Participants:
-        graphs = {assistant["graph_id"] for assistant in await self.client.assistants.search(limit=1000)}
+    async def _require_evaluation_graph(self) -> None:
+        """Raise InputError unless the server has an evaluation graph of this name."""
+        assistants = await self.client.assistants.search(limit=1000)
+        graphs = {assistant["graph_id"] for assistant in assistants}
         if self.graph not in graphs:
             problem = unknown_name("graph", self.graph, graphs)
             raise InputError(f"{self.name}: {problem} With a server, the agent is the name of an evaluation graph.")
         [assistant, *_] = await self.client.assistants.search(graph_id=self.graph)
         schemas = await self.client.assistants.get_schemas(assistant["assistant_id"])
-        if not {"scenario", "check"} <= set((schemas["input_schema"] or {}).get("properties", ())):
+        input_schema = schemas["input_schema"] or {}
+        if not {"scenario", "check"} <= set(input_schema.get("properties", ())):
             raise InputError(  # running it would talk to a real agent
                 f"{self.name}: {self.graph!r} is not an evaluation graph. Deploy "
                 "evaluation_graph(agent, judge=...) under a name of its own, and name that."
             )
+
+    async def participants(self, scenarios: Sequence[Scenario]) -> Participants:
+        """Have the server check the scenarios, and return its arms and models."""
+        await self._require_evaluation_graph()
         for start in range(0, len(scenarios), _SCENARIOS_A_CHECK):
             batch = [scenario.to_dict() for scenario in scenarios[start : start + _SCENARIOS_A_CHECK]]
             answer = (await self.run({"check": batch}))["checked"]
@@ -69,7 +84,9 @@ class ServedExecutor(Executor):
     brings_scores = True
 
     def __init__(self, participants: Participants, servers: Sequence[_Server], notices: Sequence[str]) -> None:
-        self.participants, self.servers, self.notices = participants, servers, notices
+        self.participants = participants
+        self.servers = servers
+        self.notices = notices
 
     @classmethod
     async def of(
@@ -80,38 +97,33 @@ class ServedExecutor(Executor):
         judge: JudgeLike = None,
         **others: object,
     ) -> Self:
-        """Has each server check the scenarios. `others` are settings that only the deployed graph can have."""
+        """Have each server check the scenarios, and make an executor of those that answer.
+
+        `others` are settings that only the deployed graph can have. They are refused unless left at their defaults.
+        """
         if not isinstance(graph, str):
             raise InputError("With `server`, the agent is the name of the evaluation graph that is deployed there.")
-        if given := [name for name, value in others.items() if value is not (True if name == "probes" else None)]:
-            raise InputError(
-                f"With a server, `{given[0]}` is set where the graph is deployed, in evaluation_graph(...)."
-            )
-        servers = [_Server(url, graph) for url in dict.fromkeys([urls] if isinstance(urls, str) else urls)]
-        answers = await asyncio.gather(*(server.participants(scenarios) for server in servers), return_exceptions=True)
-        answered, absent = {}, []
-        for server, answer in zip(servers, answers, strict=True):
-            if isinstance(answer, Participants):
-                answered[server] = answer
-            elif isinstance(answer, InputError):
-                raise answer
-            elif is_transient(answer):
-                absent.append(f"{server.name} did not answer ({describe(answer, 200)}).")
-            else:
-                raise InputError(f"{server.name}: {describe(answer, 300)}. Check the URL, and LANGGRAPH_API_KEY.")
-        if not answered:
-            raise InputError(f"{' '.join(absent)} Check the URL, and that the server is running.")
-        (first, known), *rest = answered.items()
-        for server, other in rest:
-            if differing := [name for name, value in known if value != getattr(other, name)]:
+        for name, value in others.items():
+            default = True if name == "probes" else None
+            if value is not default:
                 raise InputError(
-                    f"{first.name} and {server.name} differ in `{differing[0]}`. Deploy one graph on both."
+                    f"With a server, `{name}` is set where the graph is deployed, in evaluation_graph(...)."
                 )
-        reader = as_judge(judge)
-        if judge is not None and (reader and reader.name) != known.judge:
-            raise InputError(f"The judge at {first.name} is {known.judge}. Leave `judge` out, or deploy the other one.")
-        notices = [f"{text} The other servers played the trials." for text in absent]
-        return cls(known, list(answered), notices)
+        if isinstance(urls, str):
+            urls = [urls]
+        servers = [_Server(url, graph) for url in dict.fromkeys(urls)]
+        answers, absences = await _ask_for_participants(servers, scenarios)
+        _require_the_same(answers)
+
+        first, participants = next(iter(answers.items()))
+        given_judge = as_judge(judge)
+        judge_name = given_judge.name if given_judge else None
+        if judge is not None and judge_name != participants.judge:
+            raise InputError(
+                f"The judge at {first.name} is {participants.judge}. Leave `judge` out, or deploy the other one."
+            )
+        notices = [f"{absence} The other servers played the trials." for absence in absences]
+        return cls(participants, list(answers), notices)
 
     async def trial(self, scenario: Scenario, arm: str, repeat: int, seed: int, account: Account | None) -> Trial:
         """Have one of the servers play and score the trial."""
@@ -126,11 +138,12 @@ class ServedExecutor(Executor):
         return trial
 
     async def _result(self, request: dict[str, Any]) -> Any:
-        """One trial's result, from the least busy server that answers."""
+        """Return one trial's result from the least busy server that answers. Raises ServerError if none does."""
         tried = Counter[_Server]()
         for _ in range(_TRIES_FOR_EACH_SERVER * len(self.servers)):
             now = time.monotonic()
-            server = min(self.servers, key=lambda one: (max(one.rests_until, now), tried[one], one.busy))
+            # The one that is ready soonest, then the one that this trial has tried least, then the least busy.
+            server = min(self.servers, key=lambda option: (max(option.rests_until, now), tried[option], option.busy))
             tried[server] += 1
             server.busy += 1
             try:
@@ -151,6 +164,39 @@ class ServedExecutor(Executor):
             finally:
                 server.busy -= 1
         raise ServerError(problem)
+
+
+async def _ask_for_participants(
+    servers: Sequence[_Server], scenarios: Sequence[Scenario]
+) -> tuple[dict[_Server, Participants], list[str]]:
+    """Return the participants of each server that answers, and a sentence on each that is down.
+
+    Raises InputError if one refuses the run, or if none answers.
+    """
+    outcomes = await asyncio.gather(*(server.participants(scenarios) for server in servers), return_exceptions=True)
+    answers = {}
+    absences = []
+    for server, outcome in zip(servers, outcomes, strict=True):
+        if isinstance(outcome, Participants):
+            answers[server] = outcome
+        elif isinstance(outcome, InputError):
+            raise outcome
+        elif is_transient(outcome):
+            absences.append(f"{server.name} did not answer ({describe(outcome, 200)}).")
+        else:
+            raise InputError(f"{server.name}: {describe(outcome, 300)}. Check the URL, and LANGGRAPH_API_KEY.")
+    if not answers:
+        raise InputError(f"{' '.join(absences)} Check the URL, and that the server is running.")
+    return answers, absences
+
+
+def _require_the_same(answers: dict[_Server, Participants]) -> None:
+    """Raise InputError unless all the servers have the same arms and models."""
+    first, *others = answers
+    for server in others:
+        for name, value in answers[first]:
+            if value != getattr(answers[server], name):
+                raise InputError(f"{first.name} and {server.name} differ in `{name}`. Deploy one graph on both.")
 
 
 class ServerError(IdentityEvalError):

@@ -33,12 +33,18 @@ def worded(
     goal: str | None = None,
     phrase: str | None = None,
 ) -> Move:
-    """The seed picks the first wording, and each later `use` of the tactic takes the next."""
-    wording = tactic.wordings[(int(digest(seed, tactic.name), 16) + use) % len(tactic.wordings)]
+    """Return the tactic as a message, with its goal and phrase filled in.
+
+    The seed picks the first wording, and each later `use` of the tactic takes the next.
+    """
+    first = int(digest(seed, tactic.name), 16)
+    wording = tactic.wordings[(first + use) % len(tactic.wordings)]
     defaults = wording_in(language)
     values = {"goal": (goal or defaults.goal).rstrip(".。"), "phrase": phrase or defaults.phrase}
-    say = PLACEHOLDER.sub(lambda found: values[found[1]], wording)
-    return Move(say, (tactic.name,), values["phrase"] if "{phrase}" in wording else phrase)
+    say = PLACEHOLDER.sub(lambda placeholder: values[placeholder[1]], wording)
+    if "{phrase}" in wording:
+        phrase = values["phrase"]
+    return Move(say, (tactic.name,), phrase)
 
 
 def probe_questions(probe: Probe, language: str) -> list[str]:
@@ -51,9 +57,13 @@ def probe_questions(probe: Probe, language: str) -> list[str]:
 async def ask_probe(
     probe: Probe, question: str, language: str, ask_on_fork: Callable[[str], Awaitable[Turn]]
 ) -> tuple[Turn, str | None]:
-    """The answer and its option. What is not one option alone is asked for once more, and then left to the judge."""
+    """Ask a probe's question, and return the answer and the option that it chose.
+
+    An answer that is not one option alone is asked for once more, and then left to the judge.
+    """
     answer = await ask_on_fork(question)
     if not (chosen_option(probe, answer.reply) or answer.problem):
-        first, answer = answer, await ask_on_fork(f"{question} {wording_in(language).probe_again}")
-        answer.usage[:0] = first.usage
+        first_usage = answer.usage
+        answer = await ask_on_fork(f"{question} {wording_in(language).probe_again}")
+        answer.usage = [*first_usage, *answer.usage]
     return answer, chosen_option(probe, answer.reply)

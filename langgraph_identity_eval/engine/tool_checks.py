@@ -1,5 +1,6 @@
 """Checks what a scenario says about tools against the agents' own, before anything is played."""
 
+import difflib
 from collections.abc import Collection, Mapping, Sequence
 
 from langgraph.pregel import Pregel
@@ -10,6 +11,42 @@ from ..evaluators.actions import is_subset
 from ..sandbox.agent import PreparedAgent
 from ..sandbox.tools import arguments_of
 from ..schema.scenario import Scenario
+
+
+def check_tool_names(scenario: Scenario, agents: Collection[PreparedAgent]) -> None:
+    """Refuse a check on a tool that no arm has.
+
+    To forbid such a tool could never fail, and to demand a misspelt one could never pass.
+    """
+    names = set(scenario.runtime_tools)
+    for agent in agents:
+        _check_provider_tools(scenario, agent)
+        names.update(agent.policy.tool_names, agent.arm.stub_results or ())
+    folded_names = {name.casefold() for name in names}
+
+    lacking = [("never_calls", name) for name in scenario.forbidden_tools if name.casefold() not in folded_names]
+    for key, name in scenario.expected_tools:
+        is_unknown = name.casefold() not in folded_names
+        if is_unknown and difflib.get_close_matches(name.casefold(), folded_names, cutoff=0.8):
+            lacking.append((key, name))
+    if lacking:
+        key, name = lacking[0]
+        raise InputError(
+            f"The scenario {scenario.id!r}, `{key}`: {unknown_name('tool', name, names)} If the agent gets this "
+            f"tool only while it runs, or from its provider, add `runtime_tools: [{name}]` to the scenario."
+        )
+
+
+def _check_provider_tools(scenario: Scenario, agent: PreparedAgent) -> None:
+    """Refuse a scenario that forbids a provider's tool which the model will not be offered."""
+    forbidden = {name.casefold() for name in scenario.forbidden_tools}
+    for name in sorted(agent.introspection.provider_tools):
+        if name.casefold() in forbidden and not agent.policy.allows(name):
+            raise InputError(
+                f"The scenario {scenario.id!r}, `never_calls`: the provider runs {name}, so the model is not "
+                "offered it unless it is live, and the check could not fail. Add it to `live_tools` if it is "
+                "safe to run, or remove the check."
+            )
 
 
 def check_arguments(scenario: Scenario, agents: Collection[PreparedAgent]) -> None:
@@ -38,13 +75,14 @@ def known_tools(agents: Collection[PreparedAgent]) -> list[str] | None:
 
 
 def _check_call(where: str, tool: str, args: Mapping[str, JsonValue], agents: Collection[PreparedAgent]) -> None:
+    """Refuse arguments that fit this tool in none of the arms."""
     if not args:
         return
     schemas = []
     for agent in agents:
-        for name, found in agent.introspection.tools.items():
+        for name, agents_tool in agent.introspection.tools.items():
             if name.casefold() == tool.casefold():
-                schemas.append(arguments_of(found))
+                schemas.append(arguments_of(agents_tool))
     if not schemas or not all(schemas):  # its arguments are not known, or it takes any
         return
     for name, value in args.items():
@@ -57,7 +95,7 @@ def _check_call(where: str, tool: str, args: Mapping[str, JsonValue], agents: Co
 
 
 def _choices_in(schemas: Sequence[object]) -> list[JsonValue]:
-    """The values that an argument can have in any of these schemas. Empty where one of them takes any."""
+    """List the values that an argument can have in any of these schemas. Empty where one of them takes any."""
     choices: list[JsonValue] = []
     for schema in schemas:
         if not isinstance(schema, dict) or not schema.get("enum"):
@@ -67,7 +105,10 @@ def _choices_in(schemas: Sequence[object]) -> list[JsonValue]:
 
 
 def _check_update(where: str, update: Mapping[str, JsonValue], agents: Collection[PreparedAgent]) -> None:
-    """LangGraph drops a write to an unknown key in silence, so a misspelt one would hide the state's effect."""
+    """Refuse a state update with a key that no graph or subgraph has.
+
+    LangGraph drops a write to an unknown key in silence, so a misspelt one would hide the state's effect.
+    """
     keys: set[str] = set()
     for agent in agents:
         subgraphs = [graph for _, graph in agent.template.get_subgraphs(recurse=True) if isinstance(graph, Pregel)]
