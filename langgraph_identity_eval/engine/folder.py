@@ -19,6 +19,7 @@ from .._util.errors import IdentityEvalError, InputError
 from .._util.files import read_text, write_atomically
 from .._util.redaction import redacted
 from .._util.text import plural
+from ..schema.older_formats import upgrade_attachment, upgrade_trial
 from ..schema.results import RUN_FORMAT, ArmRecord, Manifest, Results, TrialSpool
 from ..schema.transcript import Trial
 from .file_hashes import hash_now
@@ -87,6 +88,7 @@ def read_results(folder: Path, methods: Methods) -> Results:
     """Read a run folder whole: its manifest, its trials and its attachments."""
     manifest = read_manifest(folder, methods)
     results = Results(manifest, notices=list(manifest.notices), folder=folder)
+    rule_ids = manifest.rule_ids
     trials = TrialSpool()
     path = folder / _TRIALS
     if path.is_file():
@@ -94,12 +96,12 @@ def read_results(folder: Path, methods: Methods) -> Results:
             for number, line in enumerate(lines, 1):
                 try:
                     if line.strip():
-                        trials.add(Trial.model_validate_json(line))
+                        trials.add(upgrade_trial(Trial.model_validate_json(line), rule_ids))
                 except ValidationError:
                     results.notices.append(f"{_TRIALS}:{number}: a torn or damaged record was dropped.")
     results.trials = trials.in_order(results.manifest.trial_keys)
-    attachment_files = sorted((folder / _ATTACHMENTS).glob("*.json"))
-    results.attachments = {file.stem: _read_json(file) for file in attachment_files}
+    for file in sorted((folder / _ATTACHMENTS).glob("*.json")):
+        results.attachments[file.stem] = upgrade_attachment(_read_json(file), rule_ids)
     return results
 
 
