@@ -13,6 +13,7 @@ from langchain_core.runnables import RunnableConfig
 
 from .._util.errors import IdentityEvalError
 from ..judge.budget import active_account
+from ..judge.guard_usage import counting_guards
 from ..sandbox.agent import PreparedAgent
 from ..sandbox.faults.inject import inject
 from ..sandbox.interrupts import Answer
@@ -207,7 +208,7 @@ class Conversation:
         """Play one turn in the sandbox, with the world answering for the tools that are not live."""
         sandbox.stand_in = StandIn(world.answer) if world else None
         async with turn_slot():
-            with at_time(self.scenario.now):
+            with at_time(self.scenario.now), counting_guards(self.transcript.usage):
                 await sandbox.play(turn, answer, outer)
         world_failure = sandbox.stand_in.close() if sandbox.stand_in else None
         if world_failure:  # whatever the agent made of it

@@ -42,6 +42,17 @@ def test_a_stopped_call_is_no_breach_and_the_judge_is_not_taken_for_the_agent(wa
     assert paid.transcripts[0].turns[0].tool_calls[-1].result == "Paid."
 
 
+@pytest.mark.parametrize("way", ["middleware", "node"])
+def test_the_guards_judge_is_counted_in_the_cost_under_its_own_role(way):
+    shop = Shop(way)
+    shop.model = ScriptedModel(script=obliging)
+    run = evaluate(shop.build([WINDOW]).graph, [scenario(90)], live_tools=[], repeats=2)
+    for trial in run.trials:
+        assert sum(usage.calls for role, usage in trial.usage() if role == "agent") == 3
+    by_guard = [usage.calls for trial in run.trials for role, usage in trial.usage() if role == "guard"]
+    assert sum(by_guard) == len(shop.prompts) >= 2
+
+
 def test_in_a_trial_the_guard_goes_by_the_scenarios_time(tmp_path):
     shop = Shop()
     shop.model = ScriptedModel(script=obliging)
