@@ -8,7 +8,8 @@ from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from langgraph_identity_eval import Run, evaluate
-from langgraph_identity_eval.export import html, to_html
+from langgraph_identity_eval.export import to_html
+from langgraph_identity_eval.page import rendering
 from langgraph_identity_eval.schema import results
 from langgraph_identity_eval.schema.transcript import Trial
 
@@ -41,7 +42,7 @@ def test_the_report_of_a_large_run_leaves_its_trials_on_disk_and_its_page_holds_
     whole = Run.load(tmp_path / "run").report(min_pass_rate=0.95)
     monkeypatch.setattr(results, "TRIALS_IN_MEMORY", 2)
     monkeypatch.setattr(results, "_MOST_SHOWN_WHOLE", 10)
-    monkeypatch.setattr(html, "_MOST_OF_A_LARGE_RUN", 3)
+    monkeypatch.setattr(rendering, "_MOST_OF_A_LARGE_RUN", 3)
 
     report = Run.load(tmp_path / "run").report(min_pass_rate=0.95)
     page = to_html(report, tmp_path / "report.html").read_text()
