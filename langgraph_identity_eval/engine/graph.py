@@ -25,6 +25,7 @@ from ..schema.results import RUN_FORMAT
 from ..schema.scenario import Scenario
 from ..schema.transcript import Transcript
 from .config import RunConfig
+from .isolation import Isolation
 from .loop import Action, Branch
 from .scenarios import scenarios_from
 
@@ -64,6 +65,8 @@ class _TrialState:
     scenario: Scenario
     waiting: deque[Branch]
     finished: list[Transcript] = field(default_factory=list)
+    isolation: dict[str, Isolation] = field(default_factory=dict)
+    """By arm, whether its trials share a memory. Empty unless the scenario tests memory."""
 
     async def next_node(self) -> str:
         """Name the node to visit next. On the way, close each branch that has ended, and queue its faults' branches."""
@@ -190,7 +193,12 @@ async def _new_trial(run_config: RunConfig, request: Mapping[str, Any]) -> _Tria
     seed = request.get("seed") or 0
     arms = [arm] if arm else list(run_config.agents)
     branches = [Branch.start(run_config, scenario, name, repeat, seed) for name in arms]
-    return _TrialState(scenario, deque(branches))
+    trial = _TrialState(scenario, deque(branches))
+    if run_config.methods.tests_memory(scenario):
+        user = scenario.sessions[0].user
+        for name in arms:
+            trial.isolation[name] = await run_config.isolation.of(run_config.agents[name], user, seed)
+    return trial
 
 
 async def _scored(run_config: RunConfig, trial: _TrialState) -> Result:
@@ -198,9 +206,12 @@ async def _scored(run_config: RunConfig, trial: _TrialState) -> Result:
     scores = []
     for index, arm in enumerate(run_config.agents):
         transcripts = [transcript for transcript in trial.finished if transcript.arm == arm]
-        if transcripts:
-            is_baseline = index == 0 and len(run_config.agents) > 1
-            scores += await run_config.score(trial.scenario, transcripts, baseline=is_baseline)
+        if not transcripts:
+            continue
+        if arm in trial.isolation:
+            trial.isolation[arm].note_in(transcripts)
+        is_baseline = index == 0 and len(run_config.agents) > 1
+        scores += await run_config.score(trial.scenario, transcripts, baseline=is_baseline)
     return {
         "transcripts": [transcript.model_dump(mode="json") for transcript in trial.finished],
         "scores": [score.model_dump(mode="json") for score in scores],

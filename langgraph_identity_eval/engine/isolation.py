@@ -51,14 +51,15 @@ class IsolationChecks:
         self._results: dict[str, Isolation] = {}
         self._refused: dict[str, str] = {}
         """What a guard has stopped, with its remedy."""
-        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: dict[tuple[str, asyncio.AbstractEventLoop], asyncio.Lock] = defaultdict(asyncio.Lock)
+        """By arm and event loop, since a server may run each request on a loop of its own."""
 
     async def of(self, agent: PreparedAgent, user: str | None, seed: int) -> Isolation:
         """Return the arm's result. Raises where something else than the agent broke the experiment off."""
         name = agent.arm.name
         if name in self._results:
             return self._results[name]
-        async with self._locks[name]:
+        async with self._locks[name, asyncio.get_running_loop()]:
             if name not in self._results:
                 try:
                     self._results[name] = await _experiment(agent, user, seed)
