@@ -56,7 +56,12 @@ class Calls:
     def __str__(self) -> str:
         least = math.floor(self.least)
         most = math.ceil(self.most)
-        calls = f"{least:,} to {most:,} calls" if least else f"up to {plural(most, 'call')}"
+        if not least:
+            calls = f"up to {plural(most, 'call')}"
+        elif least == most:
+            calls = plural(most, "call")
+        else:
+            calls = f"{least:,} to {most:,} calls"
         return f"{calls}, {self._price_in_words(least, most)}"
 
     def _price_in_words(self, least: int, most: int) -> str:
@@ -65,9 +70,13 @@ class Calls:
             return "price unknown"
         if not price:
             return "free"
+        lowest = money(price * least)
+        highest = money(price * most)
         if not least:
-            return f"up to about {money(price * most)}"
-        return f"about {money(price * least)} to {money(price * most)}"
+            return f"up to about {highest}"
+        if lowest == highest:
+            return f"about {highest}"
+        return f"about {lowest} to {highest}"
 
     def _price_of_a_call(self) -> float | None:
         """Return the mean price of the likely calls or, if none is likely, the price of the dearest."""
