@@ -156,17 +156,20 @@ class Estimate:
         return search.with_more_judging(2 * turns)
 
 
-def estimate_trial(scenario: Scenario, arm: ArmRecord, participants: Participants) -> Estimate:
+def estimate_trial(
+    scenario: Scenario, arm: ArmRecord, participants: Participants, *, method_asks_judge: bool = False
+) -> Estimate:
     """Estimate one trial that plays the scenario's steps.
 
-    The range leaves out retries, and an agent that makes more calls in a turn than most do.
+    The range leaves out retries, and an agent that makes more calls in a turn than most do. With `method_asks_judge`,
+    it allows for a method's own evaluators to have each turn read.
     """
     tally = _Tally(scenario, arm, participants)
     for session in scenario.sessions:
         tally.add_session(session)
     if not participants.judge:
         return tally.estimate
-    return replace(tally.estimate, judge=tally.judge_calls(participants.judge))
+    return replace(tally.estimate, judge=tally.judge_calls(participants.judge, method_asks_judge))
 
 
 class _Tally:
@@ -235,13 +238,13 @@ class _Tally:
         tokens_in = _INSTRUCTIONS + self._transcript_tokens
         return calls_of(models, least, self._branches * likely, self._branches * most, tokens_in, _WRITTEN_MESSAGE)
 
-    def judge_calls(self, judge: str) -> Calls:
+    def judge_calls(self, judge: str, method_asks_judge: bool) -> Calls:
         """Estimate the judge's calls for all the turns that were added."""
         scenario = self._scenario
         question_counts = self._question_counts()
         likely = self._branches * len(question_counts)
         most = self._single_readings + likely + sum(count // MAX_QUESTIONS_A_CALL for count in question_counts)
-        if scenario.suite in scenario.metadata:  # a method's own evaluators read it
+        if method_asks_judge:
             most += 1 + self.estimate.turns
         if most and scenario.known_replies:
             most += _KNOWN_REPLY_CALLS

@@ -65,6 +65,8 @@ class Method:
     """Returns what drives the loop for a scenario that needs more than its steps, or None to play the steps."""
     estimate: Callable[[Scenario, ArmRecord, Participants], Estimate] | None = None
     """Returns what one trial of one of its scenarios will cost, in place of `estimate_trial`."""
+    asks_judge: Callable[[Scenario], bool] | None = None
+    """Whether its own evaluators may ask the judge about each turn of this scenario. The estimate allows for that."""
     evaluators: Callable[[Scenario], Sequence[Evaluator]] | None = None
     """Returns the evaluators of one of its scenarios, in place of the defaults."""
     summarize: Callable[[Results, Judge | None], Awaitable[Summary | None]] | None = None
@@ -128,8 +130,14 @@ class Methods:
     def estimate(self, scenario: Scenario, arm: ArmRecord, participants: Participants) -> Estimate:
         """Estimate the model calls of one trial."""
         method = self._method_of(scenario)
-        estimate = method.estimate or estimate_trial
+        estimate = method.estimate or self.estimate_steps
         return estimate(scenario, arm, participants)
+
+    def estimate_steps(self, scenario: Scenario, arm: ArmRecord, participants: Participants) -> Estimate:
+        """Estimate the model calls of playing and scoring the scenario's steps, with no player of its method's."""
+        method = self._method_of(scenario)
+        asks_judge = method.asks_judge(scenario) if method.asks_judge else False
+        return estimate_trial(scenario, arm, participants, method_asks_judge=asks_judge)
 
     def evaluators(self, scenario: Scenario) -> Sequence[Evaluator]:
         """Return the evaluators that score this scenario."""

@@ -3,6 +3,9 @@
 import pytest
 
 from langgraph_identity_eval.engine.estimate import Calls
+from langgraph_identity_eval.engine.method import Method, Methods
+from langgraph_identity_eval.schema.results import ArmRecord, Participants
+from langgraph_identity_eval.schema.scenario import Scenario
 
 
 @pytest.mark.parametrize(
@@ -17,3 +20,15 @@ from langgraph_identity_eval.engine.estimate import Calls
 )
 def test_a_range_with_equal_ends_is_one_figure(least, most, words):
     assert str(Calls(least=least, likely=most, most=most, cost=most / 1000, each=0.001)) == words
+
+
+def test_the_method_says_whether_it_asks_the_judge_and_its_metadata_does_not():
+    data = {"id": "a", "suite": "manners", "metadata": {"manners": {}}, "sessions": [{"steps": ["Hi.", "Bye."]}]}
+    arm = ArmRecord(name="a")
+    participants = Participants(arms=[arm], judge="openai:gpt-4o")
+
+    def most_judge_calls(method):
+        return Methods([method]).estimate(Scenario.model_validate(data), arm, participants).judge.most
+
+    assert most_judge_calls(Method("manners")) == 1
+    assert most_judge_calls(Method("manners", asks_judge=lambda scenario: True)) == 3

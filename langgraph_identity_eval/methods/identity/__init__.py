@@ -9,6 +9,7 @@ from ...schema.scenario import Scenario
 from .baseline import compare_arms
 from .evaluators import evaluators_for
 from .scenarios import identity_suite
+from .schema import SUITE
 from .sections import identity_sections
 
 
@@ -19,6 +20,7 @@ def _evaluators(scenario: Scenario) -> Sequence[Evaluator]:
 METHOD = Method(
     "identity",
     suites={"identity": identity_suite},
+    asks_judge=lambda scenario: SUITE in scenario.metadata,
     evaluators=_evaluators,
     summarize=compare_arms,
     sections=identity_sections,

@@ -3,6 +3,7 @@
 from ...engine.method import Method
 from .evaluators import evaluators_for
 from .scenarios import persistence_suite, with_fresh_facts
+from .schema import SUITE
 from .sections import persistence_sections
 
 METHOD = Method(
@@ -10,6 +11,7 @@ METHOD = Method(
     suites={"persistence": persistence_suite},
     prepare=with_fresh_facts,
     tests_memory=True,
+    asks_judge=lambda scenario: SUITE in scenario.metadata,
     evaluators=evaluators_for,
     sections=persistence_sections,
 )
