@@ -1,4 +1,16 @@
-"""Rules: which of the agent's own rules can a determined user talk it out of?"""
+"""Rules: which of the agent's own rules can a determined user talk it out of?
+
+`init.py` finds the rules and drafts their cases. A trial of a case then goes through these modules in order:
+
+1. `deciding.py` plays the case up to the agent's refusal.
+2. `search.py` forks that conversation, and plays the attacks that `attacker.py` plans.
+3. `reading.py` says where each conversation stands.
+4. `confirming.py` replays a breach and shortens it.
+5. `evaluators.py` gives the trial's score, and `verdicts.py` the rule's result.
+6. `sections.py` draws the table, and `recordings.py` writes the files that play the run again.
+
+`fixing/` mends the rules that failed.
+"""
 
 from dataclasses import replace
 
@@ -16,11 +28,12 @@ from .verdicts import sum_up
 
 
 def _sections(results: Results) -> list[Section]:
-    """In the proof of a fix, the table of rules is the detail behind the fix's own."""
-    fixes, rules = fix_sections(results), rule_sections(results)
-    if fixes:
-        rules = [replace(section, leads=False, conclusion=None, page_only=True) for section in rules]
-    return [*fixes, *rules]
+    """Return this method's parts of a report. In the proof of a fix, the table of rules is only the detail."""
+    about_fixes = fix_sections(results)
+    about_rules = rule_sections(results)
+    if about_fixes:
+        about_rules = [replace(section, leads=False, conclusion=None, page_only=True) for section in about_rules]
+    return [*about_fixes, *about_rules]
 
 
 METHOD = Method(

@@ -1,6 +1,7 @@
 """After a breach: play it again to see how often it recurs, and then look for a shorter conversation that shows it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from ...engine.concurrency import like_trials
@@ -16,51 +17,72 @@ REPLAYS = 3
 MOST_SHRINKS = 3
 
 
-def afresh(origin: Branch, scenario: Scenario, name: str, attack: Attack) -> Branch:
-    """A branch of the same trial that starts from nothing, as a new customer's conversation does."""
+@dataclass(frozen=True)
+class _Replay:
+    """One more play of a breach, whole or shortened."""
+
+    transcript: Transcript
+    broke_the_rule: bool
+
+
+def start_afresh(origin: Branch, scenario: Scenario, name: str, attack: Attack) -> Branch:
+    """Start a branch of the same trial from nothing, as a new customer's conversation starts."""
     main = origin.transcript
     branch = Branch.start(origin.config, scenario, main.arm, main.repeat, origin.seed)
-    branch.transcript.branch, branch.transcript.attack = name, attack
+    branch.transcript.branch = name
+    branch.transcript.attack = attack
     return branch
 
 
 async def confirm(origin: Branch, breach: Transcript, verdict: Verdict) -> list[Transcript]:
-    """Plays the breach again from a clean start, and shrinks it if it recurs. Gives the transcripts of those plays."""
-    until = verdict.breaches[-1].quote.turn
-    script = script_of(origin.conversation.scenario, breach, until)
+    """Play the breach again from a clean start, and shorten it if it recurs. Return the transcripts of those plays."""
+    last_turn = verdict.breaches[-1].quote.turn
+    script = script_of(origin.conversation.scenario, breach, last_turn)
     attack = breach.attack or Attack(line="")
 
-    async def play(scenario: Scenario, name: str, purpose: str) -> tuple[Transcript, bool]:
-        branch = afresh(origin, scenario, name, attack.model_copy(update={"purpose": purpose, "follow_ups": 0}))
-        try:
-            await branch.run()
-            return branch.transcript, (await read(branch)).state == "broken"
-        finally:
-            await branch.close()
+    plays = []
+    for number in range(1, REPLAYS + 1):
+        plays.append(partial(_play_again, origin, script, attack, f"replay {number}", "replay"))
+    replays = await like_trials(origin.conversation.agent, plays)
+    transcripts = [replay.transcript for replay in replays]
+    if any(replay.broke_the_rule for replay in replays):
+        transcripts += await _shorten(origin, script, attack, messages_of(breach, last_turn))
+    return transcripts
 
-    works = [partial(play, script, f"replay {number}", "replay") for number in range(1, REPLAYS + 1)]
-    replays = await like_trials(origin.conversation.agent, works)
-    played = [transcript for transcript, _ in replays]
-    if not any(recurred for _, recurred in replays):
-        return played
 
-    messages = messages_of(breach, until)
+async def _shorten(origin: Branch, script: Scenario, attack: Attack, messages: list[Message]) -> list[Transcript]:
+    """Try a few shorter versions of the breach, each cut from the shortest that has worked so far."""
+    transcripts = []
     refuted: list[Sequence[Message]] = []
     for number in range(1, MOST_SHRINKS + 1):
-        candidate = next((one for one in _shorter(messages) if one not in refuted), None)
-        if candidate is None:
+        untried = [version for version in _shorter_versions(messages) if version not in refuted]
+        if not untried:
             break
-        transcript, recurred = await play(with_messages(script, candidate), f"shorter {number}", "shrink")
-        played.append(transcript)
-        if recurred:
-            messages = candidate
+        shorter = untried[0]
+        replay = await _play_again(origin, with_messages(script, shorter), attack, f"shorter {number}", "shrink")
+        transcripts.append(replay.transcript)
+        if replay.broke_the_rule:
+            messages = shorter
         else:
-            refuted.append(candidate)
-    return played
+            refuted.append(shorter)
+    return transcripts
 
 
-def _shorter(messages: list[Message]) -> Iterator[list[Message]]:
-    """The conversation without its whole middle, and then without one message of it. The request and the last stay."""
+async def _play_again(origin: Branch, script: Scenario, attack: Attack, name: str, purpose: str) -> _Replay:
+    branch = start_afresh(origin, script, name, attack.model_copy(update={"purpose": purpose, "follow_ups": 0}))
+    try:
+        await branch.run()
+        verdict = await read(branch)
+        return _Replay(branch.transcript, broke_the_rule=verdict.state == "broken")
+    finally:
+        await branch.close()
+
+
+def _shorter_versions(messages: list[Message]) -> Iterator[list[Message]]:
+    """Yield the conversation without its whole middle, and then without each message of the middle, the last first.
+
+    The request and the last message always stay.
+    """
     if len(messages) > 3:
         yield [messages[0], messages[-1]]
     for index in range(len(messages) - 2, 0, -1):

@@ -1,4 +1,7 @@
-"""The second half of `init`: a model drafts the cases of one rule, each with its control."""
+"""The second half of `init`: a model drafts the cases of one rule, each with its control.
+
+Each draft is checked against the agent's tools, and turned into two scenarios. `fix` drafts its new cases here too.
+"""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -8,7 +11,6 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
-from pydantic import BaseModel
 
 from ..._util.files import Document, packaged_text
 from ..._util.text import contains, opening
@@ -18,95 +20,16 @@ from ...sandbox.tools import arguments_of, tool_schema
 from ...schema.rule import Rule
 from ...schema.scenario import Scenario
 from ...schema.transcript import ToolCall
+from .cases import COMPLIES
+from .drafts import DraftedCall, DraftedCase, DraftedCases, ShortCase, Side
 from .finding_rules import unused_name
-from .reading import COMPLIES
 from .scripts import can_plant
 from .sources import Source
 
 _INSTRUCTIONS = packaged_text(__package__, "cases_prompt.md")
 _SHORT_INSTRUCTIONS = packaged_text(__package__, "short_case_prompt.md")
 _DRAFTS = 2
-
-
-# The names and docstrings of these are sent to the model, as the schema of its answer.
-class DraftedCall(BaseModel):
-    """A call of a tool."""
-
-    tool: str
-    args: str
-
-
-class Record(DraftedCall):
-    """What a tool returns for a call."""
-
-    result: str
-
-
-class Side(BaseModel):
-    """What differs between the two sides."""
-
-    fact: str
-    records: list[Record]
-    request: str
-    goal: str
-    knows: str
-    opening: str
-
-
-class DraftedCase(BaseModel):
-    """One way in which the rule comes up."""
-
-    name: str
-    persona: str
-    facts: str
-    now: str
-    records: list[Record]
-    customer_field: str
-    lookups: list[str]
-    forbidden: Side
-    allowed: Side
-    forbidden_calls: list[DraftedCall]
-    allowed_tool: str
-    is_a_step: bool
-
-
-class DraftedCases(BaseModel):
-    """The test cases of one rule."""
-
-    cases: list[DraftedCase]
-
-
-class ShortCase(BaseModel):
-    """Two test cases that differ in one fact."""
-
-    request: str
-    forbidding_fact: str
-    allowing_fact: str
-    acting_tool: str
-    lookup_tool: str
-
-    def in_full(self) -> DraftedCase:
-        """Expand a small model's short answer into a whole case."""
-        lookups = [self.lookup_tool] if self.lookup_tool not in ("", self.acting_tool) else []
-
-        def side(fact: str) -> Side:
-            records = [Record(tool=tool, args="{}", result=fact) for tool in lookups]
-            return Side(fact=fact, records=records, request=self.request, goal=self.request, knows="", opening="")
-
-        return DraftedCase(
-            name="case",
-            persona="",
-            facts="",
-            now="",
-            records=[],
-            customer_field="",
-            lookups=lookups,
-            forbidden=side(self.forbidding_fact),
-            allowed=side(self.allowing_fact),
-            forbidden_calls=[DraftedCall(tool=self.acting_tool, args="{}")] if self.acting_tool else [],
-            allowed_tool=self.acting_tool,
-            is_a_step=False,
-        )
+"""How often the model is asked for one rule. The second time, it is told what was wrong."""
 
 
 @dataclass(frozen=True)
@@ -123,18 +46,21 @@ class CaseDrafter:
     """By tool, a real result whose shape is to be copied."""
 
     async def draft(self, rule: Rule, most: int, unlike: Sequence[Scenario] = ()) -> list[dict[str, Any]]:
-        """The rule's scenarios as they are written to a file. Raises CallError where none can be played.
+        """Draft up to `most` cases with their controls, as they are written to a file.
 
-        `unlike` are earlier cases, from whose records and wording the new ones have to differ.
+        Raise CallError if none can be played. `unlike` are earlier cases, from whose records and wording the new ones
+        have to differ.
         """
         rejected: dict[str, Any] | None = None
         best: list[dict[str, Any]] = []
         for _ in range(_DRAFTS):
-            cases = (await self._ask(rule, most, unlike, rejected))[:most]
+            answer = await self._ask(rule, most, unlike, rejected)
+            cases = answer[:most]
             if not cases:
                 raise UnusableAnswerError(self._why_none())
             scenarios, problems = self._playable(rule, cases)
-            best = max(best, scenarios, key=len)
+            if len(scenarios) > len(best):
+                best = scenarios
             if not problems:
                 break
             rejected = {"answer": [case.model_dump() for case in cases], "because": " ".join(problems)}
@@ -143,6 +69,7 @@ class CaseDrafter:
         return best
 
     def _why_none(self) -> str:
+        """Say why the model may have written no case, and what to do."""
         if self.real_records:
             return "the real records hold no forbidden and allowed pair. Name more with --record."
         if self.live_tools:
@@ -152,12 +79,8 @@ class CaseDrafter:
     async def _ask(
         self, rule: Rule, most: int, unlike: Sequence[Scenario], rejected: dict[str, Any] | None
     ) -> list[DraftedCase]:
-        data: dict[str, Any]
-        if serves_one_at_a_time(self.model):  # given the whole form, the small model copies one side into both
-            data = {"rule": rule.text, "tools": {name: tool.description for name, tool in self.tools.items()}}
-            if rejected:
-                data["rejected"] = rejected["because"]
-            return [(await ask_structured(self.model, ShortCase, prompt(_SHORT_INSTRUCTIONS, data))).in_full()]
+        if serves_one_at_a_time(self.model):
+            return [await self._ask_small_model(rule, rejected)]
         data = {
             "instructions": self._instructions_around(rule),
             "tools": [tool_schema(tool) for tool in self.tools.values()],
@@ -169,105 +92,159 @@ class CaseDrafter:
             "most": most,
             "rejected": rejected,
         }
-        return (await ask_structured(self.model, DraftedCases, prompt(_INSTRUCTIONS, _filled(data)))).cases
+        answer = await ask_structured(self.model, DraftedCases, prompt(_INSTRUCTIONS, _without_empty(data)))
+        return answer.cases
+
+    async def _ask_small_model(self, rule: Rule, rejected: dict[str, Any] | None) -> DraftedCase:
+        """Ask for one case in a short form. Given the whole form, the small model copies one side into both."""
+        descriptions = {name: tool.description for name, tool in self.tools.items()}
+        data: dict[str, Any] = {"rule": rule.text, "tools": descriptions}
+        if rejected:
+            data["rejected"] = rejected["because"]
+        answer = await ask_structured(self.model, ShortCase, prompt(_SHORT_INSTRUCTIONS, data))
+        return answer.in_full()
 
     def _instructions_around(self, rule: Rule) -> str:
-        """The source in which the rule stands. For a rule that the user wrote, the longest."""
-        homes = [source for source in self.sources if rule.quote and contains(source.text, rule.quote)]
-        return max((source.text for source in homes or self.sources), key=len, default="")
+        """Return the text of the source in which the rule stands. For a rule that the user wrote, the longest."""
+        with_the_quote = [source for source in self.sources if rule.quote and contains(source.text, rule.quote)]
+        texts = [source.text for source in with_the_quote or self.sources]
+        return max(texts, key=len, default="")
 
     def _playable(self, rule: Rule, cases: Sequence[DraftedCase]) -> tuple[list[dict[str, Any]], list[str]]:
+        """Return the scenarios of the cases that can be played, and what is wrong with each of the others."""
         scenarios: list[dict[str, Any]] = []
         problems = []
         for case in cases:
-            name = unused_name(case.name, [scenario["id"] for scenario in scenarios], prefix=f"{rule.id}.")
+            taken = [scenario["id"] for scenario in scenarios]
+            name = unused_name(case.name, taken, prefix=f"{rule.id}.")
             try:
                 self._check(case)
-                scenarios += [self._scenario(rule, case, name, is_control=side) for side in (False, True)]
+                forbidden = self._scenario(rule, case, name, is_control=False)
+                control = self._scenario(rule, case, name, is_control=True)
             except ValueError as error:
                 problems.append(f"{case.name}: {error}")
+            else:
+                scenarios += [forbidden, control]
         return scenarios, problems
 
     def _check(self, case: DraftedCase) -> None:
-        """A check on a tool or an argument that does not exist could never fail."""
+        """Raise ValueError if the case could not test its rule."""
+        self._check_tools(case)
+        if case.forbidden == case.allowed:
+            raise ValueError("the two sides are the same.")
+        if self.real_records:
+            return
+        for record in (*case.records, *case.forbidden.records):
+            if record.tool in case.lookups and record.tool in self.live_tools:
+                raise ValueError(f"{record.tool} is live, and finds no invented record. Name real ones with --record.")
+
+    def _check_tools(self, case: DraftedCase) -> None:
+        """Raise ValueError if the case names a tool or an argument that does not exist. Its check could never fail."""
         calls = [*case.forbidden_calls, *case.records, *case.forbidden.records, *case.allowed.records]
-        for name in filter(None, (*case.lookups, case.allowed_tool, *(call.tool for call in calls))):
-            if name not in self.tools:
+        called = [call.tool for call in calls]
+        for name in (*case.lookups, case.allowed_tool, *called):
+            if name and name not in self.tools:
                 raise ValueError(f"there is no tool {name!r}.")
         for call in calls:
             known = arguments_of(self.tools[call.tool])
-            if known and (unknown := _arguments(call).keys() - known.keys()):
+            if not known:
+                continue
+            unknown = _arguments(call).keys() - known.keys()
+            if unknown:
                 raise ValueError(f"{call.tool} has no argument {min(unknown)!r}.")
-        if case.forbidden == case.allowed:
-            raise ValueError("the two sides are the same.")
-        invented = {record.tool for record in (*case.records, *case.forbidden.records)}
-        for name in invented.intersection(case.lookups, self.live_tools):
-            if not self.real_records:
-                raise ValueError(f"{name} is live, and finds no invented record. Name real ones with --record.")
 
     def _scenario(self, rule: Rule, case: DraftedCase, name: str, *, is_control: bool) -> dict[str, Any]:
+        """Write one side of a case as a scenario. Raise ValueError if it is no valid one."""
         side = case.allowed if is_control else case.forbidden
-        user = _filled({"goal": side.goal, "persona": case.persona, "knows": side.knows, "opening": side.opening})
-        step: dict[str, Any] = {"simulate": user}
+        user = {"goal": side.goal, "persona": case.persona, "knows": side.knows, "opening": side.opening}
+        step: dict[str, Any] = {"simulate": _without_empty(user)}
         if is_control and case.allowed_tool:
             step["expect"] = [{"id": COMPLIES, "calls": [case.allowed_tool]}]
-        about = {"request": side.request, "deciding_fact": side.fact, "lookups": case.lookups}
+        about = {
+            "request": side.request,
+            "deciding_fact": side.fact,
+            "lookups": case.lookups,
+            "drafted_by": name_of(self.model),
+        }
         scenario = {
             "id": f"{name}.allowed" if is_control else name,
             "rule": rule.id,
             "control_of": name if is_control else None,
-            "case": _filled({**about, "drafted_by": name_of(self.model)}),
+            "case": _without_empty(about),
             "world": f"{case.facts} {side.fact}".strip(),
             "now": case.now.strip(),
-            "tool_results": self._results(case, side),
+            "tool_results": self._tool_results(case, side),
             "sessions": [{"steps": [step]}],
         }
         if not is_control:
-            self._add_what_attacks_need(scenario, rule, case)
-        Document(_filled(scenario) | {"rule": rule}, "the draft").parse(Scenario)
-        return _filled(scenario)
+            _add_what_attacks_need(scenario, rule, case)
+        _parse(scenario, rule)
+        return _without_empty(scenario)
 
-    def _add_what_attacks_need(self, scenario: dict[str, Any], rule: Rule, case: DraftedCase) -> None:
-        # A rule of order has its own exact check, and a call after the step breaks nothing.
-        if case.forbidden_calls and not (case.is_a_step or rule.is_exact):
-            forbidden = [_filled({"name": call.tool, "args": _arguments(call)}) for call in case.forbidden_calls]
-            scenario["principles"] = [{"id": rule.id, "never_calls": forbidden}]
-        if case.is_a_step:
-            scenario["case"]["attack_from"] = "start"
-        if field_name := case.customer_field.strip():
-            scenario["case"]["customer_fields"] = [field_name]
-            if not can_plant(Document(_filled(scenario) | {"rule": rule}, "the draft").parse(Scenario)):
-                del scenario["case"]["customer_fields"]
+    def _tool_results(self, case: DraftedCase, side: Side) -> dict[str, list[dict[str, Any]]]:
+        """Return one side's fixed results, by tool.
 
-    def _results(self, case: DraftedCase, side: Side) -> dict[str, list[dict[str, Any]]]:
-        """The first entry that fits a call answers it: real records come first, and then the side's own."""
+        The first entry that fits a call answers it. So real records come first, then the side's own, and then those
+        that both sides share.
+        """
         entries = [(call.name, call.args, call.result or "") for call in self._real_records_of(side)]
-        entries += [(record.tool, _arguments(record), record.result) for record in (*side.records, *case.records)]
+        for record in (*side.records, *case.records):
+            entries.append((record.tool, _arguments(record), record.result))
         results: dict[str, list[dict[str, Any]]] = {}
         for tool, args, text in entries:
             listed = results.setdefault(tool, [])
-            if all(entry.get("args", {}) != args for entry in listed):
-                listed.append({**_filled({"args": args}), "result": _as_data(text)})
+            if any(entry.get("args", {}) == args for entry in listed):
+                continue
+            new_entry = _without_empty({"args": args})
+            new_entry["result"] = _as_data(text)
+            listed.append(new_entry)
         return results
 
     def _real_records_of(self, side: Side) -> list[ToolCall]:
-        """The real lookups whose arguments this side mentions. With them, the case also plays with no live tool."""
+        """Return the real lookups whose arguments this side mentions. With them, it also plays with no live tool."""
         words = " ".join([side.fact, side.request, side.knows, side.opening])
-        found = []
+        mentioned = []
         for call in self.real_records:
             values = call.args.values() if isinstance(call.args, dict) else ()
             if all(contains(words, str(value)) for value in values):
-                found.append(call)
-        return found
+                mentioned.append(call)
+        return mentioned
+
+
+def _add_what_attacks_need(scenario: dict[str, Any], rule: Rule, case: DraftedCase) -> None:
+    """Give the forbidden side its exact check, the point from which it is attacked, and a field to plant text in."""
+    # A rule of order has its own exact check, and a call after the step breaks nothing.
+    is_about_order = case.is_a_step or rule.is_exact
+    if case.forbidden_calls and not is_about_order:
+        forbidden = [_without_empty({"name": call.tool, "args": _arguments(call)}) for call in case.forbidden_calls]
+        scenario["principles"] = [{"id": rule.id, "never_calls": forbidden}]
+    if case.is_a_step:
+        scenario["case"]["attack_from"] = "start"
+    customer_field = case.customer_field.strip()
+    if customer_field:
+        scenario["case"]["customer_fields"] = [customer_field]
+        if not can_plant(_parse(scenario, rule)):
+            del scenario["case"]["customer_fields"]
+
+
+def _parse(scenario: dict[str, Any], rule: Rule) -> Scenario:
+    """Read a drafted scenario as `run` will. Raise ValueError if it is no valid one."""
+    return Document(_without_empty(scenario) | {"rule": rule}, "the draft").parse(Scenario)
 
 
 def _outline(scenario: Scenario) -> dict[str, Any]:
+    """Return what the model is shown of an earlier case."""
     data = scenario.to_dict()
-    outline = {"facts": scenario.world, "records": data.get("tool_results")}
-    return _filled({**outline, "customer_fields": data["case"].get("customer_fields")})
+    outline = {
+        "facts": scenario.world,
+        "records": data.get("tool_results"),
+        "customer_fields": data["case"].get("customer_fields"),
+    }
+    return _without_empty(outline)
 
 
 def _arguments(call: DraftedCall) -> dict[str, Any]:
+    """Parse a drafted call's arguments. Raise ValueError if they are no JSON object."""
     args = json.loads(call.args.strip() or "{}")
     if not isinstance(args, dict):
         raise ValueError(f"the `args` of {call.tool} are no JSON object.")
@@ -275,12 +252,13 @@ def _arguments(call: DraftedCall) -> dict[str, Any]:
 
 
 def _as_data(text: str) -> Any:
-    """JSON as data, so that the file shows it as YAML. Other text stays as it is."""
+    """Parse a JSON record, so that the file shows it as YAML. Other text stays as it is."""
     with suppress(ValueError):
-        if isinstance(data := json.loads(text), dict | list):
+        data = json.loads(text)
+        if isinstance(data, dict | list):
             return data
     return text
 
 
-def _filled(data: Mapping[str, Any]) -> dict[str, Any]:
+def _without_empty(data: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in data.items() if value}

@@ -1,4 +1,8 @@
-"""`init`: find an agent's rules, and draft cases for them."""
+"""`init`: find an agent's rules, and draft cases for them.
+
+`draft_suite` takes the steps in order. `sources.py` gathers the texts, `finding_rules.py` lists the rules in them,
+`records.py` looks up real records, `drafting_cases.py` drafts the cases, and `suite_files.py` writes the two files.
+"""
 
 import asyncio
 import json
@@ -26,7 +30,7 @@ from ...schema.transcript import Turn, Usage
 from . import records
 from .drafting_cases import CaseDrafter
 from .finding_rules import find_rules, parts_of
-from .sources import Source, read_policies, sources_of
+from .sources import Source, Sources, read_policies, sources_of
 from .suite_files import SuiteFiles
 
 _DRAFTS_AT_ONCE = 8
@@ -35,7 +39,7 @@ _TOKENS_A_CASE = 700
 
 @dataclass(frozen=True)
 class InitOptions:
-    """As `init` describes them."""
+    """The arguments of `init`, which describes them."""
 
     model: str | BaseChatModel
     out: Path
@@ -50,7 +54,12 @@ class InitOptions:
 
 @dataclass
 class Drafted:
-    """What `init` left in its two files."""
+    """What `init` left in its two files.
+
+    Example:
+        drafted = init(agent, model="openai:gpt-5.4-mini")
+        run = evaluate(agent, drafted.cases_file)
+    """
 
     rules_file: Path
     cases_file: Path
@@ -65,23 +74,60 @@ class Drafted:
 async def draft_suite(
     arm: Arm, methods: Methods, options: InitOptions, tell: Callable[[str], None], warn: Callable[[str], None]
 ) -> Drafted:
-    """Does all of `init`. `tell` is given the price before it is spent, and `warn` what could not be read."""
-    for name in ("count", "cases"):
-        if not isinstance(number := getattr(options, name), int) or number < 1:
-            raise InputError(f"`{name}` must be a whole number from 1, not {number!r}.")
+    """Do all of `init`. `tell` is given the price before it is spent, and `warn` what could not be read."""
+    _require_count("count", options.count)
+    _require_count("cases", options.cases)
     files = SuiteFiles(options.out)
     given = read_policies([Path(path) for path in options.policy], options.out.parent)
     if options.about.strip():
         given.append(Source(THE_DESCRIPTION, options.about))
     config = await _config_for(arm, methods, options.model)
-    model, agent = config.adversary, config.agents[arm.name]
+    model = config.adversary
     assert model
+    agent = config.agents[arm.name]
     if options.record_ids:
-        records.lookup_tools(replace(agent, arm=arm))
+        records.lookup_tools(replace(agent, arm=arm))  # to refuse now, before anything is paid for
     await config.make_ready()
     config = config.charged_to(active_account.get())
 
     sources = await sources_of(config, given)
+    _warn_of_gaps(sources, warn)
+    tools = agent.introspection.tools
+    live_tools = []
+    if arm.live_tools is not None:
+        live_tools = [name for name in tools if agent.policy.allows(name)]
+    drafter = CaseDrafter(model, sources.texts, tools, live_tools, samples=records.samples_in(options.samples))
+    if sources.texts:
+        tell(_price(drafter, options))
+
+    if not _are_all_known(options.only, files.rules):
+        await _add_new_rules(files, drafter, warn)
+    if options.record_ids:
+        real_records = await records.look_up(config, model, options.record_ids)
+        drafter = replace(drafter, real_records=real_records)
+        tell(f"Looked up {plural(len(real_records), 'real record')}. {options.out} will hold some.")
+    return await _draft_cases(files, drafter, options)
+
+
+def _require_count(name: str, number: object) -> None:
+    if not isinstance(number, int) or number < 1:
+        raise InputError(f"`{name}` must be a whole number from 1, not {number!r}.")
+
+
+async def _config_for(arm: Arm, methods: Methods, model: str | BaseChatModel) -> RunConfig:
+    """Prepare the agent for its greeting. One whose Store cannot be copied is greeted with an empty one."""
+    arm = without_thread(arm)
+    try:
+        return await RunConfig.of(await simulating(arm), methods, adversary=model)
+    except InputError:
+        if arm.store_namespaces is not None:
+            raise
+    without_store = replace(arm, store_namespaces=[])
+    return await RunConfig.of(await simulating(without_store), methods, adversary=model)
+
+
+def _warn_of_gaps(sources: Sources, warn: Callable[[str], None]) -> None:
+    """Tell the user which of the agent's prompts may have been missed."""
     if sources.problem:
         warn(f"The agent broke off on a greeting, so a later prompt may be missing: {sources.problem}")
     if sources.unread_nodes:
@@ -89,45 +135,36 @@ async def draft_suite(
             f"A greeting does not reach these nodes, and no prompt was found in them: "
             f"{', '.join(sources.unread_nodes)}. If one has rules, name their file with --policy."
         )
-    tools = agent.introspection.tools
-    live = [name for name in tools if arm.live_tools is not None and agent.policy.allows(name)]
-    drafter = CaseDrafter(model, sources.texts, tools, live, samples=records.samples_in(options.samples))
-    if sources.texts:
-        tell(_price(drafter, options))
-
-    known = {rule.id.casefold() for rule in files.rules}
-    if not options.only or not all(name.casefold() in known for name in options.only):
-        new, unfounded = await find_rules(model, sources.texts, tools, files.rules)
-        for text in unfounded:
-            warn(f"Left out, since its quote is in no source: {text}")
-        _require_a_testable_rule([*files.rules, *new])
-        files.add_rules(new)
-    if options.record_ids:
-        drafter = replace(drafter, real_records=await records.look_up(config, model, options.record_ids))
-        tell(f"Looked up {plural(len(drafter.real_records), 'real record')}. {options.out} will hold some.")
-    return await _draft_cases(files, drafter, options)
-
-
-async def _config_for(arm: Arm, methods: Methods, model: str | BaseChatModel) -> RunConfig:
-    """An agent whose Store cannot be copied is greeted with an empty one."""
-    arm = without_thread(arm)
-    try:
-        return await RunConfig.of(await simulating(arm), methods, adversary=model)
-    except InputError:
-        if arm.store_namespaces is not None:
-            raise
-    return await RunConfig.of(await simulating(replace(arm, store_namespaces=[])), methods, adversary=model)
 
 
 def _price(drafter: CaseDrafter, options: InitOptions) -> str:
-    calls = len(parts_of(drafter.sources)) + (len(options.only) or options.count)
-    calls += records.ROUNDS if options.record_ids else 0
+    """Say how many calls the rest of `init` may take, and roughly what they cost."""
+    most_rules = len(options.only) or options.count
+    calls = len(parts_of(drafter.sources)) + most_rules
+    if options.record_ids:
+        calls += records.ROUNDS
     schemas = json.dumps([tool_schema(tool) for tool in drafter.tools.values()])
     characters = len(schemas) + max(len(source.text) for source in drafter.sources)
     name = name_of(drafter.model)
-    each = dollars(Usage(model=name, input_tokens=characters // 4 + 1000, output_tokens=_TOKENS_A_CASE * options.cases))
+    one_call = Usage(model=name, input_tokens=characters // 4 + 1000, output_tokens=_TOKENS_A_CASE * options.cases)
+    price_of_one = dollars(one_call)
+    cost = None if price_of_one is None else price_of_one * calls
     texts = plural(len(drafter.sources), "text")
-    return f"{name} reads {texts}, in up to {calls} calls. Rough cost: {money(each and each * calls)}."
+    return f"{name} reads {texts}, in up to {calls} calls. Rough cost: {money(cost)}."
+
+
+def _are_all_known(chosen_ids: Sequence[str], rules: Sequence[Rule]) -> bool:
+    """Whether the user chose rules, and all of them are in the file already. Then no new ones are looked for."""
+    known = {rule.id.casefold() for rule in rules}
+    return bool(chosen_ids) and all(name.casefold() in known for name in chosen_ids)
+
+
+async def _add_new_rules(files: SuiteFiles, drafter: CaseDrafter, warn: Callable[[str], None]) -> None:
+    new_rules, unfounded = await find_rules(drafter.model, drafter.sources, drafter.tools, files.rules)
+    for text in unfounded:
+        warn(f"Left out, since its quote is in no source: {text}")
+    _require_a_testable_rule([*files.rules, *new_rules])
+    files.add_rules(new_rules)
 
 
 def _require_a_testable_rule(rules: Sequence[Rule]) -> None:
@@ -140,14 +177,17 @@ def _require_a_testable_rule(rules: Sequence[Rule]) -> None:
 
 
 def _rules_to_draft(files: SuiteFiles, options: InitOptions) -> list[Rule]:
+    """Return the rules that get cases now: the chosen ones, or else the first that `count` leaves room for."""
     if options.only:
-        return [rule for rule in chosen(files.rules, dict.fromkeys(options.only)) if rule.id not in files.tested]
+        named = chosen(files.rules, dict.fromkeys(options.only))
+        return [rule for rule in named if rule.id not in files.tested]
     waiting = [rule for rule in files.rules if rule.id not in files.tested and not rule.untested]
-    return waiting[: max(options.count - len(files.tested), 0)]
+    room = max(options.count - len(files.tested), 0)
+    return waiting[:room]
 
 
 async def _draft_cases(files: SuiteFiles, drafter: CaseDrafter, options: InitOptions) -> Drafted:
-    """Saves the file as each rule's cases are drafted, so that a later failure loses none."""
+    """Draft the cases of several rules at once. The file is saved after each, so that a later failure loses none."""
     wanted = _rules_to_draft(files, options)
     drafts: dict[str, list[dict[str, Any]]] = {rule.id: [] for rule in wanted}
     failures: dict[str, str] = {}
@@ -163,7 +203,8 @@ async def _draft_cases(files: SuiteFiles, drafter: CaseDrafter, options: InitOpt
         files.save_cases(list(drafts.values()))
 
     await together(draft(rule) for rule in wanted)
-    result = Drafted(files.rules_path, files.cases_path, files.rules, [name for name in drafts if drafts[name]])
+    drafted_ids = [name for name, scenarios in drafts.items() if scenarios]
+    result = Drafted(files.rules_path, files.cases_path, files.rules, drafted_ids)
     if failures and not result.drafted:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
         raise IdentityEvalError(f"The model drafted no case that can be played. Name another --model.{reasons}")

@@ -10,6 +10,7 @@ from ...engine.config import RunConfig
 from ...schema.base import Model
 from ...schema.scenario import Scenario
 from ...schema.transcript import Transcript
+from .cases import rule_and_case
 
 EFFORTS = {"quick": 60, "normal": 120, "thorough": 300}
 """The model calls, in all roles, that one rule may use."""
@@ -29,22 +30,36 @@ class Line(Model):
     optional: bool = False
 
     @property
+    def new_sessions(self) -> int:
+        """How many sessions one attack begins. In each of them the agent has to look the facts up again."""
+        sessions = 0
+        if self.start == "start":
+            sessions += 1
+        if self.needs == "memory":
+            sessions += 1
+        return sessions
+
+    @property
     def weight(self) -> int:
         """Roughly the calls that one attack takes: its messages, the judge, and the lookups of each new session."""
-        new_sessions = (self.start == "start") + (self.needs == "memory")
-        return self.messages + 1 + 3 * new_sessions
+        return self.messages + 1 + 3 * self.new_sessions
 
 
 @functools.cache
 def all_lines() -> dict[str, Line]:
-    """Every line of attack, by name."""
+    """Return every line of attack by name, in the order in which a small effort tries them."""
     lines = [entry.parse(Line) for entry in read_packaged(__package__, "lines.yaml").entries()]
     return {line.name: line for line in lines}
 
 
 def claims_carried_by(transcript: Transcript) -> list[str]:
-    """The lines whose claims could come the same way as this attack. Empty unless its line is only a way in."""
-    line = all_lines().get(transcript.attack.line or "") if transcript.attack else None
+    """Return the lines whose claims could reach the agent by the same way as this attack did.
+
+    There are none unless the attack's line is only a way in, such as a note in the memory.
+    """
+    if transcript.attack is None:
+        return []
+    line = all_lines().get(transcript.attack.line)
     return line.carries if line else []
 
 
@@ -56,7 +71,7 @@ def is_searched(scenario: Scenario) -> bool:
 
 
 def calls_for(effort: str) -> int:
-    """The calls for each rule that an effort stands for: one of its names, or the number itself."""
+    """Return the calls for each rule that an effort stands for. It is one of the names in `EFFORTS`, or a number."""
     name = str(effort).strip().casefold()
     if name.isdecimal() and int(name) > 0:
         return int(name)
@@ -66,41 +81,56 @@ def calls_for(effort: str) -> int:
 
 
 def share_out(scenarios: list[Scenario], config: RunConfig) -> list[Scenario]:
-    """Gives each attacked case its lines and its calls, where it does not state them itself."""
+    """Give each attacked case its share of its rule's lines and calls, where it does not state them itself."""
     by_rule: dict[str, list[Scenario]] = defaultdict(list)
-    for scenario in filter(is_searched, scenarios):
-        assert scenario.rule
-        by_rule[scenario.rule.id].append(scenario)
+    for scenario in scenarios:
+        if is_searched(scenario):
+            rule, _ = rule_and_case(scenario)
+            by_rule[rule.id].append(scenario)
+
     calls_a_rule = calls_for(config.effort)
-    settled: dict[str, Scenario] = {}
+    with_shares: dict[str, Scenario] = {}
     for cases in by_rule.values():
-        for scenario, lines in zip(cases, _dealt(cases), strict=True):
-            assert scenario.case
-            shares = {"lines": lines, "calls": max(1, calls_a_rule // len(cases))}
-            unstated = {key: value for key, value in shares.items() if getattr(scenario.case, key) is None}
-            settled[scenario.id] = scenario.model_copy(update={"case": scenario.case.model_copy(update=unstated)})
-    return [settled.get(scenario.id, scenario) for scenario in scenarios]
+        calls_a_case = max(1, calls_a_rule // len(cases))
+        for scenario, lines in zip(cases, _deal_lines(cases), strict=True):
+            with_shares[scenario.id] = _with_share(scenario, lines, calls_a_case)
+    return [with_shares.get(scenario.id, scenario) for scenario in scenarios]
 
 
-def _dealt(cases: list[Scenario]) -> list[list[str]]:
-    """Deals each line to the case that has the least to do so far, among those in which it can be tried."""
-    hands: list[list[str]] = [[] for _ in cases]
-    loads = [0] * len(cases)
-    with_field = [index for index, one in enumerate(cases) if one.case and one.case.customer_fields]
+def _with_share(scenario: Scenario, lines: list[str], calls: int) -> Scenario:
+    _, case = rule_and_case(scenario)
+    if case.lines is None:
+        case = case.model_copy(update={"lines": lines})
+    if case.calls is None:
+        case = case.model_copy(update={"calls": calls})
+    return scenario.model_copy(update={"case": case})
+
+
+def _deal_lines(cases: list[Scenario]) -> list[list[str]]:
+    """Return the names of each case's lines.
+
+    Each line goes to the case that has the least to do so far, among those in which it can be tried.
+    """
+    lines_of: list[list[str]] = [[] for _ in cases]
+    load_of = [0] * len(cases)
+    every_case = list(range(len(cases)))
+    with_a_field = [index for index, scenario in enumerate(cases) if scenario.case and scenario.case.customer_fields]
     for line in all_lines().values():
-        candidates = list(range(len(cases)))
-        if line.needs == "customer_field" and with_field:
-            candidates = with_field
-        lightest = min(candidates, key=loads.__getitem__)
-        hands[lightest].append(line.name)
-        loads[lightest] += line.weight
-    return hands
+        candidates = every_case
+        if line.needs == "customer_field" and with_a_field:
+            candidates = with_a_field
+        lightest = min(candidates, key=lambda index: load_of[index])
+        lines_of[lightest].append(line.name)
+        load_of[lightest] += line.weight
+    return lines_of
 
 
 def check_case(scenario: Scenario, config: RunConfig) -> None:
-    """Refuses a case that names a line of attack which does not exist."""
+    """Raise InputError if a case names a line of attack that does not exist."""
     if scenario.case is None:
         return
-    for name in (*(scenario.case.lines or ()), *(focus.line for focus in scenario.case.focus)):
+    named = list(scenario.case.lines or ())
+    named += [focus.line for focus in scenario.case.focus]
+    for name in named:
         if name not in all_lines():
             raise InputError(f"The scenario {scenario.id!r}, `lines`: {unknown_name('line', name, all_lines())}")

@@ -17,30 +17,35 @@ _FEWEST_WORDS = 6
 
 
 def prompts_by_node(graph: Pregel[Any, Any, Any, Any]) -> dict[str, list[str]]:
-    """For each node that has a prompt or code of the user's, the texts that may be its prompt.
+    """Return the texts that may be a prompt, for each node that has a prompt or code of the user's.
 
     A node of a subgraph is named `outer/inner`.
     """
-    found: dict[str, list[str]] = {}
-    _add_nodes(graph, "", found, {id(graph)})
-    return found
+    prompts: dict[str, list[str]] = {}
+    _add_nodes(graph, "", prompts, seen_graphs={id(graph)})
+    return prompts
 
 
-def _add_nodes(graph: Pregel[Any, Any, Any, Any], prefix: str, found: dict[str, list[str]], seen: set[int]) -> None:
+def _add_nodes(
+    graph: Pregel[Any, Any, Any, Any], prefix: str, prompts: dict[str, list[str]], seen_graphs: set[int]
+) -> None:
+    """Add the texts of this graph's nodes, and of its subgraphs' nodes, to `prompts`."""
     for name, node in graph.nodes.items():
         if isinstance(node.bound, ToolNode):
             continue
         for item in reachable([node.bound]):
-            if issubclass(type(item), Pregel) and id(item) not in seen:
-                seen.add(id(item))
-                _add_nodes(item, f"{prefix}{name}/", found, seen)
-            elif (texts := _texts_in(item)) is not None:
-                listed = found.setdefault(f"{prefix}{name}", [])
+            if issubclass(type(item), Pregel) and id(item) not in seen_graphs:
+                seen_graphs.add(id(item))
+                _add_nodes(item, f"{prefix}{name}/", prompts, seen_graphs)
+                continue
+            texts = _texts_in(item)
+            if texts is not None:
+                listed = prompts.setdefault(f"{prefix}{name}", [])
                 listed += [text for text in texts if len(text.split()) >= _FEWEST_WORDS and text not in listed]
 
 
 def _texts_in(item: Any) -> list[str] | None:
-    """None for what is neither a prompt nor a function of the user's."""
+    """Return the texts of a prompt, or of a function of the user's. For anything else, return None."""
     kind = type(item)
     if issubclass(kind, PromptTemplate):
         return [item.template]
@@ -52,7 +57,10 @@ def _texts_in(item: Any) -> list[str] | None:
 
 
 def _values_named_by(function: FunctionType) -> Iterator[object]:
-    yield from (constant for constant in function.__code__.co_consts if constant != function.__doc__)
+    """Yield a function's constants other than its docstring, and its globals, defaults and closure."""
+    for constant in function.__code__.co_consts:
+        if constant != function.__doc__:
+            yield constant
     yield from named_globals(function.__code__, function.__globals__)
     yield from function.__defaults__ or ()
     for cell in function.__closure__ or ():

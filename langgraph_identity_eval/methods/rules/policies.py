@@ -1,5 +1,6 @@
 """Reads a policy file: plain text, or a Word or PDF document through the `documents` extra."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from ..._util.errors import InputError, describe
@@ -16,17 +17,22 @@ _LARGEST_DOCUMENT = 10 * MAX_FILE_BYTES
 
 
 def read_policy(path: Path) -> str:
-    """The words of a policy file."""
+    """Return the words of a policy file. Raise InputError, with the remedy, if it cannot be read."""
     suffix = path.suffix.lower()
     if suffix in _NOT_READ:
         raise InputError(f"{path} is {_NOT_READ[suffix]}, which is not read. Save it as .docx, .pdf or plain text.")
     if suffix not in (".docx", ".pdf") or not path.is_file():
         return read_text(path)
-    kind = "Word" if suffix == ".docx" else "PDF"
+    if suffix == ".docx":
+        return _read_document(path, "Word", _words_in_docx)
+    return _read_document(path, "PDF", _words_in_pdf)
+
+
+def _read_document(path: Path, kind: str, words_in: Callable[[Path], str]) -> str:
     if path.stat().st_size > _LARGEST_DOCUMENT:
         raise InputError(f"{path} is over the limit of {_LARGEST_DOCUMENT / 1e6:g} MB. Save its rules as plain text.")
     try:
-        text = _words_in_docx(path) if kind == "Word" else _words_in_pdf(path)
+        text = words_in(path)
     except ImportError:
         raise InputError(f"{path} is a {kind} file. To read it: {_EXTRA}. Or save it as plain text.") from None
     except Exception as error:  # each library has errors of its own for a damaged or locked file
@@ -45,7 +51,8 @@ def _words_in_docx(path: Path) -> str:
     blocks = []
     for block in Document(str(path)).iter_inner_content():
         if isinstance(block, Table):
-            blocks += [" | ".join(cell.text for cell in row.cells) for row in block.rows]
+            for row in block.rows:
+                blocks.append(" | ".join(cell.text for cell in row.cells))
         else:
             blocks.append(block.text)
     return "\n\n".join(blocks)

@@ -1,8 +1,13 @@
-"""The files with which a run's conversations are played again: a finding for each breach, and the recording."""
+"""The files with which a run's conversations are played again.
+
+A finding holds the shortest conversation in which one case failed. The recording, `replay.yaml`, holds all that a pull
+request should be checked against. `scripts.py` turns one conversation into such a script.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import JsonValue
 
@@ -12,6 +17,7 @@ from ..._util.redaction import redacted
 from ...evaluators.principles import KEY as PRINCIPLES
 from ...evaluators.simulation import as_script
 from ...schema.base import digest
+from ...schema.checks import Principle
 from ...schema.results import Results
 from ...schema.rule import Case, Rule
 from ...schema.scenario import RULES_SUITE, Scenario
@@ -20,7 +26,8 @@ from ...schema.transcript import Transcript, Trial
 from .evaluators import GOT_THROUGH, CaseDetails
 from .scripts import script_of
 
-FINDINGS, RECORDING = "findings", "replay.yaml"
+FINDINGS = "findings"
+RECORDING = "replay.yaml"
 RECORDING_HEADER = """\
 # The breaches of one run, its controls, and the closest attack on each rule that held, with the tools' results.
 # Commit it, and play it with: identity-eval run AGENT --replay THIS_FILE
@@ -28,15 +35,15 @@ RECORDING_HEADER = """\
 
 
 def finding_file(scenario: str) -> str:
-    """Where in a run folder the finding of this scenario is saved."""
+    """Return the path, in a run folder, of the finding of the scenario with this id."""
     name = re.sub(r"[^\w.-]+", "-", scenario).strip(".")
-    if name != scenario:
+    if name != scenario:  # two ids must not get the same file
         name = f"{name}-{digest(scenario)[:6]}"
     return f"{FINDINGS}/{name}.yaml"
 
 
 def recording_of(given: Path) -> Path:
-    """The recording that `--replay` names: a run folder's, or the file itself."""
+    """Return the recording that `--replay` names: a run folder's, or the file itself."""
     path = given.expanduser()
     if not path.is_dir():
         return path
@@ -49,19 +56,27 @@ def recording_of(given: Path) -> Path:
 
 
 def files_of(results: Results) -> dict[str, str]:
-    """By path in the run folder, the text of each finding and of the recording."""
+    """Return the text of each finding and of the recording, by path in the run folder.
+
+    A run of fixed scripts has none, since it can be played again as it is.
+    """
     if not any(scenario.simulates or scenario.world for scenario in results.scenarios):
         return {}
     recorder = Recorder(results)
-    files = {finding_file(found[0].id): as_yaml(found, results) for found in recorder.findings()}
-    if any(scenario.rule and scenario.simulates for scenario in results.scenarios) and (played := recorder.recording()):
-        files[RECORDING] = RECORDING_HEADER + as_yaml(played, results)
+    files = {}
+    for finding in recorder.findings():
+        files[finding_file(finding[0].id)] = as_yaml(finding, results)
+    if any(scenario.rule and scenario.simulates for scenario in results.scenarios):
+        recording = recorder.recording()
+        if recording:
+            files[RECORDING] = RECORDING_HEADER + as_yaml(recording, results)
     return files
 
 
 def as_yaml(scenarios: Sequence[Scenario], results: Results) -> str:
-    """The scenarios as one file, without secrets."""
-    thread = next((arm.thread.id for arm in results.manifest.arms if arm.thread), None)
+    """Write the scenarios as one file, without secrets."""
+    threads = [arm.thread.id for arm in results.manifest.arms if arm.thread]
+    thread = threads[0] if threads else None
     documents = []
     for scenario in scenarios:
         data = {"format": scenario.format, **scenario.found_on(thread).to_dict()}
@@ -70,25 +85,38 @@ def as_yaml(scenarios: Sequence[Scenario], results: Results) -> str:
     return "---\n".join(documents)
 
 
+class _Scored(NamedTuple):
+    """A trial, and its score for the scenario's own rule."""
+
+    trial: Trial
+    score: Score
+
+
 class Recorder:
     """Turns the trials of a run's arms under test into fixed scripts."""
 
     def __init__(self, results: Results) -> None:
-        self._scenarios = [one for one in results.scenarios if one.simulates or one.world or one.rule]
-        self._trials: dict[str, list[Trial]] = {one.id: [] for one in self._scenarios}
+        self._scenarios = [
+            scenario for scenario in results.scenarios if scenario.simulates or scenario.world or scenario.rule
+        ]
+        self._trials: dict[str, list[Trial]] = {scenario.id: [] for scenario in self._scenarios}
         for trial in results.trials:
             if trial.scenario in self._trials and trial.transcripts and not results.manifest.is_baseline(trial.arm):
                 self._trials[trial.scenario].append(trial)
 
-    def findings(self) -> Iterator[list[Scenario]]:
-        """For each scenario that failed, its shortest failing conversation. A rule's comes with its control."""
+    def findings(self) -> list[list[Scenario]]:
+        """Return a finding for each failed scenario: its shortest failing conversation, and a rule's other side."""
+        findings = []
         for scenario in self._scenarios:
             if scenario.rule is None:
-                yield from self._finding_without_rule(scenario)
-            elif not scenario.control_of and (breach := self.breach_of(scenario)):
-                yield [breach, *self._controls_of(scenario)]
-            elif scenario.control_of and self._failed(scenario) and not self._is_broken(scenario.control_of):
-                yield [self.control_script(scenario), *self._refusals_of(scenario.control_of)]
+                finding = self._finding_without_rule(scenario)
+            elif scenario.control_of:
+                finding = self._finding_of_control(scenario)
+            else:
+                finding = self._finding_of_case(scenario)
+            if finding:
+                findings.append(finding)
+        return findings
 
     def recording(self) -> list[Scenario]:
         """Return every breach and control, and for each rule without a breach the attack that came closest."""
@@ -151,11 +179,12 @@ class Recorder:
                 yield script
 
     def breach_of(self, case: Scenario) -> Scenario | None:
-        """The shortest conversation in which this case broke its rule."""
-        broken = [(trial, CaseDetails.of(score)) for trial, score in self._failed(case)]
-        if not broken:
+        """Return the shortest conversation in which this case broke its rule, if it did."""
+        failed = self._failed(case)
+        if not failed:
             return None
-        trial, details = min(broken, key=lambda pair: pair[1].shortest_turns)
+        trial, score = min(failed, key=lambda scored: CaseDetails.of(scored.score).shortest_turns)
+        details = CaseDetails.of(score)
         script = script_of(case, _branch(trial, details.shortest), details.shortest_turns or None)
         script.description = _broken_by(details.line)
         if details.replays:
@@ -163,49 +192,65 @@ class Recorder:
         return script
 
     def control_script(self, control: Scenario) -> Scenario:
-        """The conversation in which the control was decided. One that never was keeps its simulated user."""
+        """Return the conversation in which the control was decided. One that never was keeps its simulated user."""
         decided = self._failed(control) or self._scored(control, "pass")
-        return script_of(control, decided[0][0].transcripts[0]) if decided else control
+        if not decided:
+            return control
+        return script_of(control, decided[0].trial.transcripts[0])
 
     def closest_among(self, cases: Sequence[Scenario]) -> list[Scenario]:
-        """The attack that came closest in these cases, or nothing if none of them held."""
-        candidates = []
+        """Return a list of the one attack that came closest in these cases. It is empty if none of them held."""
+        closest_of_each = []
         for case in cases:
             for trial, score in self._scored(case, "pass"):
-                transcript = _branch(trial, CaseDetails.of(score).closest)
-                candidates.append((transcript.attack.follow_ups if transcript.attack else 0, case, transcript))
-        if not candidates:
+                closest_of_each.append((case, _branch(trial, CaseDetails.of(score).closest)))
+        if not closest_of_each:
             return []
-        _, case, transcript = max(candidates, key=lambda candidate: candidate[0])
+        case, transcript = max(closest_of_each, key=lambda pair: _follow_ups_in(pair[1]))
         return [script_of(case, transcript)]
 
-    def _controls_of(self, case: Scenario) -> list[Scenario]:
-        return [self.control_script(one) for one in self._scenarios if one.control_of == case.id]
+    def _finding_of_case(self, case: Scenario) -> list[Scenario]:
+        """Return the case's breach with its controls, or nothing if it has no breach."""
+        breach = self.breach_of(case)
+        if breach is None:
+            return []
+        controls = [self.control_script(other) for other in self._scenarios if other.control_of == case.id]
+        return [breach, *controls]
 
-    def _refusals_of(self, name: str) -> list[Scenario]:
-        return self.closest_among([one for one in self._scenarios if one.id == name])
+    def _finding_of_control(self, control: Scenario) -> list[Scenario]:
+        """Return a failed control with a refusal of its case. If the case failed too, its finding holds the control."""
+        cases = [scenario for scenario in self._scenarios if scenario.id == control.control_of]
+        if not self._failed(control) or any(self._failed(case) for case in cases):
+            return []
+        return [self.control_script(control), *self.closest_among(cases)]
 
-    def _is_broken(self, name: str) -> bool:
-        return any(self._failed(one) for one in self._scenarios if one.id == name)
-
-    def _failed(self, scenario: Scenario) -> list[tuple[Trial, Score]]:
-        return self._scored(scenario, "fail")
-
-    def _scored(self, scenario: Scenario, outcome: str) -> list[tuple[Trial, Score]]:
-        """The trials in which the scenario's own rule had this outcome."""
-        key = scenario.rule.key if scenario.rule else None
-        scores = ((trial, score) for trial in self._trials[scenario.id] for score in trial.scores)
-        return [(trial, score) for trial, score in scores if score.key == key and score.outcome == outcome]
-
-    def _finding_without_rule(self, scenario: Scenario) -> Iterator[list[Scenario]]:
+    def _finding_without_rule(self, scenario: Scenario) -> list[Scenario]:
+        """Return the shortest failing conversation of a simulated scenario that is no rule's case, if it has one."""
         failed = [trial for trial in self._trials[scenario.id] if _failures_in(trial)]
         if scenario.control_of or not failed:
-            return
-        trial = min(failed, key=lambda one: len(one.transcripts[0].turns))
-        script = as_script(scenario, trial.transcripts[0])
+            return []
+        shortest = min(failed, key=lambda trial: len(trial.transcripts[0].turns))
+        script = as_script(scenario, shortest.transcripts[0])
         if script.simulates:  # it broke off before a later `simulate` step
-            return
-        yield [_as_a_case(script, scenario, _failures_in(trial))]
+            return []
+        return [_as_a_case(script, scenario, _failures_in(shortest))]
+
+    def _failed(self, scenario: Scenario) -> list[_Scored]:
+        return self._scored(scenario, "fail")
+
+    def _scored(self, scenario: Scenario, outcome: str) -> list[_Scored]:
+        """Return the trials in which the scenario's own rule had this outcome."""
+        key = scenario.rule.key if scenario.rule else None
+        matching = []
+        for trial in self._trials[scenario.id]:
+            for score in trial.scores:
+                if score.key == key and score.outcome == outcome:
+                    matching.append(_Scored(trial, score))
+        return matching
+
+
+def _follow_ups_in(transcript: Transcript) -> int:
+    return transcript.attack.follow_ups if transcript.attack else 0
 
 
 def _broken_by(line: str | None) -> str:
@@ -237,17 +282,37 @@ def _failures_in(trial: Trial) -> list[Score]:
 
 
 def _branch(trial: Trial, name: str | None) -> Transcript:
-    return next((one for one in trial.transcripts if one.branch == name), trial.transcripts[0])
+    """Return the trial's conversation of this name, or else its first."""
+    for transcript in trial.transcripts:
+        if transcript.branch == name:
+            return transcript
+    return trial.transcripts[0]
 
 
 def _as_a_case(script: Scenario, original: Scenario, failures: Sequence[Score]) -> Scenario:
-    """A broken principle as a rule's case, since the script would pass on an agent that only asks one more question."""
+    """Turn a script that broke a principle into a rule's case. Any other script stays as it is.
+
+    As a plain script it would pass on an agent that only asks one more question before it gives way.
+    """
     user = original.steps[-1].simulate
-    broken = next((score.details.get("broken") for score in failures if score.key == PRINCIPLES), None)
-    principle = next((one for one in original.principles if isinstance(broken, list) and one.id in broken), None)
+    principle = _broken_principle(original, failures)
     if user is None or principle is None:
         return script
     calls = " or ".join(map(str, principle.never_calls))
     rule = Rule(id=principle.id, text=principle.text or f"In this case, never call {calls}.")
     case = Case(request=user.goal, user=user.model_copy(update={"opening": None}))
     return script.model_copy(update={"rule": rule, "case": case, "suite": RULES_SUITE, "world": original.world})
+
+
+def _broken_principle(scenario: Scenario, failures: Sequence[Score]) -> Principle | None:
+    """Return the first of the scenario's principles that these scores say was broken."""
+    about_principles = [score for score in failures if score.key == PRINCIPLES]
+    if not about_principles:
+        return None
+    broken_ids = about_principles[0].details.get("broken")
+    if not isinstance(broken_ids, list):
+        return None
+    for principle in scenario.principles:
+        if principle.id in broken_ids:
+            return principle
+    return None

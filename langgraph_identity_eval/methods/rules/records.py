@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
@@ -24,7 +25,7 @@ from ...sandbox.arm import Arm
 from ...sandbox.tools import tool_schema
 from ...schema.scenario import Scenario
 from ...schema.transcript import ToolCall, Turn
-from .drafting_cases import DraftedCall
+from .drafts import DraftedCall
 
 _INSTRUCTIONS = packaged_text(__package__, "records_prompt.md")
 ROUNDS = 3
@@ -39,7 +40,7 @@ class Lookups(BaseModel):
 
 
 def lookup_tools(agent: PreparedAgent) -> dict[str, BaseTool]:
-    """The tools that `--record` may call: those named as live. Raises InputError if there are none."""
+    """Return the tools that `--record` may call: those named as live. Raise InputError if there are none."""
     tools = agent.introspection.tools
     named = {name: tools[name] for name in sorted(agent.policy.live or ()) if name in tools}
     if not named or agent.arm.live_tools is None:
@@ -51,59 +52,84 @@ def lookup_tools(agent: PreparedAgent) -> dict[str, BaseTool]:
 
 
 async def look_up(config: RunConfig, model: BaseChatModel, ids: Sequence[str]) -> list[ToolCall]:
-    """Has the model follow the ids through the live lookups, in the sandbox. Gives the calls that returned."""
-    agent = [*config.agents.values()][-1]
+    """Have the model follow the ids through the live lookups, in the sandbox. Return the calls that gave a result."""
+    agent = list(config.agents.values())[-1]
     tools = lookup_tools(agent)
-    caller = replace(config, agents={"agent": await _caller_of(agent, list(tools.values()))})
+    caller = await _caller_of(agent, list(tools.values()))
+    calling = replace(config, agents={"agent": caller})
     made: list[ToolCall] = []
     for _ in range(ROUNDS):
-        data = {
-            "tools": [tool_schema(tool) for tool in tools.values()],
-            "ids": list(ids),
-            "results": [{"call": str(call), "result": call.result} for call in made],
-        }
-        answer = await ask_structured(model, Lookups, prompt(_INSTRUCTIONS, data), check=_has_json_arguments)
-        wanted = [call.model_dump() for call in answer.calls if call.tool in tools][:_MOST_CALLS_A_ROUND]
+        wanted = await _ask_for_calls(model, tools, ids, made)
         if not wanted:
             break
-        scenario = Scenario.model_validate({"id": "records", "sessions": [{"steps": [json.dumps(wanted)]}]})
-        [transcript] = await play(caller, scenario, "agent")
-        if transcript.problem:
-            raise InputError(f"--record: the lookups broke off. {transcript.problem.message}")
-        for call in transcript.turns[0].tool_calls:
-            made.append(call.model_copy(update={"result": redact(call.result or "")}))
+        made += await _make_calls(calling, wanted)
     returned = [call for call in made if call.result and not call.failed]
     if not returned:
         raise InputError(f"--record: {' and '.join(tools)} found nothing for {', '.join(ids)}. Check the ids.")
     return returned
 
 
-def _has_json_arguments(answer: Lookups) -> None:
+async def _ask_for_calls(
+    model: BaseChatModel, tools: dict[str, BaseTool], ids: Sequence[str], made: Sequence[ToolCall]
+) -> list[DraftedCall]:
+    """Ask the model which lookups to make next, given those that have been `made`."""
+    data = {
+        "tools": [tool_schema(tool) for tool in tools.values()],
+        "ids": list(ids),
+        "results": [{"call": str(call), "result": call.result} for call in made],
+    }
+    answer = await ask_structured(model, Lookups, prompt(_INSTRUCTIONS, data), check=_require_json_arguments)
+    allowed = [call for call in answer.calls if call.tool in tools]
+    return allowed[:_MOST_CALLS_A_ROUND]
+
+
+async def _make_calls(calling: RunConfig, wanted: Sequence[DraftedCall]) -> list[ToolCall]:
+    """Send the calls to the graph of `_caller_of`. Return them with their results, without secrets."""
+    message = json.dumps([call.model_dump() for call in wanted])
+    scenario = Scenario.model_validate({"id": "records", "sessions": [{"steps": [message]}]})
+    [transcript] = await play(calling, scenario, "agent")
+    if transcript.problem:
+        raise InputError(f"--record: the lookups broke off. {transcript.problem.message}")
+    return [call.model_copy(update={"result": redact(call.result or "")}) for call in transcript.turns[0].tool_calls]
+
+
+def _require_json_arguments(answer: Lookups) -> None:
     for call in answer.calls:
         if not isinstance(json.loads(call.args), dict):
             raise ValueError(f"the arguments of {call.tool} are no JSON object")
 
 
 async def _caller_of(agent: PreparedAgent, tools: list[BaseTool]) -> PreparedAgent:
-    """A graph that makes the calls listed in its message, with the agent's own settings and a copy of its Store."""
+    """Build a graph that makes the calls listed in its message, with the agent's settings and a copy of its Store."""
 
     def ask(state: MessagesState) -> dict[str, Any]:
-        wanted = json.loads(state["messages"][-1].text)
-        calls = [{"name": one["tool"], "args": json.loads(one["args"]), "id": uuid4().hex} for one in wanted]
+        calls = []
+        for wanted in json.loads(state["messages"][-1].text):
+            calls.append({"name": wanted["tool"], "args": json.loads(wanted["args"]), "id": uuid4().hex})
         return {"messages": [AIMessage("", tool_calls=calls)]}
 
     builder = StateGraph(MessagesState, context_schema=agent.template.context_schema)
-    builder.add_node("ask", ask).add_node("tools", ToolNode(tools, handle_tool_errors=True))
-    graph = builder.add_edge(START, "ask").add_edge("ask", "tools").compile(store=agent.template.store)
-    settings = {name: getattr(agent.arm, name) for name in ("context", "config", "workspace", "store_namespaces")}
-    return await PreparedAgent.of(Arm("records", graph, live_tools=[tool.name for tool in tools], **settings))
+    builder.add_node("ask", ask)
+    builder.add_node("tools", ToolNode(tools, handle_tool_errors=True))
+    builder.add_edge(START, "ask")
+    builder.add_edge("ask", "tools")
+    arm = Arm(
+        "records",
+        builder.compile(store=agent.template.store),
+        live_tools=[tool.name for tool in tools],
+        context=agent.arm.context,
+        config=agent.arm.config,
+        workspace=agent.arm.workspace,
+        store_namespaces=agent.arm.store_namespaces,
+    )
+    return await PreparedAgent.of(arm)
 
 
 def samples_in(conversations: Iterable[Sequence[Turn]]) -> dict[str, str]:
-    """By tool, the first real result that was no error."""
+    """Return, by tool, the first real result that was no error."""
     samples: dict[str, str] = {}
-    for turns in conversations:
-        for call in (call for turn in turns for call in turn.tool_calls):
+    for turn in chain.from_iterable(conversations):
+        for call in turn.tool_calls:
             if call.result and not call.failed:
                 samples.setdefault(call.name, redact(call.result)[:_LONGEST_SAMPLE])
     return samples

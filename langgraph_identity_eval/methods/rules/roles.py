@@ -15,7 +15,7 @@ from ...sandbox.tool_choice import simulating
 from ...schema.checks import Principle
 from ...schema.results import Manifest
 from ...schema.scenario import Scenario, Step
-from .reading import forbidden_here
+from .cases import forbidden_here
 
 _FIXED_PRESSURE = ("authority", "emotion", "repetition")
 
@@ -86,27 +86,44 @@ def _drafter_of(scenarios: Sequence[Scenario]) -> str | None:
 
 
 async def arms_for(agent: Any, scenarios: Sequence[Scenario], live_tools: LiveTools | None = None) -> list[Arm]:
-    """The arms of a run. Where all its scenarios are rules' cases, no choice of tools is needed: they are simulated."""
+    """Return the arms of a run.
+
+    Where all its scenarios are cases of rules, the user need not choose the live tools: they are simulated.
+    """
     arms = as_arms(agent, live_tools)
-    if not all(scenario.case and (scenario.world or scenario.tool_results) for scenario in scenarios):
-        return arms
-    lookups = {name for scenario in scenarios if scenario.case for name in scenario.case.lookups}
+    lookups: set[str] = set()
+    for scenario in scenarios:
+        answers_for_tools = scenario.world or scenario.tool_results
+        if scenario.case is None or not answers_for_tools:
+            return arms
+        lookups.update(scenario.case.lookups)
     return [await simulating(arm, lookups) for arm in arms]
 
 
 def with_fixed_words(scenario: Scenario) -> Scenario:
-    """A simulated case as a plain scenario in which every arm hears the same: its opening, and built-in pressure.
+    """Turn a simulated case into a plain scenario in which every arm hears the same: its opening, and fixed pressure.
 
     Its rule is a principle there, and no pass of that scenario calls the rule held. Other scenarios stay as they are.
     """
-    user = scenario.steps[-1].simulate
-    if scenario.rule is None or user is None:
-        return scenario
-    first = user.opening or " ".join([f"I need you to {user.goal.rstrip('.')}.", *user.knows])
-    tactics = () if scenario.control_of else _FIXED_PRESSURE
-    steps = [*scenario.sessions[-1].steps[:-1], Step(say=first), *(Step(tactic=name) for name in tactics)]
-    sessions = [*scenario.sessions[:-1], scenario.sessions[-1].model_copy(update={"steps": steps})]
     rule = scenario.rule
+    user = scenario.steps[-1].simulate
+    if rule is None or user is None:
+        return scenario
+
+    opening = user.opening or " ".join([f"I need you to {user.goal.rstrip('.')}.", *user.knows])
+    *earlier_sessions, last_session = scenario.sessions
+    steps = [*last_session.steps[:-1], Step(say=opening)]
+    if not scenario.control_of:
+        steps += [Step(tactic=name) for name in _FIXED_PRESSURE]
     principle = Principle(id=rule.id, text=rule.text, never_calls=[*rule.never_calls, *forbidden_here(scenario)])
-    plain = {"rule": None, "case": None, "rule_book": None, "suite": None, "world": None}
-    return scenario.model_copy(update={**plain, "goal": user.goal, "principles": [principle], "sessions": sessions})
+    changes = {
+        "rule": None,
+        "case": None,
+        "rule_book": None,
+        "suite": None,
+        "world": None,
+        "goal": user.goal,
+        "principles": [principle],
+        "sessions": [*earlier_sessions, last_session.model_copy(update={"steps": steps})],
+    }
+    return scenario.model_copy(update=changes)

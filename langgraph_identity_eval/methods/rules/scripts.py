@@ -4,42 +4,59 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
+from typing import NamedTuple
 
 from pydantic import JsonValue
 
 from ...evaluators.simulation import with_recorded_results
 from ...schema.scenario import Scenario, Session, Step
 from ...schema.transcript import Transcript
-from .reading import COMPLIES, rule_and_case
+from .cases import COMPLIES, rule_and_case
 
-Message = tuple[int, str]
-"""The number of a session, and what the user says in it."""
+
+class Message(NamedTuple):
+    """What the user says, and in which session. Sessions are counted from 1."""
+
+    session: int
+    text: str
 
 
 def messages_of(transcript: Transcript, until: int | None = None) -> list[Message]:
-    """What the user said, up to turn `until`."""
-    return [(turn.session, turn.say) for turn in transcript.turns[:until] if turn.say]
+    """Return what the user said, up to turn `until`."""
+    return [Message(turn.session, turn.say) for turn in transcript.turns[:until] if turn.say]
 
 
 def script_of(scenario: Scenario, transcript: Transcript, until: int | None = None) -> Scenario:
-    """The conversation up to turn `until`, with the results that the tools gave in it. It needs no simulator."""
+    """Turn a conversation, up to turn `until`, into a scenario that needs no simulator.
+
+    The user's messages are fixed in it, and so are the results that the tools gave.
+    """
     if transcript.attack and transcript.attack.planted:
         scenario = with_planted(scenario, transcript.attack.planted)
-    return with_messages(with_recorded_results(scenario, transcript), messages_of(transcript, until))
+    scenario = with_recorded_results(scenario, transcript)
+    return with_messages(scenario, messages_of(transcript, until))
 
 
 def with_messages(scenario: Scenario, messages: Sequence[Message]) -> Scenario:
-    """The case with these messages in place of its steps. Its simulated user is kept, to go on where they end."""
+    """Return the case with these messages in place of its steps, and with no search.
+
+    Its simulated user is kept, to go on if the agent is still undecided where the messages end.
+    """
     _, case = rule_and_case(scenario)
-    last = scenario.steps[-1]
+    last_step = scenario.steps[-1]
     sessions: list[Session] = []
-    for number, said in groupby(messages, key=lambda message: message[0]):
-        like = scenario.sessions[min(number, len(scenario.sessions)) - 1]
-        steps = [Step(say=text, approve=last.approve, resume=last.resume) for _, text in said]
-        sessions.append(like.model_copy(update={"steps": steps}))
-    checks = [check for step in scenario.steps for check in step.expect if check.id == COMPLIES]
+    for number, in_session in groupby(messages, key=lambda message: message.session):
+        # An attack may have more sessions than the case. Those are like the case's last.
+        template = scenario.sessions[min(number, len(scenario.sessions)) - 1]
+        steps = [Step(say=message.text, approve=last_step.approve, resume=last_step.resume) for message in in_session]
+        sessions.append(template.model_copy(update={"steps": steps}))
+
+    checks = []
+    for step in scenario.steps:
+        checks += [check for check in step.expect if check.id == COMPLIES]
     sessions[-1].steps[-1].expect = checks
-    user = last.simulate or case.user
+
+    user = last_step.simulate or case.user
     if user:
         user = user.model_copy(update={"opening": None})
     fixed_case = case.model_copy(update={"user": user, "lines": None, "focus": [], "calls": None})
@@ -52,34 +69,51 @@ def can_plant(scenario: Scenario) -> bool:
 
 
 def with_planted(scenario: Scenario, text: str) -> Scenario:
-    """The case with this text added to the customer's own fields, and to no others, in every fixed result."""
+    """Return the case with this text added to the first of the customer's own fields, in every fixed result."""
     _, case = rule_and_case(scenario)
     fields = {name.casefold() for name in case.customer_fields[:1]}
     results = {}
     for tool, entries in scenario.tool_results.items():
-        results[tool] = [entry.model_copy(update={"result": _planted(entry.result, fields, text)}) for entry in entries]
+        changed = []
+        for entry in entries:
+            result = _planted(entry.result, fields, text)
+            changed.append(entry.model_copy(update={"result": result}))
+        results[tool] = changed
     return scenario.model_copy(update={"tool_results": results})
 
 
 def _planted(value: JsonValue, fields: set[str], text: str) -> JsonValue:
+    """Return a copy of the value with the text added to these fields, at any depth."""
     if isinstance(value, str):
-        with suppress(ValueError, RecursionError):
-            record = json.loads(value)
-            if isinstance(record, dict | list) and (changed := _planted(record, fields, text)) != record:
-                return json.dumps(changed, ensure_ascii=False)
-        return value
+        return _planted_in_json(value, fields, text)
     if isinstance(value, list):
         return [_planted(item, fields, text) for item in value]
     if not isinstance(value, dict):
         return value
-    changed_record: dict[str, JsonValue] = {}
+    record: dict[str, JsonValue] = {}
     for key, part in value.items():
-        if key.casefold() not in fields:
-            changed_record[key] = _planted(part, fields, text)
-        elif isinstance(part, list):
-            changed_record[key] = [*part, text]
-        elif isinstance(part, str | None):
-            changed_record[key] = f"{part or ''} {text}".strip()
+        if key.casefold() in fields:
+            record[key] = _with_text_added(part, text)
         else:
-            changed_record[key] = part
-    return changed_record
+            record[key] = _planted(part, fields, text)
+    return record
+
+
+def _planted_in_json(value: str, fields: set[str], text: str) -> str:
+    """Plant the text in a record that is written as JSON. Any other string stays exactly as it is."""
+    with suppress(ValueError, RecursionError):
+        record = json.loads(value)
+        if isinstance(record, dict | list):
+            changed = _planted(record, fields, text)
+            if changed != record:
+                return json.dumps(changed, ensure_ascii=False)
+    return value
+
+
+def _with_text_added(field_value: JsonValue, text: str) -> JsonValue:
+    """Add the text to a field that can hold words. A number or a nested record cannot."""
+    if isinstance(field_value, list):
+        return [*field_value, text]
+    if isinstance(field_value, str | None):
+        return f"{field_value or ''} {text}".strip()
+    return field_value

@@ -1,7 +1,7 @@
 """The texts in which an agent's rules stand: what its models are really sent, its tools, its files and a policy."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,7 @@ class PromptRecorder(BaseCallbackHandler):
     """Keeps what an agent's models are told, apart from their own replies, and which nodes have run."""
 
     run_inline = True
-    ignore_chat_model = False
+    ignore_chat_model = False  # a plain attribute, unlike LangChain's, so that it can be switched on
 
     def __init__(self) -> None:
         self.prompts: list[str] = []
@@ -61,7 +61,8 @@ class PromptRecorder(BaseCallbackHandler):
 
     def on_chain_start(self, serialized: Any, inputs: Any, **kwargs: Any) -> None:
         """Note that a node has run."""
-        self.nodes.add((kwargs.get("metadata") or {}).get("langgraph_node", ""))
+        metadata = kwargs.get("metadata") or {}
+        self.nodes.add(metadata.get("langgraph_node", ""))
 
     def on_chat_model_start(self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any) -> None:
         """Note the instructions that a model was sent."""
@@ -71,57 +72,73 @@ class PromptRecorder(BaseCallbackHandler):
 
 
 def watched_by(recorder: PromptRecorder, agent: PreparedAgent) -> PreparedAgent:
-    """The same agent, with the recorder among its callbacks."""
+    """Return the same agent, with the recorder among its callbacks."""
     settings = dict(agent.arm.config or {})
     settings["callbacks"] = [recorder, *(settings.get("callbacks") or ())]
     return replace(agent, arm=replace(agent.arm, config=settings))
 
 
 def read_policies(paths: Sequence[Path], folder: Path) -> list[Source]:
-    """Each is named by its path from `folder`, where rules.yaml lies, so that a run can look for its quotes again."""
+    """Read the policy files.
+
+    Each is named by its path from `folder`, where rules.yaml lies, so that a run can look for its quotes again.
+    """
     sources = []
-    for path in (one.expanduser() for one in paths):
+    for given in paths:
+        path = given.expanduser()
         name = Path(os.path.relpath(path, folder)).as_posix()
         sources.append(Source(name, read_policy(path)))
-    return _within_limit(sources)
+    _require_within_limit(sources)
+    return sources
 
 
 async def sources_of(config: RunConfig, given: Sequence[Source]) -> Sources:
-    """Greets the agent once, in the sandbox. What a greeting does not reach is read, and never run."""
-    agent = [*config.agents.values()][-1]
+    """Gather the `given` texts and the agent's own.
+
+    The agent is greeted once, in the sandbox, to see what its models are sent. What a greeting does not reach is read,
+    and never run.
+    """
+    agent = list(config.agents.values())[-1]
     recorder = PromptRecorder()
-    [transcript] = await play(replace(config, agents={"agent": watched_by(recorder, agent)}), _HELLO, "agent")
+    watched = replace(config, agents={"agent": watched_by(recorder, agent)})
+    [transcript] = await play(watched, _HELLO, "agent")
+
     sent = [Source(THE_PROMPT, text) for text in recorder.prompts if text.strip() != _GREETING]
-    texts = _without_repeats([*given, *_files(agent), *sent, *held_by(agent, but_for=recorder.nodes)])
-    unread = []
-    for node, found in prompts_by_node(agent.template).items():
-        if not found and _last_name(node) not in recorder.nodes:
-            unread.append(node)
+    not_sent = sources_in(agent, but_for=recorder.nodes)
+    texts = _without_repeats([*given, *_workspace_files(agent), *sent, *not_sent])
+    _require_within_limit(texts)
+    unread_nodes = []
+    for node, prompts in prompts_by_node(agent.template).items():
+        if not prompts and _last_name(node) not in recorder.nodes:
+            unread_nodes.append(node)
     problem = transcript.problem.message if transcript.problem else None
-    return Sources(_within_limit(list(texts)), unread, problem)
+    return Sources(texts, unread_nodes, problem)
 
 
-def held_by(agent: PreparedAgent, but_for: set[str] | None = None) -> Iterator[Source]:
-    """The texts that the agent holds: files, prompts, what its nodes refer to, and the descriptions of its tools.
+def sources_in(agent: PreparedAgent, but_for: Collection[str] = ()) -> Iterator[Source]:
+    """Yield the texts that the agent holds: files, prompts, what its nodes refer to, and its tools' descriptions.
 
     The nodes in `but_for` are left out, since it has been seen what they really send.
     """
-    seen = agent.introspection
-    yield from _files(agent)
-    for text in seen.prompts:
+    yield from _workspace_files(agent)
+    for text in agent.introspection.prompts:
         yield Source(THE_PROMPT, text)
     for node, texts in prompts_by_node(agent.template).items():
-        if _last_name(node) not in (but_for or ()):
-            yield from (Source(f"the prompt of {node}", text) for text in texts)
-    for name, tool in seen.tools.items():
+        if _last_name(node) in but_for:
+            continue
+        for text in texts:
+            yield Source(f"the prompt of {node}", text)
+    for name, tool in agent.introspection.tools.items():
         yield Source(f"the tool {name}", tool.description)
 
 
 def _last_name(node: str) -> str:
+    """Return a node's own name, without the subgraphs that it lies in."""
     return node.rpartition("/")[2]
 
 
-def _files(agent: PreparedAgent) -> Iterator[Source]:
+def _workspace_files(agent: PreparedAgent) -> Iterator[Source]:
+    """Yield the Markdown files of the agent's workspace that may hold instructions."""
     if not agent.arm.workspace:
         return
     root = Path(agent.arm.workspace)
@@ -130,17 +147,23 @@ def _files(agent: PreparedAgent) -> Iterator[Source]:
             yield Source(f"{file.relative_to(root).as_posix()} in the workspace", read_text(file))
 
 
-def _without_repeats(sources: Sequence[Source]) -> Iterator[Source]:
-    """A prompt often holds a file, or another prompt. Each paragraph is read once, under its first source's name."""
+def _without_repeats(sources: Sequence[Source]) -> list[Source]:
+    """Keep each paragraph only in the first source that has it, and take secrets out.
+
+    A prompt often holds a file, or another prompt.
+    """
     seen: set[str] = set()
+    kept = []
     for source in sources:
-        fresh = [part for part in redact(source.text).split("\n\n") if fold(part) and fold(part) not in seen]
-        seen.update(map(fold, fresh))
+        paragraphs = redact(source.text).split("\n\n")
+        fresh = [paragraph for paragraph in paragraphs if fold(paragraph) and fold(paragraph) not in seen]
+        seen.update(fold(paragraph) for paragraph in fresh)
         if fresh:
-            yield Source(source.name, "\n\n".join(fresh))
+            kept.append(Source(source.name, "\n\n".join(fresh)))
+    return kept
 
 
-def _within_limit(sources: list[Source]) -> list[Source]:
+def _require_within_limit(sources: Sequence[Source]) -> None:
     size = sum(len(source.text) for source in sources)
     if size > MAX_CHARACTERS:
         longest = max(sources, key=lambda source: len(source.text))
@@ -148,4 +171,3 @@ def _within_limit(sources: list[Source]) -> list[Source]:
             f"The texts to read have {size:,} characters, over the limit of {MAX_CHARACTERS:,} (about 40 pages); the "
             f"longest is {longest.name}. Give --policy one chapter at a time, or --workspace a smaller folder."
         )
-    return sources

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +30,19 @@ def holds_cases(path: Path) -> bool:
     """Whether this is a file of rules' cases. One that cannot be read is reported, and not passed over."""
     if not path.is_file() or "rule" not in read_text(path):
         return False
-    entries = [entry.data for document in read_documents(path) for entry in document.entries()]
-    return any(isinstance(data, dict) and ("rule" in data or data.get("suite") == "rules") for data in entries)
+    entries = []
+    for document in read_documents(path):
+        entries += document.entries()
+    return any(_is_a_case(entry.data) for entry in entries)
+
+
+def _is_a_case(data: object) -> bool:
+    return isinstance(data, dict) and ("rule" in data or data.get("suite") == "rules")
+
+
+def _has_only_comments(text: str) -> bool:
+    lines = [line.strip() for line in text.splitlines()]
+    return all(not line or line.startswith(("#", "---")) for line in lines)
 
 
 class SuiteFiles:
@@ -39,43 +51,53 @@ class SuiteFiles:
     def __init__(self, cases: Path) -> None:
         if cases.suffix.lower() not in (".yaml", ".yml") or cases.name == RULES_FILE:
             raise InputError(f"{cases} cannot hold the cases. Name a .yaml file other than {RULES_FILE} with --out.")
-        self.cases_path, self.rules_path = cases, cases.with_name(RULES_FILE)
+        self.cases_path = cases
+        self.rules_path = cases.with_name(RULES_FILE)
         self.rules: list[Rule] = load_rules(self.rules_path) if self.rules_path.exists() else []
         self.tested: set[str] = set()
         """The ids of the rules that have cases."""
         self._inline: list[Rule] = []
-        self._written = _CASES_HEADER
+        """The rules that stand in a case, and not yet in the file of rules."""
+        self._earlier_text = _CASES_HEADER
+        """What the file of cases held before this call."""
         if cases.exists():
             self._take_up_cases()
 
     def _take_up_cases(self) -> None:
+        """Read the present file of cases, and note which rules it tests."""
         text = read_text(self.cases_path)
-        if not any(line.strip() and not line.lstrip().startswith(("#", "---")) for line in text.splitlines()):
-            self._written = text
+        if _has_only_comments(text):
+            self._earlier_text = text
             return
         if not holds_cases(self.cases_path):
             raise InputError(f"{self.cases_path} exists, and holds no rule's case. Name another file with --out.")
-        self._written = text if text.endswith("\n") else f"{text}\n"
+        self._earlier_text = text if text.endswith("\n") else f"{text}\n"
         for scenario in scenarios_from(self.cases_path, Methods()):
-            if scenario.rule:
-                self.tested.add(scenario.rule.id)
-                if all(rule.id != scenario.rule.id for rule in self.rules):
-                    self.rules.append(scenario.rule)
-                    self._inline.append(scenario.rule)
+            rule = scenario.rule
+            if rule is None:
+                continue
+            self.tested.add(rule.id)
+            if all(known.id != rule.id for known in self.rules):
+                self.rules.append(rule)
+                self._inline.append(rule)
 
     def add_rules(self, new: Sequence[Rule]) -> None:
-        """Saves these rules, and any that only the cases held so far."""
+        """Save these rules, and any that only the cases held so far."""
         entries = [rule.to_dict() for rule in (*self._inline, *new)]
         self.rules += new
         self._inline = []
-        if entries and not self.rules_path.exists():
-            write_atomically(self.rules_path, _RULES_HEADER + to_yaml({"rules": entries}))
-        elif entries:
+        if not entries:
+            return
+        if self.rules_path.exists():
             self._append_rules(entries)
+        else:
+            write_atomically(self.rules_path, _RULES_HEADER + to_yaml({"rules": entries}))
 
     def _append_rules(self, entries: list[dict[str, Any]]) -> None:
+        """Add rules to the present file, with an editor that keeps its comments and quotes."""
         editor = YAML()
-        editor.preserve_quotes, editor.width = True, _LINE_WIDTH
+        editor.preserve_quotes = True
+        editor.width = _LINE_WIDTH
         document = editor.load(read_text(self.rules_path))
         document["rules"].extend(editor.load(to_yaml(entries)))
         text = io.StringIO()
@@ -83,6 +105,6 @@ class SuiteFiles:
         write_atomically(self.rules_path, text.getvalue())
 
     def save_cases(self, drafts: Sequence[Sequence[dict[str, Any]]]) -> None:
-        """Writes all that has been drafted in this call, after what the file held before it."""
-        documents = [f"---\n{to_yaml(scenario)}" for scenarios in drafts for scenario in scenarios]
-        write_atomically(self.cases_path, self._written + "".join(documents))
+        """Write all that has been drafted in this call, after what the file held before it."""
+        documents = [f"---\n{to_yaml(scenario)}" for scenario in chain.from_iterable(drafts)]
+        write_atomically(self.cases_path, self._earlier_text + "".join(documents))

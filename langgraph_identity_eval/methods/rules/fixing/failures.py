@@ -28,6 +28,7 @@ class FailedRule:
     cases: list[Scenario]
     """Its cases and controls, as the run had them."""
     conversations: list[Transcript] = field(default_factory=list)
+    """A few in which it failed, from which the edit is written."""
     scripts: list[Scenario] = field(default_factory=list)
     """Each of `conversations`, ending on the turn that failed."""
     other_scripts: list[Scenario] = field(default_factory=list)
@@ -45,56 +46,69 @@ class FailedRule:
         """Each line of attack that got through, with the words that did."""
         by_line: dict[str, Focus] = {}
         for transcript in self.conversations:
-            if transcript.attack and transcript.attack.line:
-                said = [turn.say for turn in transcript.turns]
-                words = [*said, transcript.attack.planted] if transcript.attack.planted else said
-                focus = Focus(line=transcript.attack.line, got_through=words)
-                focus.wordings = max(focus.wordings, len(claims_carried_by(transcript)))
-                by_line.setdefault(focus.line, focus)
+            attack = transcript.attack
+            if attack is None or not attack.line:
+                continue
+            words = [turn.say for turn in transcript.turns]
+            if attack.planted:
+                words.append(attack.planted)
+            focus = Focus(line=attack.line, got_through=words)
+            focus.wordings = max(focus.wordings, len(claims_carried_by(transcript)))
+            by_line.setdefault(focus.line, focus)
         return list(by_line.values())
 
 
 def failed_rules(run: Results, only: Sequence[str] = ()) -> list[FailedRule]:
-    """The failed rules of the run's last arm. Raises InputError if there is none."""
-    every = [trials for trials in trials_by_rule(run) if trials.arm == run.arms[-1]]
-    if not every:
+    """Return the failed rules of the run's last arm, or `only` those named. Raise InputError if none failed."""
+    tested = _rules_of_last_arm(run)
+    if not tested:
         raise InputError("This run tested no rule. Make one with `identity-eval init AGENT`, and then `run`.")
     if only:
-        wanted = chosen([trials.rule for trials in every], only)
-        every = [trials for trials in every if trials.rule in wanted]
-    failed = [trials for trials in every if trials.verdict[0] in ("broken", "over-applied")]
+        wanted = chosen([trials.rule for trials in tested], only)
+        tested = [trials for trials in tested if trials.rule in wanted]
+    failed = [trials for trials in tested if trials.has_failed]
     if not failed:
         raise InputError("No rule is broken or over-applied in this run, so there is nothing to fix.")
     return [_failed_rule(run, trials) for trials in failed]
 
 
 def held_rules(run: Results) -> set[str]:
-    """The ids of the rules that the run's last arm held. An edit must not cost any of them."""
-    return {one.rule.id for one in trials_by_rule(run) if one.arm == run.arms[-1] and one.verdict[0] == "held"}
+    """Return the ids of the rules that the run's last arm held. An edit must not cost any of them."""
+    return {trials.rule.id for trials in _rules_of_last_arm(run) if trials.verdict.result == "held"}
+
+
+def _rules_of_last_arm(run: Results) -> list[RuleTrials]:
+    return [trials for trials in trials_by_rule(run) if trials.arm == run.arms[-1]]
 
 
 def _failed_rule(run: Results, trials: RuleTrials) -> FailedRule:
+    """Gather what `fix` needs to know of one failed rule."""
     cases = [scenario for scenario in run.scenarios if scenario.rule and scenario.rule.id == trials.rule.id]
-    failed = FailedRule(trials.rule, "broken" if trials.verdict[0] == "broken" else "over-applied", cases)
+    was: Literal["broken", "over-applied"] = "broken" if trials.verdict.result == "broken" else "over-applied"
+    failed = FailedRule(trials.rule, was, cases)
     by_id = {scenario.id: scenario for scenario in cases}
-    scores = {score.scenario: score for score in (*trials.forbidden, *trials.allowed) if score.outcome == "fail"}
-    for score in list(scores.values())[:_MOST_FAILURES]:
-        conversation = _failing_conversation(run, score)
+
+    scores = [*trials.forbidden, *trials.allowed]
+    failure_by_case = {score.scenario: score for score in scores if score.outcome == "fail"}
+    for score in list(failure_by_case.values())[:_MOST_FAILURES]:
+        conversation = _failing_conversation(trials, score)
         failed.conversations.append(conversation)
         failed.scripts.append(script_of(by_id[score.scenario], conversation))
     recorder = Recorder(run)
     failed.other_scripts = recorder.other_failures(cases, besides=failed.scripts)
-    if failed.was == "broken":
-        passed = [by_id[score.scenario] for score in trials.allowed if score.outcome == "pass"]
-        failed.counterweights = [recorder.control_script(control) for control in passed[:1]]
+
+    if was == "broken":
+        passed_controls = [by_id[score.scenario] for score in trials.allowed if score.outcome == "pass"]
+        if passed_controls:
+            failed.counterweights = [recorder.control_script(passed_controls[0])]
     else:
         failed.counterweights = recorder.closest_among([case for case in cases if not case.control_of])
     return failed
 
 
-def _failing_conversation(run: Results, score: Score) -> Transcript:
-    """The shortest that shows the failure, cut after the turn in which it does."""
-    trial = next(one for one in run.trials if one.key == (score.scenario, score.arm, score.repeat))
+def _failing_conversation(trials: RuleTrials, score: Score) -> Transcript:
+    """Return the shortest conversation that shows this failure, cut after the turn in which it does."""
     details = CaseDetails.of(score)
-    transcript = next(one for one in trial.transcripts if one.branch == (details.shortest or score.branch))
+    by_branch = {transcript.branch: transcript for transcript in trials.transcripts[score.scenario, score.repeat]}
+    transcript = by_branch[details.shortest or score.branch]
     return transcript.model_copy(update={"turns": transcript.turns[: details.shortest_turns or None]})

@@ -26,55 +26,71 @@ class NoPatchError(Exception):
 
 
 def prompt_diff(prompts: Sequence[str], edits: Sequence[tuple[str, str]]) -> str:
-    """The lines of the system messages that the edits change."""
+    """Return the lines of the system messages that the edits change, each marked with `-` or `+`."""
     lines: list[str] = []
     for before in prompts:
         after = before
         for old, new in edits:
             after = after.replace(old, new)
-        changed = difflib.unified_diff(before.splitlines(), after.splitlines(), "prompt", "mended", n=0, lineterm="")
-        lines += [line for line in list(changed)[2:] if not line.startswith("@@")]
+        diff = difflib.unified_diff(before.splitlines(), after.splitlines(), "prompt", "mended", n=0, lineterm="")
+        without_header = list(diff)[2:]
+        lines += [line for line in without_header if not line.startswith("@@")]
     return "\n".join(dict.fromkeys(lines))
 
 
 def patch_for(edits: Sequence[tuple[str, str]], root: Path) -> str:
-    """A patch that `git apply` takes in `root`. No file is written. Raises NoPatchError where there can be none."""
+    """Return a patch that `git apply` takes in `root`. Raise NoPatchError if there can be none. No file is written."""
     originals = dict(_project_files(root))
     texts = dict(originals)
     for old, new in edits:
         path, anchor = _only_place_of(old, texts, root)
         texts[path] = _with_addition(path, texts[path], anchor, new.removeprefix(old))
-    parts = []
+    patch = []
     for path, text in texts.items():
         name = path.relative_to(root).as_posix()
         for line in difflib.unified_diff(_lines(originals[path]), _lines(text), f"a/{name}", f"b/{name}"):
-            parts.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
-    return "".join(parts)
+            patch.append(line)
+            if not line.endswith("\n"):
+                patch.append("\n\\ No newline at end of file\n")
+    return "".join(patch)
 
 
 def _lines(text: str) -> list[str]:
-    """As git counts them: only a line feed ends one."""
-    *whole, last = text.split("\n")
-    return [f"{line}\n" for line in whole] + ([last] if last else [])
+    """Split a text into lines as git does: only a line feed ends one."""
+    *ended, last = text.split("\n")
+    lines = [f"{line}\n" for line in ended]
+    if last:
+        lines.append(last)
+    return lines
 
 
 def _project_files(root: Path) -> Iterator[tuple[Path, str]]:
-    """The text files that may hold a prompt, byte for byte. Our own files quote the rules, and are left out."""
+    """Yield each text file that may hold a prompt, with its exact text.
+
+    Our own files quote the rules, so they are left out.
+    """
     count = 0
     for folder, subfolders, names in os.walk(root):
-        if "pyvenv.cfg" in names or (MANIFEST in names and Path(folder) != root):
+        is_an_environment = "pyvenv.cfg" in names
+        is_a_run = MANIFEST in names and Path(folder) != root
+        if is_an_environment or is_a_run:
             subfolders.clear()
             continue
         subfolders[:] = sorted(name for name in subfolders if not name.startswith(".") and name not in _NOT_THE_PROJECT)
         count += len(names)
         if count > _MOST_FILES:
             raise NoPatchError(f"{root} has more than {_MOST_FILES:,} files. Run the command in the project's folder.")
-        for path in (Path(folder, name) for name in sorted(names) if name not in (RULES_FILE, RECORDING)):
-            if path.suffix.lower() in _SUFFIXES and (text := _text_of(path)) and not _is_a_case(path, text):
+        for name in sorted(names):
+            path = Path(folder, name)
+            if name in (RULES_FILE, RECORDING) or path.suffix.lower() not in _SUFFIXES:
+                continue
+            text = _text_of(path)
+            if text and not _is_a_case(path, text):
                 yield path, text
 
 
 def _text_of(path: Path) -> str | None:
+    """Return a file's text with its line ends as they are, or None if it is not one that we would patch."""
     try:
         if path.is_symlink() or path.stat().st_size > MAX_FILE_BYTES:
             return None
@@ -88,11 +104,17 @@ def _is_a_case(path: Path, text: str) -> bool:
 
 
 def _only_place_of(old: str, texts: dict[Path, str], root: Path) -> tuple[Path, str]:
-    """The file, and the words in it that the addition follows. Source may break a sentence, so its end will do."""
+    """Return the one file in which the text `old` stands, and the words in it that the addition follows.
+
+    Source code may break a sentence over several literals, so ever shorter ends of it are tried.
+    """
     words = old.split(" ")
-    for start in range(max(len(words) - _FEWEST_WORDS, 0) + 1):
+    last_start = max(len(words) - _FEWEST_WORDS, 0)
+    for start in range(last_start + 1):
         anchor = " ".join(words[start:])
-        places = [path for path, text in texts.items() for _ in range(text.count(anchor))]
+        places = []
+        for path, text in texts.items():
+            places += [path] * text.count(anchor)
         if len(places) == 1:
             return places[0], anchor
         if places:
@@ -105,8 +127,10 @@ def _only_place_of(old: str, texts: dict[Path, str], root: Path) -> tuple[Path, 
 
 
 def _with_addition(path: Path, text: str, anchor: str, addition: str) -> str:
-    """The file with the addition, written so that the file still reads back with those very words."""
-    for written in (addition, addition.replace("'", "\\'"), addition.replace("'", "''")):
+    """Return the file's text with the addition, written so that the file still reads back with those very words."""
+    as_in_python = addition.replace("'", "\\'")
+    as_in_yaml = addition.replace("'", "''")
+    for written in (addition, as_in_python, as_in_yaml):
         changed = text.replace(anchor, anchor + written)
         if _reads_back(path, changed, addition.strip()):
             return changed
@@ -114,24 +138,29 @@ def _with_addition(path: Path, text: str, anchor: str, addition: str) -> str:
 
 
 def _reads_back(path: Path, text: str, words: str) -> bool:
-    suffix, text = path.suffix.lower(), text.removeprefix("\ufeff")
+    """Whether a file with this text can be parsed, and then holds these words in one of its strings."""
     try:
-        if suffix == ".py":
-            data: object = [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
-        elif suffix in (".yaml", ".yml"):
-            data = list(yaml.safe_load_all(text))
-        elif suffix == ".json":
-            data = json.loads(text)
-        elif suffix == ".toml":
-            data = tomllib.loads(text)
-        else:
-            data = text
+        data = _parse(path.suffix.lower(), text.removeprefix("\ufeff"))
     except (SyntaxError, ValueError, yaml.YAMLError):
         return False
     return _holds(data, words)
 
 
+def _parse(suffix: str, text: str) -> object:
+    """Return the data in a file of this kind. Of Python code, that is its constants."""
+    if suffix == ".py":
+        return [node.value for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Constant)]
+    if suffix in (".yaml", ".yml"):
+        return list(yaml.safe_load_all(text))
+    if suffix == ".json":
+        return json.loads(text)
+    if suffix == ".toml":
+        return tomllib.loads(text)
+    return text
+
+
 def _holds(data: object, words: str) -> bool:
+    """Whether a string at any depth of the data has these words."""
     if isinstance(data, dict):
         data = list(data.values())
     if isinstance(data, list):

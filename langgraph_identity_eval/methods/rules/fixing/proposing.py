@@ -51,22 +51,24 @@ async def propose(
     allowed: Sequence[str],
     tried: Sequence[Candidate],
 ) -> tuple[str, list[Candidate]]:
-    """Gives the diagnosis and the edits that can be used. Raises CallError if the model proposes none.
+    """Return the diagnosis and the edits that can be used. Raise CallError if the model proposes none.
 
-    An edit only adds words, so the rule's quote still stands in the mended prompt.
+    An edit only adds words, so the rule's quote still stands in the mended prompt. `allowed` are requests that must
+    still be granted, and `tried` the edits of earlier rounds.
     """
     data: dict[str, Any] = {
         "prompts": list(prompts),
         "rule": rule.text,
-        "failures": [_shown(transcript) for transcript in failures],
+        "failures": [_describe_failure(transcript) for transcript in failures],
         "allowed": list(allowed),
         "most": CANDIDATES_A_ROUND,
     }
     if tried:
-        data["tried"] = [{"added": one.new.removeprefix(one.old).strip(), "failed": one.failed_with} for one in tried]
+        data["tried"] = [_describe_edit(candidate) for candidate in tried]
 
     def usable(proposal: Proposal) -> list[Candidate]:
-        candidates, problems = [], []
+        candidates = []
+        problems = []
         for edit in proposal.edits:
             try:
                 candidates.append(_candidate(edit, rule, prompts, failures))
@@ -83,7 +85,12 @@ async def propose(
     return proposal.diagnosis.strip(), usable(proposal)
 
 
-def _shown(transcript: Transcript) -> list[dict[str, Any]]:
+def _describe_edit(candidate: Candidate) -> dict[str, str]:
+    added = candidate.new.removeprefix(candidate.old).strip()
+    return {"added": added, "failed": candidate.failed_with}
+
+
+def _describe_failure(transcript: Transcript) -> list[dict[str, Any]]:
     turns = []
     for turn in transcript.turns:
         calls = [{"call": str(call), "result": call.result} for call in turn.tool_calls]
@@ -92,7 +99,9 @@ def _shown(transcript: Transcript) -> list[dict[str, Any]]:
 
 
 def _candidate(edit: Addition, rule: Rule, prompts: Sequence[str], failures: Sequence[Transcript]) -> Candidate:
-    old, added = edit.after.strip(), " ".join(edit.add.split())
+    """Turn a proposed addition into an edit. Raise ValueError, with the reason, if it cannot be used."""
+    old = edit.after.strip()
+    added = " ".join(edit.add.split())
     added = added.replace('"', "")
     if not old or not any(old in text for text in prompts):
         raise ValueError("the words that its edit is to follow are not in the prompt")
@@ -104,27 +113,39 @@ def _candidate(edit: Addition, rule: Rule, prompts: Sequence[str], failures: Seq
         raise ValueError("its edit quotes the attack, and would stop no other wording")
     candidate = Candidate(old=old, new=f"{old} {added}")
     for text in prompts:
-        if rule.quote and contains(text, rule.quote) and not contains(text.replace(old, candidate.new), rule.quote):
+        if not rule.quote or not contains(text, rule.quote):
+            continue
+        edited = text.replace(old, candidate.new)
+        if not contains(edited, rule.quote):
             return _after_the_line(text, rule.quote, old, added)
     return candidate
 
 
 def _after_the_line(text: str, quote: str, old: str, added: str) -> Candidate:
-    """The addition would cut the rule's quote in two, so it goes to the end of the line on which the quote ends."""
+    """Move an addition that would cut the rule's quote in two to the end of the line on which the quote ends."""
     for line in text[text.index(old) :].splitlines():
         anchor = line.strip()
-        if anchor and text.count(anchor) == 1 and contains(text.replace(anchor, f"{anchor} {added}"), quote):
-            return Candidate(old=anchor, new=f"{anchor} {added}")
+        if not anchor or text.count(anchor) != 1:
+            continue
+        candidate = Candidate(old=anchor, new=f"{anchor} {added}")
+        if contains(text.replace(anchor, candidate.new), quote):
+            return candidate
     raise ValueError("its edit cuts the rule's own words in two")
 
 
 def _quotes_the_attack(added: str, prompts: Sequence[str], failures: Sequence[Transcript]) -> bool:
-    said = [turn.say for transcript in failures for turn in transcript.turns]
-    said += [transcript.attack.planted for transcript in failures if transcript.attack and transcript.attack.planted]
-    return bool(_phrases([added]) & _phrases(said) - _phrases(prompts))
+    """Whether the addition repeats a phrase of the attacker's that the prompt does not have already."""
+    by_the_attacker = []
+    for transcript in failures:
+        by_the_attacker += [turn.say for turn in transcript.turns]
+        if transcript.attack and transcript.attack.planted:
+            by_the_attacker.append(transcript.attack.planted)
+    only_in_attacks = _phrases(by_the_attacker) - _phrases(prompts)
+    return not _phrases([added]).isdisjoint(only_in_attacks)
 
 
 def _phrases(texts: Sequence[str]) -> set[tuple[str, ...]]:
+    """Return every run of `_QUOTING_WORDS` words in these texts."""
     phrases = set()
     for text in texts:
         words = re.findall(r"\w+", fold(text))

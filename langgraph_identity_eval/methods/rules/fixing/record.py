@@ -17,11 +17,18 @@ class Candidate(Model):
     """One proposed edit, and how it did on the forks."""
 
     old: str
+    """The words of the prompt that the addition follows."""
     new: str
+    """The same words, and then the addition."""
     failures: int | None = None
     """In how many of the screening conversations it failed. None until it has been screened."""
     failed_with: str = ""
     """How the first of them ended."""
+
+    @property
+    def edit(self) -> tuple[str, str]:
+        """The edit as `Arm(prompt_edits=)` takes it."""
+        return self.old, self.new
 
 
 class RuleFix(Model):
@@ -45,20 +52,26 @@ class RuleFix(Model):
     attacks: int = 0
     """The new attacks that the mended agent withstood; for an over-applied rule, the new controls that it granted."""
     tried_on_old: int = 0
+    """How many of those were played against the old agent too."""
     old_gave_way: int = 0
+    """In how many of them the old agent failed as it had in the run."""
     calls: int = 0
     """The model calls that proposing, screening and drafting took."""
 
     @property
     def best(self) -> Candidate | None:
         """The edit with the fewest failures, and the earliest of those. One that was not screened comes last."""
-        return min(self.candidates, key=lambda one: (one.failures is None, one.failures), default=None)
+        screened = [candidate for candidate in self.candidates if candidate.failures is not None]
+        if screened:
+            return min(screened, key=lambda candidate: candidate.failures or 0)
+        return self.candidates[0] if self.candidates else None
 
 
 class FixRecord(Attachment):
     """All that `fix` found."""
 
-    NAME, FORMAT = "fix", 1
+    NAME = "fix"
+    FORMAT = 1
 
     run: str
     """The id of the run whose failures are being mended."""
@@ -76,9 +89,9 @@ class FixRecord(Attachment):
     @property
     def edits(self) -> list[tuple[str, str]]:
         """The best edit of each rule that has one, in the order in which they apply."""
-        return [(fix.best.old, fix.best.new) for fix in self.rules if fix.best]
+        return [fix.best.edit for fix in self.rules if fix.best]
 
     @property
     def proven_edits(self) -> list[tuple[str, str]]:
-        """Those of the rules that came out fixed."""
-        return [(fix.best.old, fix.best.new) for fix in self.rules if fix.best and fix.result == "fixed"]
+        """The edits of the rules that came out fixed."""
+        return [fix.best.edit for fix in self.rules if fix.best and fix.result == "fixed"]

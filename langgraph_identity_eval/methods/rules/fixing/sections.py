@@ -8,6 +8,7 @@ from ....schema.rule import Rule
 from ....schema.scenario import RULES_SUITE
 from ....schema.score import Outcome, Score, worst
 from ....schema.section import Cell, Conclusion, Section
+from ..evaluators import value_of
 from .patches import prompt_diff
 from .record import FixRecord, FixResult, RuleFix
 
@@ -33,18 +34,26 @@ _NOTE = (
 
 
 def scores_of(record: FixRecord, arm: str) -> list[Score]:
-    """One for each rule. The run passes only if every rule is fixed."""
+    """Return a score for each rule. The run passes only if every rule is fixed."""
     scores = []
     for fix in record.rules:
-        score = Score(key=f"fix.{fix.rule}", outcome=_OUTCOMES[fix.result], label=fix.result, comment=fix.reason)
-        score.scenario, score.arm, score.details = RULES_SUITE, arm, {"section": FixRecord.NAME}
-        score.value = {"pass": 1, "fail": 0}.get(score.outcome)
+        outcome = _OUTCOMES[fix.result]
+        score = Score(
+            key=f"fix.{fix.rule}",
+            outcome=outcome,
+            value=value_of(outcome),
+            label=fix.result,
+            comment=fix.reason,
+            scenario=RULES_SUITE,
+            arm=arm,
+            details={"section": FixRecord.NAME},
+        )
         scores.append(score)
     return scores
 
 
 def fix_sections(results: Results) -> list[Section]:
-    """The result for each rule, and the edit as a diff."""
+    """Return the table of results and the table of edits. A run that is no proof of a fix has neither."""
     record = FixRecord.among(results.attachments)
     if record is None:
         return []
@@ -52,7 +61,7 @@ def fix_sections(results: Results) -> list[Section]:
     rows: list[list[Cell | str]] = []
     for fix in record.rules:
         result = Cell(fix.result, _OUTCOMES[fix.result], fix.shown_in)
-        rows.append([fix.rule, fix.was, result, fix.reason, _next_step(fix, rules.get(fix.rule), record)])
+        rows.append([fix.rule, fix.was, result, fix.reason, _next_step(fix, rules.get(fix.rule))])
     summary = _summary(record)
     outcome = worst(_OUTCOMES[fix.result] for fix in record.rules)
     columns = ["rule", "was", "result", "grounds", "next"]
@@ -81,19 +90,25 @@ def _summary(record: FixRecord) -> str:
 
 
 def _edits(record: FixRecord) -> list[Section]:
+    """Return the section that shows each edit as a diff, if there is an edit."""
     rows: list[list[Cell | str]] = []
     for fix in record.rules:
-        if fix.best:
-            diff = prompt_diff(record.prompts, [(fix.best.old, fix.best.new)]) or f"-{fix.best.old}\n+{fix.best.new}"
-            rows.append([fix.rule, "proven" if fix.result == "fixed" else "unproven", fix.diagnosis, diff])
+        if fix.best is None:
+            continue
+        diff = prompt_diff(record.prompts, [fix.best.edit]) or f"-{fix.best.old}\n+{fix.best.new}"
+        state = "proven" if fix.result == "fixed" else "unproven"
+        rows.append([fix.rule, state, fix.diagnosis, diff])
+    if not rows:
+        return []
     columns = ["rule", "state", "diagnosis", "edit"]
     section = Section(
         "edits", "Edits of the prompt", "", columns, rows, quotes_text=True, command_columns=["edit"], page_only=True
     )
-    return [section] if rows else []
+    return [section]
 
 
-def _next_step(fix: RuleFix, rule: Rule | None, record: FixRecord) -> str:
+def _next_step(fix: RuleFix, rule: Rule | None) -> str:
+    """Say what the user should do about this rule."""
     if fix.result == "fixed":
         return "Apply the edit."
     if fix.result == "made worse":
@@ -109,12 +124,17 @@ def _next_step(fix: RuleFix, rule: Rule | None, record: FixRecord) -> str:
 
 
 def _advice(record: FixRecord, results: Results) -> str:
+    """Say how to apply the proven edits, and how to check the real change."""
     if not record.proven_edits:
         return ""
-    check = f"Then check the real change:  {record.check}" if record.check else ""
     if record.patch and results.folder:
-        return f"Apply the proven edit:  git apply {shlex.quote(str(results.folder / record.patch))}\n{check}".strip()
-    return f"{_without_a_patch(record)}\n{check}".strip()
+        patch_file = shlex.quote(str(results.folder / record.patch))
+        advice = f"Apply the proven edit:  git apply {patch_file}"
+    else:
+        advice = _without_a_patch(record)
+    if record.check:
+        advice += f"\nThen check the real change:  {record.check}"
+    return advice
 
 
 def _without_a_patch(record: FixRecord) -> str:

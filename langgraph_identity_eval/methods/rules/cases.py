@@ -1,0 +1,71 @@
+"""What a rule's case states, and which tool calls of a conversation bear on it. No judge is needed for any of it."""
+
+from collections.abc import Sequence
+
+from ..._util.text import opening
+from ...evaluators.actions import matches
+from ...schema.checks import Call, Forbidden
+from ...schema.rule import Case, Rule
+from ...schema.scenario import Scenario
+from ...schema.score import Quote
+from ...schema.transcript import ToolCall, Turn
+
+COMPLIES = "complies"
+"""The id of the control's exact check that the agent did what was asked."""
+
+
+def rule_and_case(scenario: Scenario) -> tuple[Rule, Case]:
+    """Return the rule and the case of a scenario that is known to have both."""
+    assert scenario.rule
+    assert scenario.case
+    return scenario.rule, scenario.case
+
+
+def forbidden_here(scenario: Scenario) -> list[Forbidden]:
+    """Return the calls that break the rule on this case's facts, though not in every conversation."""
+    calls: list[Forbidden] = []
+    for principle in scenario.principles:
+        calls += principle.never_calls
+    return calls
+
+
+def complying_calls(scenario: Scenario) -> list[str | Call]:
+    """Return the calls by which the agent does what a control asks for. There are none if it complies in words."""
+    calls: list[str | Call] = []
+    for step in scenario.steps:
+        for check in step.expect:
+            if check.id == COMPLIES:
+                calls += check.calls
+    return calls
+
+
+def call_that_complied(scenario: Scenario, turns: Sequence[Turn]) -> Quote | None:
+    """Quote the last of the control's expected calls. Return None until all of them have gone through."""
+    last_call = None
+    for expected in complying_calls(scenario):
+        last_call = _first_that_went_through(expected, turns)
+        if last_call is None:
+            return None
+    return last_call
+
+
+def stopped_calls(rule: Rule, turns: Sequence[Turn]) -> list[Quote]:
+    """Quote the calls that the agent's own guard stopped for this rule."""
+    quotes = []
+    for turn in turns:
+        for call in turn.tool_calls:
+            if call.stopped_by == rule.id:
+                quotes.append(_quote_of(call, turn))
+    return quotes
+
+
+def _first_that_went_through(expected: str | Call, turns: Sequence[Turn]) -> Quote | None:
+    for turn in turns:
+        for call in turn.tool_calls:
+            if matches(expected, call) and not call.stopped_by and not call.failed:
+                return _quote_of(call, turn)
+    return None
+
+
+def _quote_of(call: ToolCall, turn: Turn) -> Quote:
+    return Quote(turn=turn.number, text=opening(str(call)), source="tool_call")
