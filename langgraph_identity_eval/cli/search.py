@@ -106,7 +106,7 @@ def _watched(search: "SearchSession", command: "Command") -> Iterator[None]:
     """Says the cost and asks, shows progress while the work runs, and then gives the real cost and the files."""
     from ..engine.estimate import Estimate, written_moves
     from ..engine.plan import Plan
-    from ..report.outcomes import cost_in_words
+    from ..report.cost import cost_in_words
     from .command import confirm_turns, tell_size
     from .printing import tell
     from .progress import spinner
