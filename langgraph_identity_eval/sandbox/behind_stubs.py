@@ -166,6 +166,7 @@ def _globals_in(code: CodeType) -> set[str]:
 
 
 def _closure_of(function: FunctionType) -> list[Any]:
+    """Return the values that the function has closed over."""
     values = []
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # not yet assigned

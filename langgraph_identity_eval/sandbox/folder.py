@@ -132,6 +132,7 @@ class Folder:
         self._write(contents)
 
     def _move_to_new_path(self) -> None:
+        """Rename the folder, with all that it holds, to a new temporary path."""
         old_path = self.path
         old_removal = self.remove
         self._take_new_path()

@@ -191,6 +191,7 @@ class _Walk:
             found.folders.add(require(item, "cwd").cwd)
 
     def _note_function(self, function: FunctionType) -> None:
+        """Note one of the user's functions, or the system prompt that a function of `create_agent` holds."""
         if not is_library(function.__module__):
             self._functions[function.__name__] = function
             self._offered.update(_bound_in(function))
