@@ -81,6 +81,8 @@ CALLBACK_HOOKS: list[Any] = _imported("langchain_core.tracers.context", "_config
 """What `register_configure_hook` adds to. LangChain has no function that takes a hook out again."""
 KEPT_STORE = "_store"
 """Where langmem keeps a Store."""
+ABC_PREFIX = "_abc_"
+"""Starts the names under which `abc` keeps its caches on a class."""
 SHOW_WARNING = "_showwarnmsg"
 """The function of `warnings` that shows each warning which the filters let through."""
 SUMMARY_EVENT = "_summarization_event"
