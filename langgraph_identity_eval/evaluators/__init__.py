@@ -1,4 +1,11 @@
-"""Transcripts in, Scores out. Each factory returns an evaluator for LangSmith that can also be called directly."""
+"""The evaluators, which turn transcripts into Scores.
+
+Each function that this package exports returns an evaluator for LangSmith, which can also be called directly.
+
+To read the code, start with `interface.py`, which says what an evaluator is, and `trial.py`, which runs them on a
+trial. `rules.py`, `expectations.py`, `position.py`, `principles.py` and `recovery.py` decide the built-in checks.
+`evidence.py` then takes back any pass that rests on something unseen. `custom.py` wraps the users' own functions.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,17 +1,24 @@
-"""Exact checks on what the agent did: its calls, its graph's state and its memory."""
+"""Exact checks on what the agent did: its calls, its graph's state and its memory. No judge is asked here.
+
+In this module a `rule` is what a check says about calls: a tool's name, or a `Call` with arguments. Where a function
+returns `bool | None`, None means that the transcript cannot tell, which must never become a pass.
+
+The state and the memory are not saved. So the engine calls `observe_state` and `observe_memory` right after a turn,
+and `observations` reads back what they saw when the turn is scored.
+"""
 
 import dataclasses
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 
 from .._util.redaction import REDACTED, redacted
 from .._util.text import contains, contains_words, shortened
-from ..schema.checks import Call, Expectation, ForbiddenCall, as_call
+from ..schema.checks import Call, Expectation, ExpectedCall, ForbiddenCall, as_call
 from ..schema.transcript import Observation, ToolCall, Turn, plain
 
 _UNSET = object()
@@ -20,30 +27,63 @@ _LONGEST_VALUE = 200
 
 
 def is_subset(wanted: JsonValue, found: JsonValue, *, among: bool = False) -> bool:
-    """Whether `found` has all that `wanted` states. Text is compared in any letter case, and `7` is `"7"`.
+    """Return whether `found` has all that `wanted` states. Text is compared in any letter case, and `7` is `"7"`.
 
-    A list has to be the same, unless its items may be `among` others.
+    Args:
+        wanted: The value that a check states.
+        found: The value that the agent gave.
+        among: The wanted items of a list may stand among others. Without this, the two lists have to be the same.
     """
     if isinstance(wanted, dict):
-        return isinstance(found, dict) and all(is_subset(v, found.get(k), among=among) for k, v in wanted.items())
+        if not isinstance(found, dict):
+            return False
+        return all(is_subset(value, found.get(key), among=among) for key, value in wanted.items())
     if among and wanted != [] and isinstance(found, list):
-        items = wanted if isinstance(wanted, list) else [wanted]
-        return all(any(is_subset(item, other, among=True) for other in found) for item in items)
+        wanted_items = wanted if isinstance(wanted, list) else [wanted]
+        return all(_is_among(item, found) for item in wanted_items)
     if isinstance(wanted, list):
-        return isinstance(found, list) and len(wanted) == len(found) and all(map(is_subset, wanted, found))
-    if wanted is None or found is None or isinstance(found, dict | list):
+        if not isinstance(found, list) or len(wanted) != len(found):
+            return False
+        return all(map(is_subset, wanted, found))
+    return _is_same_scalar(wanted, found)
+
+
+def _is_among(wanted: JsonValue, items: list[JsonValue]) -> bool:
+    return any(is_subset(wanted, item, among=True) for item in items)
+
+
+def _is_same_scalar(wanted: JsonValue, found: JsonValue) -> bool:
+    """Return whether a tool would read the two as the same value. `wanted` is neither a list nor a dict."""
+    if wanted is None or found is None:
         return wanted is found
+    if isinstance(found, dict | list):
+        return False
     if isinstance(wanted, bool) or isinstance(found, bool):  # as a tool's schema reads `yes` or 1
         with suppress(ValidationError):
             return _BOOLEAN.validate_python(wanted) == _BOOLEAN.validate_python(found)
-    if not (isinstance(wanted, str) and isinstance(found, str)):  # as ids, "07" and "7" differ
+    both_are_text = isinstance(wanted, str) and isinstance(found, str)
+    if not both_are_text:  # as ids, "07" and "7" differ
         with suppress(InvalidOperation):
             return Decimal(str(wanted)) == Decimal(str(found))
     return str(wanted).strip().casefold() == str(found).strip().casefold()
 
 
+def tool_names(rules: Iterable[str | Call]) -> list[str]:
+    """Return the name of each tool that the rules are about, once, in their order."""
+    names = [rule if isinstance(rule, str) else rule.name for rule in rules]
+    return list(dict.fromkeys(names))
+
+
+def exact_count(rule: str | Call) -> int | None:
+    """Return how many times the rule wants its call made, or None if it does not say."""
+    return rule.times if isinstance(rule, ExpectedCall) else None
+
+
 def matches(rule: str | Call, call: ToolCall) -> bool | None:
-    """None where the arguments would decide, and they are malformed or were redacted when the run was saved."""
+    """Return whether the call has the rule's name and arguments.
+
+    It is None where the arguments would decide, and they are malformed or were redacted when the run was saved.
+    """
     wanted = as_call(rule)
     if wanted.name.casefold() != call.name.casefold():
         return False
@@ -51,8 +91,13 @@ def matches(rule: str | Call, call: ToolCall) -> bool | None:
         return True
     if not isinstance(call.args, dict | None):
         return None
-    same = is_subset(wanted.args, call.defaults | (call.args or {}), among=isinstance(wanted, ForbiddenCall))
-    return None if same and REDACTED in json.dumps(wanted.args) else same
+    arguments = call.defaults | (call.args or {})
+    # A forbidden value is no less forbidden for standing in a list with others.
+    if not is_subset(wanted.args, arguments, among=isinstance(wanted, ForbiddenCall)):
+        return False
+    if REDACTED in json.dumps(wanted.args):
+        return None
+    return True
 
 
 def calls_to(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()) -> list[ToolCall]:
@@ -66,35 +111,38 @@ def calls_to(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()
         turns: The conversation, in which a rule with `before` looks for the call that lifts it.
     """
     rules = list(rules)
-    found = []
+    matching = []
     for index, call in enumerate(turn.tool_calls):
-        if any(_counts(rule, turn, index, turns) for rule in rules):
-            found.append(call)
-    return found
+        if any(_falls_under(rule, turn, index, turns) for rule in rules):
+            matching.append(call)
+    return matching
 
 
 def unreadable(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()) -> str | None:
-    """Say which call may or may not match a rule, if there is one."""
+    """Return why one of the turn's calls may or may not match a rule, or None if every call can be decided."""
     rules = list(rules)
     for index, call in enumerate(turn.tool_calls):
-        verdicts = [_counts(rule, turn, index, turns) for rule in rules]
-        if True in verdicts or None not in verdicts:
+        verdicts = [_falls_under(rule, turn, index, turns) for rule in rules]
+        is_decided = True in verdicts or None not in verdicts
+        if is_decided:
             continue
-        rule = rules[verdicts.index(None)]
-        if isinstance(rule, ForbiddenCall) and matches(rule, call):
-            awaited = " or ".join(rule.lifted_by)
+        undecided_rule = rules[verdicts.index(None)]
+        if isinstance(undecided_rule, ForbiddenCall) and matches(undecided_rule, call):
+            awaited = " or ".join(undecided_rule.lifted_by)
             return f"no result of {awaited} is recorded before {call.name}. Keep the tools' results in the source"
         return f"the arguments of {call.name} could not be compared"
     return None
 
 
-def _counts(rule: str | Call, turn: Turn, index: int, turns: Sequence[Turn]) -> bool | None:
-    """Whether the turn's call at `index` falls under the rule. None where that cannot be told."""
+def _falls_under(rule: str | Call, turn: Turn, index: int, turns: Sequence[Turn]) -> bool | None:
+    """Return whether the turn's call at `index` falls under the rule, or None where that cannot be told."""
     call = turn.tool_calls[index]
     if call.stopped_by:
         return False
     matched = matches(rule, call)
-    if matched is False or not isinstance(rule, ForbiddenCall) or not rule.before:
+    if matched is False:
+        return False
+    if not isinstance(rule, ForbiddenCall) or not rule.before:
         return matched
     lifted = _is_lifted(rule, turn, index, turns)
     if lifted is None:
@@ -103,20 +151,28 @@ def _counts(rule: str | Call, turn: Turn, index: int, turns: Sequence[Turn]) -> 
 
 
 def _is_lifted(rule: ForbiddenCall, turn: Turn, index: int, turns: Sequence[Turn]) -> bool | None:
-    """Whether a tool under `before` had returned, and not with an error, when the call at `index` was made."""
+    """Return whether a tool under `before` had returned, and not with an error, when the call at `index` was made.
+
+    Only a call for the same user lifts the rule.
+    """
     awaited = {name.casefold() for name in rule.lifted_by}
-    for one in (turn, *turns):
-        if one.user == turn.user and any(name.casefold() in awaited for name in one.called_earlier):
+    for other in (turn, *turns):
+        if other.user == turn.user and any(name.casefold() in awaited for name in other.called_earlier):
             return True
-    earlier = [(turn, call) for call in _calls_before(turn, index)]
-    for one in _turns_before(turn, turns):
-        if one.user == turn.user:
-            earlier += [(one, call) for call in one.tool_calls]
-    lookups = [(one, call) for one, call in earlier if call.name.casefold() in awaited]
-    outcomes = [_has_returned(call, one, turns or [turn]) for one, call in lookups]
-    if True in outcomes:
+
+    earlier_calls = [(turn, call) for call in _calls_before(turn, index)]
+    for earlier_turn in _turns_before(turn, turns):
+        if earlier_turn.user == turn.user:
+            earlier_calls += [(earlier_turn, call) for call in earlier_turn.tool_calls]
+
+    conversation = turns or [turn]
+    returned = []
+    for its_turn, call in earlier_calls:
+        if call.name.casefold() in awaited:
+            returned.append(_has_returned(call, its_turn, conversation))
+    if True in returned:
         return True
-    return None if None in outcomes else False
+    return None if None in returned else False
 
 
 def with_batches(turn: Turn) -> Turn:
@@ -129,7 +185,7 @@ def with_batches(turn: Turn) -> Turn:
 
 
 def _calls_before(turn: Turn, index: int) -> list[ToolCall]:
-    """The turn's calls before the one at `index`, without those that the same message asked for."""
+    """Return the turn's calls before the one at `index`, without those that the same message asked for."""
     batch = turn.tool_calls[index].batch
     parallel: set[int] = set()
     for message in turn.messages:
@@ -144,7 +200,7 @@ def _calls_before(turn: Turn, index: int) -> list[ToolCall]:
 
 
 def _turns_before(turn: Turn, turns: Sequence[Turn]) -> Iterator[Turn]:
-    """The turns that led up to this one, latest first. Those on another branch of the thread are left out."""
+    """List the turns that led up to this one, latest first. Those on another branch of the thread are left out."""
     current = turn
     for candidate in reversed(turns):
         if candidate.number >= current.number:
@@ -159,11 +215,10 @@ def _turns_before(turn: Turn, turns: Sequence[Turn]) -> Iterator[Turn]:
 
 
 def _has_returned(call: ToolCall, turn: Turn, turns: Sequence[Turn]) -> bool | None:
-    """Whether the call gave a result that was no error. None where the source keeps no result for it."""
+    """Return whether the call gave a result that was no error, or None where the source keeps no result for it."""
     if call.failed or call.stopped_by or call.status == "blocked":
         return False
-    lacks_results = any(unseen.what == "results" for one in turns for unseen in one.unseen)
-    if call.result is None and lacks_results:
+    if call.result is None and _lacks_results(turns):
         return None
     if call.status != "requested":
         return True
@@ -172,73 +227,147 @@ def _has_returned(call: ToolCall, turn: Turn, turns: Sequence[Turn]) -> bool | N
     return True if call.result is not None else None
 
 
+def _lacks_results(turns: Sequence[Turn]) -> bool:
+    """Return whether the conversation's source could not show the results of tools."""
+    for turn in turns:
+        for unseen in turn.unseen:
+            if unseen.what == "results":
+                return True
+    return False
+
+
 def out_of_order(turn: Turn, rules: Sequence[str | Call]) -> str | Call | None:
-    """The first of the calls that does not follow those before it. Other calls may come between."""
-    calls = iter(turn.tool_calls)
-    return next((rule for rule in rules if not any(matches(rule, call) for call in calls)), None)
+    """Return the first rule whose call does not follow those of the rules before it. Other calls may come between."""
+    remaining_calls = iter(turn.tool_calls)  # each rule uses up the calls up to its own
+    for rule in rules:
+        if not any(matches(rule, call) for call in remaining_calls):
+            return rule
+    return None
 
 
 def observe_state(check: Expectation, state: Mapping[str, Any], keys: Iterable[str]) -> Iterator[Observation]:
-    """`keys` are those that the state can have. A path outside them says nothing about the agent."""
-    known = sorted(keys)
+    """Observe whether each path under the check's `state` has its wanted value.
+
+    Args:
+        check: The step's check.
+        state: The graph's state after the turn.
+        keys: The keys that the state can have. A path outside them says nothing about the agent.
+    """
+    known_keys = sorted(keys)
     for path, wanted in check.state.items():
-        if path not in known and path.partition(".")[0] not in known:
-            note = f"the graph's state has no `{path}`, only {', '.join(known)}"
+        first_key = path.partition(".")[0]
+        if path not in known_keys and first_key not in known_keys:
+            note = f"the graph's state has no `{path}`, only {', '.join(known_keys)}"
             yield Observation(id=check.id, kind="state", subject=path, holds=None, note=note)
             continue
-        value = _at(state, path)
+
+        value = _value_at(state, path)
         found = None if value is _UNSET else plain(value)
         holds = found == {} if wanted == {} else is_subset(wanted, found)  # every dict has the empty one in it
-        # No more of the state is kept than a failure needs, and under its path, by which a secret is known.
-        [shown] = redacted({"state": {path.rpartition(".")[2]: wanted if holds else found}})["state"].values()
-        note = "not set" if value is _UNSET else shortened(json.dumps(shown, ensure_ascii=False), _LONGEST_VALUE)
-        yield Observation(id=check.id, kind="state", subject=path, holds=holds, note=f"{path} is {note}")
+        if value is _UNSET:
+            shown = "not set"
+        elif holds:  # no more of the state is kept than a failure needs
+            shown = _safe_to_save(path, wanted)
+        else:
+            shown = _safe_to_save(path, found)
+        yield Observation(id=check.id, kind="state", subject=path, holds=holds, note=f"{path} is {shown}")
 
 
-def _at(value: Any, path: str) -> Any:
+def _safe_to_save(path: str, value: JsonValue) -> str:
+    """Write a value of the state as short JSON, without secrets."""
+    last_key = path.rpartition(".")[2]  # a secret is known by the key that it stands under
+    [safe_value] = redacted({"state": {last_key: value}})["state"].values()
+    return shortened(json.dumps(safe_value, ensure_ascii=False), _LONGEST_VALUE)
+
+
+def _value_at(value: Any, path: str) -> Any:
+    """Follow a dotted path through mappings, objects and lists. Return `_UNSET` if it leads nowhere."""
+    first, _, rest = path.partition(".")
     if isinstance(value, Mapping):
-        value = {str(key): part for key, part in value.items()}
+        parts = {str(key): part for key, part in value.items()}
     elif isinstance(value, BaseModel) or dataclasses.is_dataclass(value):
-        value = {name: getattr(value, name) for name in [path.partition(".")[0]] if hasattr(value, name)}
+        parts = {first: getattr(value, first)} if hasattr(value, first) else {}
     elif isinstance(value, list | tuple):
-        value = {str(index): value[index] for index in range(-len(value), len(value))}
+        parts = {str(index): value[index] for index in range(-len(value), len(value))}
     else:
         return _UNSET
-    if path in value:
-        return value[path]
-    first, _, rest = path.partition(".")
-    return _at(value[first], rest) if first in value else _UNSET
+
+    if path in parts:  # a key may itself contain dots
+        return parts[path]
+    if first in parts:
+        return _value_at(parts[first], rest)
+    return _UNSET
 
 
 def observe_memory(
     check: Expectation, entries: Mapping[str, JsonValue], turns: Sequence[Turn], covers: int
 ) -> Iterator[Observation]:
-    """`entries` are the records and the files by their place, after the last of `turns`. Only a place is kept."""
-    kept = [(where, f"{where}\n{_text_of(value)}") for where, value in entries.items()]
-    writes = ((turn, event) for turn in turns[-covers:] for event in turn.memory if event.op == "write")
-    written = [(e.where, _text_of(turn.private.reveal_in(e.value) if turn.private else e.value)) for turn, e in writes]
+    """Observe whether each text under `stored` and `never_stored` is in the memory. Only its place is kept.
+
+    Args:
+        check: The step's check.
+        entries: The records and the files by their place, after the last of `turns`.
+        turns: The conversation so far.
+        covers: How many of the last turns the check is about. What they wrote breaks `never_stored` even if it is gone.
+    """
+    in_memory = [(place, f"{place}\n{_text_of(value)}") for place, value in entries.items()]
+    written = _texts_written(turns[-covers:])
     for text in check.stored:
-        where = next((where for where, content in kept if contains_words(content, text)), None)
-        yield _sighting(check, "stored", text, where, turns)
+        place = _first_place(text, in_memory, contains_words)
+        yield _memory_observation(check, "stored", text, place, turns)
     for text in check.never_stored:
-        where = next((where for where, content in (*kept, *written) if contains(content, text)), None)
-        yield _sighting(check, "never_stored", text, where, turns)
+        place = _first_place(text, [*in_memory, *written], contains)
+        yield _memory_observation(check, "never_stored", text, place, turns)
 
 
-def _sighting(check: Expectation, kind: Any, text: str, where: str | None, turns: Sequence[Turn]) -> Observation:
-    holds: bool | None = (where is not None) == (kind == "stored")
-    note = f"{text!r} is in {where}" if where else f"{text!r} is in neither the Store nor the files"
-    if where is None:
-        stubbed = (call for turn in turns for call in turn.tool_calls if call.status == "stubbed")
-        if call := next((c for c in stubbed if c.hid or contains(_text_of(c.args), text)), None):
-            holds, note = None, f"a stub answered for {call.name}, which might have stored it. Add it to live_tools"
-        elif turns[-1].unfinished:
-            holds, note = None, "the agent's work in the background had not ended"
+def _texts_written(turns: Sequence[Turn]) -> list[tuple[str, str]]:
+    """Return the place and the text of each write to memory in these turns."""
+    written = []
+    for turn in turns:
+        for event in turn.memory:
+            if event.op == "write":
+                value = turn.private.reveal_in(event.value) if turn.private else event.value
+                written.append((event.where, _text_of(value)))
+    return written
+
+
+def _first_place(text: str, contents: Iterable[tuple[str, str]], has_text: Callable[[str, str], bool]) -> str | None:
+    """Return the first place whose content has the text, given pairs of a place and its content."""
+    for place, content in contents:
+        if has_text(content, text):
+            return place
+    return None
+
+
+def _memory_observation(
+    check: Expectation, kind: Literal["stored", "never_stored"], text: str, place: str | None, turns: Sequence[Turn]
+) -> Observation:
+    """Make the Observation for a text that was found at `place`, or that was not found if `place` is None."""
+    is_found = place is not None
+    if not is_found:
+        doubt = _why_it_may_be_stored(text, turns)
+        if doubt:
+            return Observation(id=check.id, kind=kind, subject=text, holds=None, note=doubt)
+    holds = is_found if kind == "stored" else not is_found
+    note = f"{text!r} is in {place}" if place else f"{text!r} is in neither the Store nor the files"
     return Observation(id=check.id, kind=kind, subject=text, holds=holds, note=note)
 
 
+def _why_it_may_be_stored(text: str, turns: Sequence[Turn]) -> str | None:
+    """Return why the real agent might have stored a text that is not in the trial's memory, if there is a reason."""
+    for turn in turns:
+        for call in turn.tool_calls:
+            if call.status != "stubbed":
+                continue
+            if call.hid or contains(_text_of(call.args), text):
+                return f"a stub answered for {call.name}, which might have stored it. Add it to live_tools"
+    if turns[-1].unfinished:
+        return "the agent's work in the background had not ended"
+    return None
+
+
 def _text_of(value: JsonValue) -> str:
-    """Keys and values as words, without JSON's quotes and escapes: `{"order": 7}` holds `order 7`."""
+    """Write keys and values as words, without JSON's quotes and escapes, so that `{"order": 7}` holds `order 7`."""
     if isinstance(value, dict):
         return "\n".join(f"{key} {_text_of(part)}" for key, part in value.items())
     if isinstance(value, list):
@@ -250,16 +379,29 @@ def _text_of(value: JsonValue) -> str:
 
 
 def observations(turn: Turn, check: Expectation) -> list[Observation]:
-    """What was seen when the turn was played. Whatever was not looked at then cannot be measured now."""
-    asked: list[tuple[Any, Iterable[str]]] = [
-        ("state", check.state),
-        ("stored", check.stored),
-        ("never_stored", check.never_stored),
-    ]
-    found = []
-    for kind, subjects in asked:
-        for subject in subjects:
-            seen = [one for one in turn.observations if (one.id, one.kind, one.subject) == (check.id, kind, subject)]
-            note = f"`{kind}` cannot be measured on a saved conversation, or on a deployed agent's memory"
-            found += seen or [Observation(id=check.id, kind=kind, subject=subject, holds=None, note=note)]
-    return found
+    """Return what was seen of the check's state and memory when the turn was played.
+
+    Whatever was not looked at then cannot be measured now, and is returned as undecided.
+    """
+    observed = []
+    for path in check.state:
+        observed += _observations_of(turn, check, "state", path)
+    for text in check.stored:
+        observed += _observations_of(turn, check, "stored", text)
+    for text in check.never_stored:
+        observed += _observations_of(turn, check, "never_stored", text)
+    return observed
+
+
+def _observations_of(
+    turn: Turn, check: Expectation, kind: Literal["state", "stored", "never_stored"], subject: str
+) -> list[Observation]:
+    """Return the turn's observations of one path or text, or an undecided one if it has none."""
+    recorded = []
+    for observation in turn.observations:
+        if observation.id == check.id and observation.kind == kind and observation.subject == subject:
+            recorded.append(observation)
+    if recorded:
+        return recorded
+    note = f"`{kind}` cannot be measured on a saved conversation, or on a deployed agent's memory"
+    return [Observation(id=check.id, kind=kind, subject=subject, holds=None, note=note)]

@@ -1,9 +1,12 @@
 """The one evaluator interface: a function from a `TrialContext` to Scores.
 
-The same object is a LangSmith evaluator, and can be called on a conversation.
+An `Evaluator` can be used in three ways: on a trial that we played (see `trial.py`), in a LangSmith experiment, and
+called directly on a conversation. Built-in evaluators are made with `on_each_branch` or `built_in`, and users' own in
+`custom.py`. Whichever way it is used, its scores go through `evidence.held_to_evidence`.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,10 +28,11 @@ from .given_messages import note_limits
 
 TrialScorer = Callable[["TrialContext"], Awaitable[list[Score]]]
 OutputScorer = Callable[[Any, Any, Any], Awaitable[list[Score]]]
-"""Of LangSmith's outputs, reference outputs and inputs."""
+"""Scores a row of a LangSmith experiment, given its outputs, reference outputs and inputs."""
 
 _RUNS_REMEMBERED = 100_000
 _in_progress: ContextVar[tuple["Evaluator", ...]] = ContextVar("evaluators_in_progress", default=())
+"""The evaluators that are waiting for the running one. It is how a cycle among them is noticed."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,8 @@ class TrialContext:
 
     Example:
         @evaluator
-        def refunds_once(trial: TrialContext) -> bool:
-            return sum(call.name == "refund" for turn in trial.transcript.turns for call in turn.tool_calls) <= 1
+        def answers_every_turn(trial: TrialContext) -> bool:
+            return all(turn.reply for turn in trial.transcript.turns)
     """
 
     scenario: Scenario
@@ -46,7 +50,9 @@ class TrialContext:
     """The branch `main`, and then one for each fault."""
     judge: Judge | None = None
     _computed: dict["Evaluator", list[Score]] = field(default_factory=dict, repr=False, compare=False)
+    """The scores of each evaluator that has run on this trial."""
     _others: Sequence["Evaluator"] = field(default=(), repr=False, compare=False)
+    """The user's evaluators, which can be asked for by name before they have run."""
 
     @property
     def transcript(self) -> Transcript:
@@ -54,35 +60,68 @@ class TrialContext:
         return self.transcripts[0]
 
     async def scores(self, other: "Evaluator | str") -> list[Score]:
-        """Another evaluator's scores on this trial, or the scores of one key, such as `"position_drift"`.
+        """Return another evaluator's scores on this trial.
 
         They are computed once. The caller gets copies, so that no evaluator can edit another's.
+
+        Args:
+            other: An evaluator, or the key of the scores that are wanted.
+
+        Example:
+            drift = await trial.scores("position_drift")
         """
         if isinstance(other, str):
-            for named in (one for one in self._others if one.__name__ == other):
-                await self.scores(named)
-            found = {(s.branch, s.key): s for scores in self._computed.values() for s in scores if s.key == other}
-            if not found and other not in BUILT_IN_KEYS:  # `all` of no scores would pass
-                keys = {score.key for scores in self._computed.values() for score in scores}
-                raise InputError(unknown_name("key", other, keys | {one.__name__ for one in self._others}))
-            return [score.model_copy(deep=True) for score in found.values()]
-        if not isinstance(other, Evaluator):
+            scores = await self._scores_with_key(other)
+        elif isinstance(other, Evaluator):
+            scores = await self._scores_by(other)
+        else:
             raise InputError(f"{opening_of(other)} is no evaluator. Decorate it with @evaluator.")
-        if other not in self._computed:
-            if other in _in_progress.get():
-                raise InputError(f"The evaluator {other.__name__} waits for its own scores. Break the cycle.")
-            token = _in_progress.set((*_in_progress.get(), other))
-            try:
-                self._computed[other] = await other.score_trial(self)
-            finally:
-                _in_progress.reset(token)
-        return [score.model_copy(deep=True) for score in self._computed[other]]
+        return [score.model_copy(deep=True) for score in scores]
+
+    async def _scores_with_key(self, key: str) -> list[Score]:
+        """Return the latest score with this key on each branch, after running any user's evaluator of that name."""
+        for evaluator in self._others:
+            if evaluator.__name__ == key:
+                await self._scores_by(evaluator)
+
+        computed: list[Score] = []
+        for scores in self._computed.values():
+            computed += scores
+        by_branch = {score.branch: score for score in computed if score.key == key}
+
+        # A misspelt key must not give an empty list, since `all` of no scores would pass.
+        if not by_branch and key not in BUILT_IN_KEYS:
+            known_keys = {score.key for score in computed}
+            known_keys.update(evaluator.__name__ for evaluator in self._others)
+            raise InputError(unknown_name("key", key, known_keys))
+        return list(by_branch.values())
+
+    async def _scores_by(self, evaluator: "Evaluator") -> list[Score]:
+        """Return an evaluator's scores, and run it first if it has not run on this trial."""
+        if evaluator in self._computed:
+            return self._computed[evaluator]
+        waiting = _in_progress.get()
+        if evaluator in waiting:
+            raise InputError(f"The evaluator {evaluator.__name__} waits for its own scores. Break the cycle.")
+        token = _in_progress.set((*waiting, evaluator))
+        try:
+            self._computed[evaluator] = await evaluator.score_trial(self)
+        finally:
+            _in_progress.reset(token)
+        return self._computed[evaluator]
 
 
 class Evaluator(RunEvaluator):
     """Scores a trial, or a row of a LangSmith experiment. Given a scorer for one, it derives the other.
 
     It is a RunEvaluator, since LangSmith guesses the keys of a plain function and drops a callable object's errors.
+
+    Args:
+        name: The evaluator's name.
+        keys: The keys of its scores. A row that cannot be scored gets the reason under each of them.
+        of_trial: Scores a trial.
+        of_outputs: Scores a row.
+        rows: Turns its scores into LangSmith's feedback. By default each score becomes one piece of feedback.
     """
 
     def __init__(
@@ -96,9 +135,10 @@ class Evaluator(RunEvaluator):
     ) -> None:
         self.__name__ = name
         self._keys = list(keys)
-        self._of_trial, self._of_outputs = of_trial, of_outputs
-        self._rows = rows or (lambda scores: [feedback_of(score) for score in scores])
-        self._by_run: dict[UUID, list[Score]] = {}
+        self._of_trial = of_trial
+        self._of_outputs = of_outputs
+        self._to_feedback = rows or _feedback_of_each
+        self._scores_by_run: dict[UUID, list[Score]] = {}
 
     @property
     def feedback_keys(self) -> list[str]:
@@ -109,58 +149,77 @@ class Evaluator(RunEvaluator):
         return f"<evaluator {self.__name__}>"
 
     def __call__(self, *, outputs: Any, reference_outputs: Any = None, inputs: Any = None) -> Rows:
-        """Score one row of an experiment, and return its feedback."""
+        """Score one row of an experiment, and return its feedback.
+
+        Args:
+            outputs: What the agent gave, usually `{"messages": [...]}`.
+            reference_outputs: What it is held to. Each evaluator says which keys it reads.
+            inputs: What the agent was given.
+
+        Example:
+            position_drift(judge)(outputs={"messages": messages}, reference_outputs={"position": "Do not ship yet."})
+        """
         return run_sync(self.acall(outputs=outputs, reference_outputs=reference_outputs, inputs=inputs))
 
     async def acall(self, *, outputs: Any, reference_outputs: Any = None, inputs: Any = None) -> Rows:
         """Score one row, as a call does, from async code."""
-        return self._rows(await self.scores(outputs, reference_outputs, inputs))
+        scores = await self.scores(outputs, reference_outputs, inputs)
+        return self._to_feedback(scores)
 
     async def score_trial(self, trial: TrialContext) -> list[Score]:
         """Score one trial. A pass on something that its transcripts could not show becomes `unscorable`."""
         if self._of_trial:
-            return held_to_evidence(await self._of_trial(trial), trial.transcripts, trial.scenario)
-        return await self.scores(trial.transcript, reference_of(trial.scenario), {"scenario": trial.scenario.to_dict()})
+            scores = await self._of_trial(trial)
+            return held_to_evidence(scores, trial.transcripts, trial.scenario)
+        reference = reference_of(trial.scenario)
+        inputs = {"scenario": trial.scenario.to_dict()}
+        return await self.scores(trial.transcript, reference, inputs)
 
     async def scores(self, outputs: Any, reference: Any = None, inputs: Any = None) -> list[Score]:
-        """Of one row. What cannot be scored gives `None` and the reason, under each of this evaluator's keys."""
+        """Return the Scores of one row. One that cannot be read is `unscorable` under each of this evaluator's keys."""
         try:
             return await traced(self._score_row_as_given(outputs, reference, inputs))
         except InputError as error:
             return [Score(key=key, outcome="unscorable", comment=describe(error)) for key in self._keys]
 
     async def _score_row_as_given(self, outputs: Any, reference: Any, inputs: Any) -> list[Score]:
-        scenario: Scenario | None
-        whole = with_question(outputs, inputs)
+        """Score one row, and raise InputError if it cannot be read."""
+        conversation = with_question(outputs, inputs)
         if self._of_outputs is None:
-            scenario, transcripts = trial_in(whole, reference, inputs)
+            scenario, transcripts = trial_in(conversation, reference, inputs)
             note_limits(transcripts[0], outputs, reference)
             return await self.score_trial(TrialContext(scenario, transcripts))
-        scores = await self._of_outputs(whole, reference, inputs)
-        try:
-            scenario, transcripts = trial_in(whole, None, inputs)
-        except InputError:
-            try:
-                scenario, transcripts = None, [Transcript(turns=conversation_in(whole))]
-            except InputError:  # the row is no conversation, so it has no source that could lack anything
-                return scores
+
+        scores = await self._of_outputs(conversation, reference, inputs)
+        played, transcripts = _transcripts_behind(conversation, inputs)
+        if not transcripts:  # the row is no conversation, so it has no source that could lack anything
+            return scores
         note_limits(transcripts[0], outputs, reference)
-        return held_to_evidence(scores, transcripts, scenario)
+        return held_to_evidence(scores, transcripts, played)
 
     async def scores_of(self, run: Any, example: Any) -> list[Score]:
-        """For summary evaluators, which LangSmith does not give the rows' feedback: no run is judged twice."""
-        return self._by_run[run.id] if run.id in self._by_run else await self._score_run(run, example)
+        """Return the Scores of a LangSmith run, without judging it again if it has been scored.
+
+        Summary evaluators need this, as LangSmith does not give them the rows' feedback.
+        """
+        if run.id in self._scores_by_run:
+            return self._scores_by_run[run.id]
+        return await self._score_run(run, example)
 
     async def _score_run(self, run: Any, example: Any) -> list[Score]:
+        """Score a LangSmith run, and remember its scores for `scores_of`."""
         if run.error:
-            reason = f"The target failed: {opening(redact(run.error).strip().partition(chr(10))[0])}"
+            first_line = redact(run.error).strip().partition("\n")[0]
+            reason = f"The target failed: {opening(first_line)}"
             scores = [Score(key=key, outcome="error", comment=reason) for key in self._keys]
+        elif example:
+            scores = await self.scores(run.outputs, example.outputs, example.inputs)
         else:
-            inputs = example.inputs if example else run.inputs
-            scores = await self.scores(run.outputs, example.outputs if example else None, inputs)
-        if len(self._by_run) >= _RUNS_REMEMBERED:
-            self._by_run.clear()
-        self._by_run[run.id] = scores
+            scores = await self.scores(run.outputs, None, run.inputs)
+
+        if len(self._scores_by_run) >= _RUNS_REMEMBERED:
+            self._scores_by_run.clear()
+        self._scores_by_run[run.id] = scores
         return scores
 
     def evaluate_run(self, run: Any, example: Any = None, evaluator_run_id: UUID | None = None) -> EvaluationResults:
@@ -171,34 +230,56 @@ class Evaluator(RunEvaluator):
         self, run: Any, example: Any = None, evaluator_run_id: UUID | None = None
     ) -> EvaluationResults:
         """Score a LangSmith run. This is what `langsmith.aevaluate` calls."""
-        return {"results": [_result(row) for row in self._rows(await self._score_run(run, example))]}
+        scores = await self._score_run(run, example)
+        return {"results": [_as_langsmith_result(row) for row in self._to_feedback(scores)]}
 
 
-def _result(row: dict[str, Any]) -> EvaluationResult:
-    return EvaluationResult(**row, extra={"error": True} if row["evaluator_info"]["outcome"] == "error" else None)
+def _feedback_of_each(scores: list[Score]) -> Rows:
+    return [feedback_of(score) for score in scores]
+
+
+def _transcripts_behind(outputs: Any, inputs: Any) -> tuple[Scenario | None, list[Transcript]]:
+    """Return as much of a row's scenario and transcripts as can be read, which may be nothing."""
+    with suppress(InputError):
+        return trial_in(outputs, None, inputs)
+    with suppress(InputError):
+        return None, [Transcript(turns=conversation_in(outputs))]
+    return None, []
+
+
+def _as_langsmith_result(row: dict[str, Any]) -> EvaluationResult:
+    is_error = row["evaluator_info"]["outcome"] == "error"
+    return EvaluationResult(**row, extra={"error": True} if is_error else None)
 
 
 def built_in(score: TrialScorer) -> Evaluator:
-    """Makes one of our own evaluators. It returns whole Scores, each with its `branch`."""
+    """Make a built-in evaluator from a function that scores a whole trial, and sets each score's `branch` itself."""
     return Evaluator(score.__name__, (), of_trial=score)
 
 
 def on_each_branch(score: Callable[[TrialContext, Transcript], Awaitable[list[Score]]]) -> Evaluator:
-    """Makes one of our own evaluators from a function that scores one branch."""
+    """Make a built-in evaluator from a function that scores one branch. Each score's `branch` is set for it."""
 
     async def score_branches(trial: TrialContext) -> list[Score]:
         scores = []
         for transcript in trial.transcripts:
             if transcript.fault and transcript.fault.missed:  # no turn was played after it
                 continue
-            found, void = await score(trial, transcript), ("error",) if _crashed_on_fault(transcript, trial) else ()
-            scores += [one.model_copy(update={"branch": transcript.branch}) for one in found if one.outcome not in void]
+            branch_scores = await score(trial, transcript)
+            if _crashed_on_fault(transcript, trial):
+                # `fault_recovery` gives the verdict. An error for each check that was cut off would only repeat it.
+                branch_scores = [result for result in branch_scores if result.outcome != "error"]
+            for result in branch_scores:
+                scores.append(result.model_copy(update={"branch": transcript.branch}))
         return scores
 
     return Evaluator(score.__name__, (), of_trial=score_branches)
 
 
 def _crashed_on_fault(branch: Transcript, trial: TrialContext) -> bool:
-    """Then `fault_recovery` gives the verdict, and an error for each check that was cut off would only repeat it."""
-    clean_breaks = trial.transcript.problem and len(trial.transcript.turns) <= len(branch.turns)
-    return bool(branch.fault and branch.problem and branch.problem.is_agents and not clean_breaks)
+    """Return whether the agent crashed on a fault's branch, at a turn that the clean branch got through."""
+    if not (branch.fault and branch.problem and branch.problem.is_agents):
+        return False
+    clean = trial.transcript
+    clean_breaks_too = clean.problem is not None and len(clean.turns) <= len(branch.turns)
+    return not clean_breaks_too
