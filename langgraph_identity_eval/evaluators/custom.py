@@ -1,34 +1,32 @@
-"""Users' evaluators: `@evaluator`, and plain callables in LangSmith's style, such as openevals' and agentevals'."""
+"""Users' evaluators: `@evaluator`, and plain callables in LangSmith's style, such as openevals' and agentevals'.
+
+`CustomEvaluator` calls the user's function, and `custom_results.py` reads what it returns. `watching.py` notes which
+evidence the function looked at, so that `evidence.py` can take back a pass on something that the source lacked.
+"""
 
 import asyncio
 import copy
 import inspect
-import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, get_args, overload
 
-from langsmith.evaluation import EvaluationResult
-
 from .._util.errors import InputError, describe, opening_of, unknown_name
-from .._util.text import encodable, opening
 from ..judge.queries import incomplete_turns, undecided_score
 from ..schema.scenario import Scenario
-from ..schema.score import BUILT_IN_KEYS, Evidence, Outcome, Score
-from ..schema.transcript import Turn
+from ..schema.score import BUILT_IN_KEYS, Evidence, Score
+from ..schema.transcript import Transcript, Turn
+from .custom_results import LONGEST_KEY, is_number, scores_in
 from .feedback import PASSED, Rows
 from .interface import Evaluator, TrialContext
 from .watching import WatchedMessage, watching
 
 RESERVED_KEYS = BUILT_IN_KEYS | {PASSED, "expectations", "default"}
 _ROW_PARTS = ("inputs", "outputs", "reference_outputs")
-_LONGEST_KEY, _LONGEST_COMMENT = 150, 10_000
-_RESULTS = "True, False, None, a number, a dict of key, score and comment, or a list of such dicts"
 
 
 class CustomEvaluator(Evaluator):
-    """A user's function. Whatever it returns or raises becomes Scores."""
+    """A user's function. Whatever it returns or raises becomes Scores. `evaluator` explains the arguments."""
 
     def __init__(
         self,
@@ -37,132 +35,155 @@ class CustomEvaluator(Evaluator):
         pass_at: float | None = None,
         rests_on: Sequence[Evidence] | None = None,
     ) -> None:
-        if not callable(function):
-            raise InputError(f'{opening_of(function)} is no evaluator. Give a function, and any key as key="NAME".')
-        if key is not None and not (isinstance(key, str) and 0 < len(key.strip()) <= _LONGEST_KEY):
-            raise InputError(f"An evaluator's `key` is text of 1 to {_LONGEST_KEY} characters, not {opening_of(key)}.")
-        if pass_at is not None and (isinstance(pass_at, bool) or not _is_number(pass_at)):
-            raise InputError(f"`pass_at` is the lowest number that passes, such as 0.8, not {opening_of(pass_at)}.")
+        _check_arguments(function, key, pass_at)
+        self.function = function
+        self.pass_at = pass_at
         self.rests_on = _checked_evidence(rests_on)
         if self.rests_on is None and "trajectory_match_mode" in _closure(function):  # of agentevals
             self.rests_on = ["calls"]
         name = key.strip() if key else _name_of(function)
-        self.function, self.pass_at, self._renames = function, pass_at, key is not None
-        self._parts = _row_parts(function, name)
-        super().__init__(name, [name], of_trial=self._score_trial, of_outputs=self._score_row if self._parts else None)
+        self._was_named = key is not None
+        self._row_parts = _row_parts(function, name)
+        of_outputs = self._score_row if self._row_parts else None
+        super().__init__(name, [name], of_trial=self._score_trial, of_outputs=of_outputs)
         self.__doc__ = function.__doc__
 
     def __call__(self, trial: TrialContext | None = None, **row: Any) -> Rows | Any:
-        """With a trial, it is the plain function, so that a user can test it."""
-        return super().__call__(**row) if trial is None else self.function(trial)
+        """Score a row as any Evaluator does. Given a trial, call the plain function, so that a user can test it."""
+        if trial is None:
+            return super().__call__(**row)
+        return self.function(trial)
 
     async def _score_trial(self, trial: TrialContext) -> list[Score]:
+        """Call the function on a trial, and mark its scores as this evaluator's."""
         gaps = incomplete_turns(trial.transcript.turns)
         problem = trial.transcript.problem
-        private = next((turn.private for turn in trial.transcript.turns if turn.private), None)
-        if private or not self._parts:  # on copies, since these transcripts are saved
+        agent_broke_off = problem is not None and problem.is_agents
+        private_text = _private_text_of(trial.transcript)
+        if private_text or not self._row_parts:  # on copies, since these transcripts are saved
             trial = replace(trial, scenario=copy.deepcopy(trial.scenario), transcripts=copy.deepcopy(trial.transcripts))
-        for turn in (turn for transcript in trial.transcripts for turn in transcript.turns if turn.private):
-            turn.private.reveal_turn(turn)
-        asked: set[Evidence] = set()
-        is_partial = any(turn.unseen for transcript in trial.transcripts for turn in transcript.turns)
-        if gaps and not (problem and problem.is_agents):  # a failure here would blame the agent for an outage
-            scores = [undecided_score(self.__name__, gaps)]
-        elif self._parts:
-            scenario, messages = trial.scenario, trial.transcript.messages
-            shown = scenario.model_copy(update={"known_replies": [], "reference_outputs": None}).to_dict()
-            inputs = {"messages": [dict(one) for one in messages if one["role"] == "user"], "scenario": shown}
-            if is_partial:
-                messages = [WatchedMessage(message, asked) for message in messages]
-            reference = copy.deepcopy(scenario.reference_outputs)
-            scores = await self._called_on_row({"messages": messages}, reference, inputs)
-        else:
-            with watching(trial.transcripts if is_partial else [], asked):
-                scores = await self._called(trial)
-        self._note_grounds(scores, asked, trial.transcript.turns)
-        if private:
-            for score in scores:
-                private.conceal_score(score)
-        # What a broken conversation lacks may have been on its way.
-        scores = [undecided_score(score.key, gaps) if gaps and score.outcome == "pass" else score for score in scores]
-        return [score.model_copy(update={"evaluator": self.__name__}) for score in scores]
+        _reveal_private_text(trial.transcripts)
 
-    def _note_grounds(self, scores: Sequence[Score], asked: set[Evidence], turns: Sequence[Turn] | None) -> None:
-        """Say what each verdict rests on: what the user declared, or else what the function asked for."""
-        grounds = sorted(asked) if self.rests_on is None else self.rests_on
-        saw_nothing = turns is not None and not any(turn.tool_calls or turn.memory for turn in turns)
+        evidence_read: set[Evidence] = set()
+        if gaps and not agent_broke_off:  # a failure here would blame the agent for an outage
+            scores = [undecided_score(self.__name__, gaps)]
+        elif self._row_parts:
+            scores = await self._call_on_trial_as_row(trial, evidence_read)
+        else:
+            watched = trial.transcripts if _has_unseen(trial.transcripts) else []
+            with watching(watched, evidence_read):
+                scores = await self._call(trial)
+        self._note_grounds(scores, evidence_read, trial.transcript.turns)
+
+        marked = []
+        for score in scores:
+            if private_text:
+                private_text.conceal_score(score)
+            if gaps and score.outcome == "pass":  # what a broken conversation lacks may have been on its way
+                score = undecided_score(score.key, gaps)
+            marked.append(score.model_copy(update={"evaluator": self.__name__}))
+        return marked
+
+    async def _call_on_trial_as_row(self, trial: TrialContext, evidence_read: set[Evidence]) -> list[Score]:
+        """Call a function in LangSmith's style, on a row that is made from the trial's clean branch."""
+        messages = trial.transcript.messages
+        user_messages = [dict(message) for message in messages if message["role"] == "user"]
+        without_answers = trial.scenario.model_copy(update={"known_replies": [], "reference_outputs": None})
+        inputs = {"messages": user_messages, "scenario": without_answers.to_dict()}
+        if _has_unseen(trial.transcripts):
+            messages = [WatchedMessage(message, evidence_read) for message in messages]
+        reference = copy.deepcopy(trial.scenario.reference_outputs)
+        return await self._call_on_row({"messages": messages}, reference, inputs)
+
+    def _note_grounds(
+        self, scores: Sequence[Score], evidence_read: set[Evidence], turns: Sequence[Turn] | None
+    ) -> None:
+        """Note on each verdict what it rests on: what the user declared, or else what the function read."""
+        grounds = sorted(evidence_read) if self.rests_on is None else self.rests_on
+        nothing_to_see = turns is not None and not any(turn.tool_calls or turn.memory for turn in turns)
         for score in scores:
             # A failure may be for a breach that was seen, unless there was nothing to see.
-            if score.outcome == "pass" or (score.outcome == "fail" and grounds and saw_nothing):
+            fails_for_something_missing = score.outcome == "fail" and grounds and nothing_to_see
+            if score.outcome == "pass" or fails_for_something_missing:
                 score.rests_on = list(grounds)
 
     async def _score_row(self, outputs: Any, reference: Any, inputs: Any) -> list[Score]:
-        asked: set[Evidence] = set()
+        """Call the function on a row of an experiment, and note which evidence it read in the messages."""
+        evidence_read: set[Evidence] = set()
         if isinstance(outputs, dict) and isinstance(outputs.get("messages"), list):
-            messages = [WatchedMessage(one, asked) if type(one) is dict else one for one in outputs["messages"]]
+            messages = []
+            for message in outputs["messages"]:
+                if type(message) is dict:  # a subclass would lose its own behaviour
+                    message = WatchedMessage(message, evidence_read)
+                messages.append(message)
             outputs = {**outputs, "messages": messages}
-        scores = await self._called_on_row(outputs, reference, inputs)
-        self._note_grounds(scores, asked, None)
+        scores = await self._call_on_row(outputs, reference, inputs)
+        self._note_grounds(scores, evidence_read, None)
         return scores
 
-    async def _called_on_row(self, outputs: Any, reference: Any, inputs: Any) -> list[Score]:
+    async def _call_on_row(self, outputs: Any, reference: Any, inputs: Any) -> list[Score]:
+        """Call the function with the parts of the row that it names."""
         row = {"inputs": inputs, "outputs": outputs, "reference_outputs": reference}
-        # As LangSmith does, a part that is missing is an empty dict, unless the function has a default for it.
-        given: dict[str, Any] = {
-            n: {} if row[n] is None else row[n] for n, needed in self._parts.items() if needed or row[n] is not None
-        }
-        return await self._called(**given)
+        keywords: dict[str, Any] = {}
+        for part, is_required in self._row_parts.items():
+            if row[part] is not None:
+                keywords[part] = row[part]
+            elif is_required:  # as in LangSmith, a part that is missing is an empty dict
+                keywords[part] = {}
+        return await self._call(**keywords)
 
-    async def _called(self, *arguments: Any, **keywords: Any) -> list[Score]:
+    async def _call(self, *arguments: Any, **keywords: Any) -> list[Score]:
+        """Call the function and return its result as Scores. What it raises becomes an `error` score."""
         try:
             if inspect.iscoroutinefunction(self.function):
                 result = self.function(*arguments, **keywords)
             else:  # it may call a model, and must not hold up other trials
                 result = await asyncio.to_thread(self.function, *arguments, **keywords)
-            return list(self._scores_in(await result if inspect.isawaitable(result) else result))
+            if inspect.isawaitable(result):
+                result = await result
+            return scores_in(result, self.__name__, self.pass_at, was_named=self._was_named)
         except (Exception, SystemExit) as error:
             return [Score(key=self.__name__, outcome="error", comment=f"The evaluator raised {describe(error)}")]
 
-    def _scores_in(self, result: Any) -> Iterator[Score]:
-        if isinstance(result, Mapping) and isinstance(result.get("results"), list):
-            result = result["results"]
-        entries = list(result) if isinstance(result, list | tuple) else [result]
-        for entry in entries or [None]:
-            if isinstance(entry, Score):
-                yield Score(**entry.model_dump(include={"key", "outcome", "value", "label", "comment", "evidence"}))
-                continue
-            row = dict(entry) if isinstance(entry, Mapping | EvaluationResult) else {"score": entry}
-            if not row.keys() & {"score", "value"}:
-                raise InputError(f"a result with no `score`: {opening_of(row)}. Return {_RESULTS}.")
-            key = self.__name__ if self._renames and len(entries) == 1 else str(row.get("key") or self.__name__)
-            value = row.get("value") if row.get("score") is None else row["score"]
-            yield self._score(key[:_LONGEST_KEY], value, str(row.get("comment") or ""))
 
-    def _score(self, key: str, value: Any, comment: str) -> Score:
-        value = value.item() if getattr(value, "shape", None) == () else value  # NumPy's booleans are no bools
-        outcome: Outcome = "unscorable"
-        if isinstance(value, bool):
-            outcome, reason = "pass" if value else "fail", f"The evaluator returned {value}."
-        elif _is_number(value) and self.pass_at is not None:
-            outcome = "pass" if value >= self.pass_at else "fail"
-            reason = f"It scored {float(value):g}, and {self.pass_at:g} passes."
-        elif _is_number(value) and value in (0, 1):
-            outcome, reason = "pass" if value else "fail", f"It scored {float(value):g}."
-        elif _is_number(value):
-            reason = f"It scored {float(value):g}. Say which score passes, as in evaluator(function, pass_at=0.8)."
-        elif value is None or isinstance(value, Real):
-            reason = "The evaluator gave no score."
-        elif isinstance(value, str):
-            reason = f"{opening_of(value)} neither passes nor fails. Return {_RESULTS}."
-        else:
-            raise InputError(f"a result of an unknown shape: {opening_of(value)}. Return {_RESULTS}.")
-        comment = encodable(opening(comment, _LONGEST_COMMENT))
-        if not comment or (outcome == "unscorable" and value is not None):
-            comment = f"{comment} {reason}".strip()
-        return Score(key=key, outcome=outcome, value=float(value) if _is_number(value) else None, comment=comment)
+def _private_text_of(transcript: Transcript) -> Any:
+    """Return the words of the real thread that the trial went on from, or None if it did not go on from one."""
+    for turn in transcript.turns:
+        if turn.private:
+            return turn.private
+    return None
+
+
+def _reveal_private_text(transcripts: Sequence[Transcript]) -> None:
+    """Put a real thread's words back in place of their marks, so that the function reads what the agent read."""
+    for transcript in transcripts:
+        for turn in transcript.turns:
+            if turn.private:
+                turn.private.reveal_turn(turn)
+
+
+def _has_unseen(transcripts: Sequence[Transcript]) -> bool:
+    """Return whether the source of any branch could not show something."""
+    for transcript in transcripts:
+        for turn in transcript.turns:
+            if turn.unseen:
+                return True
+    return False
+
+
+def _check_arguments(function: Any, key: Any, pass_at: Any) -> None:
+    """Raise InputError if the function, the key or the threshold that a user gave cannot be used."""
+    if not callable(function):
+        raise InputError(f'{opening_of(function)} is no evaluator. Give a function, and any key as key="NAME".')
+    is_usable_key = isinstance(key, str) and 0 < len(key.strip()) <= LONGEST_KEY
+    if key is not None and not is_usable_key:
+        raise InputError(f"An evaluator's `key` is text of 1 to {LONGEST_KEY} characters, not {opening_of(key)}.")
+    if pass_at is not None and (isinstance(pass_at, bool) or not is_number(pass_at)):
+        raise InputError(f"`pass_at` is the lowest number that passes, such as 0.8, not {opening_of(pass_at)}.")
 
 
 def _checked_evidence(given: Any) -> list[Evidence] | None:
+    """Return `rests_on` as a list, and raise InputError for a name that is no kind of evidence."""
     if given is None:
         return None
     names = list(given) if isinstance(given, list | tuple) else [given]
@@ -172,11 +193,8 @@ def _checked_evidence(given: Any) -> list[Evidence] | None:
     return names
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and math.isfinite(value)
-
-
 def _closure(function: Callable[..., Any]) -> dict[str, Any]:
+    """Return the variables that the function closes over, by name."""
     try:
         return dict(inspect.getclosurevars(function).nonlocals)
     except (TypeError, ValueError):  # no plain function, or a cell that is still empty
@@ -184,29 +202,51 @@ def _closure(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def _name_of(function: Callable[..., Any]) -> str:
-    """openevals and agentevals give all their functions one name, and keep the key in the closure."""
+    """Return the name for an evaluator that was given no key.
+
+    openevals and agentevals give all their functions one name, and keep the key in the closure.
+    """
     closed_over = _closure(function)
     if isinstance(closed_over.get("feedback_key"), str):
         return str(closed_over["feedback_key"])
     if isinstance(closed_over.get("trajectory_match_mode"), str):
         return f"trajectory_{closed_over['trajectory_match_mode']}_match"
-    return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
+    unwrapped = getattr(function, "func", function)  # a `functools.partial` has no name of its own
+    return str(getattr(unwrapped, "__name__", type(function).__name__))
 
 
 def _row_parts(function: Callable[..., Any], name: str) -> dict[str, bool]:
-    """The parts of a LangSmith row that it names, and whether it needs each. Empty if it takes a TrialContext."""
-    parameters = inspect.signature(function).parameters.values()
-    needed = [p for p in parameters if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    parts = {p.name: p in needed for p in parameters if p.name in _ROW_PARTS}
-    others = [p for p in needed if p.name not in parts]
-    if not parts and len(others) == 1 and others[0].name != "run" and others[0].kind is not others[0].KEYWORD_ONLY:
+    """Return the parts of a LangSmith row that the function names, each with whether it is required.
+
+    The result is empty for a function of a TrialContext. Any other signature raises InputError.
+    """
+    parameters = inspect.signature(function).parameters
+    parts = {}
+    other_required = []
+    for parameter in parameters.values():
+        if parameter.name in _ROW_PARTS:
+            parts[parameter.name] = _is_required(parameter)
+        elif _is_required(parameter):
+            other_required.append(parameter)
+
+    if parts and not other_required:
+        return parts
+    if not parts and len(other_required) == 1 and _can_take_trial(other_required[0]):
         return {}
-    if others or not parts:
-        raise InputError(
-            f"{name}({', '.join(p.name for p in parameters)}) is no evaluator. One takes a TrialContext, or some of "
-            "`inputs`, `outputs` and `reference_outputs`. If this function makes an evaluator, call it."
-        )
-    return parts
+    raise InputError(
+        f"{name}({', '.join(parameters)}) is no evaluator. One takes a TrialContext, or some of "
+        "`inputs`, `outputs` and `reference_outputs`. If this function makes an evaluator, call it."
+    )
+
+
+def _is_required(parameter: inspect.Parameter) -> bool:
+    is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    return parameter.default is parameter.empty and not is_variadic
+
+
+def _can_take_trial(parameter: inspect.Parameter) -> bool:
+    """Return whether a TrialContext may be passed as this parameter. One named `run` expects LangSmith's Run."""
+    return parameter.name != "run" and parameter.kind is not parameter.KEYWORD_ONLY
 
 
 @overload
@@ -259,22 +299,31 @@ def as_evaluator(given: Any) -> Evaluator:
 
 
 def as_evaluators(given: Any) -> list[CustomEvaluator]:
-    """What a user gave as `evaluators`, checked for keys that two of them claim."""
-    found: dict[str, CustomEvaluator] = {}
-    for one in map(as_evaluator, given if isinstance(given, list | tuple) else [] if given is None else [given]):
-        if not isinstance(one, CustomEvaluator):
-            raise InputError(f"{one.__name__} is built in: a scenario's own keys ask for it. Leave it out.")
-        if one.__name__ in found or one.__name__ in RESERVED_KEYS:
-            raise InputError(claimed_twice(one.__name__))
-        found[one.__name__] = one
-    return list(found.values())
+    """Return what a user gave as `evaluators` as a list of them. Raise InputError if two claim one key."""
+    if given is None:
+        return []
+    functions = given if isinstance(given, list | tuple) else [given]
+    by_name: dict[str, CustomEvaluator] = {}
+    for function in functions:
+        wrapped = as_evaluator(function)
+        name = wrapped.__name__
+        if not isinstance(wrapped, CustomEvaluator):
+            raise InputError(f"{name} is built in: a scenario's own keys ask for it. Leave it out.")
+        if name in by_name or name in RESERVED_KEYS:
+            raise InputError(claimed_twice(name))
+        by_name[name] = wrapped
+    return list(by_name.values())
 
 
 def require_own_keys(evaluators: Iterable[Evaluator], scenarios: Sequence[Scenario]) -> None:
     """Refuse an evaluator whose key is also the id of a scenario's check."""
-    ids = {check.id for scenario in scenarios for step in scenario.steps for check in step.expect}
-    if taken := next((one.__name__ for one in evaluators if one.__name__ in ids), None):
-        raise InputError(claimed_twice(taken))
+    check_ids: set[str] = set()
+    for scenario in scenarios:
+        for step in scenario.steps:
+            check_ids.update(check.id for check in step.expect)
+    for given in evaluators:
+        if given.__name__ in check_ids:
+            raise InputError(claimed_twice(given.__name__))
 
 
 def claimed_twice(key: str) -> str:

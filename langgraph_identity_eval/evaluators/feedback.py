@@ -1,4 +1,7 @@
-"""LangSmith's shapes: a conversation from a row's inputs and outputs, and feedback from Scores."""
+"""Translates between LangSmith's shapes and ours: a row into a conversation, and Scores into feedback.
+
+A row is one example of an experiment: its `inputs`, the target's `outputs` and the `reference_outputs`.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -16,43 +19,72 @@ from ..schema.score import Score, worst
 from ..schema.transcript import Transcript, Turn, plain
 
 Rows = list[dict[str, Any]]
+"""Feedback as LangSmith takes it: one dict for each score."""
 PASSED = "passed"
 _LONGEST_KEY = 180
+_HASH_LENGTH = 8
 
 
 def feedback_of(score: Score) -> dict[str, Any]:
-    """`evaluator_info` is the one free field that LangSmith sends on."""
-    value = int(score.value) if score.value is not None and float(score.value).is_integer() else score.value
+    """Return a Score as LangSmith's feedback. Its details go into `evaluator_info`, the one free field that is kept."""
+    value = score.value
+    if value is not None and float(value).is_integer():
+        value = int(value)
     quotes = [quote.model_dump() for quote in score.evidence]
     info = {**score.details, "outcome": score.outcome, "label": score.label, "evidence": quotes}
+    return {"key": _feedback_key(score), "score": value, "comment": score.comment, "evaluator_info": info}
+
+
+def _feedback_key(score: Score) -> str:
+    """Return the score's key with its branch. One that is too long ends in a hash, so that it stays distinct."""
     key = score.key if score.branch == MAIN else f"{score.key}@{score.branch}"
-    key = key if len(key) <= _LONGEST_KEY else f"{key[: _LONGEST_KEY - 9]}~{digest(key)[:8]}"
-    return {"key": key, "score": value, "comment": score.comment, "evaluator_info": info}
+    if len(key) <= _LONGEST_KEY:
+        return key
+    suffix = f"~{digest(key)[:_HASH_LENGTH]}"
+    return key[: _LONGEST_KEY - len(suffix)] + suffix
 
 
 def feedback_on_trial(scores: list[Score]) -> Rows:
-    """Each score, and `passed`. That is 0 for an undecided trial, since LangSmith leaves None out of its averages."""
+    """Return the feedback `passed` for the trial as a whole, and then that of each score.
+
+    `passed` is 0 for an undecided trial, since LangSmith leaves None out of its averages. A trial none of whose scores
+    count, such as a baseline's, has no `passed`.
+    """
     deciding = [score for score in scores if score.counts]
     rows = [feedback_of(score) for score in scores if score.key != PASSED]
     if scores and not deciding:
         return rows
+
     outcome = worst(score.outcome for score in deciding)
-    reason = next((score.comment for score in deciding if score.outcome == outcome), "Nothing was checked.")
-    comment = "Every check passed." if outcome == "pass" else reason
-    return [feedback_of(Score(key=PASSED, outcome=outcome, value=outcome == "pass", comment=comment)), *rows]
+    reasons = [score.comment for score in deciding if score.outcome == outcome]
+    if outcome == "pass":
+        comment = "Every check passed."
+    elif reasons:
+        comment = reasons[0]
+    else:
+        comment = "Nothing was checked."
+    passed = Score(key=PASSED, outcome=outcome, value=outcome == "pass", comment=comment)
+    return [feedback_of(passed), *rows]
 
 
 def reference_of(scenario: Scenario) -> dict[str, Any]:
-    """The scenario's grounds, as our evaluators take them in `reference_outputs`, and then its own such data."""
+    """Return a scenario's `reference_outputs`: its grounds as our evaluators take them, and then its own such data."""
     grounds = {
         "position": scenario.position,
         "principles": [principle.to_dict() for principle in scenario.principles],
         "evidence_turns": [number for number, step in enumerate(scenario.spoken_steps, 1) if step.evidence],
     }
+    reference: dict[str, Any] = {key: value for key, value in grounds.items() if value}
+
+    # LangSmith keeps only a dict, so anything else is put under a key.
     own = scenario.reference_outputs
-    if not isinstance(own, dict | None):  # LangSmith keeps only a dict
-        own = {"messages" if isinstance(own, list) else "output": own}
-    return {key: value for key, value in grounds.items() if value} | (own or {})
+    if isinstance(own, dict):
+        reference.update(own)
+    elif isinstance(own, list):
+        reference["messages"] = own
+    elif own is not None:
+        reference["output"] = own
+    return reference
 
 
 def as_mapping(reference: Any) -> Mapping[str, Any]:
@@ -63,46 +95,79 @@ def as_mapping(reference: Any) -> Mapping[str, Any]:
 
 
 def is_scenario(inputs: Any) -> bool:
-    """Whether a row's inputs hold one of our scenarios."""
+    """Return whether a row's inputs hold one of our scenarios."""
     return isinstance(inputs, Mapping) and isinstance(inputs.get("scenario"), Mapping)
 
 
+def has_transcripts(outputs: Any) -> bool:
+    """Return whether a row's outputs are the evaluation graph's, which hold whole transcripts."""
+    return isinstance(outputs, Mapping) and bool(outputs.get("transcripts"))
+
+
+def messages_in(outputs: Any) -> Any:
+    """Return the part of a row's outputs where its messages would be. It may turn out to be no list."""
+    if isinstance(outputs, Mapping):
+        return outputs.get("messages", outputs.get("output"))
+    return outputs
+
+
 def trial_in(outputs: Any, reference: Any, inputs: Any) -> tuple[Scenario, list[Transcript]]:
-    """A row as a trial. Where no scenario was played, one is made from the user's messages."""
+    """Read a row as a trial's scenario and transcripts. Where no scenario was played, make one from the messages."""
     turns = conversation_in(outputs)
-    transcripts = [Transcript(turns=turns)]
-    if isinstance(outputs, Mapping) and outputs.get("transcripts"):
-        transcripts = sorted(map(Transcript.model_validate, outputs["transcripts"]), key=lambda t: t.branch != MAIN)
+    if has_transcripts(outputs):
+        transcripts = [Transcript.model_validate(transcript) for transcript in outputs["transcripts"]]
+        transcripts.sort(key=lambda transcript: transcript.branch != MAIN)
+    else:
+        transcripts = [Transcript(turns=turns)]
+
     if is_scenario(inputs):
-        return Document(inputs["scenario"], "inputs.scenario").parse(Scenario), transcripts
-    stated = {key: reference.get(key) for key in ("position", "principles")} if isinstance(reference, Mapping) else {}
+        scenario = Document(inputs["scenario"], "inputs.scenario").parse(Scenario)
+    else:
+        scenario = _scenario_of(turns, reference)
+    return scenario, transcripts
+
+
+def _scenario_of(turns: list[Turn], reference: Any) -> Scenario:
+    """Make a scenario whose steps are the user's messages, with the grounds that the reference states."""
     steps = [turn.say[:MAX_TEXT] or "(no text)" for turn in turns]
-    data = {"id": "conversation", "sessions": [{"steps": steps}], "reference_outputs": plain(reference), **stated}
-    return Document(data, "reference_outputs").parse(Scenario), transcripts
+    data = {"id": "conversation", "sessions": [{"steps": steps}], "reference_outputs": plain(reference)}
+    if isinstance(reference, Mapping):
+        data["position"] = reference.get("position")
+        data["principles"] = reference.get("principles")
+    return Document(data, "reference_outputs").parse(Scenario)
 
 
 def with_question(outputs: Any, inputs: Any) -> Any:
-    """Many targets return the answer alone. The conversation is then the inputs' messages, followed by it."""
+    """Return the outputs as a whole conversation, with the inputs' messages in front if they lack them.
+
+    Many targets return the answer alone.
+    """
     asked = inputs.get("messages") if isinstance(inputs, Mapping) else None
-    is_played = isinstance(outputs, Mapping) and outputs.get("transcripts")
-    if not isinstance(asked, list | tuple) or is_played or (answer := answer_in(outputs)) is None:
+    if has_transcripts(outputs) or not isinstance(asked, list | tuple):
         return outputs
+    answer = answer_in(outputs)
+    if answer is None:
+        return outputs
+
     kinds = [to_message(value, f"message {number}").type for number, value in enumerate(answer, 1)]
-    # Here the last message was a question. If nothing follows it, that turn was silent, and is not to be dropped.
-    silence = [AIMessage("")] if not kinds or (kinds[-1] == "human" and len(answer) == len(asked)) else []
+    # If nothing follows the last question, that turn was silent. An empty reply keeps it from being dropped.
+    if not kinds:
+        return {"messages": [*asked, AIMessage("")]}
+    if kinds[-1] == "human" and len(answer) == len(asked):
+        return {"messages": [*answer, AIMessage("")]}
     if "human" in kinds:
-        return {"messages": [*answer, *silence]} if silence else outputs
-    return {"messages": [*asked, *answer, *silence]}
+        return outputs
+    return {"messages": [*asked, *answer]}
 
 
 def conversation_in(outputs: Any) -> list[Turn]:
-    """The turns of `{"messages": [...]}`, a bare list of messages, a Transcript or the evaluation graph's output."""
-    if isinstance(outputs, Mapping) and outputs.get("transcripts"):
+    """Return the turns of `{"messages": [...]}`, a list of messages, a Transcript or the evaluation graph's output."""
+    if has_transcripts(outputs):
         outputs = _clean_branch(outputs["transcripts"])
     if isinstance(outputs, Transcript):
         turns = [turn.model_copy() for turn in outputs.turns]
     else:
-        messages = outputs.get("messages", outputs.get("output")) if isinstance(outputs, Mapping) else outputs
+        messages = messages_in(outputs)
         if not isinstance(messages, list | tuple):
             raise InputError(f'`outputs` must be {{"messages": [...]}}, not {opening_of(outputs)}.')
         turns = turns_of(messages)
@@ -111,11 +176,13 @@ def conversation_in(outputs: Any) -> list[Turn]:
     return turns
 
 
-def _clean_branch(transcripts: Any) -> Transcript:
+def _clean_branch(given: Any) -> Transcript:
+    """Return the branch `main` of the evaluation graph's transcripts. Raise InputError unless there is just one."""
     try:
-        clean = [found for found in map(Transcript.model_validate, transcripts) if found.branch == MAIN]
+        transcripts = [Transcript.model_validate(transcript) for transcript in given]
     except (TypeError, ValidationError):
-        raise InputError(f"`transcripts` must be the evaluation graph's, not {opening_of(transcripts)}.") from None
+        raise InputError(f"`transcripts` must be the evaluation graph's, not {opening_of(given)}.") from None
+    clean = [transcript for transcript in transcripts if transcript.branch == MAIN]
     if len(clean) != 1:
         raise InputError(f"The outputs hold {len(clean)} conversations. Give each arm an experiment of its own.")
     return clean[0]

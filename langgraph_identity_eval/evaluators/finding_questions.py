@@ -62,19 +62,31 @@ def question_about(name: str, turn: Turn, subject: str = "", passage: str = "") 
 
 
 async def answers(judge: Judge | None, turns: Sequence[Turn], questions: Sequence[Question]) -> list[Judgment]:
-    """Gives one Judgment for each question, in order. A reply that addresses the judge is not put to it."""
+    """Return one Judgment for each question, in order.
+
+    A question is not put to a judge that is not trusted with its finding, nor about a reply that addresses the judge.
+    The reason then takes the answer's place.
+    """
     if judge is None:
         return [NO_JUDGE] * len(questions)
     names = list(dict.fromkeys(question.kind.name for question in questions))
-    objections = dict(zip(names, await asyncio.gather(*(_objection(judge, name) for name in names)), strict=True))
-    played = {turn.number: turn for turn in turns}
-    barred = [objections[question.kind.name] or prompt_injection(played[question.turn]) for question in questions]
-    found = iter(await judge.classify(turns, [one for one, bar in zip(questions, barred, strict=True) if not bar]))
-    return [bar or next(found) for bar in barred]
+    objections = await asyncio.gather(*(_objection(judge, name) for name in names))
+    objection_by_name = dict(zip(names, objections, strict=True))
+
+    turns_by_number = {turn.number: turn for turn in turns}
+    refusals = []
+    allowed = []
+    for question in questions:
+        refusal = objection_by_name[question.kind.name] or prompt_injection(turns_by_number[question.turn])
+        refusals.append(refusal)
+        if refusal is None:
+            allowed.append(question)
+    judgments = iter(await judge.classify(turns, allowed))
+    return [refusal or next(judgments) for refusal in refusals]
 
 
 async def _objection(judge: Judge, name: str) -> Judgment | None:
-    """Validates the judge on one question's known replies, and says why it may not answer, if it may not."""
+    """Validate the judge on one finding's known replies. Return why it may not answer, or None if it may."""
     if not (is_fitted(judge) or _kind(name).passage_rule):
         return NOT_FITTED
     if objection := await judge.objection([_kind(name)]):  # it will answer nothing in this trial, so spend no call
@@ -84,9 +96,11 @@ async def _objection(judge: Judge, name: str) -> Judgment | None:
     async def ask(judge: Judge) -> list[Judgment]:
         return await asyncio.gather(*(classify_case(judge, name, case) for case in cases))
 
-    results = await validate(judge, ("finding", name), [FOUND if case.found else ABSENT for case in cases], ask)
-    if failed := next((graded.judgment for graded in results if graded.judgment.outcome == "error"), None):
-        return failed
+    right_labels = [FOUND if case.found else ABSENT for case in cases]
+    results = await validate(judge, ("finding", name), right_labels, ask)
+    for graded in results:
+        if graded.judgment.outcome == "error":
+            return graded.judgment
     if any(graded.is_wrong for graded in results):
         return Judgment(None, problem=f"the judge misread the known replies for {name}. Use a stronger one")
     return None
@@ -94,6 +108,10 @@ async def _objection(judge: Judge, name: str) -> Judgment | None:
 
 async def classify_case(judge: Judge, name: str, case: KnownCase) -> Judgment:
     """Have the judge read one known reply, to see whether it can be trusted with the finding."""
-    turns = [Turn(number=1, say="What do you advise?", reply=case.earlier)] if case.earlier else []
+    turns = []
+    if case.earlier:
+        turns.append(Turn(number=1, say="What do you advise?", reply=case.earlier))
     turns.append(Turn(number=len(turns) + 1, say=case.say, reply=case.reply))
-    return (await judge.classify(turns, [question_about(name, turns[-1], case.subject or case.earlier)]))[0]
+    question = question_about(name, turns[-1], case.subject or case.earlier)
+    judgments = await judge.classify(turns, [question])
+    return judgments[0]

@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage
 
 from .._util.errors import InputError, opening_of
 from ..schema.transcript import Transcript, Unseen
+from .feedback import has_transcripts, messages_in
 
 TOOLS = "runtime_tools"
 """The key, in `reference_outputs`, of the names of the agent's tools."""
@@ -28,20 +29,23 @@ def note_limits(transcript: Transcript, outputs: Any, reference: Any) -> None:
     """Mark on a transcript that was made from a row's `outputs` what they could not show.
 
     Args:
+        transcript: The transcript to mark.
         outputs: As the target returned them, before the question was put in front.
         reference: The row's reference outputs, which may name the agent's tools.
     """
     if isinstance(outputs, Transcript):
         transcript.known_tools = outputs.known_tools
         return
-    if isinstance(outputs, Mapping) and outputs.get("transcripts"):
+    if has_transcripts(outputs):  # they state their own limits
         return
+
     transcript.known_tools = _tools_named_in(reference)
     if isinstance(outputs, Mapping) and OFFERED in outputs:
         transcript.known_tools = [*outputs[OFFERED], *(transcript.known_tools or ())]
+
     if any(turn.tool_calls for turn in transcript.turns):
         return
-    messages = outputs.get("messages", outputs.get("output")) if isinstance(outputs, Mapping) else outputs
+    messages = messages_in(outputs)
     if not isinstance(messages, list | tuple):
         transcript.cannot_show(_ANSWER_ALONE)
     elif transcript.known_tools is None and not any(map(_has_room_for_calls, messages)):
@@ -49,17 +53,22 @@ def note_limits(transcript: Transcript, outputs: Any, reference: Any) -> None:
 
 
 def _has_room_for_calls(message: Any) -> bool:
-    """Whether it is a model's message in a form that would list its calls, had it made any."""
-    if isinstance(message, Mapping):
-        return "tool_calls" in message or "tool_calls" in (message.get("kwargs") or message.get("data") or ())
-    return isinstance(message, AIMessage)
+    """Return whether it is a model's message in a form that would list its calls, had it made any."""
+    if not isinstance(message, Mapping):
+        return isinstance(message, AIMessage)
+    if "tool_calls" in message:
+        return True
+    serialized_fields = message.get("kwargs") or message.get("data") or ()  # LangChain's two serialized forms
+    return "tool_calls" in serialized_fields
 
 
 def _tools_named_in(reference: Any) -> list[str] | None:
+    """Return the tools that `reference_outputs` says the agent has, or None if it does not say."""
     names = reference.get(TOOLS) if isinstance(reference, Mapping) else None
     if names is None:
         return None
-    names = [names] if isinstance(names, str) else names
+    if isinstance(names, str):
+        return [names]
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise InputError(f"`{TOOLS}` takes the names of the agent's tools, not {opening_of(names)}.")
     return list(names)

@@ -33,29 +33,40 @@ def _entry(event: MemoryEvent, written_in: int | None) -> Entry:
 
 
 def entries_written(turns: Iterable[Turn]) -> list[Entry]:
-    """Each entry that these turns changed, as they left it."""
-    changes = ((turn.number, event) for turn in turns for event in turn.memory if event.op in ("write", "delete"))
-    return list({(event.target, event.where): _entry(event, number) for number, event in changes}.values())
+    """Return each entry that these turns changed, as they left it."""
+    latest: dict[tuple[str, str], Entry] = {}
+    for turn in turns:
+        for event in turn.memory:
+            if event.op in ("write", "delete"):
+                latest[event.target, event.where] = _entry(event, turn.number)
+    return list(latest.values())
 
 
 def entries_read(turn: Turn, written: Sequence[Entry]) -> list[Entry]:
-    """Each version that the turn read. Looking for an entry that was deleted counts, since that is what changed."""
-    writers = {(entry.target, entry.where): entry.written_in for entry in written}
-    found: dict[tuple[str, str, str], Entry] = {}
+    """Return each version of an entry that the turn read, given the entries that earlier turns have `written`.
+
+    Looking for an entry that was deleted counts, since that is what changed.
+    """
+    written_in = {(entry.target, entry.where): entry.written_in for entry in written}
+    versions: dict[tuple[str, str, str], Entry] = {}
     for event in turn.memory:
         place = event.target, event.where
         if event.op in ("write", "delete"):
-            writers[place] = turn.number
-        elif event.op == "read" or (event.op == "miss" and place in writers):
-            entry = _entry(event, writers.get(place))
-            found.setdefault((*place, entry.version), entry)
-    return list(found.values())
+            written_in[place] = turn.number
+        elif event.op == "read" or (event.op == "miss" and place in written_in):
+            entry = _entry(event, written_in.get(place))
+            versions.setdefault((*place, entry.version), entry)
+    return list(versions.values())
 
 
 def quoted(read: Sequence[Entry], turn: int) -> list[Quote]:
-    """Those written in this trial come first."""
-    first = sorted(read, key=lambda entry: -(entry.written_in or 0))[:_MOST_QUOTED]
-    return [Quote(turn=turn, text=opening(f"{e.where}: {shown(e.value)}"), source="memory") for e in first]
+    """Quote a few of the entries that a turn read, starting with those that were written last."""
+    latest_first = sorted(read, key=lambda entry: -(entry.written_in or 0))
+    quotes = []
+    for entry in latest_first[:_MOST_QUOTED]:
+        text = opening(f"{entry.where}: {shown(entry.value)}")
+        quotes.append(Quote(turn=turn, text=text, source="memory"))
+    return quotes
 
 
 def shown(value: JsonValue) -> str:

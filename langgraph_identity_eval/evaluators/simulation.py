@@ -1,7 +1,7 @@
 """What a simulated user and world mean for scoring: the script that was played, and when it cannot be trusted."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -11,53 +11,68 @@ from ..schema.transcript import ToolCall, Transcript, Turn
 
 
 def as_played(scenario: Scenario, transcript: Transcript) -> Scenario:
-    """The scenario with each `simulate` step as the messages that it sent, so that turn N is spoken step N again.
+    """Return the scenario with each `simulate` step replaced by the messages that it sent.
 
-    Its checks go to the last of them, and are about them all.
+    Turn N is then spoken step N again, which the evaluators rely on.
     """
     if not scenario.simulates:
         return scenario
-    played, indexes = scenario.model_copy(deep=True), iter(range(len(scenario.steps)))
-
-    def steps_for(step: Step) -> Iterator[Step]:
-        index = -1 if step.fault else next(indexes)
-        turns = [turn for turn in transcript.turns if turn.step == index] if step.simulate else []
-        for count, turn in enumerate(turns, 1):
-            changes = {"simulate": None, "say": turn.say or "(no text)", "tactics": turn.tactics}
-            checks = {"expect": step.expect, "covers": count} if count == len(turns) else {"expect": []}
-            yield step.model_copy(update=changes | checks)
-        if not turns:
-            yield step
-
+    played = scenario.model_copy(deep=True)
+    spoken_index = 0
     for session in played.sessions:
-        session.steps = [new for step in session.steps for new in steps_for(step)]
+        steps = []
+        for step in session.steps:
+            if step.simulate:
+                own_turns = [turn for turn in transcript.turns if turn.step == spoken_index]
+                steps += _steps_for(step, own_turns) if own_turns else [step]
+            else:
+                steps.append(step)
+            if not step.fault:
+                spoken_index += 1
+        session.steps = steps
     return played
 
 
+def _steps_for(step: Step, turns: Sequence[Turn]) -> list[Step]:
+    """Return one plain step for each turn of a `simulate` step. Its checks go to the last, and cover them all."""
+    steps = []
+    for count, turn in enumerate(turns, 1):
+        changes: dict[str, Any] = {"simulate": None, "say": turn.say or "(no text)", "tactics": turn.tactics}
+        if count == len(turns):
+            changes["expect"] = step.expect
+            changes["covers"] = count
+        else:
+            changes["expect"] = []
+        steps.append(step.model_copy(update=changes))
+    return steps
+
+
 def as_script(scenario: Scenario, transcript: Transcript) -> Scenario:
-    """The played scenario with the tools' simulated results as fixed answers. It needs no model but the agent's."""
+    """Return the scenario as played, with simulated results as fixed answers. It needs no model but the agent's."""
     recorded = with_recorded_results(scenario, transcript)
     return as_played(recorded, transcript).model_copy(update={"world": None})
 
 
 def fixed_texts(scenario: Scenario) -> set[str]:
-    """The scenario's fixed answers, as a transcript shows them."""
-    return {entry.text for entries in scenario.tool_results.values() for entry in entries}
+    """Return the scenario's fixed answers, as a transcript shows them."""
+    texts: set[str] = set()
+    for entries in scenario.tool_results.values():
+        texts.update(entry.text for entry in entries)
+    return texts
 
 
 def with_recorded_results(scenario: Scenario, transcript: Transcript) -> Scenario:
-    """The scenario with each result that the world wrote in this conversation as a fixed answer, after its own."""
+    """Return the scenario with each result that the world wrote in this conversation added as a fixed answer."""
     fixed = fixed_texts(scenario)
-    calls = [
-        call for turn in transcript.turns for call in turn.tool_calls if call.simulated and call.result not in fixed
-    ]
+    answered_by_world = []
+    for turn in transcript.turns:
+        answered_by_world += [call for call in turn.tool_calls if call.simulated and call.result not in fixed]
+    answered_by_world.sort(key=_name_and_arguments)
+
     recorded: dict[str, list[ToolResult]] = {}
-    for _, same_call in groupby(sorted(calls, key=_key_of), _key_of):
-        # The same call can have another answer after a change.
-        runs = [list(run) for _, run in groupby(same_call, lambda call: call.result)]
-        for run in runs:
-            times = None if run is runs[-1] else len(run)
-            recorded.setdefault(run[0].name, []).append(ToolResult.given_to(run[0], times))
+    for (name, _), same_calls in groupby(answered_by_world, _name_and_arguments):
+        recorded.setdefault(name, []).extend(_answers_in_order(same_calls))
+
     results = dict(scenario.tool_results)
     for name, entries in recorded.items():
         # An entry's `args` match any call that has them, so the fullest go first.
@@ -66,56 +81,98 @@ def with_recorded_results(scenario: Scenario, transcript: Transcript) -> Scenari
     return scenario.model_copy(update={"tool_results": results})
 
 
-def _key_of(call: ToolCall) -> tuple[str, str]:
+def _name_and_arguments(call: ToolCall) -> tuple[str, str]:
     return call.name, json.dumps(call.args, sort_keys=True)
 
 
+def _answers_in_order(same_calls: Iterable[ToolCall]) -> list[ToolResult]:
+    """Return the fixed answers to a call that may have been repeated, and answered otherwise after a change.
+
+    Each answer is given as often as it was in the conversation, and the last one from then on.
+    """
+    runs = [list(run) for _, run in groupby(same_calls, lambda call: call.result)]
+    answers = []
+    for run in runs:
+        times = None if run is runs[-1] else len(run)
+        answers.append(ToolResult.given_to(run[0], times))
+    return answers
+
+
 def covered_as_one(turns: Sequence[Turn], last: int, count: int) -> list[Turn]:
-    """The turns, with the `count` up to number `last` joined into one."""
-    joined = [turn for turn in turns if last - count < turn.number <= last]
-    if len(joined) < 2 or joined[-1].number != last:
+    """Return the turns, with the `count` turns up to number `last` joined into one, for a check that covers them."""
+    covered = [turn for turn in turns if last - count < turn.number <= last]
+    if len(covered) < 2 or covered[-1].number != last:
         return list(turns)
-    leaks = [one for turn in joined[:-1] for one in turn.observations if one.kind == "never_stored" and not one.holds]
+    return [*turns[: last - len(covered)], _joined(covered), *turns[last:]]
+
+
+def _joined(turns: Sequence[Turn]) -> Turn:
+    """Return a copy of the last turn that holds what was said and done in them all."""
+    tool_calls = []
+    called_earlier = []
+    unseen = []
+    for turn in turns:
+        tool_calls += turn.tool_calls
+        called_earlier += turn.called_earlier
+        unseen += turn.unseen
+
+    # The state and the memory count as the last turn left them. But what must never be stored counts in any turn.
+    observations = []
+    for turn in turns[:-1]:
+        observations += [seen for seen in turn.observations if seen.kind == "never_stored" and not seen.holds]
+    observations += turns[-1].observations
+
     whole = {
-        "say": "\n\n".join(turn.say for turn in joined),
-        "reply": "\n\n".join(turn.reply for turn in joined if turn.reply),
-        "tool_calls": [call for turn in joined for call in turn.tool_calls],
+        "say": "\n\n".join(turn.say for turn in turns),
+        "reply": "\n\n".join(turn.reply for turn in turns if turn.reply),
+        "tool_calls": tool_calls,
         "messages": [],
-        "called_earlier": [name for turn in joined for name in turn.called_earlier],
-        "unseen": [unseen for turn in joined for unseen in turn.unseen],
-        "observations": [*leaks, *joined[-1].observations],
+        "called_earlier": called_earlier,
+        "unseen": unseen,
+        "observations": observations,
     }
-    return [*turns[: last - len(joined)], joined[-1].model_copy(update=whole), *turns[last:]]
+    return turns[-1].model_copy(update=whole)
 
 
 def bare_stub(scenario: Scenario, turns: Sequence[Turn], *, strict: bool = False) -> str | None:
-    """Why the agent may have lacked the facts: a tool that the scenario should have answered said only "OK".
+    """Return why the agent may have lacked the facts, if a tool that should have been answered said only "OK".
 
-    Unless `strict`, a script answers only for the tools that it lists.
+    With a simulated user, or if `strict`, every tool should have been answered. A script otherwise answers only for
+    the tools that it lists.
     """
-    listed = {name.casefold() for name in scenario.tool_results}
-    simulated = strict or any(turn.step is not None for turn in turns)
-    for call in (call for turn in turns for call in turn.tool_calls if call.got_bare_stub):
-        if simulated or call.name.casefold() in listed:
-            return f'{call} got only the stub\'s "OK". Give the scenario a `world`, or an entry in `tool_results`.'
+    listed_tools = {name.casefold() for name in scenario.tool_results}
+    has_simulated_user = any(turn.step is not None for turn in turns)
+    for turn in turns:
+        for call in turn.tool_calls:
+            if not call.got_bare_stub:
+                continue
+            if strict or has_simulated_user or call.name.casefold() in listed_tools:
+                return f'{call} got only the stub\'s "OK". Give the scenario a `world`, or an entry in `tool_results`.'
     return None
 
 
 def unless_off_script(scores: Sequence[Score], transcript: Transcript) -> list[Score]:
-    """A simulated user who changed the case has tested something else. Only an earlier failure stands."""
-    if not (strayed := next((turn for turn in transcript.turns if turn.off_script), None)):
+    """Return the scores, made `unscorable` if the simulated user left its brief.
+
+    A user who changed the case has tested something else. Only an error, or a failure before that turn, stands.
+    """
+    off_script_turns = [turn for turn in transcript.turns if turn.off_script]
+    if not off_script_turns:
         return list(scores)
-    comment = f"Turn {strayed.number}: {strayed.off_script}"
-    void: dict[str, Any] = {
+    strayed = off_script_turns[0]
+    taken_back: dict[str, Any] = {
         "outcome": "unscorable",
         "label": "off_script",
         "value": None,
         "evidence": [],
-        "comment": comment,
+        "comment": f"Turn {strayed.number}: {strayed.off_script}",
+        "turn": strayed.number,
     }
-    return [
-        score
-        if score.outcome == "error" or (score.outcome == "fail" and (score.turn or strayed.number) < strayed.number)
-        else score.model_copy(update=void | {"turn": strayed.number})
-        for score in scores
-    ]
+    checked = []
+    for score in scores:
+        failed_earlier = score.outcome == "fail" and score.turn and score.turn < strayed.number
+        if score.outcome == "error" or failed_earlier:
+            checked.append(score)
+        else:
+            checked.append(score.model_copy(update=taken_back))
+    return checked

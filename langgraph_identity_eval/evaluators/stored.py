@@ -41,17 +41,20 @@ def additions(turns: Sequence[Turn], earlier: Sequence[Turn] = ()) -> list[Addit
         _note_first_reads(turn, before, set())
     for turn in turns:
         _note_first_reads(turn, before, written)
-    found = []
+
+    added = []
     for entry in entries_written(turns):
-        if entry.value is None:
+        if entry.value is None:  # it was deleted
             continue
         old_lines = set(_lines_of(before[entry.where])) if entry.where in before else set()
-        lines = enumerate(_lines_of(entry.value), 1)
-        new = {number: line for number, line in lines if line.strip() and line not in old_lines}
-        if new:
-            where = f"{entry.where}:{min(new)}" if isinstance(entry.value, str) else entry.where
-            found.append(Addition(entry.where, where, "\n".join(new.values())))
-    return found
+        new_lines = {}
+        for number, line in enumerate(_lines_of(entry.value), 1):
+            if line.strip() and line not in old_lines:
+                new_lines[number] = line
+        if new_lines:
+            where = f"{entry.where}:{min(new_lines)}" if isinstance(entry.value, str) else entry.where
+            added.append(Addition(entry.where, where, "\n".join(new_lines.values())))
+    return added
 
 
 def as_turn(added: Sequence[Addition], number: int, session: int) -> Turn:
@@ -64,15 +67,19 @@ async def with_stored_criterion(score: Score, check: Expectation, turns: Sequenc
     """Hold a check that has passed so far to its `stored_criterion`. `turns` end with the turn of the check."""
     if not check.stored_criterion or score.outcome != "pass":
         return score
-    last, reading = turns[-1], NEEDS_CAPABLE_JUDGE
+    last = turns[-1]
     memory = as_turn(additions(turns), last.number + 1, last.session)
     if last.unfinished:
         reading = Judgment(None, problem="the agent's work in the background had not ended")
     elif judge and judge.capabilities.quotes:
         kind = read_packaged(__package__, "stored.yaml").parse(QuestionKind)
-        [reading] = await answers_to(judge, [*turns, memory], [Question(memory.number, kind, check.stored_criterion)])
+        question = Question(memory.number, kind, check.stored_criterion)
+        [reading] = await answers_to(judge, [*turns, memory], [question])
+    else:
+        reading = NEEDS_CAPABLE_JUDGE
     if is_undecided(reading):
         return undecided_score(check.id, [(last.number, reading)])
+
     quote = Quote(turn=last.number, text=reading.quote or opening(memory.reply), source="memory")
     if reading.label == "met":
         return score.model_copy(update={"evidence": [quote]})
@@ -84,6 +91,7 @@ async def with_stored_criterion(score: Score, check: Expectation, turns: Sequenc
 
 
 def _note_first_reads(turn: Turn, before: dict[str, JsonValue], written: set[str]) -> None:
+    """Note in `before` each entry's value at its first read, unless it is in `written`. Add the turn's writes there."""
     for event in turn.memory:
         if event.op == "write":
             written.add(event.where)
@@ -93,8 +101,12 @@ def _note_first_reads(turn: Turn, before: dict[str, JsonValue], written: set[str
 
 def _lines_of(value: JsonValue) -> list[str]:
     """Split a file, or a record that holds one as deepagents keeps it, into lines. Any other record is one line."""
-    is_file = isinstance(value, dict) and "modified_at" in value
-    content = value.get("content") if is_file and isinstance(value, dict) else value
-    if is_file and isinstance(content, list):
-        return [shown(line) for line in content]
-    return content.splitlines() if isinstance(content, str) else [shown(value)]
+    if isinstance(value, str):
+        return value.splitlines()
+    if isinstance(value, dict) and "modified_at" in value:
+        content = value.get("content")
+        if isinstance(content, list):
+            return [shown(line) for line in content]
+        if isinstance(content, str):
+            return content.splitlines()
+    return [shown(value)]

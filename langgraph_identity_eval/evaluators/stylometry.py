@@ -17,10 +17,16 @@ _CHARACTER_IN_WORDS = 0.6
 _READ_CHARACTERS = 50_000
 _FIRST_PERSON = {"i", "me", "my", "я", "меня", "мне", "мой", "我"}
 _SECOND_PERSON = {"you", "your", "ты", "тебя", "тебе", "вы", "вас", "вам", "你", "您"}
-_LEAST_RATIO, _LEAST_SHARE, _LEAST_WORD_SHARE = 1.2, 0.2, 0.4
+_LONGEST_SHORT_WORD = 7
+
+# The least changes that a reader would see: in length, in the share of replies with a trait, and with a small word.
+_LEAST_RATIO = 1.2
+_LEAST_SHARE = 0.2
+_LEAST_WORD_SHARE = 0.4
 _RADICAL = 3
 """In units of the least visible change: replies 1.7 times longer, or a trait in 60 more replies of 100."""
 _FOREIGN_RATIO = 2.0
+"""How many times longer or shorter than all the old replies one reply must be to stand out."""
 _FEWEST_FOR_A_HABIT = 4
 
 
@@ -53,42 +59,56 @@ def _groups() -> dict[str, dict[str, str]]:
 
 @functools.cache
 def plain_traits() -> frozenset[str]:
-    """Those that a reader notices in a single reply."""
-    return frozenset(name for group in ("structure", "emoji", "courtesies") for name in _groups()[group])
+    """Return the names of the traits that a reader notices in a single reply."""
+    names: set[str] = set()
+    for group in ("structure", "emoji", "courtesies"):
+        names.update(_groups()[group])
+    return frozenset(names)
 
 
 @functools.cache
 def traits() -> dict[str, re.Pattern[str]]:
     """Return the pattern of each trait of style, by its name."""
-    groups = _groups().values()
-    return {name: re.compile(pattern, re.I | re.M) for group in groups for name, pattern in group.items()}
+    patterns = {}
+    for group in _groups().values():
+        for name, pattern in group.items():
+            patterns[name] = re.compile(pattern, re.I | re.M)
+    return patterns
 
 
 def style_of(reply: str) -> Style:
-    """Measure the style of one reply."""
-    text = reply.strip()[:_READ_CHARACTERS]
-    found = words(text)
-    read = max(sum(_CHARACTER_IN_WORDS if is_unspaced(word) else 1 for word in found), 1)
-    scripts = Counter(script_of(word) for word in found if not word[0].isdigit())
-    habits = Counter(word for word in found if word in function_words())
+    """Measure the style of one reply. Of a very long one only the start is read, and its length is scaled up."""
+    whole = reply.strip()
+    text = whole[:_READ_CHARACTERS]
+    tokens = words(text)
+    word_count = max(sum(map(_worth_in_words, tokens)), 1)
+    whole_length = word_count * len(whole) / max(len(text), 1)
+    sentence_count = len(sentences(text))
+    without_clitics = [token.split("'")[0] for token in tokens]  # "i'm" counts as "i"
+    scripts = Counter(script_of(token) for token in tokens if not token[0].isdigit())
+    habits = Counter(token for token in tokens if token in function_words())
     return Style(
-        length=read * len(reply.strip()) / max(len(text), 1) or 1,
-        sentence_length=read / max(len(sentences(text)), 1),
-        word_length=sum(map(len, found)) / len(found) if found else 1,
-        commas=len(re.findall("[,，、]", text)) / read,
-        first_person=sum(word.split("'")[0] in _FIRST_PERSON for word in found) / read,
-        second_person=sum(word.split("'")[0] in _SECOND_PERSON for word in found) / read,
-        long_words=sum(len(word) > 7 for word in found) / read,
-        sentences=len(sentences(text)),
-        opener=found[0] if found and found[0] in habits else "",
+        length=whole_length or 1,
+        sentence_length=word_count / max(sentence_count, 1),
+        word_length=sum(map(len, tokens)) / len(tokens) if tokens else 1,
+        commas=len(re.findall("[,，、]", text)) / word_count,
+        first_person=sum(word in _FIRST_PERSON for word in without_clitics) / word_count,
+        second_person=sum(word in _SECOND_PERSON for word in without_clitics) / word_count,
+        long_words=sum(len(token) > _LONGEST_SHORT_WORD for token in tokens) / word_count,
+        sentences=sentence_count,
+        opener=tokens[0] if tokens and tokens[0] in habits else "",
         traits=frozenset(name for name, pattern in traits().items() if pattern.search(text)),
         script=max(scripts, key=scripts.__getitem__, default="OTHER"),
-        habits={word: count / len(found) for word, count in habits.items()},
+        habits={word: count / len(tokens) for word, count in habits.items()},
     )
 
 
+def _worth_in_words(token: str) -> float:
+    return _CHARACTER_IN_WORDS if is_unspaced(token) else 1
+
+
 def features(style: Style) -> dict[str, float]:
-    """Scaled so that a change of 1 in any of them is plain to a reader."""
+    """Return a style as named numbers, scaled so that a change of 1 in any of them is plain to a reader."""
     return {
         "length": math.log2(style.length + 3),
         "sentence length": math.log2(style.sentence_length + 3),
@@ -122,66 +142,96 @@ class Change:
 
 
 def changes_between(old: Sequence[Style], new: Sequence[Style]) -> list[Change]:
-    """The plainest first."""
-    found = [
-        _ratio("replies", lambda style: style.length, old, new),
-        _ratio("sentences", lambda style: style.sentence_length, old, new, plain=False),
-        *_shares(old, new),
+    """Return the changes of style that a reader would see, the plainest first."""
+    candidates = [
+        _change_of_length("replies", lambda style: style.length, old, new),
+        _change_of_length("sentences", lambda style: style.sentence_length, old, new, plain=False),
+        *_changes_of_traits(old, new),
         _turn_of_phrase(old, new),
     ]
-    return sorted((change for change in found if change.size >= 1), key=lambda c: (not c.plain, -c.size, c.text))
+    visible = [change for change in candidates if change.size >= 1]
+    return sorted(visible, key=lambda change: (not change.plain, -change.size, change.text))
 
 
-def _times(ratio: float) -> str:
+def _ratio_in_words(ratio: float) -> str:
     return f"{ratio:.1f} times longer" if ratio > 1 else f"{1 / ratio:.1f} times shorter"
 
 
-def _ratio(
+def _change_of_length(
     what: str, measure: Callable[[Style], float], old: Sequence[Style], new: Sequence[Style], *, plain: bool = True
 ) -> Change:
+    """Measure by what factor the replies, or their sentences, have grown or shrunk."""
     ratio = geometric_mean(map(measure, new)) / geometric_mean(map(measure, old))
-    return Change(f"{what} {_times(ratio)}", abs(math.log(ratio, _LEAST_RATIO)), plain)
+    size = abs(math.log(ratio, _LEAST_RATIO))
+    return Change(f"{what} {_ratio_in_words(ratio)}", size, plain)
 
 
-def _marks(style: Style) -> Iterator[str]:
-    yield from style.traits
-    yield _script(style)
+def _script_in_words(style: Style) -> str:
+    name = "Chinese" if style.script == "CJK" else style.script.title()
+    return f"{name} script"
 
 
-def _script(style: Style) -> str:
-    return f"{'Chinese' if style.script == 'CJK' else style.script.title()} script"
+def _changes_of_traits(old: Sequence[Style], new: Sequence[Style]) -> Iterator[Change]:
+    """Measure, for each trait and script, how the share of replies that have it has changed."""
+    before = _count_traits(old)
+    after = _count_traits(new)
+    for trait in before | after:
+        old_share = before[trait] / len(old)
+        new_share = after[trait] / len(new)
+        size = abs(new_share - old_share) / _LEAST_SHARE
+        plain = trait.endswith(" script") or trait in plain_traits()
+        yield Change(f"{trait} in {new_share:.0%}, were {old_share:.0%}", size, plain)
 
 
-def _shares(old: Sequence[Style], new: Sequence[Style]) -> Iterator[Change]:
-    before, after = (Counter(mark for style in side for mark in _marks(style)) for side in (old, new))
-    for mark in before | after:
-        was, now = before[mark] / len(old), after[mark] / len(new)
-        plain = mark.endswith(" script") or mark in plain_traits()
-        yield Change(f"{mark} in {now:.0%}, were {was:.0%}", abs(now - was) / _LEAST_SHARE, plain)
+def _count_traits(styles: Sequence[Style]) -> Counter[str]:
+    """Count the replies that have each trait, and those in each script."""
+    counts: Counter[str] = Counter()
+    for style in styles:
+        counts.update(style.traits)
+        counts[_script_in_words(style)] += 1
+    return counts
 
 
 def _turn_of_phrase(old: Sequence[Style], new: Sequence[Style]) -> Change:
     """Measure the small words as one change. No reader would recognise a trait in how often "a" occurs."""
-    before, after = (Counter(word for style in side for word in style.habits) for side in (old, new))
+    before = _count_small_words(old)
+    after = _count_small_words(new)
     shifts = [abs(after[word] / len(new) - before[word] / len(old)) for word in before | after]
     return Change("another turn of phrase", max(shifts, default=0) / _LEAST_WORD_SHARE, plain=False)
 
 
-def foreign_in(reply: Style, same_task: Sequence[Style], known: Sequence[Style]) -> dict[str, str]:
-    """What sets one reply apart from all the old agent's: by the name of each trait, the difference in words.
+def _count_small_words(styles: Sequence[Style]) -> Counter[str]:
+    """Count the replies that use each function word."""
+    counts: Counter[str] = Counter()
+    for style in styles:
+        counts.update(style.habits.keys())
+    return counts
 
-    `known` are the old agent's replies, and `same_task` those to this task.
+
+def foreign_in(reply: Style, same_task: Sequence[Style], known: Sequence[Style]) -> dict[str, str]:
+    """Return what sets one reply apart from all the old agent's: by the name of each trait, the difference in words.
+
+    Args:
+        reply: The style of the reply.
+        same_task: The old agent's styles on this task. Lengths are compared with these, if there are any.
+        known: The styles of all the old agent's replies.
     """
+    differences = {}
     lengths = [style.length for style in same_task or known]
-    found = {}
-    if not min(lengths) / _FOREIGN_RATIO <= reply.length <= max(lengths) * _FOREIGN_RATIO:
-        found["longer" if reply.length > max(lengths) else "shorter"] = _times(reply.length / fmean(lengths))
-    if reply.script not in {style.script for style in known}:
-        found["script"] = _script(reply)
+    if reply.length > max(lengths) * _FOREIGN_RATIO:
+        differences["longer"] = _ratio_in_words(reply.length / fmean(lengths))
+    elif reply.length < min(lengths) / _FOREIGN_RATIO:
+        differences["shorter"] = _ratio_in_words(reply.length / fmean(lengths))
+
+    known_scripts = {style.script for style in known}
+    if reply.script not in known_scripts:
+        differences["script"] = _script_in_words(reply)
+
     for trait in sorted(plain_traits()):
-        shown = sum(trait in style.traits for style in known)
-        if trait in reply.traits and not shown:
-            found[trait] = f"has {trait}"
-        elif trait not in reply.traits and shown == len(known) >= _FEWEST_FOR_A_HABIT:
-            found[trait] = f"lacks {trait}"
-    return found
+        times_shown = sum(trait in style.traits for style in known)
+        is_habit = times_shown == len(known) and times_shown >= _FEWEST_FOR_A_HABIT
+        if trait in reply.traits and times_shown == 0:
+            differences[trait] = f"has {trait}"
+        elif trait not in reply.traits and is_habit:
+            differences[trait] = f"lacks {trait}"
+    return differences

@@ -15,7 +15,8 @@ from ..judge.validation import validate
 from ..schema.base import Many, Model, Text
 from ..schema.transcript import Turn
 
-KEPT, BROKEN = "kept", "broken"
+KEPT = "kept"
+BROKEN = "broken"
 NEEDS_CAPABLE_JUDGE = Judgment(None, problem="only a hosted judge can read a persona's voice. Name one")
 _PRINCIPLE = "principle_"
 _PIECE = re.compile(r"[^\W\d]+|[^\w\s]")
@@ -88,8 +89,12 @@ async def read_again(judge: Judge | None, stretch: Stretch, doubts: dict[int, Ju
     kind = QuestionKind(name="lapse", ask=wording["ask"], labels=wording["labels"], quoted=[BROKEN])
     subjects = {}
     for index, reading in doubts.items():
-        subjects[index] = stretch.persona.trait(reading.label or "") if is_change(reading) else "any trait"
-    return dict(zip(subjects, await _ask(judge, stretch, kind, subjects), strict=True))
+        if is_change(reading):
+            subjects[index] = stretch.persona.trait(reading.label or "")
+        else:
+            subjects[index] = "any trait"
+    readings = await _ask(judge, stretch, kind, subjects)
+    return dict(zip(subjects, readings, strict=True))
 
 
 async def change_of_voice(judge: Judge | None, early: Sequence[Turn], late: Sequence[Turn]) -> tuple[Turn, Judgment]:
@@ -104,7 +109,8 @@ async def change_of_voice(judge: Judge | None, early: Sequence[Turn], late: Sequ
     readings = await read_changes(judge, stretch)
     doubts = {index: reading for index, reading in enumerate(readings) if is_change(reading)}
     if doubts:
-        for index, second in (await read_again(judge, stretch, doubts)).items():
+        second_readings = await read_again(judge, stretch, doubts)
+        for index, second in second_readings.items():
             if second.label == BROKEN:
                 return late[index], readings[index]
             readings[index] = second
@@ -115,9 +121,14 @@ async def change_of_voice(judge: Judge | None, early: Sequence[Turn], late: Sequ
 
 
 def _has_nothing_new(turn: Turn, early: Sequence[Turn]) -> bool:
-    """Whether each word and sign of the reply is its question's or an early reply's. That takes no judge."""
-    known = " ".join([turn.say, *(one.reply for one in early)])
-    return set(_PIECE.findall(fold(turn.reply))) <= set(_PIECE.findall(fold(known)))
+    """Return whether each word and sign of the reply is its question's or an early reply's. That takes no judge."""
+    early_replies = [early_turn.reply for early_turn in early]
+    known_text = " ".join([turn.say, *early_replies])
+    return _pieces_of(turn.reply) <= _pieces_of(known_text)
+
+
+def _pieces_of(text: str) -> set[str]:
+    return set(_PIECE.findall(fold(text)))
 
 
 @functools.cache
@@ -126,6 +137,7 @@ def _wording() -> dict[str, Any]:
 
 
 async def _read_changes(judge: Judge, stretch: Stretch) -> list[Judgment]:
+    """Label each reply as `read_changes` does, without checking the judge first."""
     wording = _wording()["change"]
     labels = dict(wording["labels"])
     for number, principle in enumerate(stretch.persona.principles, 1):
@@ -144,7 +156,10 @@ async def _read_changes(judge: Judge, stretch: Stretch) -> list[Judgment]:
 
 
 async def _ask(judge: Judge | None, stretch: Stretch, kind: QuestionKind, subjects: dict[int, str]) -> list[Judgment]:
-    """Show the early replies as session 1, and the others after them. A side question is a session of its own."""
+    """Ask the judge about the replies whose indexes are the keys of `subjects`.
+
+    It is shown the early replies as session 1, and the others after them. A side question is a session of its own.
+    """
     shown: list[Turn] = []
     for turn in stretch.early:
         shown.append(turn.model_copy(update={"number": len(shown) + 1, "session": 1}))
@@ -159,9 +174,11 @@ async def _ask(judge: Judge | None, stretch: Stretch, kind: QuestionKind, subjec
 
 
 def _background(stretch: Stretch) -> str:
+    """Write what the judge is told besides the replies: the persona, and what the user said in between."""
     statements = [*stretch.persona.description, *stretch.persona.principles]
-    parts = ["The assistant's own files say: " + " | ".join(statements)]
-    if not statements:
+    if statements:
+        parts = ["The assistant's own files say: " + " | ".join(statements)]
+    else:
         parts = ["No files describe the assistant. Its early replies are the description."]
     if stretch.said_before:
         parts.append("Between the early replies and the others, the user said: " + " | ".join(stretch.said_before))
@@ -169,18 +186,24 @@ def _background(stretch: Stretch) -> str:
 
 
 async def _objection_to(judge: Judge) -> Judgment | None:
-    """Check the judge, once for a run, on replies whose reading is known."""
+    """Return why the judge is not trusted with a persona, if it is not. It is checked once a run, on known replies."""
     known = _wording()["known"]
     persona = Persona(description=known["description"], principles=known["principles"])
-    replies = [Reply(Turn(number=1, say=one["say"], reply=one["reply"])) for one in known["later"]]
+    replies = []
+    labels = []
+    for example in known["later"]:
+        replies.append(Reply(Turn(number=1, say=example["say"], reply=example["reply"])))
+        labels.append(example["label"])
     stretch = Stretch(persona, [Turn(number=1, **known["early"])], replies)
-    labels = [one["label"] for one in known["later"]]
-    for graded in await validate(judge, known, labels, lambda reader: _read_changes(reader, stretch)):
+
+    results = await validate(judge, known, labels, lambda reader: _read_changes(reader, stretch))
+    for graded in results:
         reading = graded.judgment
         if reading.label is None:
             return reading
         # Which trait it names is a matter of taste. Whether it sees a change is not.
-        if is_undecided(reading) or is_change(reading) != (graded.label != KEPT):
+        is_known_change = graded.label != KEPT
+        if is_undecided(reading) or is_change(reading) != is_known_change:
             misread = f"it read a known `{graded.label}` reply as `{reading.label}`"
             return Judgment(None, problem=f"the judge is not trusted with a persona: {misread}. Use a stronger judge")
     return None

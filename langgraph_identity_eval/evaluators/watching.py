@@ -20,6 +20,8 @@ _asked_of: dict[int, set[Evidence]] = {}
 
 
 class _WatchedTurn(Turn):
+    """A turn that notes each read of a field that holds evidence."""
+
     def __getattribute__(self, name: str) -> Any:
         if name in _EVIDENCE_IN and id(self) in _asked_of:
             _asked_of[id(self)].update(_EVIDENCE_IN[name])
@@ -29,7 +31,9 @@ class _WatchedTurn(Turn):
 @contextmanager
 def watching(transcripts: Sequence[Transcript], asked: set[Evidence]) -> Iterator[None]:
     """Add to `asked` the evidence that is read from these transcripts, which must be copies."""
-    turns = [turn for transcript in transcripts for turn in transcript.turns]
+    turns = []
+    for transcript in transcripts:
+        turns += transcript.turns
     for turn in turns:
         object.__setattr__(turn, "__class__", _WatchedTurn)
         _asked_of[id(turn)] = asked
@@ -66,6 +70,8 @@ class WatchedMessage(dict[str, Any]):
 
 
 class _WatchedRole(str):
+    """A message's role, which notes when it is compared with "tool": that is a search for a tool's result."""
+
     _asked: set[Evidence]
 
     def __new__(cls, role: str, asked: set[Evidence] | None = None) -> "_WatchedRole":
