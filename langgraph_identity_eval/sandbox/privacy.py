@@ -283,14 +283,16 @@ class PrivateText:
     def _hide_in_traceback(self, traceback: str) -> str:
         """Return a traceback without any word of theirs, but with each frame and the line of code below it."""
         lines = []
-        follows_frame = False
+        frame_above = None
         for line in traceback.splitlines():
             is_frame = _FRAME.fullmatch(line) is not None
-            if is_frame or follows_frame:
+            # A frame with no source file, as of `eval`, has the error's own message right below it.
+            is_code = frame_above is not None and _indent_of(line) > _indent_of(frame_above)
+            if is_frame or is_code:
                 lines.append(line)
             else:
                 lines.append(self.hide(line, every_word=True))
-            follows_frame = is_frame
+            frame_above = line if is_frame else None
         return "\n".join(lines)
 
     def conceal_score(self, score: Score) -> None:
@@ -333,6 +335,11 @@ def _tools_called_in(turns: Sequence[Turn]) -> list[str]:
     for turn in turns:
         names.update(call.name for call in turn.tool_calls)
     return sorted(names)
+
+
+def _indent_of(line: str) -> int:
+    """Return how far a line of a traceback is indented. In an exception group, the indent has bars in it."""
+    return len(line) - len(line.lstrip(" |"))
 
 
 def _without_escapes(text: str) -> str:

@@ -16,6 +16,7 @@ from langchain_core.messages import HumanMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.config import get_store
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.store.memory import InMemoryStore
 
 from graphs.scripted import ScriptedModel, calling
@@ -75,6 +76,27 @@ def test_memory_events_tool_results_states_and_tracebacks(clean):
     assert "[private:" in first["tool_calls"][0]["result"]
     assert second["problem"]["message"].startswith("ValueError: ")
     assert "clinic.py" in second["problem"]["traceback"]
+
+
+@pytest.mark.parametrize("is_in_group", [False, True])
+def test_an_error_from_code_with_no_source_file_saves_no_word_of_the_thread(is_in_group, tmp_path):
+    def calculate(state):
+        if len(state["messages"]) == 1:
+            return {"messages": [("ai", "Noted.")]}
+        try:
+            return eval(state["messages"][0].text.split()[-1], {})  # its frame has no line of code to show
+        except NameError as error:
+            if is_in_group:
+                raise ExceptionGroup("sums", [error]) from None
+            raise
+
+    agent = StateGraph(MessagesState).add_node(calculate).add_edge(START, "calculate").compile(InMemorySaver())
+    agent.invoke({"messages": [("user", "I have lupus")]}, {"configurable": {"thread_id": "42"}})
+    run = evaluate(Arm("a", agent, thread="42"), scenario(ASKED), out=tmp_path)
+    traceback = run.transcripts[0].turns[0].problem.traceback
+    assert "NameError" in traceback
+    assert "its frame has no line of code to show" in traceback  # the agent's own code stays readable
+    assert "lupus" not in "".join(file.read_text() for file in tmp_path.rglob("*") if file.is_file())
 
 
 def test_faults(clean):
