@@ -114,8 +114,6 @@ class _StubbedCall:
 
         library_kind = policy.kinds.get(self.tool.name)
         if library_kind:
-            if library_kind.only_reads and is_simulated:
-                return None
             # A tool that also acts outside cannot be live, so the user's own answer for it has to do.
             if is_vouched_for and not library_kind.is_safe:
                 return None

@@ -20,8 +20,5 @@ async def simulating(arm: Arm, lookups: Collection[str] = ()) -> Arm:
     if arm.live_tools is not None:
         return arm
     prepared = await PreparedAgent.of(replace(without_thread(arm), live_tools=[]))
-    live = []
-    for name, kind in prepared.policy.kinds.items():
-        if kind.is_safe and not (kind.only_reads and name in lookups):
-            live.append(name)
+    live = [name for name, kind in prepared.policy.kinds.items() if kind.is_safe]
     return replace(arm, live_tools=sorted(live))

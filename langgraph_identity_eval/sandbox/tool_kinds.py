@@ -20,7 +20,6 @@ class ToolKind:
     """A `hand-off` leads to other agents or tools. A `memory` tool uses the state, the Store or the files."""
     is_safe: bool = True
     """It reaches nothing outside the sandbox."""
-    only_reads: bool = False
 
 
 _BY_MODULE: dict[str, Kind] = {
