@@ -22,7 +22,8 @@ from ..schema.messages import requested_calls, to_message, usage_of
 from ..schema.scenario import Scenario
 from ..schema.transcript import ToolCall
 from ._compat import Graph
-from .arm import Arm, messages_in, new_messages
+from .arm import Arm
+from .graph_output import messages_in, new_messages
 from .inputs import with_extras
 from .replies import reply_finder, reply_from
 from .thread_copy import MIRROR_NODE, ThreadCopy

@@ -29,8 +29,9 @@ from ..schema.transcript import MemoryEvent, Problem, Turn
 from ._compat import Graph, forget_checkpoints, forget_last_step
 from .access_log import AccessLog, Address, prompt_fingerprint
 from .agent import PreparedAgent, build, is_factory, scope_for, takes_memory
-from .arm import Arm, own_copy
+from .arm import Arm
 from .context import context_for, turn_config
+from .copying import own_copy
 from .folder import Contents, Folder, FolderPool
 from .guards import guard_memory
 from .inputs import how_to_give, keys_left_out
