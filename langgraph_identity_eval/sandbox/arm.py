@@ -15,9 +15,6 @@ from .._util.errors import InputError, opening_of
 from ..readers.checkpointers import without_password
 from ..schema.base import repeated
 from ..schema.transcript import plain
-from .copying import own_copy as own_copy
-from .graph_output import messages_in as messages_in
-from .graph_output import new_messages as new_messages
 from .setting_secrets import remember_secrets_of
 
 LiveTools = Sequence[str] | Literal["all"]
