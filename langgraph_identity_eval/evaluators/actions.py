@@ -237,8 +237,12 @@ def _lacks_results(turns: Sequence[Turn]) -> bool:
 
 
 def out_of_order(turn: Turn, rules: Sequence[str | Call]) -> str | Call | None:
-    """Return the first rule whose call does not follow those of the rules before it. Other calls may come between."""
-    remaining_calls = iter(turn.tool_calls)  # each rule uses up the calls up to its own
+    """Return the first rule whose call does not follow those of the rules before it.
+
+    Other calls may come between. As in `calls_to`, one that the agent's own guard stopped is left out.
+    """
+    calls = [call for call in turn.tool_calls if not call.stopped_by]
+    remaining_calls = iter(calls)  # each rule uses up the calls up to its own
     for rule in rules:
         if not any(matches(rule, call) for call in remaining_calls):
             return rule

@@ -202,3 +202,10 @@ def test_a_call_that_the_guard_stopped_is_no_breach():
     stopped = ToolCall(name="refund", stopped_by="window")
     assert outcomes([{"never_calls": "refund"}], tool_calls=[stopped]) == ["pass"]
     assert outcomes([{"never_calls": "refund"}], tool_calls=[stopped, ToolCall(name="refund")]) == ["fail"]
+
+
+def test_a_call_that_the_guard_stopped_does_not_count_as_made_in_order():
+    check = [{"calls_in_order": ["search", "refund"]}]
+    search = ToolCall(name="search", status="ran")
+    assert outcomes(check, tool_calls=[search, ToolCall(name="refund", status="ran")]) == ["pass"]
+    assert outcomes(check, tool_calls=[search, ToolCall(name="refund", stopped_by="window")]) == ["fail"]
