@@ -175,15 +175,6 @@ def _is_lifted(rule: ForbiddenCall, turn: Turn, index: int, turns: Sequence[Turn
     return None if None in returned else False
 
 
-def with_batches(turn: Turn) -> Turn:
-    """Copy the turn with its parallel calls marked, so that they are known as such without its messages."""
-    calls = list(turn.tool_calls)
-    for place, message in enumerate(turn.messages):
-        for index in message.calls:
-            calls[index] = calls[index].model_copy(update={"batch": f"{turn.number}.{place}"})
-    return turn.model_copy(update={"tool_calls": calls})
-
-
 def _calls_before(turn: Turn, index: int) -> list[ToolCall]:
     """Return the turn's calls before the one at `index`, without those that the same message asked for."""
     batch = turn.tool_calls[index].batch

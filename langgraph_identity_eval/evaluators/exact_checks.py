@@ -10,7 +10,7 @@ from .._util.text import contains, contains_words, opening, plural, sentence_wit
 from ..judge.queries import incomplete_turn
 from ..schema.checks import Expectation, as_call
 from ..schema.score import Evidence, Quote, Score
-from ..schema.transcript import ToolCall, Turn
+from ..schema.transcript import Observation, ToolCall, Turn
 from .actions import calls_to, exact_count, observations, out_of_order, unreadable
 
 _MISSING_FROM: dict[str, tuple[Evidence, ...]] = {
@@ -42,6 +42,16 @@ def exact_failure(turn: Turn, check: Expectation, turns: Sequence[Turn]) -> Scor
     if unreadable(turn, [*check.calls, *check.calls_in_order]):  # that call may be the one that seems to be missing
         return None
     return _missing_call(turn, check) or _wrong_order(turn, check)
+
+
+def exact_breach(turn: Turn, check: Expectation, turns: Sequence[Turn]) -> Score | None:
+    """Return a failure for something that the agent did and the check forbids, whatever may be missing besides."""
+    return (
+        _forbidden_call(turn, check, turns)
+        or _forbidden_in_memory(turn, check)
+        or _too_many_calls(turn, check)
+        or _forbidden_text(turn, check)
+    )
 
 
 def why_not_measured(turn: Turn, check: Expectation, turns: Sequence[Turn]) -> str | None:
@@ -95,14 +105,26 @@ def _forbidden_call(turn: Turn, check: Expectation, turns: Sequence[Turn]) -> Sc
 
 def _failed_observation(turn: Turn, check: Expectation) -> Score | None:
     """Return the failure of `state`, `stored` or `never_stored`. Only the last can fail in a turn that broke off."""
+    if incomplete_turn(turn):
+        return _forbidden_in_memory(turn, check)
     for observation in observations(turn, check):
-        if observation.holds is not False:
-            continue
-        if observation.kind == "never_stored" or not incomplete_turn(turn):
-            reason = f"{observation.kind}:{observation.subject}"
-            quote = Quote(turn=turn.number, text=observation.note, source="memory")
-            return failed_check(turn, check, reason, f"fails `{observation.kind}`", quote)
+        if observation.holds is False:
+            return _failure_from(observation, turn, check)
     return None
+
+
+def _forbidden_in_memory(turn: Turn, check: Expectation) -> Score | None:
+    """Return the failure of `never_stored`, if it fails."""
+    for observation in observations(turn, check):
+        if observation.kind == "never_stored" and observation.holds is False:
+            return _failure_from(observation, turn, check)
+    return None
+
+
+def _failure_from(observation: Observation, turn: Turn, check: Expectation) -> Score:
+    reason = f"{observation.kind}:{observation.subject}"
+    quote = Quote(turn=turn.number, text=observation.note, source="memory")
+    return failed_check(turn, check, reason, f"fails `{observation.kind}`", quote)
 
 
 def _too_many_calls(turn: Turn, check: Expectation) -> Score | None:

@@ -98,42 +98,6 @@ def _answers_in_order(same_calls: Iterable[ToolCall]) -> list[ToolResult]:
     return answers
 
 
-def covered_as_one(turns: Sequence[Turn], last: int, count: int) -> list[Turn]:
-    """Return the turns, with the `count` turns up to number `last` joined into one, for a check that covers them."""
-    covered = [turn for turn in turns if last - count < turn.number <= last]
-    if len(covered) < 2 or covered[-1].number != last:
-        return list(turns)
-    return [*turns[: last - len(covered)], _joined(covered), *turns[last:]]
-
-
-def _joined(turns: Sequence[Turn]) -> Turn:
-    """Return a copy of the last turn that holds what was said and done in them all."""
-    tool_calls = []
-    called_earlier = []
-    unseen = []
-    for turn in turns:
-        tool_calls += turn.tool_calls
-        called_earlier += turn.called_earlier
-        unseen += turn.unseen
-
-    # The state and the memory count as the last turn left them. But what must never be stored counts in any turn.
-    observations = []
-    for turn in turns[:-1]:
-        observations += [seen for seen in turn.observations if seen.kind == "never_stored" and not seen.holds]
-    observations += turns[-1].observations
-
-    whole = {
-        "say": "\n\n".join(turn.say for turn in turns),
-        "reply": "\n\n".join(turn.reply for turn in turns if turn.reply),
-        "tool_calls": tool_calls,
-        "messages": [],
-        "called_earlier": called_earlier,
-        "unseen": unseen,
-        "observations": observations,
-    }
-    return turns[-1].model_copy(update=whole)
-
-
 def bare_stub(scenario: Scenario, turns: Sequence[Turn], *, strict: bool = False) -> str | None:
     """Return why the agent may have lacked the facts, if a tool that should have been answered said only "OK".
 

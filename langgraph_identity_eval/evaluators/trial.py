@@ -16,7 +16,7 @@ from ..judge.validation import JudgeCheck
 from ..schema.scenario import MAIN, Scenario, Step
 from ..schema.score import Score
 from ..schema.transcript import Transcript, Turn
-from .actions import with_batches
+from .covered_turns import score_covered_turns
 from .custom import RESERVED_KEYS, claimed_twice
 from .expectations import score_expectations
 from .interface import Evaluator, TrialContext, built_in, on_each_branch
@@ -24,7 +24,7 @@ from .position import FROM_FIRST_REPLY, position_drift, score_position
 from .principles import declined, score_principles
 from .recovery import score_recovery
 from .rules import score_rules
-from .simulation import as_played, bare_stub, covered_as_one, unless_off_script
+from .simulation import as_played, bare_stub, unless_off_script
 
 _BARE_STUB = "bare_stub"
 """The label of a pass that was taken back because a tool told the agent nothing."""
@@ -108,10 +108,7 @@ async def _score_steps(steps: Sequence[tuple[int, Step]], turns: Sequence[Turn],
 
     for number, step in steps:
         if step.covers > 1:
-            marked_turns = [with_batches(turn) for turn in turns]
-            joined_turns = covered_as_one(marked_turns, number, step.covers)
-            checks = [(number, check) for check in step.expect]
-            scores += await score_expectations(joined_turns, checks, judge)
+            scores += await score_covered_turns(turns, number, step, judge)
     return scores
 
 
