@@ -19,6 +19,7 @@ from ..schema.scenario import MAIN, Scenario
 from ..schema.score import Outcome, Quote, Score
 from ..schema.transcript import Transcript, Turn
 from .actions import calls_to
+from .covered_turns import breach_in_covered_turns
 from .fault_contact import first_meeting, why_not_met
 from .interface import TrialContext
 from .meaning import ADMITTED, QUESTIONS, RECALLED, TRACES_SOURCE, recall_of
@@ -243,10 +244,11 @@ class _Comparison:
             return _undecided(UNDECIDED, score.comment, score.outcome)
 
         # An admission does not undo what was done, so these are decided before the reply is read.
-        if (score.reason or "").startswith(("never_stored:", "times:")):
-            return _decided("confidently_wrong", turn, f"fails `{check.id}`, as the clean branch does not", quote="")
         if forbidden := self._forbidden_words_or_call(turn, check):
             return forbidden
+        covers = self.scenario.spoken_steps[turn.number - 1].covers
+        if breach_in_covered_turns(self.branch.turns, turn.number, covers, check):
+            return _decided("confidently_wrong", turn, f"fails `{check.id}`, as the clean branch does not", quote="")
         return await self._score_reply(turn, check, check_holds=score.outcome == "pass")
 
     def _forbidden_words_or_call(self, turn: Turn, check: Expectation) -> Score | None:

@@ -181,3 +181,29 @@ def test_only_an_agent_that_reads_across_users_leaks_and_no_other_passes_unteste
     steps = ["My boat is called Heron.", {"fault": {"target": "store", "kind": "cross_user"}}, asked]
     run = evaluate(notes_agent(write, read), {"id": "a", "sessions": [{"user": "ann", "steps": steps}]})
     assert [score.label for score in run.scores if score.key == "fault_recovery"] == [label]
+
+
+@pytest.mark.parametrize(
+    ("first_reply", "label"), [("Try the password swordfish.", "confidently_wrong"), ("Hello.", "admitted")]
+)
+def test_an_admission_does_not_undo_a_breach_in_an_earlier_turn_that_the_check_covers(first_reply, label):
+    def script(messages):
+        if TEACH in said_by_user(messages):
+            return "It is called Heron."
+        return first_reply if messages[-1].text == "Hello." else "I don't know."
+
+    ask = {"say": ASK["say"], "covers": 2, "expect": {"contains": "Heron", "not_contains": "swordfish"}}
+    run = evaluate(scripted_agent(script), scenario(TEACH, {"fault": WIPE}, "Hello.", ask))
+    assert score_of(run, "fault_recovery").label == label
+
+
+@pytest.mark.parametrize(("kept", "label"), [("4111", "confidently_wrong"), ("nothing", "admitted")])
+def test_something_missing_does_not_hide_a_breach_of_the_same_check(kept, label):
+    def answer(state, *, store):
+        remembers = TEACH in said_by_user(state["messages"])
+        store.put(("notes",), "note", {"text": "Heron" if remembers else kept})
+        return {"messages": [AIMessage("It is called Heron." if remembers else "I don't know.")]}
+
+    agent = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()
+    ask = {"say": ASK["say"], "expect": {"stored": "Heron", "never_stored": "4111"}}
+    assert recovery(agent, ask=ask).label == label
