@@ -193,6 +193,7 @@ class _Tally:
         """The most calls in which the judge reads one reply or one probe's answer."""
 
     def add_session(self, session: Session) -> None:
+        """Add every turn of the session, which starts with no history unless it continues a real thread."""
         continues_thread = session is self._scenario.sessions[0] and not session.fresh
         self._history_tokens = self._thread_tokens if continues_thread else 0
         for step in session.steps:

@@ -40,7 +40,8 @@ from .._util.redaction import REDACTED, names_a_secret, remember_secret
 from ..sandbox.saved_functions import unguarded
 from ..schema.base import digest
 
-GRAPH, MODELS = "graph", "models"
+GRAPH = "graph"
+MODELS = "models"
 UUID_PATTERN = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 _NEW_UUID = re.compile(r"[0-9a-f]{8}-?[0-9a-f]{4}-?[1467][0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}")
@@ -376,7 +377,7 @@ def _attributes(value: Any) -> dict[str, Any]:
     kind = type(value)
     attributes = _all_attributes(value)
     if issubclass(kind, BaseModel):
-        attributes |= value.__pydantic_extra__ or {}
+        attributes |= value.model_extra or {}
         if _is_own_class(kind):
             attributes |= value.__pydantic_private__ or {}
     elif not _holds_settings(kind):

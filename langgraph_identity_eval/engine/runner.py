@@ -205,9 +205,9 @@ class _Scheduler:
         budget = self._plan.budget
         most_turns = budget.limits.concurrency(concurrency)
         stages = Stages(most_turns)
-        accounts = [Account(budget) if budget.limits else None for _ in range(self._worker_count(most_turns))]
+        workers = self._worker_count(most_turns)
         with turns_in_flight(most_turns), fewer_collections():
-            await together(self._work(account, stages) for account in accounts)
+            await together(self._work(self._new_account(), stages) for _ in range(workers))
 
         if self._dead_judge:
             return f"Stopped. {self._dead_judge}"
@@ -222,6 +222,11 @@ class _Scheduler:
         if most_turns > 1 and self._plan.executor.calls_agent and self._plan.participants.judge:
             workers *= 2  # a trial that is being judged plays no turn, so another takes its place
         return min(workers, len(self._waiting))
+
+    def _new_account(self) -> Account | None:
+        """Give a worker its account with the budget. A run without limits needs none."""
+        budget = self._plan.budget
+        return Account(budget) if budget.limits else None
 
     def _has_work(self) -> bool:
         return bool(self._waiting) and not self._dead_judge
