@@ -37,6 +37,7 @@ from pydantic import BaseModel, SecretStr
 
 from .._util.own_code import is_own
 from .._util.redaction import REDACTED, names_a_secret, remember_secret
+from ..sandbox._compat import ABC_PREFIX
 from ..sandbox.saved_functions import unguarded
 from ..schema.base import digest
 
@@ -187,7 +188,7 @@ class HeldData:
         self.source_files.add(_file_of(kind) or "")
         body = {}
         for name, value in vars(kind).items():
-            is_internal = name.startswith(("__", "_abc_")) and name not in ("__doc__", "__annotations__")
+            is_internal = name.startswith(("__", ABC_PREFIX)) and name not in ("__doc__", "__annotations__")
             if type(value) is FunctionType or not is_internal:
                 body[name] = value
         if issubclass(kind, BaseModel):
