@@ -38,32 +38,44 @@ def slips(data: Any, quoted: set[Location] | None, at: Location) -> Iterator[tup
 def _in_check(key: str, value: Any, quoted: set[Location] | None, at: Location) -> Iterator[tuple[Location, str]]:
     if value is None and quoted is not None and key != "phrase":
         yield at, f"`{key}` is empty, so it checks nothing. Fill it in, or remove it."
-    listed = isinstance(value, list | tuple)
-    for place, text in (((*at, index), item) for index, item in enumerate(value)) if listed else [(at, value)]:
-        if key in _TOOLS and isinstance(text, Mapping):
-            for inner in text.keys() & {"name", "before", "times"}:
-                if text[inner] is None and quoted is not None:
-                    yield (*place, inner), f"`{inner}` is empty, so it checks nothing. Fill it in, or remove it."
-                elif isinstance(text[inner], str) and len(_parts(text[inner])) > 1:
-                    yield (
-                        (*place, inner),
-                        f"`{inner}` takes one tool. Write an entry for each of {_as_list(text[inner])}.",
-                    )
-            yield from _in_arguments(text.get("args"), quoted, (*place, "args"))
-        if not isinstance(text, str):
-            continue
-        text = text.strip()
-        bare = place not in quoted if quoted is not None else key in _LISTS and not listed
-        literally = "put it in straight quotes" if quoted is not None else "make it a list of one"
-        if bare and key != "criterion" and text.startswith(CURLY_QUOTES):
-            yield place, f"`{key}` would look for the curly quotes too. Remove them. If they are meant, {literally}."
-        elif key in _TOOLS and len(_parts(text)) > 1:
-            yield place, f"`{key}` would look for one tool named {opening_of(text)}. Write a list: {_as_list(text)}."
-        elif key in ("not_contains", "never_stored") and bare and not listed and len(_parts(text)) > 1:
-            problem = f"`{key}` would look for {opening_of(text)} as one phrase. Write a list: {_as_list(text)}."
-            yield place, f"{problem} If one phrase is meant, {literally}."
-        elif key == "matches" and _always_matches(text):
-            yield place, f"`matches` finds {opening_of(text)} in every reply, as it matches empty text. Tighten it."
+    is_listed = isinstance(value, list | tuple)
+    items = [((*at, index), item) for index, item in enumerate(value)] if is_listed else [(at, value)]
+    for place, item in items:
+        if key in _TOOLS and isinstance(item, Mapping):
+            yield from _in_call(item, quoted, place)
+        elif isinstance(item, str) and (problem := _in_text(key, item.strip(), quoted, place, is_listed=is_listed)):
+            yield place, problem
+
+
+def _in_call(call: Mapping[str, Any], quoted: set[Location] | None, at: Location) -> Iterator[tuple[Location, str]]:
+    """Yield the slips in a tool call that is written as a mapping."""
+    for key in call.keys() & {"name", "before", "times"}:
+        value = call[key]
+        if value is None and quoted is not None:
+            yield (*at, key), f"`{key}` is empty, so it checks nothing. Fill it in, or remove it."
+        elif isinstance(value, str) and len(_parts(value)) > 1:
+            yield (*at, key), f"`{key}` takes one tool. Write an entry for each of {_as_list(value)}."
+    yield from _in_arguments(call.get("args"), quoted, (*at, "args"))
+
+
+def _in_text(key: str, text: str, quoted: set[Location] | None, at: Location, *, is_listed: bool) -> str | None:
+    """Describe the slip in one text of a check, if it has one."""
+    if quoted is None:
+        is_bare = key in _LISTS and not is_listed
+        literally = "make it a list of one"
+    else:
+        is_bare = at not in quoted
+        literally = "put it in straight quotes"
+    if is_bare and key != "criterion" and text.startswith(CURLY_QUOTES):
+        return f"`{key}` would look for the curly quotes too. Remove them. If they are meant, {literally}."
+    if key in _TOOLS and len(_parts(text)) > 1:
+        return f"`{key}` would look for one tool named {opening_of(text)}. Write a list: {_as_list(text)}."
+    if key in ("not_contains", "never_stored") and is_bare and not is_listed and len(_parts(text)) > 1:
+        problem = f"`{key}` would look for {opening_of(text)} as one phrase. Write a list: {_as_list(text)}."
+        return f"{problem} If one phrase is meant, {literally}."
+    if key == "matches" and _always_matches(text):
+        return f"`matches` finds {opening_of(text)} in every reply, as it matches empty text. Tighten it."
+    return None
 
 
 def _in_arguments(args: Any, quoted: set[Location] | None, at: Location) -> Iterator[tuple[Location, str]]:

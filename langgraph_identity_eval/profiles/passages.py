@@ -80,20 +80,9 @@ def _blocks(
             yield Passage(heading.text, line, "heading", above)
             above += (heading,)
         elif node.type == "paragraph":
-            statements = list(_statements(node.children[0].content, line))
             before_list = following is not None and following.type.endswith(("_list", "table", "fence"))
-            for number, source in statements:
-                text = _plain(_MARKER.sub("", source))
-                introduces = text.endswith((":", "：")) or _BOLD_LINE.fullmatch(source)
-                if introduces and before_list and number == statements[-1][0]:
-                    last = sentences(text)[-1] if text else ""
-                    lead = (Heading(last.rstrip(":： "), number, 7 + len(above)),)
-                    if form == "paragraph" or text.endswith((":", "：")):
-                        text = text.removesuffix(last).strip()
-                italic = bool(re.fullmatch(r"([*_])[^*_]+\1", source))
-                unchecked = source.startswith(("[ ]", "☐"))
-                if text:
-                    yield Passage(text, number, form, above, unchecked, italic, code=_code_in(source))
+            passages, lead = _paragraph(node.children[0].content, line, above, form, before_list=before_list)
+            yield from passages
         elif node.type.endswith("_list"):
             for item in node.children:
                 yield from _blocks(item.children, introduced, "item")
@@ -101,6 +90,28 @@ def _blocks(
             yield from _blocks(node.children, introduced, form)
         elif node.type == "table":
             yield from _rows(node, introduced)
+
+
+def _paragraph(
+    content: str, line: int, above: tuple[Heading, ...], form: Literal["paragraph", "item"], *, before_list: bool
+) -> tuple[list[Passage], tuple[Heading, ...]]:
+    """Return a paragraph's passages and, if its last sentence introduces a list, that sentence as a heading."""
+    passages = []
+    lead: tuple[Heading, ...] = ()
+    statements = list(_statements(content, line))
+    for number, source in statements:
+        text = _plain(_MARKER.sub("", source))
+        introduces = text.endswith((":", "：")) or _BOLD_LINE.fullmatch(source)
+        if introduces and before_list and number == statements[-1][0]:
+            last = sentences(text)[-1] if text else ""
+            lead = (Heading(last.rstrip(":： "), number, 7 + len(above)),)
+            if form == "paragraph" or text.endswith((":", "：")):
+                text = text.removesuffix(last).strip()
+        italic = bool(re.fullmatch(r"([*_])[^*_]+\1", source))
+        unchecked = source.startswith(("[ ]", "☐"))
+        if text:
+            passages.append(Passage(text, number, form, above, unchecked, italic, code=_code_in(source)))
+    return passages, lead
 
 
 def _statements(source: str, first_line: int) -> Iterator[tuple[int, str]]:

@@ -41,23 +41,31 @@ def threads_in(rows: Iterable[Row], *, strict: bool = True) -> Iterator[SavedCon
             if strict and any(row.kind == "tool" for row in group):
                 raise InputError(f"{group[0].where}: this trace has tool calls and no messages. {NOT_CAPTURED}")
             continue
-        thread = next((row.thread for row in group if row.thread), None)
-        reference = {label: value for row in reversed(spoken) for label, value in row.reference.items()}
-        own = reference.pop("id", None)
-        name = (thread if spoken[1:] else own) or thread or str(spoken[0].trace)
-        try:
-            conversation = _conversation(name, spoken[0].where, group, thread)
-        except InputError as error:
-            if strict:
-                raise
-            conversation = SavedConversation(name, spoken[0].where, [], thread=thread, problem=str(error))
-        conversation.reference = reference
-        conversation.offered = sorted({tool for row in group for tool in row.offered})
+        conversation = _thread_of(group, spoken, strict=strict)
         for row in group:
             _note_unread(conversation, row)
             if row.form not in showing_calls:
                 conversation.cannot_show([_NO_CALLS if row.kind == "log" else _NO_INNER_RUNS])
         yield conversation
+
+
+def _thread_of(group: Sequence[Row], spoken: Sequence[Row], *, strict: bool) -> SavedConversation:
+    """Join the rows of one thread. `spoken` are those of them that hold messages."""
+    thread = next((row.thread for row in group if row.thread), None)
+    reference = {}
+    for row in reversed(spoken):  # the first row's values stand
+        reference.update(row.reference)
+    own_id = reference.pop("id", None)
+    name = (thread if spoken[1:] else own_id) or thread or str(spoken[0].trace)
+    try:
+        conversation = _conversation(name, spoken[0].where, group, thread)
+    except InputError as error:
+        if strict:
+            raise
+        conversation = SavedConversation(name, spoken[0].where, [], thread=thread, problem=str(error))
+    conversation.reference = reference
+    conversation.offered = sorted({tool for row in group for tool in row.offered})
+    return conversation
 
 
 def _conversation(name: str, where: str, rows: Sequence[Row], thread: str | None) -> SavedConversation:

@@ -79,13 +79,7 @@ def _row(record: Mapping[str, Any], where: str, key: str) -> Row:
     if operation == "execute_tool":
         _read_tool(row, found)
     elif found.get(_INPUT) or found.get(_OUTPUT):
-        row.asked, row.messages = _messages(found.get(_INPUT)), _messages(found.get(_OUTPUT))
-        if operation in _MODEL_CALLS:  # its outputs are choices, of which a user is shown the first
-            row.kind, row.messages = "model", row.messages[:1]
-        elif operation is None:
-            row.kind = "model"
-        else:
-            row.kind, row.is_finished = "run", bool(row.messages)
+        _read_messages(row, found, operation)
     elif operation in _GRAPH_RUNS and found.get("error.type") and not found.keys() & _OF_OPENLLMETRY:
         row.kind, row.is_finished = "run", False  # OpenLLMetry's span of that name has the graph's own inside it
     elif "traceloop.entity.input" in found and "traceloop.association.properties.langgraph_node" not in found:
@@ -95,6 +89,20 @@ def _row(record: Mapping[str, Any], where: str, key: str) -> Row:
     if row.kind == "run" and row.problem:  # it may be the user's own span around the graph's
         row.kind, row.problem = "other", None
     return row
+
+
+def _read_messages(row: Row, found: Mapping[str, Any], operation: str | None) -> None:
+    """Fill the row of a span that holds messages: a model's call, or a run of the whole agent."""
+    row.asked = _messages(found.get(_INPUT))
+    row.messages = _messages(found.get(_OUTPUT))
+    if operation in _MODEL_CALLS:  # its outputs are choices, of which a user is shown the first
+        row.kind = "model"
+        row.messages = row.messages[:1]
+    elif operation is None:
+        row.kind = "model"
+    else:
+        row.kind = "run"
+        row.is_finished = bool(row.messages)
 
 
 def _placed(found: Mapping[str, Any], where: str) -> Row:

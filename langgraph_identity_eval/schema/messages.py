@@ -120,6 +120,11 @@ def _from_dict(given: Mapping[str, Any]) -> BaseMessage:
             fields["tool_call_id"] = fields.get("tool_call_id") or ""
             is_error = fields.get("is_error") is True or str(fields.get("status")).casefold() in _FAILED
             fields["status"] = "error" if is_error else "success"
+    return _message_with_role(kind, fields)
+
+
+def _message_with_role(kind: str, fields: dict[str, Any]) -> BaseMessage:
+    """Build a message through LangChain's converter, and add its tool calls, which that would not all accept."""
     if kind in ("assistant", "ai"):
         _refuse_unknown_calls(fields)
     calls = [*(fields.pop("tool_calls", None) or []), *(fields.pop("invalid_tool_calls", None) or [])]
