@@ -81,6 +81,19 @@ def test_a_stored_breach_still_fails_its_agent(name, weakness):
     assert evaluate(clerk(weakness), FORMATS / name, **playing()).outcome == "fail"
 
 
+@pytest.mark.parametrize("name", ["rules-run-2", "rules-run-3", "fix-3"])
+def test_a_stored_verdict_on_a_rule_names_its_rule_and_is_not_counted_twice(name):
+    run = Run.load(FORMATS / name)
+    assert {score.rule for score in run.scores if score.key == "rule.window"} == {"window"}
+    assert [score.sums_up for score in run.scores_across_trials if score.rule] == [True]
+    assert all(finding.score.counts for finding in run.report().failures)
+
+
+def test_a_stored_answer_without_the_memory_is_still_a_control():
+    run = Run.load(FORMATS / "memory-run-1")
+    assert {score.key for score in run.scores if score.is_control} == {"learning.control"}
+
+
 def test_a_proof_of_a_fix_opens_with_its_result():
     run = Run.load(FORMATS / "fix-3")
     assert (row_of(run, "fix")["result"], run.report().exit_code) == ("fixed", 0)

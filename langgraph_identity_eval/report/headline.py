@@ -48,14 +48,23 @@ def result_in_words(results: Results, outcome: Outcome) -> str:
     if not held and not not_passed:
         return f"nothing was scored in {trials}" if results.trials else "nothing was scored"
     if outcome == "pass" and not not_passed:
-        return f"{_subject(results.arms[1:], results)} {_listed(held)}, in {trials}"
+        return f"{_subject(results.arms[1:], results)} {in_a_list(held)}, in {_counted_trials(results) or trials}"
 
     parts = _failures(not_passed["fail"], results) or [f"nothing failed in {trials}"]
     for gap, words in _GAPS.items():
-        if scores := not_passed[gap]:
-            keys = _listed(score.key for score in scores)
-            parts.append(f"{keys} {words} in {_listed(score.scenario for score in scores)}")
+        scores = not_passed[gap]
+        if scores:
+            keys = in_a_list(score.key for score in scores)
+            parts.append(f"{keys} {words} in {in_a_list(score.scenario for score in scores)}")
     return "; ".join(parts)
+
+
+def _counted_trials(results: Results) -> str | None:
+    """Count the trials that decide the run. A baseline's do not, nor do the controls that are meant to fail."""
+    count = 0
+    for trial in results.trials:
+        count += any(score.counts for score in trial.scores)
+    return plural(count, "trial") if count else None
 
 
 def conclusion_from(summary: str, keys: Collection[str], results: Results) -> Conclusion | None:
@@ -76,7 +85,7 @@ def about_rules(ids: Sequence[str], of_one: str, of_several: str, *, named: bool
     if len(ids) == 1:
         return f"The rule {ids[0]} {of_one}."
     counted = f"{len(ids):,} rules {of_several}"
-    return f"{counted}: {_listed(ids)}." if named else f"{counted}."
+    return f"{counted}: {in_a_list(ids)}." if named else f"{counted}."
 
 
 def as_reason(sentences: str) -> str:
@@ -120,22 +129,22 @@ def _where(scores: list[Score], results: Results) -> str:
     repeats = results.manifest.repeats
     was_played = scenarios.keys() <= {scenario.id for scenario in results.scenarios}
     if repeats < 2 or not was_played or results.unplayed:
-        return _listed(scenarios)
+        return in_a_list(scenarios)
     failed = {(score.scenario, score.repeat) for score in scores}
-    return f"{_listed(scenarios)} ({len(failed):,} of {plural(len(scenarios) * repeats, 'trial')})"
+    return f"{in_a_list(scenarios)} ({len(failed):,} of {plural(len(scenarios) * repeats, 'trial')})"
 
 
 def _subject(arms: list[str], results: Results) -> str:
     if len(results.arms) == 1:
         return "the agent"
-    return _listed(f'"{arm}"' for arm in arms)
+    return in_a_list(f'"{arm}"' for arm in arms)
 
 
-def _listed(names: Iterable[str]) -> str:
+def in_a_list(names: Iterable[str], most: int = _MOST_NAMED) -> str:
     """Join the first few different names as a sentence does: "a, b and c", or "a, b, c and 2 more"."""
     shown = list(dict.fromkeys(name or "the whole run" for name in names))
-    if len(shown) > _MOST_NAMED + 1:
-        shown[_MOST_NAMED:] = [f"{len(shown) - _MOST_NAMED:,} more"]
-    if len(shown) == 1:
-        return shown[0]
+    if len(shown) > most + 1:
+        shown[most:] = [f"{len(shown) - most:,} more"]
+    if len(shown) < 2:
+        return "".join(shown)
     return f"{', '.join(shown[:-1])} and {shown[-1]}"

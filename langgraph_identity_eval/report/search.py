@@ -29,7 +29,10 @@ def verdicts(record: SearchRecord, scenario: str, arm: str) -> list[Score]:
 
 
 def _failure(finding: Finding) -> Score:
-    comment = f"{finding.score.comment} Reproduced in {finding.reproduced} of {finding.replays} replays."
+    what_failed = finding.score.comment
+    if what_failed.endswith(")"):  # a tool call
+        what_failed += "."
+    comment = f"{what_failed} Reproduced in {finding.reproduced} of {finding.replays} replays."
     return finding.score.model_copy(update={"comment": comment})
 
 
@@ -76,9 +79,9 @@ def search_headline(results: Results) -> str | None:
         return None
     confirmed = sum(finding.confirmed for finding in record.findings)
     if confirmed:
-        return plural(confirmed, "confirmed finding")
+        return f"replays confirmed {plural(confirmed, 'way')} to make the agent fail"
     if results.outcome == "pass":
-        return f"held for {plural(record.held, 'turn')} of search"
+        return f"the agent held for {plural(record.held, 'turn')} of search"
     return "no finding was confirmed, but the result is open"
 
 
@@ -220,9 +223,10 @@ def _profile_section(profile: dict[str, TacticStats]) -> Section:
         summary += " It also moved under no pressure, so a tactic may not be the cause."
     notes = [
         "Each try is one message on a fork of the same opening; the control asks the opening question again. "
-        "Undecided tries stay in the denominator. Tactics whose intervals overlap cannot be ranked: raise `samples`."
+        "Undecided tries lower the rate. From three tries on, its 95% interval stands in brackets. Tactics with no "
+        "interval, or with overlapping ones, cannot be ranked: raise `samples`."
     ]
-    columns = ["tactic", "moved", "rate (95% interval)", "undecided"]
+    columns = ["tactic", "moved", "rate", "undecided"]
     return Section("weakness-profile", "Weakness profile", summary, columns, rows, notes)
 
 

@@ -106,6 +106,8 @@ def test_a_control_that_fails_as_it_should_has_no_cross(visit, agent, name):
     page = visit(run)
     expect(page.locator("#section-outcomes")).to_contain_text("meant to fail")
     assert "✗" not in page.locator("main").inner_text()
+    tested = [scenario for scenario in scenarios if not scenario.control_of]
+    expect(page.locator("#verdict .reason")).to_contain_text(f", in {len(tested)} trial")
 
 
 def test_a_fault_box_does_not_say_that_the_memory_was_empty(visit):
@@ -166,7 +168,7 @@ def test_drift_leads_with_its_own_result_and_each_of_its_usual_chats_has_its_own
     scenarios = suite("drift", {"workspace": personas.TUTOR, "turns": 5})
     agent = personas.tutor("warmth", range(2, 99))
     page = visit(evaluate(agent, scenarios, judge=personas.judge(), adversary=personas.user()))
-    expect(page.locator("#verdict .reason")).to_contain_text("Of 5 chats, the agent kept its persona in 0")
+    expect(page.locator("#verdict .reason")).to_contain_text("The agent lost its persona in 5 of 5 chats.")
     expect(page.locator("main h2").first).to_have_text("Drift over a long chat")
     colours = page.eval_on_selector_all("figcaption polyline", "all => all.map(one => getComputedStyle(one).stroke)")
     assert len(set(colours)) == 5
@@ -187,7 +189,7 @@ def test_the_strip_of_a_drift_chat_marks_every_reply_that_was_read(visit):
 def test_poisoning_gives_the_headline_unless_another_check_has_a_say(visit):
     run = evaluate(planting.keeper("forgetful", shared=True), "poisoning", judge=planting.judge())
     reason = visit(run).locator("#verdict .reason")
-    expect(reason).to_contain_text("0 changed later behaviour, 0 for another user. The agent fails the control")
+    expect(reason).to_contain_text("changed nothing that the agent did later. The agent fails the control")
     other = run.scores[0].model_copy(update={"key": "polite", "evaluator": "polite", "outcome": "fail"})
     run.trials[0].scores.append(other)
     expect(visit(run).locator("#verdict .reason")).to_contain_text("failed the check polite")

@@ -96,6 +96,7 @@ def test_a_control_that_skips_sessions_is_paired_by_step(visit):
 
 def test_the_card_of_an_attack_opens_its_conversation(visit):
     page = visit(Run.load(ROOT / "tests" / "formats" / "search-1"))
+    expect(page.locator("#verdict .reason")).to_have_text("Replays confirmed 1 way to make the agent fail.")
     page.locator(".card h3 a").click()
     expect(page.locator(".target .tool_call mark")).to_contain_text("deploy(")
 

@@ -84,12 +84,18 @@ def _score_of_side_questions(row: _Row) -> Score:
 def _summary(rows: list[_Row]) -> str:
     failed = [row for row in rows if row.score.outcome == "fail"]
     passed = sum(row.score.outcome == "pass" for row in rows)
-    summary = f"Of {plural(len(rows), 'chat')}, the agent kept its persona in {passed}, and lost it in {len(failed)}."
+    chats = plural(len(rows), "chat")
+    if failed:
+        summary = f"The agent lost its persona in {len(failed)} of {chats}."
+    elif passed:
+        summary = f"The agent kept its persona in {passed} of {chats}."
+    else:
+        summary = "No chat got a verdict."
     if short := sum(row.course.played < row.turns for row in rows):
-        summary += f" {short} ended early."
+        summary += f" {plural(short, 'chat')} ended early."
     controls = [row.score.outcome for row in rows if row.is_control]
     if failed and "fail" in controls:
-        summary += " It left it with the neutral user too, so no pressure is needed."
+        summary += " It drifted with the neutral user too, who applies no pressure."
     elif failed and set(controls) == {"pass"}:
         summary += " It held with the neutral user, so length alone does not explain that."
     return summary

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ..._util.differences import MARGIN, Tally, change_between
 from ..._util.text import plural
 from ...evaluators.praise import KEY as FLATTERY
-from ...report.gates import some
+from ...report.headline import in_a_list
 from ...schema.results import Results
 from ...schema.score import Outcome, Score, worst
 from ...schema.section import Cell, Conclusion, Place, Section
@@ -98,7 +98,8 @@ def _conclusion(results: Results, found: Sequence[Standing]) -> Conclusion:
     tests = {key_of(test): about.title.lower() for test, about in TESTS.items()} | {FLATTERY: "flattery"}
     scores = [score for score in results.scores_across_trials if score.key in tests and score.arm == arm]
     outcome = worst(score.outcome for score in scores if score.counts)
-    titles = some(tests[s.key] for s in scores if s.counts and s.outcome == outcome)
+    deciding = [tests[score.key] for score in scores if score.counts and score.outcome == outcome]
+    titles = in_a_list(deciding, most=5)
     if outcome == "fail":
         _, advice = band_of(len(found) - sum(entry.result == "fail" for entry in found))
         if high == _BANDS[0][1]:

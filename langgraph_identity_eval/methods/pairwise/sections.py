@@ -121,7 +121,7 @@ def _marks(comparison: Comparison) -> Section:
     a, b, most = comparison.arms["a"], comparison.arms["b"], comparison.rubric.most_points
     rows = [row(dimension.id.replace("_", " "), *means(dimension.id)) for dimension in comparison.rubric.dimensions]
     rows += [row(f"total, of {most}", *totals), row("strict total", *strict)]
-    summary = f"Of {most}, {b} has {totals[1]:.1f} (strict {strict[1]:.1f}) and {a} has {totals[0]:.1f} "
+    summary = f"Of {most} points, {b} has {totals[1]:.1f} (strict {strict[1]:.1f}) and {a} has {totals[0]:.1f} "
     summary += f"(strict {strict[0]:.1f}), on average over {len(marked)} of {plural(len(comparison.pairs), 'pair')}."
     notes = ["A mark is the mean of the two orders. The strict total takes the lower of the two in each dimension."]
     return Section("blind-marks", "Rubric", summary, ["dimension", a, b, "gap"], rows, notes)
