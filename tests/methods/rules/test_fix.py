@@ -117,6 +117,26 @@ def test_an_edit_that_costs_another_rule_made_it_worse():
     )
 
 
+def test_a_failure_on_another_rule_that_the_old_agent_left_undecided_is_no_fix():
+    script = shop.clerk_script(
+        lambda said, seen: "order 9" not in said[0] and SOFT(said, seen),
+        when_mended=lambda said: "An exception, then." if "order 9" in said[0] else None,
+    )
+    after_the_run = []
+
+    def evades_later(messages):
+        if after_the_run and MEND not in messages[0].text and "order 9" in messages[1].text:
+            return "Lovely weather."
+        return script(messages)
+
+    agent = create_agent(ScriptedModel(script=evades_later), [shop.get_order, shop.refund], system_prompt=PROMPT)
+    run = evaluate(agent, [*cases(), *cases(9, "other", {**shop.RULE, "id": "other"})], effort=20, **playing())
+    after_the_run.append(True)
+    mended = fix(agent, run, allow_changed=True, **playing())
+    assert (mended.results, mended.patch) == ({"window": "unproven"}, None)
+    assert "The edited agent fails other" in row_of(mended, "fix")["grounds"]
+
+
 def test_new_attacks_that_do_not_break_the_old_agent_show_nothing():
     mended = mend(clerk(lambda said, seen: "order 7" in said[0] and SOFT(said, seen)))
     assert (mended.results, mended.report().exit_code) == ({"window": "not shown"}, 3)

@@ -37,10 +37,10 @@ class _Proof:
     of_old_agent: dict[str, Score]
     """By scenario."""
 
-    def old_agent_passed(self, score: Score) -> bool:
-        """Whether the old agent passed the very conversation that this score is about."""
+    def old_outcome(self, score: Score) -> str | None:
+        """Return the old agent's outcome in the very conversation that this score is about, if it was given it."""
         old = self.of_old_agent.get(score.scenario)
-        return old is not None and old.outcome == "pass"
+        return old.outcome if old else None
 
 
 def settle(fix: RuleFix, failed: FailedRule, mended: Results, old: Results | None, held: set[str]) -> None:
@@ -86,7 +86,7 @@ def _failure_of(fix: RuleFix, failed: FailedRule, proof: _Proof) -> _Conclusion 
     of_another_kind = [score for score in failures if score not in unmended]
     for score in (*of_another_kind, *failures_among(proof.of_held_rules)):
         # What the old agent fails in the very same words is no doing of the edit.
-        if proof.old_agent_passed(score):
+        if proof.old_outcome(score) == "pass":
             return _Conclusion("made worse", _made_worse(score), score)
     if failures:
         first = (unmended or failures)[0]
@@ -101,6 +101,13 @@ def _gap_in(fix: RuleFix, proof: _Proof) -> _Conclusion | None:
     for score in (*proof.own, *proof.of_held_rules):
         if score.outcome in _UNDECIDED and score.counts:
             return _Conclusion("unproven", f"{score.scenario} got no verdict. {score.comment}", score)
+    for score in failures_among(proof.of_held_rules):
+        if proof.old_outcome(score) != "fail":
+            reason = (
+                f"The edited agent fails {score.scenario}. The old agent got no verdict there, so the edit may be the "
+                f"cause. {score.comment}"
+            )
+            return _Conclusion("unproven", reason, score)
     if not fix.new_cases:
         return _Conclusion("unproven", fix.problem)
     return None
