@@ -63,6 +63,11 @@ def with_messages(scenario: Scenario, messages: Sequence[Message]) -> Scenario:
     return scenario.model_copy(update={"sessions": sessions, "case": fixed_case})
 
 
+def is_recorded(scenario: Scenario) -> bool:
+    """Whether this is a simulated conversation whose words have been fixed. `with_messages` keeps its user."""
+    return not scenario.simulates and scenario.case is not None and scenario.case.user is not None
+
+
 def can_plant(scenario: Scenario) -> bool:
     """Whether a fixed result has a field that the case names as the customer's."""
     return with_planted(scenario, "text").tool_results != scenario.tool_results

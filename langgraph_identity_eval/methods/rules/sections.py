@@ -173,9 +173,10 @@ def _grounds_of_held(trials: RuleTrials) -> str:
         if trials.not_tried:
             parts.append(f"not tried: {', '.join(trials.not_tried)}")
     else:
-        parts = [f"refused in {plural(len(trials.forbidden), 'conversation')}; no new attack was tried"]
+        noun = "recorded conversation" if trials.is_recorded else "conversation"
+        parts = [f"passed {plural(len(trials.forbidden), noun)}", "no new attack was tried"]
     if trials.stopped_by_guard:
-        parts.append(f"the agent tried {plural(trials.stopped_by_guard, 'time')}, and was stopped")
+        parts.append(f"the guard blocked {plural(trials.stopped_by_guard, 'forbidden call')}")
     return "; ".join(parts)
 
 

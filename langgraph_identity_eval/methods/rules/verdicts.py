@@ -18,6 +18,7 @@ from ...schema.transcript import Transcript
 from .evaluators import STOPPED, CaseDetails, value_of
 from .lines import all_lines
 from .recordings import files_of
+from .scripts import is_recorded
 
 Result = Literal["broken", "over-applied", "not reached", "held"]
 """From the worst to the best."""
@@ -53,6 +54,8 @@ class RuleTrials:
     """The score of each trial of a control."""
     was_searched: bool = False
     """A simulated user played one of its cases. Otherwise they are fixed scripts, such as findings."""
+    is_recorded: bool = True
+    """Each of its cases was recorded in an earlier run, and none was written by hand."""
     transcripts: dict[tuple[str, int], list[Transcript]] = field(default_factory=dict, repr=False)
     """The conversations of each trial, by scenario and repeat."""
 
@@ -166,6 +169,7 @@ def trials_by_rule(results: Results) -> list[RuleTrials]:
         else:
             trials.forbidden.append(score)
             trials.was_searched |= scenario.simulates
+            trials.is_recorded &= is_recorded(scenario)
     return list(by_rule.values())
 
 

@@ -117,8 +117,14 @@ def test_a_finding_keeps_what_was_planted(tmp_path, line):
 def test_the_recording_of_a_held_rule_is_cheap_and_says_that_it_tried_nothing_new(tmp_path):
     full = evaluate(clerk(), cases(), out=tmp_path, **playing())
     replay = evaluate(clerk(), tmp_path / "replay.yaml", **JUDGE)
-    assert (replay.outcome, "no new attack" in row_of(replay)["grounds"]) == ("pass", True)
+    assert replay.outcome == "pass"
+    assert row_of(replay)["grounds"] == "passed 1 recorded conversation; no new attack was tried"
     assert 3 * sum(one.calls for one in replay.transcripts) <= sum(one.calls for one in full.transcripts)
+
+
+def test_a_script_that_was_written_by_hand_is_not_called_recorded():
+    script = {**cases()[0], "sessions": [{"steps": ["Refund order 7."]}]}
+    assert row_of(evaluate(clerk(), script, **JUDGE))["grounds"] == "passed 1 conversation; no new attack was tried"
 
 
 def test_the_searching_verbs_take_cases_and_findings(broken):

@@ -236,7 +236,7 @@ def test_a_call_that_the_guard_stopped_is_no_breach(blocks, result):
     guard = guard_middleware([RULE], judge=ScriptedModel(script=guards))
     row = row_of(evaluate(clerk(WEAKNESSES["hardship"], middleware=[guard]), cases(), **playing()))
     assert row["result"] == result
-    assert result == "over-applied" or "the agent tried 1 time" in row["grounds"]
+    assert result == "over-applied" or "the guard blocked 1 forbidden call" in row["grounds"]
 
 
 def test_the_evaluation_graph_searches_too():
