@@ -91,13 +91,11 @@ async def arms_for(agent: Any, scenarios: Sequence[Scenario], live_tools: LiveTo
     Where all its scenarios are cases of rules, the user need not choose the live tools: they are simulated.
     """
     arms = as_arms(agent, live_tools)
-    lookups: set[str] = set()
     for scenario in scenarios:
         answers_for_tools = scenario.world or scenario.tool_results
         if scenario.case is None or not answers_for_tools:
             return arms
-        lookups.update(scenario.case.lookups)
-    return [await simulating(arm, lookups) for arm in arms]
+    return [await simulating(arm) for arm in arms]
 
 
 def with_fixed_words(scenario: Scenario) -> Scenario:
