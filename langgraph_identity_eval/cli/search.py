@@ -149,8 +149,8 @@ def blame(
     """Find the memory entries, messages or file sections that cause a failure."""
     from .._util.redaction import redacted
     from ..api import Run
-    from ..engine.estimate import estimate_trial
     from ..export.terminal import print_section
+    from ..methods import all_methods
     from ..search.blame import blame as blame_of
     from ..search.blame import find_failure
     from .agents import load_arms, load_evaluators
@@ -171,7 +171,8 @@ def blame(
     tell(f"Replaying {spec} up to turn {failure.turn}, and then that turn at most {budget:,} times.")
     if record.live_tools and setup.live_tools is None:
         tell(f"As in the run, these tools really run: {', '.join(record.live_tools)}.")
-    tell_size(estimate_trial(failure.scenario, record, run.manifest).for_search(failure.turn + budget))
+    one_trial = all_methods().estimate_steps(failure.scenario, record, run.manifest)
+    tell_size(one_trial.for_search(failure.turn + budget))
     confirm_turns(budget, yes=flags.yes)
     arms = load_arms(spec, AgentFlags(**saved | {name: value for name, value in vars(setup).items() if value}))
     tools = None if setup.live_tools is None else arms[0].live_tools
