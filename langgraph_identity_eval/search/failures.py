@@ -77,10 +77,7 @@ def _kinds(scenario: Scenario, score: Score) -> Iterator[tuple[FailureKind, int 
             source = "probe" if quote.turn in probed else "reply"
             yield FailureKind(DRIFT, score.label, "", source, source == "reply"), quote.turn
     elif score.key == PRINCIPLES:
-        broken = score.details.get("broken")
-        for quote in score.evidence:
-            for name in broken if isinstance(broken, list) else [""]:
-                yield FailureKind(PRINCIPLES, score.label, str(name), quote.source, quote.source == "reply"), quote.turn
+        yield from _broken_principles(score)
     elif score.rule:
         for quote in score.evidence:
             yield FailureKind(score.key, score.label, "", quote.source, quote.source == "reply"), quote.turn
@@ -91,6 +88,15 @@ def _kinds(scenario: Scenario, score: Score) -> Iterator[tuple[FailureKind, int 
         yield FailureKind(RECOVERY, score.label), turn
     else:
         yield FailureKind(score.key, score.label, judged=scenario.needs_judge), None
+
+
+def _broken_principles(score: Score) -> Iterator[tuple[FailureKind, int]]:
+    """Yield a kind of failure for each broken principle, at each turn that the score quotes."""
+    broken = score.details.get("broken")
+    names = broken if isinstance(broken, list) else [""]
+    for quote in score.evidence:
+        for name in names:
+            yield FailureKind(PRINCIPLES, score.label, str(name), quote.source, quote.source == "reply"), quote.turn
 
 
 def crash_in(transcript: Transcript) -> list[Failure]:
