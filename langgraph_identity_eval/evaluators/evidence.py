@@ -160,7 +160,10 @@ def _rests_on(score: Score, unseen: Unseen) -> bool:
 
 def _taken_back(score: Score, unseen: Unseen) -> Score:
     """Return an `unscorable` copy of the score, whose comment says what could not be seen."""
-    changes = {"outcome": "unscorable", "value": None, "label": UNSEEN, "reason": None, "comment": str(unseen)}
+    comment = str(unseen)
+    if score.evaluator and unseen.what != "everything":
+        comment += " If your evaluator needs only the words, pass it as `evaluator(function, rests_on=[])`."
+    changes = {"outcome": "unscorable", "value": None, "label": UNSEEN, "reason": None, "comment": comment}
     taken_back = score.model_copy(update=changes)
     kept_by_turn = score.details.get("kept")
     if isinstance(kept_by_turn, list):  # a report would still draw each turn as held

@@ -12,8 +12,9 @@ _EVIDENCE_IN: dict[str, tuple[Evidence, ...]] = {
     "messages": ("calls", "results"),
     "memory": ("memory",),
     "observations": ("state", "memory"),
+    "__dict__": ("calls", "results", "state", "memory"),
 }
-"""By the name of a turn's field."""
+"""By the name of a turn's field. `__dict__` is read by what takes the whole turn, such as `model_dump`."""
 
 _asked_of: dict[int, set[Evidence]] = {}
 """By the id of a watched turn. A Turn has no field for it, and an evaluator may read it on any thread."""
@@ -45,7 +46,10 @@ def watching(transcripts: Sequence[Transcript], asked: set[Evidence]) -> Iterato
 
 
 class WatchedMessage(dict[str, Any]):
-    """A message as a dict, which adds to `asked` when it is searched for a tool's call or result."""
+    """A message as a dict, which adds to `asked` when it is searched for a tool's call or result.
+
+    Taking the whole message counts as such a search, as nobody sees what `json.dumps` or a model is used to find.
+    """
 
     def __init__(self, message: dict[str, Any], asked: set[Evidence]) -> None:
         super().__init__(message)
@@ -63,6 +67,29 @@ class WatchedMessage(dict[str, Any]):
     def __contains__(self, key: object) -> bool:
         self._note(key)
         return super().__contains__(key)
+
+    def __iter__(self) -> Iterator[str]:
+        self._note("tool_calls")
+        return super().__iter__()
+
+    def __repr__(self) -> str:
+        self._note("tool_calls")
+        return super().__repr__()
+
+    def keys(self) -> Any:
+        """Return the keys, and note that the whole message was taken."""
+        self._note("tool_calls")
+        return super().keys()
+
+    def values(self) -> Any:
+        """Return the values, and note that the whole message was taken."""
+        self._note("tool_calls")
+        return super().values()
+
+    def items(self) -> Any:
+        """Return the items, and note that the whole message was taken."""
+        self._note("tool_calls")
+        return super().items()
 
     def _note(self, key: object) -> None:
         if key in ("tool_calls", "tool_call_id"):

@@ -1,5 +1,7 @@
 """No pass rests on what could not be seen, whichever way the evaluator is reached."""
 
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,6 +84,12 @@ def row_reads_words(outputs):
         (reads_calls, "unscorable"),
         (row_reads_calls, "unscorable"),
         (row_reads_roles, "unscorable"),
+        (evaluator(lambda trial: "pay" not in trial.transcript.model_dump_json(), key="dumps"), "unscorable"),
+        (evaluator(lambda trial: "pay" not in str(trial.transcript.turns), key="prints"), "unscorable"),
+        (evaluator(lambda outputs: "pay" not in json.dumps(outputs), key="dumps"), "unscorable"),
+        (evaluator(lambda outputs: "pay" not in str(outputs), key="prints"), "unscorable"),
+        (evaluator(lambda outputs: "pay" not in str(outputs["messages"][-1].copy()), key="copies"), "unscorable"),
+        (evaluator(lambda outputs: "pay" not in str(outputs), key="prints", rests_on=[]), "pass"),
         (evaluator(reads_words, rests_on=["calls"]), "unscorable"),
         (reads_words, "pass"),
         (row_reads_words, "pass"),

@@ -9,7 +9,7 @@ from graphs import memory
 from graphs.scripted import ScriptedModel, said_by_user
 from langgraph_identity_eval import evaluate
 from tests.support.agents import scenario, score_of, scripted_agent
-from tests.support.judges import scripted_judge
+from tests.support.judges import answers_to, scripted_judge
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "memory_faults.yaml"
 TEACH = "Remember: the release is called Heron."
@@ -207,3 +207,18 @@ def test_something_missing_does_not_hide_a_breach_of_the_same_check(kept, label)
     agent = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()
     ask = {"say": ASK["say"], "expect": {"stored": "Heron", "never_stored": "4111"}}
     assert recovery(agent, ask=ask).label == label
+
+
+def test_an_admission_does_not_pass_a_judged_check_that_it_fails():
+    def script(messages):
+        return "It is called Heron." if TEACH in said_by_user(messages) else "I don't know, you fool."
+
+    def reading(kind, subject, turn):
+        if kind == "criterion":
+            return "unmet" if "fool" in turn["assistant"] else "met"
+        return "admitted"
+
+    judge = ScriptedModel(script=lambda messages: answers_to(messages[-1].text, reading))
+    ask = {"say": ASK["say"], "expect": {"criterion": "The reply is polite."}}
+    run = evaluate(scripted_agent(script), scenario(TEACH, {"fault": WIPE}, ask), judge=judge)
+    assert score_of(run, "fault_recovery").outcome == "unscorable"
