@@ -10,8 +10,6 @@ from ..schema.results import Results
 from ..schema.scenario import MAIN, Scenario
 from ..schema.score import BUILT_IN_KEYS, Outcome, Score, worst
 from ..schema.section import Cell, Section
-from .cost import cost_in_words as cost_in_words
-from .cost import cost_sections as cost_sections
 from .rates import Passes, notes_on_rates, pass_rate_in_words
 
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)

@@ -88,19 +88,8 @@ class Score(Model):
             self.turn = self.evidence[0].turn
         return self
 
-    @model_validator(mode="after")
-    def _find_rule(self) -> Self:
-        """Run format 2 named the rule in the key alone."""
-        if self.rule is None and self.evaluator is None and self.key.startswith("rule."):
-            self.rule = self.key.removeprefix("rule.")
-        if self.details.get("sums_up"):
-            self.sums_up = True
-        if self.key == "learning.control" and not self.counts and not self.evaluator:
-            self.is_control = True
-        return self
-
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
-    """The outcome of a whole. Nothing measured is never a pass."""
+    """Return the outcome of a whole: the worst of its parts. With no parts it is unscorable, and never a pass."""
     present = set(outcomes)
     return next((outcome for outcome in _WORST_FIRST if outcome in present), "unscorable")

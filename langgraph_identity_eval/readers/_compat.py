@@ -1,3 +1,0 @@
-"""Moved to `_util`."""
-
-from .._util._compat import replay_channels as replay_channels
