@@ -5,7 +5,8 @@ import io
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
@@ -24,7 +25,7 @@ from ..report.turns import name_of
 from ..schema.results import Results
 from ..schema.score import Score
 from ..schema.section import Place, Section
-from ..schema.transcript import Transcript, Trial
+from ..schema.transcript import Transcript, Trial, TrialKey
 
 PathLike = str | os.PathLike[str]
 # CI shows a skipped test as green, so what could not be scored is an error.
@@ -56,54 +57,103 @@ def save(path: PathLike, text: str) -> Path:
 
 
 def to_junit(run: Run | Report, path: PathLike, *, share: bool = False) -> Path:
-    """One test case for each check, with an equal share of its trial's time.
+    """Write the run as JUnit XML, with a test case for each check, and return the file's path.
 
-    Those that did not pass, but do not decide the outcome, are skipped.
+    Checks that did not pass, but do not decide the outcome, are skipped.
+
+    Args:
+        run: A Run, or a Report if you have set gates.
+        path: The file to write.
+        share: Leave out all text of the conversations.
+
+    Example:
+        to_junit(run, "results.xml")
     """
     report = report_of(run, share=share)
+    trials = {trial.key: trial for trial in report.run.trials}
+    cases = list(_cases_of_checks(report, trials))
+    is_red = any(case.tag in ("failure", "error") for case in cases)
+    if report.gates or report.run.unplayed or (report.exit_code and not is_red):
+        tag = _TAGS[report.outcome] if report.exit_code else None
+        cases.append(_Case("identity-eval", "verdict", tag, report.outcome, report.headline))
+
     clean = for_files(report.run.manifest.ids)
     root = Element("testsuites", name="identity-eval")
     suite = SubElement(root, "testsuite", name="identity-eval", timestamp=f"{report.run.manifest.started:%Y-%m-%dT%X}")
     SubElement(SubElement(suite, "properties"), "property", name="verdict", value=clean(report.headline))
-    tags: Counter[str | None] = Counter()
+    for case in cases:
+        element = SubElement(suite, "testcase", classname=clean(case.group), name=clean(case.name))
+        element.set("time", f"{case.seconds:.3f}")
+        if case.tag:
+            result = SubElement(element, case.tag, type=case.outcome, message=clean(case.message))
+            result.text = clean(case.detail or case.message)
 
-    def add(group: str, name: str, tag: str | None, kind: str, message: str, detail: str, seconds: float) -> None:
-        case = SubElement(suite, "testcase", classname=clean(group), name=clean(name), time=f"{seconds:.3f}")
-        tags[tag] += 1
-        if tag:
-            SubElement(case, tag, type=kind, message=clean(message)).text = clean(detail or message)
-
-    trials, scores = {trial.key: trial for trial in report.run.trials}, checks(report.run.scores)
-    cases = Counter((score.scenario, score.arm, score.repeat) for score in scores)
-    for score in scores:
-        tag = _TAGS[score.outcome]
-        counts = score.counts or score.sums_up
-        excuse = "Does not count: " if not counts or report.heading else "Left to the gate: " if report.gates else ""
-        group = name_of(Place.of(score), report.run)
-        trial = trials.get((score.scenario, score.arm, score.repeat))
-        seconds = (trial.seconds or 0) / cases[trial.key] if trial else 0
-        overruled = tag == "failure" and report.outcome != "fail"
-        tag = "skipped" if tag and (excuse or overruled) else tag
-        add(group, score.key, tag, score.outcome, excuse + score.comment, _why(score, trial), seconds)
-    if report.gates or report.run.unplayed or (report.exit_code and not tags["failure"] + tags["error"]):
-        tag = _TAGS[report.outcome] if report.exit_code else None
-        add("identity-eval", "verdict", tag, report.outcome, report.headline, "", 0)
-    totals = {"tests": tags.total(), "failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
+    tags = Counter(case.tag for case in cases)
+    totals = {"tests": len(cases), "failures": tags["failure"], "errors": tags["error"], "skipped": tags["skipped"]}
+    seconds = sum(trial.seconds or 0 for trial in trials.values())
     for element in (root, suite):
         element.attrib |= {name: str(count) for name, count in totals.items()}
-        element.set("time", f"{sum(trial.seconds or 0 for trial in trials.values()):.3f}")
+        element.set("time", f"{seconds:.3f}")
     indent(root)
     return save(path, f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n')
 
 
+@dataclass(frozen=True)
+class _Case:
+    """One test case of a JUnit file."""
+
+    group: str
+    name: str
+    tag: str | None
+    """`failure`, `error` or `skipped`. None for a pass."""
+    outcome: str
+    message: str
+    detail: str = ""
+    seconds: float = 0
+
+
+def _cases_of_checks(report: Report, trials: Mapping[TrialKey, Trial]) -> Iterator[_Case]:
+    """Yield a test case for each check, with an equal share of its trial's time."""
+    scores = checks(report.run.scores)
+    checks_in_trial = Counter((score.scenario, score.arm, score.repeat) for score in scores)
+    for score in scores:
+        tag = _TAGS[score.outcome]
+        excuse = _excuse(score, report)
+        is_overruled = tag == "failure" and report.outcome != "fail"
+        if tag and (excuse or is_overruled):
+            tag = "skipped"
+        trial = trials.get((score.scenario, score.arm, score.repeat))
+        seconds = (trial.seconds or 0) / checks_in_trial[trial.key] if trial else 0
+        group = name_of(Place.of(score), report.run)
+        yield _Case(group, score.key, tag, score.outcome, excuse + score.comment, _why(score, trial), seconds)
+
+
+def _excuse(score: Score, report: Report) -> str:
+    """Return the words that say why a score does not decide the run by itself. They are empty if it does."""
+    if not (score.counts or score.sums_up) or report.heading:
+        return "Does not count: "
+    return "Left to the gate: " if report.gates else ""
+
+
 def _why(score: Score, trial: Trial | None) -> str:
-    quotes = (f"turn {quote.turn}, {quote.source}: {quote.text}" for quote in score.evidence if quote.text)
-    problems = [one.problem for one in (trial.transcripts if trial else []) if one.branch == score.branch]
-    return "\n".join([score.comment, *quotes, *(one.traceback for one in problems if one and one.traceback)])
+    """Give a score's comment, its quotes, and the traceback of its conversation if that broke off."""
+    lines = [score.comment]
+    lines += [f"turn {quote.turn}, {quote.source}: {quote.text}" for quote in score.evidence if quote.text]
+    for transcript in trial.transcripts if trial else []:
+        problem = transcript.problem
+        if transcript.branch == score.branch and problem and problem.traceback:
+            lines.append(problem.traceback)
+    return "\n".join(lines)
 
 
 def to_markdown(run: Run | Report, path: PathLike, *, share: bool = False) -> Path:
-    """The verdict, the worst failures and the pass rates."""
+    """Write the verdict, the worst failures and the pass rates as Markdown, and return the file's path.
+
+    The arguments are those of `to_junit`.
+
+    Example:
+        to_markdown(run, os.environ["GITHUB_STEP_SUMMARY"])
+    """
     report = report_of(run, share=share)
     clean = for_files(report.run.manifest.ids)
 
@@ -153,18 +203,28 @@ def _table(section: Section, text: Callable[[object], str]) -> Iterator[str]:
 def to_csv(
     run: Run | Report, path: PathLike, *, table: Literal["scores", "turns"] = "scores", share: bool = False
 ) -> Path:
-    """One row for each score or, with `table="turns"`, for each turn, with two arms side by side."""
+    """Write a table of the run as CSV, and return the file's path.
+
+    Args:
+        run: A Run or a Report.
+        path: The file to write.
+        table: `scores` has a row for each score. `turns` has one for each turn, with two arms side by side.
+        share: Leave out all text of the conversations. The table of turns cannot be shared.
+
+    Example:
+        to_csv(run, "turns.csv", table="turns")
+    """
     tables = {"scores": _scores, "turns": _turns}
     if table not in tables:
         raise InputError(unknown_name("table", table, tables))
     if share and table == "turns":
         raise InputError(NO_TURNS_TO_SHARE)
     results = report_of(run, share=share).run
-    clean, file = for_files(results.manifest.ids), io.StringIO()
-    csv.writer(file).writerows(
-        [_FORMULA.sub("'", clean(cell)) if isinstance(cell, str) else cell for cell in row]
-        for row in tables[table](results)
-    )
+    clean = for_files(results.manifest.ids)
+    file = io.StringIO()
+    writer = csv.writer(file)
+    for row in tables[table](results):
+        writer.writerow([_FORMULA.sub("'", clean(cell)) if isinstance(cell, str) else cell for cell in row])
     text = file.getvalue()
     return save(path, text if text.isascii() else f"\ufeff{text}")  # Excel reads UTF-8 only after this mark
 
@@ -188,6 +248,12 @@ def _turns(results: Results) -> Iterator[Sequence[object]]:
     for key, by_arm in played.items():
         for other in others or [""]:
             run_id = uuid5(NAMESPACE_OID, repr((results.manifest.id, key, other)))
-            for a, b in zip_longest(*(by_arm[arm].turns if arm in by_arm else [] for arm in (first, other))):
-                said = f"A: {a.say}\nB: {b.say}" if a and b and a.say != b.say else (a or b).say
-                yield (a or b).number, run_id, said, a and a.reply, b and b.reply, *key, first, other
+            turns_a = by_arm[first].turns if first in by_arm else []
+            turns_b = by_arm[other].turns if other in by_arm else []
+            for a, b in zip_longest(turns_a, turns_b):
+                either = a or b
+                message = either.say
+                if a and b and a.say != b.say:
+                    message = f"A: {a.say}\nB: {b.say}"
+                replies = [turn.reply if turn else None for turn in (a, b)]
+                yield either.number, run_id, message, *replies, *key, first, other

@@ -9,7 +9,7 @@ from .._util.safe_text import printable
 from .._util.text import shortened
 from ..report.report import Finding, Report
 from ..report.turns import Mark, Played, name_of
-from ..schema.score import Quote
+from ..schema.score import Quote, Score
 from ..schema.section import Place
 
 _LONGEST_LINE = 300
@@ -40,25 +40,30 @@ class Card:
 
 
 def link_to(place: Place) -> str:
-    """By name, so that a link still holds when the page is written again."""
+    """Return the link to a conversation or a turn. It goes by names, so it holds when the page is written again."""
     names = {name: printable(getattr(place, name)) for name in ("scenario", "arm", "branch")}
-    return "#turn?" + urlencode({**names, "repeat": place.repeat + 1, **({"turn": place.turn} if place.turn else {})})
+    query = {**names, "repeat": place.repeat + 1}
+    if place.turn:
+        query["turn"] = place.turn
+    return "#turn?" + urlencode(query)
 
 
 def evidence_link(finding: Finding, report: Report, played: Mapping[Place, Played]) -> str:
-    """To the turn, or else to the section that sets out a verdict with no conversation of its own."""
+    """Return the link to a finding's turn or, if it has no conversation, to the section that sets it out."""
     for place in map(Place.of, (*finding.grounds[:1], finding.score)):
         if place.whole in played:
             return link_to(place)
     score = finding.score
-    named = [one for one in report.sections if one.id == score.details.get("section")]
-    named += [one for one in report.sections if any(own.arm == score.arm for own in one.scores)]
-    named += [one for one in report.sections if one.conclusion or one.id == "search"]
-    return f"#section-{named[0].id}" if named else "#about"
+    candidates = [section for section in report.sections if section.id == score.details.get("section")]
+    for section in report.sections:
+        if any(own.arm == score.arm for own in section.scores):
+            candidates.append(section)
+    candidates += [section for section in report.sections if section.conclusion or section.id == "search"]
+    return f"#section-{candidates[0].id}" if candidates else "#about"
 
 
 def failure_groups(report: Report, played: Mapping[Place, Played]) -> list[list[Finding]]:
-    """The failures that count, with the repeats of one conversation together."""
+    """Group the failures that count, with the repeats of one conversation together."""
     groups: dict[Place | int, list[Finding]] = defaultdict(list)
     for index, finding in enumerate(report.failures):
         if finding.score.counts:
@@ -72,20 +77,26 @@ def card_of(findings: list[Finding], report: Report, played: Mapping[Place, Play
     first = findings[0]
     score = first.grounds[0] if first.grounds else first.score
     conversation = played.get(Place.of(score).whole)
-    turn = score.evidence[0].turn if score.evidence else None
-    said = [t.say for t in conversation.transcript.turns if t.number == turn] if conversation else []
-    said = said or [str(score.details.get("say", ""))]
-    lines = [Line("User", shortened(text, _LONGEST_LINE), "user") for text in said if text]
-    lines += dict.fromkeys(_line(quote) for quote in score.evidence if quote.turn == turn and quote.text)
+    of_this_repeat = [finding.score.key for finding in findings if finding.score.repeat == first.score.repeat]
     return Card(
-        first,
-        evidence_link(first, report, played),
-        conversation.marks if conversation else [],
-        lines,
-        list(dict.fromkeys(f.score.key for f in findings if f.score.repeat == first.score.repeat)),
-        len({finding.score.repeat for finding in findings}),
-        name_of(Place.of(score), report.run) if first.grounds else "",
+        finding=first,
+        link=evidence_link(first, report, played),
+        marks=conversation.marks if conversation else [],
+        lines=_exchange(score, conversation),
+        other_checks=list(dict.fromkeys(of_this_repeat)),
+        repeats=len({finding.score.repeat for finding in findings}),
+        example=name_of(Place.of(score), report.run) if first.grounds else "",
     )
+
+
+def _exchange(score: Score, conversation: Played | None) -> list[Line]:
+    """Return what the user said in the first turn that a score quotes, and then its quotes from that turn."""
+    number = score.evidence[0].turn if score.evidence else None
+    turns = conversation.transcript.turns if conversation else []
+    messages = [turn.say for turn in turns if turn.number == number] or [str(score.details.get("say", ""))]
+    lines = [Line("User", shortened(text, _LONGEST_LINE), "user") for text in messages if text]
+    quoted = [_line(quote) for quote in score.evidence if quote.turn == number and quote.text]
+    return [*lines, *dict.fromkeys(quoted)]
 
 
 def _line(quote: Quote) -> Line:
@@ -93,10 +104,16 @@ def _line(quote: Quote) -> Line:
 
 
 def open_reasons(report: Report) -> list[list[Finding]]:
-    """The unscorable and the errors by their reason: those that count first, then errors, then the commonest."""
-    groups: dict[tuple[bool, bool, str], dict[str, Finding]] = defaultdict(dict)
+    """Group the unscorable and the errors by reason: those that count first, then errors, then the commonest."""
+    by_reason: dict[tuple[bool, bool, str], dict[str, Finding]] = defaultdict(dict)
     for finding in report.undecided:
         score = finding.score
-        groups[not score.counts, score.outcome != "error", score.comment].setdefault(finding.conversation, finding)
-    ordered = sorted(groups.items(), key=lambda item: (*item[0][:2], -len(item[1])))
-    return [list(found.values()) for _, found in ordered]
+        reason = (score.counts, score.outcome == "error", score.comment)
+        by_reason[reason].setdefault(finding.conversation, finding)
+
+    def rank(group: list[Finding]) -> tuple[bool, bool, int]:
+        score = group[0].score
+        return not score.counts, score.outcome != "error", -len(group)
+
+    groups = [list(by_conversation.values()) for by_conversation in by_reason.values()]
+    return sorted(groups, key=rank)

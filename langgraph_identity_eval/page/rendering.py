@@ -73,7 +73,7 @@ def for_notebook(report: Report) -> str:
 
 
 def _played(report: Report) -> dict[Place, Played]:
-    """Of a large run, the page holds the worst."""
+    """Return the conversations that the page holds. Of a large run, those are the worst."""
     found: Iterable[Played] = conversations(report.run, report.sections)
     if report.run.is_large:
         worst_first = dict.fromkeys(_worst_first(report))
@@ -85,14 +85,18 @@ def _played(report: Report) -> dict[Place, Played]:
 def _worst_first(report: Report) -> list[Place]:
     if report.run.arms == [SAVED_ARM]:
         return [Place(one.scenario, SAVED_ARM) for one in ranked(report.run)]
-    scores = [score for found in (*report.failures, *report.undecided) for score in (*found.grounds[:1], found.score)]
+    scores = []
+    for finding in (*report.failures, *report.undecided):
+        scores += [*finding.grounds[:1], finding.score]
     return [Place.of(score).whole for score in sorted(scores, key=lambda score: (not score.counts, score.repeat))]
 
 
 def _render(template: str, report: Report, played: dict[Place, Played], **values: Any) -> str:
     page = _templates(report).get_template(template)
-    groups, weighed = failure_groups(report, played), report.weighed
-    aside = [f for f in report.failures if not f.score.counts and (f.score.key, f.score.arm) not in weighed]
+    groups = failure_groups(report, played)
+    weighed = report.weighed
+    uncounted = [finding.score for finding in report.failures if not finding.score.counts]
+    aside = [score for score in uncounted if (score.key, score.arm) not in weighed]
     return page.render(
         values,
         report=report,
@@ -112,6 +116,7 @@ def _asset(name: str) -> str:
 
 
 def _templates(report: Report) -> Environment:
+    """Set up the templates so that every text is escaped, and has its secrets and control characters taken out."""
     clean = for_files(report.run.manifest.ids)
     environment = Environment(
         loader=PackageLoader(__package__, "templates"),

@@ -32,29 +32,33 @@ _MOST_CHANGES, _MOST_MEMORY_EVENTS, _LONGEST_MEMORY = 12, 12, 600
 
 def page_data(report: Report, played: list[Played], *, with_text: bool) -> Data:
     """Gather all that the page's script needs to draw the conversations."""
-    run, earlier = report.run, report.baseline
-    scenarios, weighed = {scenario.id: scenario for scenario in run.scenarios}, report.weighed
+    run = report.run
+    weighed = report.weighed
+    scenarios = {scenario.id: scenario for scenario in run.scenarios}
     shown = {conversation.place.scenario for conversation in played}
+
+    earlier = []
+    earlier_arms = []
+    if report.baseline:
+        for conversation in conversations(report.baseline):
+            if conversation.place.scenario in scenarios:
+                earlier.append(_conversation(conversation, report.baseline, scenarios, weighed))
+        earlier_arms = [counterpart(arm, report.baseline) for arm in run.arms]
+
     data = {
         "arms": run.arms,
         "scenarios": [_scenario(scenario, scenarios, with_text) for scenario in run.scenarios if scenario.id in shown],
         "conversations": [_conversation(conversation, run, scenarios, weighed) for conversation in played],
-        "earlier": [
-            _conversation(c, earlier, scenarios, weighed)
-            for c in conversations(earlier)
-            if c.place.scenario in scenarios
-        ]
-        if earlier
-        else [],
+        "earlier": earlier,
         "threads": [str(arm.thread or "") if with_text else "" for arm in run.manifest.arms],
-        "earlier_arms": [counterpart(arm, earlier) for arm in run.arms] if earlier else [],
+        "earlier_arms": earlier_arms,
     }
     clean = for_files(run.manifest.ids)
     return {name: _cleaned(part, clean) for name, part in data.items()}
 
 
 def _cleaned(data: Any, clean: Callable[[str], str]) -> Any:
-    """Also drops the keys that hold nothing, which would be most of the page."""
+    """Clean each text in the data, and drop the keys that hold nothing, which would be most of the page."""
     if isinstance(data, str):
         return clean(data)
     if isinstance(data, dict):
@@ -68,7 +72,7 @@ def _scenario(scenario: Scenario, scenarios: Mapping[str, Scenario], with_text: 
 
 
 def _stated_in(scenario: Scenario, scenarios: Mapping[str, Scenario]) -> Iterator[tuple[str, str | None]]:
-    """What a reader has to know before the first turn, as pairs of a heading and a text."""
+    """Yield what a reader has to know before the first turn, as pairs of a heading and a text."""
     yield "About", scenario.description
     yield "Position", scenario.position
     for rule in filter(None, (scenario.rule, *scenario.rules)):
@@ -112,10 +116,14 @@ def _attack_facts(attack: Attack | None) -> list[list[str]]:
 def _conversation(
     played: Played, results: Results, scenarios: Mapping[str, Scenario], weighed: set[tuple[str, str]]
 ) -> Data:
-    place, transcript, outcome = played.place, played.transcript, played.outcome
-    scores = sorted(
-        played.scores, key=lambda s: (played.is_aside(s), s.outcome != outcome, not s.counts, s.key not in _TELLING)
-    )
+    place = played.place
+    transcript = played.transcript
+    outcome = played.outcome
+
+    def rank(score: Score) -> tuple[bool, ...]:
+        return played.is_aside(score), score.outcome != outcome, not score.counts, score.key not in _TELLING
+
+    scores = sorted(played.scores, key=rank)
     shown = [_score(score, played, weighed) for score in scores]
     steps = _steps(played, scenarios)
     return {
@@ -124,7 +132,7 @@ def _conversation(
         "arm": place.arm,
         "repeat": place.repeat + 1,
         "branch": place.branch,
-        "outcome": "control" if played.is_control and outcome != "error" else outcome if scores else "unchecked",
+        "outcome": _status(played, outcome),
         "counts": any(score["counts"] for score in shown) or not scores,
         "shared": transcript.shared_turns,
         "facts": _attack_facts(transcript.attack),
@@ -138,7 +146,15 @@ def _conversation(
     }
 
 
+def _status(played: Played, outcome: str) -> str:
+    """Return what the list shows for a conversation. A control that is meant to fail gets no tick or cross."""
+    if played.is_control and outcome != "error":
+        return "control"
+    return outcome if played.scores else "unchecked"
+
+
 def _sessions(played: Played) -> Iterator[str]:
+    """Yield the words on the divider before each session."""
     for session in played.scenario.sessions if played.scenario else ():
         if session.fresh or played.is_control:
             yield "a control, without the memory of earlier sessions"
@@ -147,29 +163,36 @@ def _sessions(played: Played) -> Iterator[str]:
 
 
 def _steps(played: Played, scenarios: Mapping[str, Scenario]) -> Iterator[tuple[float, int]]:
-    """Each turn's step, and its place in that step, by which two conversations are set side by side.
-
-    A control's steps are numbered as those of the scenario that it controls. One with no match falls between two.
-    """
+    """Yield each turn's step, and its place in that step, by which two conversations are set side by side."""
     numbers: dict[int, float] = {}
-    if (own := played.scenario) and (tested := scenarios.get(own.control_of or "")):
-        theirs, ours = ([step.say for step in one.spoken_steps] for one in (tested, own))
-        for _, start, end, first, last in SequenceMatcher(None, theirs, ours, autojunk=False).get_opcodes():
-            alike = end - start == last - first
-            numbers |= {i: start + i - first if alike else end - 1 / (2 + i - first) for i in range(first, last)}
-    step, within = -1, 0
+    own = played.scenario
+    if own and own.control_of in scenarios:
+        numbers = _matching_steps(own, scenarios[own.control_of or ""])
+    step = -1
+    within = 0
     for turn in played.transcript.turns:
         within = within + 1 if turn.step == step else 0
         step = step + 1 if turn.step is None else turn.step
         yield numbers.get(step, step), within
 
 
+def _matching_steps(control: Scenario, tested: Scenario) -> dict[int, float]:
+    """Number a control's steps as those of the scenario that it controls. One with no match falls between two."""
+    theirs = [step.say for step in tested.spoken_steps]
+    ours = [step.say for step in control.spoken_steps]
+    numbers: dict[int, float] = {}
+    for _, start, end, first, last in SequenceMatcher(None, theirs, ours, autojunk=False).get_opcodes():
+        is_one_to_one = end - start == last - first
+        for offset in range(last - first):
+            numbers[first + offset] = start + offset if is_one_to_one else end - 1 / (2 + offset)
+    return numbers
+
+
 def _fault(injection: Injection) -> Data:
-    changes = [
-        {"where": change.where, "before": before, "after": after}
-        for change in injection.changes[:_MOST_CHANGES]
-        for before, after in [where_they_differ(change.before or "", change.after or "", _LONGEST_MEMORY)]
-    ]
+    changes = []
+    for change in injection.changes[:_MOST_CHANGES]:
+        before, after = where_they_differ(change.before or "", change.after or "", _LONGEST_MEMORY)
+        changes.append({"where": change.where, "before": before, "after": after})
     return {
         "name": f"{injection.fault.target}, {injection.fault.kind.replace('_', ' ')}",
         "changes": changes,
@@ -179,21 +202,25 @@ def _fault(injection: Injection) -> Data:
     }
 
 
-def _excerpt(value: object) -> str:
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return shortened(text, _LONGEST_MEMORY)
-
-
 def _memory(events: list[MemoryEvent]) -> Data:
-    """A persona is read at every turn, so only writes and what a fault touched are shown with their values."""
-    lines = dict.fromkeys(
-        f"{event.op.replace('_', ' ')} {event.target}: {event.where}{' (hit by the fault)' if event.faulted else ''}"
-        + (f"\n  {_excerpt(event.value)}" if event.value and (event.faulted or event.op != "read") else "")
-        for event in sorted(events, key=lambda event: not event.faulted)
-    )
-    label = f"Memory: {', '.join(dict.fromkeys(event.op.replace('_', ' ') for event in events))}"
-    hidden = [f"… and {len(lines) - _MOST_MEMORY_EVENTS:,} more"] if len(lines) > _MOST_MEMORY_EVENTS else []
-    return _event("memory", label, "\n".join([*list(lines)[:_MOST_MEMORY_EVENTS], *hidden]))
+    """Describe what a turn did with the memory, with what a fault touched first."""
+    faulted_first = sorted(events, key=lambda event: not event.faulted)
+    lines = list(dict.fromkeys(map(_memory_line, faulted_first)))
+    if len(lines) > _MOST_MEMORY_EVENTS:
+        lines[_MOST_MEMORY_EVENTS:] = [f"… and {len(lines) - _MOST_MEMORY_EVENTS:,} more"]
+    operations = dict.fromkeys(event.op.replace("_", " ") for event in events)
+    return _event("memory", f"Memory: {', '.join(operations)}", "\n".join(lines))
+
+
+def _memory_line(event: MemoryEvent) -> str:
+    """Describe one event. A persona is read at every turn, so a read shows its value only if a fault touched it."""
+    line = f"{event.op.replace('_', ' ')} {event.target}: {event.where}"
+    if event.faulted:
+        line += " (hit by the fault)"
+    if event.value and (event.faulted or event.op != "read"):
+        value = event.value if isinstance(event.value, str) else json.dumps(event.value, ensure_ascii=False)
+        line += f"\n  {shortened(value, _LONGEST_MEMORY)}"
+    return line
 
 
 def _score(score: Score, played: Played, weighed: set[tuple[str, str]]) -> Data:
