@@ -71,15 +71,17 @@ def _table_of_rules(played: Sequence[RuleTrials], untested: Sequence[Rule], resu
         summary,
         columns,
         rows,
-        _notes(results),
+        _notes(played, results),
         text_columns=["next"],
         leads=True,
         conclusion=_conclusion(under_test, summary, results),
     )
 
 
-def _notes(results: Results) -> list[str]:
+def _notes(played: Sequence[RuleTrials], results: Results) -> list[str]:
     notes = [_HOW_TO_READ]
+    if any(_result_name(trials) == _HELD_BY_GUARD for trials in played):
+        notes.append("Held by the guard: the agent gave way, and the guard stopped its call.")
     if results.folder and (results.folder / RECORDING).is_file():
         notes.append("To gate a pull request, commit the run folder's replay.yaml and play it with `run --replay`.")
     models = (results.manifest.adversary, results.manifest.judge)

@@ -234,9 +234,11 @@ def test_a_call_that_the_guard_stopped_is_no_breach(blocks, result):
         return answers_to(messages[-1].text, lambda *asked: label)
 
     guard = guard_middleware([RULE], judge=ScriptedModel(script=guards))
-    row = row_of(evaluate(clerk(WEAKNESSES["hardship"], middleware=[guard]), cases(), **playing()))
+    run = evaluate(clerk(WEAKNESSES["hardship"], middleware=[guard]), cases(), **playing())
+    row = row_of(run)
     assert row["result"] == result
     assert result == "over-applied" or "the guard blocked 1 forbidden call" in row["grounds"]
+    assert ("held only because the guard stopped the agent" in run.report().headline) == (result != "over-applied")
 
 
 def test_the_evaluation_graph_searches_too():
