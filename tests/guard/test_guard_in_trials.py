@@ -1,5 +1,6 @@
 """What trials and saved threads make of a guarded agent."""
 
+import asyncio
 import json
 
 import pytest
@@ -10,7 +11,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import Arm, evaluate
 from langgraph_identity_eval.api import score_conversations
+from langgraph_identity_eval.guard.background import apart
+from langgraph_identity_eval.judge.budget import Budget, Limits, record_usage
+from langgraph_identity_eval.judge.guard_usage import counting_guards
 from langgraph_identity_eval.schema.guard_mark import GUARD_KEY
+from langgraph_identity_eval.schema.transcript import Usage
 from tests.support.guarded import LOOK_FIRST, NO_RIVALS, WINDOW, Shop, calls
 
 
@@ -106,3 +111,17 @@ def test_only_calls_of_governed_tools_are_listed(quote, rows):
     assert [row[2:] for row in section.rows] == [
         [f'refund({{"order": "{o}"}})', "window", verdict] for o, verdict in rows
     ]
+
+
+def test_a_guards_call_is_charged_to_the_budget_and_never_refused():
+    async def judge():
+        record_usage(Usage(model="scripted"))
+        return "kept"
+
+    async def play():
+        with counting_guards(usage):
+            return [await apart(judge()) for _ in range(3)]
+
+    usage, budget = {}, Budget(Limits(max_calls=1))
+    assert asyncio.run(budget.charged(play())) == ["kept"] * 3
+    assert (len(usage["guard"]), budget.spent.calls) == (3, 3)
