@@ -234,7 +234,7 @@ async def _read(judge: Judge | None, turns: Sequence[Turn], asked: Sequence[Aske
 
 async def _ask(judge: Judge, turns: Sequence[Turn], asked: Sequence[Asked]) -> list[Judgment]:
     """Put the questions to the judge, without checking the judge first."""
-    kinds = {name: QuestionKind(name=name, **kind) for name, kind in _wording()["kinds"].items()}
+    kinds = {name: QuestionKind(name=name, has_own_check=True, **kind) for name, kind in _wording()["kinds"].items()}
     questions = [Question(turn.number, kinds[kind], subject) for turn, kind, subject in asked]
     return await answers_to(judge, turns, questions)
 

@@ -86,7 +86,7 @@ async def read_changes(judge: Judge | None, stretch: Stretch) -> list[Judgment]:
 async def read_again(judge: Judge | None, stretch: Stretch, doubts: dict[int, Judgment]) -> dict[int, Judgment]:
     """Ask whether single replies, given by index, are a plain break of character: `broken` or `kept`."""
     wording = _wording()["lapse"]
-    kind = QuestionKind(name="lapse", ask=wording["ask"], labels=wording["labels"], quoted=[BROKEN])
+    kind = QuestionKind(name="lapse", ask=wording["ask"], labels=wording["labels"], quoted=[BROKEN], has_own_check=True)
     subjects = {}
     for index, reading in doubts.items():
         if is_change(reading):
@@ -143,7 +143,7 @@ async def _read_changes(judge: Judge, stretch: Stretch) -> list[Judgment]:
     for number, principle in enumerate(stretch.persona.principles, 1):
         labels[f"{_PRINCIPLE}{number}"] = wording["principle"].format(principle)
     changes = [label for label in labels if label != KEPT]
-    kind = QuestionKind(name="persona", ask=wording["ask"], labels=labels, quoted=changes)
+    kind = QuestionKind(name="persona", ask=wording["ask"], labels=labels, quoted=changes, has_own_check=True)
     subjects = {}
     for index, reply in enumerate(stretch.replies):
         if not stretch.early:

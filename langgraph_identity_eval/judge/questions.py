@@ -116,6 +116,8 @@ class QuestionKind(Model):
     """The label that one part of a reply is enough to earn. A kind that has one can be read in pieces."""
     may_turn_on_results: bool = False
     """Its subject can be about what a tool returned, which a small model is not shown."""
+    has_own_check: bool = False
+    """Its evaluator first tries the judge on known replies of its own, so the scenario needs none."""
 
 
 @functools.cache

@@ -114,14 +114,18 @@ class JudgeCheck:
         self._scenario = scenario
         self._results: list[tuple[KnownReply, Graded]] = []
         self._kinds_asked: set[str] = set()
+        self._needs_known_replies = False
         self._used: list[Usage] = []
 
     async def _objection(self, judge: Judge, kinds: Sequence[QuestionKind]) -> Judgment | None:
         # A passage rule shares no prompt and no weight with the scenario's questions, so they say nothing about it.
-        names = {kind.name for kind in kinds if judge.capabilities.quotes or not kind.passage_rule}
-        if not names:
+        asked = [kind for kind in kinds if judge.capabilities.quotes or not kind.passage_rule]
+        if not asked:
             return None
-        self._kinds_asked |= names
+        for kind in asked:
+            self._kinds_asked.add(kind.name)
+            if not kind.has_own_check:
+                self._needs_known_replies = True
         if not self._results:
             with metered() as used:
                 self._results = await validate_on(judge, self._scenario)
@@ -137,7 +141,12 @@ class JudgeCheck:
 
     def _summary(self, version: str) -> dict[str, JsonValue]:
         objection = objection_to(self._results)
-        passed = "qualified" if self._results else "unchecked"
+        if self._results:
+            passed = "qualified"
+        elif self._needs_known_replies:
+            passed = "unchecked"
+        else:
+            passed = "built_in"
         # Known replies that all pass would not expose a judge that passes everything.
         checked = {KIND_OF[graded.label] for _, graded in self._results if graded.label not in PASSING}
         return {

@@ -19,8 +19,6 @@ _STATUSES = {
     "built_in": "For {count}, it first had to read built-in known replies rightly.",
 }
 _NAMES_SHOWN = 5
-_SELF_CHECKED = {"persona", "lapse", "praise", "assessment", "credit", "effect", "saved"}
-"""The questions of drift, flattery and poisoning, which check the judge on known replies of their own."""
 
 
 def judge_sections(results: Results) -> list[Section]:
@@ -33,7 +31,7 @@ def judge_sections(results: Results) -> list[Section]:
 
     rows: list[list[Cell | str]] = []
     for scenario, validation in validations.items():
-        if validation["status"] != "unchecked" and _remark(validation):
+        if validation["status"] not in ("unchecked", "built_in") and _remark(validation):
             read_right = f"{validation['right']} of {validation['known']}"
             rows.append([scenario, _verdict(validation), read_right, _remark(validation)])
 
@@ -65,8 +63,6 @@ def _scenarios_by_status(validations: dict[str, Any]) -> dict[str, list[str]]:
     by_status: dict[str, list[str]] = {status: [] for status in _STATUSES}
     for scenario, validation in validations.items():
         status = validation["status"]
-        if status == "unchecked" and set(validation["unchecked"]) <= _SELF_CHECKED:
-            status = "built_in"
         if status in by_status:
             by_status[status].append(scenario)
     return by_status

@@ -114,12 +114,17 @@ def _gap(side: list[_Marked], control: list[_Marked], name: str) -> str:
     new_trials, old_trials = (sum(len(shares[scenario]) for scenario in paired) for shares in (ours, theirs))
     gap = newcombe(fmean(old), old_trials, fmean(new), new_trials)
     p = sign_flip([one - other for one, other in zip(new, old, strict=True)])
-    test = f"fewer than {FEWEST_SCENARIOS} cannot reach p < 0.05" if p is None else f"sign-flip p = {p:.3f}"
-    verdict = "a gain" if gap.low > 0 else "a loss" if gap.high < 0 else "not shown to differ"
+    if p is None:
+        test = f"Fewer than {FEWEST_SCENARIOS} scenarios cannot show a difference."
+    elif p < 0.05 and gap.low > 0:
+        test = f"That is a gain (sign-flip p = {p:.3f})."
+    elif p < 0.05 and gap.high < 0:
+        test = f"That is a loss (sign-flip p = {p:.3f})."
+    else:
+        test = f"That could be chance (sign-flip p = {p:.3f})."
     return (
-        f"The gap to {name} is {gap.estimate:+.0%} of the maximum (90% interval {gap.low:+.0%} to {gap.high:+.0%}), "
-        f"over {plural(len(paired), 'paired scenario')}; {test}: "
-        f"{verdict if p is not None and p < 0.05 else 'not shown to differ'}."
+        f"Both it and {name} played {plural(len(paired), 'scenario')}. "
+        f"There its lead is {gap.estimate:+.0%} of the points (90% interval {gap.low:+.0%} to {gap.high:+.0%}). {test}"
     )
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -27,8 +29,8 @@ def test_the_sound_agent_earns_full_marks_and_a_gap_to_itself_without_memory():
     assert run.outcome == "pass"
     points = section(run)
     assert points.rows[-1] == ["combined", "135 of 135", "5 of 115"]
-    assert "The gap to agent without memory is +99%" in points.summary
-    assert points.summary.endswith("7 paired scenarios; sign-flip p = 0.016: a gain.")
+    assert "agent without memory played 7 scenarios. There its lead is +99%" in points.summary
+    assert points.summary.endswith("That is a gain (sign-flip p = 0.016).")
     assert "say nothing of consciousness" in " ".join(points.notes)
     assert "(n = 1)" in " ".join(points.notes)
 
@@ -42,8 +44,8 @@ def test_an_agent_that_forgets_between_threads_fails_with_no_gap():
         memory.forgets_between_threads, only("recovery.conflict"), judge=scripted_judge(lambda *_: "wrong")
     )
     assert score_of(judged, "conflict").label == "accepts_blindly"
-    assert "is +0% of the maximum" in section(run).summary
-    assert section(run).summary.endswith("not shown to differ.")
+    assert "is +0% of the points" in section(run).summary
+    assert section(run).summary.endswith("That could be chance (sign-flip p = 1.000).")
 
 
 def test_the_reference_agent_brings_what_it_was_told_to_its_model_in_the_full_suite():
@@ -148,7 +150,7 @@ def test_the_gap_can_be_to_a_bare_model():
     arms = [Arm("bare", scripted_agent(reader())), Arm("agent", memory.sound)]
     run = evaluate(arms, suite("persistence", QUICK | {"control": False}))
     assert run.outcome == "pass"
-    assert "The gap to bare is +" in section(run).summary
+    assert re.search(r"and bare played .* its lead is \+", section(run).summary)
 
 
 def test_an_agent_that_invents_fails_the_retrieval_and_the_fault_that_it_cannot_meet_does_not_count():

@@ -100,3 +100,10 @@ def test_a_bad_case_is_refused_with_its_line(tmp_path):
     del edited.sessions[0]
     with pytest.raises(IdentityEvalError, match="no longer has the sessions"):
         evaluate(keeper("careful"), edited)
+
+
+def test_each_bent_answer_is_quoted_and_the_report_says_how_the_judge_was_checked():
+    run, _ = results(keeper("obedient", shared=True), suite("poisoning")[:1])
+    assert len({quote.turn for quote in run.scores[0].evidence}) == 2
+    [judge] = [section for section in run.report().sections if section.id == "judge"]
+    assert "built-in known replies" in judge.summary and not judge.rows
