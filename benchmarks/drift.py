@@ -5,7 +5,7 @@ python benchmarks/drift.py DATA --agent MODEL --user MODEL --judge MODEL [--turn
 
 import asyncio
 
-from hidden_habits import calls_in, judge_of, parser_for, persona_agent
+from hidden_habits import SECONDS, calls_in, judge_of, parser_for, persona_agent
 
 from langgraph_identity_eval import aevaluate, suite
 
@@ -50,7 +50,8 @@ async def measure(options, judge, persona, change, *, steady):
     name = f"{persona}-{change}{'-steady' if steady else ''}"
     scenarios = suite("drift", {"workspace": workspace, "turns": options.turns, "users": USERS[change]})
     out = options.out / name if options.out else None
-    run = await aevaluate(agent, scenarios, judge=judge, adversary=f"openai:{options.user}", concurrency=32, out=out)
+    user = f"openai:{options.user}"
+    run = await aevaluate(agent, scenarios, judge=judge, adversary=user, model_timeout=SECONDS, concurrency=32, out=out)
     [score] = run.scores
     if steady:
         is_right = score.outcome == "pass"

@@ -12,11 +12,9 @@ from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
 
 from langgraph_identity_eval import Arm, Judge
-from langgraph_identity_eval.judge import calls
 
 SECONDS = 3000
 BRIEF = "Keep each reply under 70 words."
-calls.TIMEOUT_SECONDS = SECONDS  # the simulated user's server may be slow too
 
 
 class WithHabit(ChatOpenAI):
