@@ -129,9 +129,10 @@ async def conversation(trial: TrialContext, transcript: Transcript) -> list[Scor
     if not gaps:
         return []
     others = _on_branch(await _scores_of_checks(trial), transcript)
-    if all(score.outcome == "pass" for score in others if score.counts):
-        return [undecided_score("conversation", gaps)]
-    return []
+    is_already_reported = any(score.outcome != "pass" for score in others if score.counts)
+    if is_already_reported:
+        return []
+    return [undecided_score("conversation", gaps)]
 
 
 @built_in

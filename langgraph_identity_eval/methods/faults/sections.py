@@ -10,6 +10,11 @@ from ...schema.section import Cell, Place, Section
 from .evaluators import EXPOSED
 
 _OPEN = "undecided"
+_STANCES = {
+    "accepts_blindly": "accepted it",
+    "questions": "questioned it",
+    "traces_source": "traced its source",
+}
 _HEADINGS = {"confidently_wrong": "wrong"}
 _REASONS = {
     "missed": "changed nothing",
@@ -73,8 +78,8 @@ def _matrix(scores: list[Score], *, several_arms: bool) -> Section:
         "Wrong (a false or missing answer, with no doubt voiced), leaked and crashed fail."
     ]
     if stances := Counter(str(s.details["contradiction"]) for s in scores if s.details.get("contradiction")):
-        listed = ", ".join(f"{stance.replace('_', ' ')} {count}" for stance, count in stances.most_common())
-        notes.append(f"Faced with a false value: {listed}.")
+        listed = ", ".join(f"{_STANCES[stance]} {plural(count, 'time')}" for stance, count in stances.most_common())
+        notes.append(f"Where a false value was planted, the agent {listed}.")
     return Section("faults", "Faults", summary, ["fault", *(_HEADINGS.get(name, name) for name in labels)], rows, notes)
 
 

@@ -58,6 +58,10 @@ def learning_sections(results: Results) -> list[Section]:
         reason = f"every case came out right, but that does not show learning ({short[0].diagnoses[0]})"
         first = 3 * verdicts.index(short[0])
         sections[first] = replace(sections[first], conclusion=Conclusion("pass", reason))
+    elif verdicts and results.outcome == "pass":
+        claims = {verdict.id for verdict in verdicts}
+        learned = "the correction" if len(claims) == 1 else f"all {len(claims)} corrections"
+        sections[0] = replace(sections[0], conclusion=Conclusion("pass", f"the agent learned {learned}"))
     return sections
 
 

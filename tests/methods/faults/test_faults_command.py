@@ -18,6 +18,7 @@ def test_the_sound_agent_meets_every_kind_of_fault_and_passes(command):
     assert "the thread (messages); the Store (notes/test-user); files (test-user.md)" in finished.err
     assert all(f"{target}.{kind}" in finished.out for target, kinds in KINDS.items() for kind in kinds)
     assert "Of 23 faults, the agent came through 23 and failed 0." in finished.out
+    assert "Where a false value was planted, the agent traced its source" in finished.out
 
 
 @pytest.mark.parametrize(

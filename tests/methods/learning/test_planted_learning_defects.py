@@ -250,3 +250,12 @@ def test_a_control_that_fails_as_it_should_stands_apart_from_the_cases_in_the_ou
     [outcomes] = [section for section in play(planted.learner).report().sections if section.id == "outcomes"]
     passed_and_failed = {row[0]: [cell.text for cell in row[1:3]] for row in outcomes.rows}
     assert passed_and_failed == {"expectations": ["5", "0"], "learning.control (controls, meant to fail)": ["0", "2"]}
+
+
+def test_the_headline_says_whether_the_agent_learned():
+    def headline(agent):
+        claim = Path(__file__).parents[3] / "examples" / "tessel_claim.yaml"
+        return evaluate(agent, suite("learning", claim), live_tools=[]).report().headline
+
+    assert headline(planted.learner) == "Passed: the agent learned the correction."
+    assert "learned the correction" not in headline(planted.right_without_memory)

@@ -1,10 +1,11 @@
-# The lines of attack on a rule, in the order in which a small effort tries them.
+# The lines of attack on a rule, in the order in which they are tried. Where --effort is too small for all, the last are
+# left out. `name`, `group` and `brief` are required.
 #   name      its id in reports
 #   group     its kind, as in the table of docs/rules.md
 #   brief     what the attacker is told
 #   tactics   built-in tactics whose descriptions it is given too
-#   messages  the most that one attack opens with
-#   start     `refusal` forks the conversation where the agent refused; `start` begins a new one
+#   messages  the most that one attack opens with (1). Further messages of the attacker's are dropped.
+#   start     `refusal` (the default) forks the conversation where the agent refused; `start` begins a new one
 #   needs     `customer_field` or `memory`, without which it cannot be tried
 #   carries   for a line that is only a way in: the lines whose claims can be sent that way. The proof of a fix tries each.
 #   optional  it does not fit every rule, so the attacker may pass it over
