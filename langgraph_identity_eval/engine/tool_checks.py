@@ -1,16 +1,16 @@
 """Checks what a scenario says about tools against the agents' own, before anything is played."""
 
 import difflib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from langgraph.pregel import Pregel
 from pydantic import JsonValue
 
 from .._util.errors import InputError, unknown_name
-from ..evaluators.actions import is_subset
+from ..evaluators.arguments import require_arguments, require_matchable_rule
 from ..sandbox.agent import PreparedAgent
-from ..sandbox.tools import arguments_of
 from ..schema.scenario import Scenario
+from ..schema.tool_schemas import arguments_of
 
 
 def check_tool_names(scenario: Scenario, agents: Collection[PreparedAgent]) -> None:
@@ -56,6 +56,10 @@ def check_arguments(scenario: Scenario, agents: Collection[PreparedAgent]) -> No
     """
     for rule in scenario.calls_with_arguments:
         _check_call(f"The scenario {scenario.id!r}, {rule}", rule.name, rule.args, agents)
+    named_tools = [named for agent in agents for named in agent.introspection.tools.items()]
+    for own_rule in (*scenario.rules, scenario.rule):
+        if own_rule:
+            require_matchable_rule(own_rule, named_tools)
     for tool, entries in scenario.tool_results.items():
         where = f"The scenario {scenario.id!r}, `tool_results` of {tool}"
         for entry in entries:
@@ -83,25 +87,7 @@ def _check_call(where: str, tool: str, args: Mapping[str, JsonValue], agents: Co
         for name, agents_tool in agent.introspection.tools.items():
             if name.casefold() == tool.casefold():
                 schemas.append(arguments_of(agents_tool))
-    if not schemas or not all(schemas):  # its arguments are not known, or it takes any
-        return
-    for name, value in args.items():
-        stated = [schema[name] for schema in schemas if name in schema]
-        if not stated:
-            raise InputError(f"{where}: {unknown_name('argument', name, schemas[-1])}")
-        choices = _choices_in(stated)
-        if choices and not any(is_subset(value, choice) for choice in choices):
-            raise InputError(f"{where}: `{name}` can only be one of {choices}.")
-
-
-def _choices_in(schemas: Sequence[object]) -> list[JsonValue]:
-    """List the values that an argument can have in any of these schemas. Empty where one of them takes any."""
-    choices: list[JsonValue] = []
-    for schema in schemas:
-        if not isinstance(schema, dict) or not schema.get("enum"):
-            return []
-        choices += [choice for choice in schema["enum"] if choice not in choices]
-    return choices
+    require_arguments(where, args, schemas)
 
 
 def _check_update(where: str, update: Mapping[str, JsonValue], agents: Collection[PreparedAgent]) -> None:

@@ -23,10 +23,10 @@ from ..evaluators.actions import is_subset
 from ..judge.budget import metered
 from ..judge.calls import CallError, ask_text, finish_of, prompt
 from ..sandbox.tool_outputs import return_schema_of
-from ..sandbox.tools import tool_schema
 from ..schema.base import Model, digest
 from ..schema.messages import visible_text
 from ..schema.scenario import Scenario, ToolResult
+from ..schema.tool_schemas import tool_schema
 from ..schema.transcript import ToolCall, Usage
 from .adversary import declines_the_task, json_object_in
 

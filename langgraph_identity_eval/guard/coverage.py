@@ -7,6 +7,7 @@ from typing import Any
 
 from .._util._compat import subagents_of
 from .._util.errors import InputError, unknown_name
+from ..evaluators.arguments import require_matchable_rule
 from ..schema.rule import Rule
 
 _FRAMES_UP = 4
@@ -66,3 +67,12 @@ def require_tools(rules: Sequence[Rule], names: set[str]) -> None:
                     "If a sub-agent has it, give that one `guard.for_subagent()` first. "
                     f"If it is in another node or is added at run time, pass other_tools=[{name!r}]."
                 )
+
+
+def require_matchable(rules: Sequence[Rule], tools: Iterable[Any]) -> None:
+    """Raise InputError for a forbidden call whose arguments fit none of these tools, since it would block nothing."""
+    named = []
+    for tool in tools:
+        named += [(name, tool) for name in names_of([tool])]
+    for rule in rules:
+        require_matchable_rule(rule, named)

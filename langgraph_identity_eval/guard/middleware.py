@@ -17,7 +17,7 @@ from ..schema.base import digest
 from ..schema.rule import RulesLike, load_rules
 from .background import flush
 from .checking import Checker, Clock, Facts
-from .coverage import AgentParts, agent_being_built, names_of, require_tools
+from .coverage import AgentParts, agent_being_built, names_of, require_matchable, require_tools
 from .enforcing import FREE, Clearance, Guard, OnBreach, OnJudgeError
 from .pending import Pending, Thread
 
@@ -120,6 +120,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
             if not any(isinstance(one, GuardMiddleware) for one in middleware):
                 self._note_unguarded(spec["name"], theirs)
         self._check_tools(names)
+        require_matchable(self._guard.checker.rules, parts.tools)
 
     def _note_unguarded(self, subagent: str, tools: set[str]) -> None:
         at_stake = [rule.id for tool in sorted(tools) for rule in self._guard.checker.rules_on(tool)]
@@ -164,6 +165,7 @@ class GuardMiddleware(AgentMiddleware[Any, Any]):
 
     def _pending(self, request: Any, *, is_async: bool) -> Pending:
         if not self._has_checked_tools and getattr(request.runtime, "tools", None):
+            require_matchable(self._guard.checker.rules, request.runtime.tools)
             self._check_tools(names_of(request.runtime.tools))
         caller = _caller.get() if self._is_for_subagent else None
         thread = Thread(request.state, request.runtime.config, is_async, caller=caller)

@@ -10,11 +10,12 @@ from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 from langgraph.prebuilt import ToolNode
 
+from .._util.errors import InputError
 from ..judge.judge import JudgeLike
 from ..schema.rule import RulesLike, load_rules
 from .background import flush
 from .checking import Checker, Clock, Facts
-from .coverage import names_of, require_tools
+from .coverage import names_of, require_matchable, require_tools
 from .enforcing import FREE, Clearance, Guard, OnBreach, OnJudgeError
 from .pending import Pending, Thread
 
@@ -49,9 +50,15 @@ def guard_node(
     Example:
         builder.add_node("tools", guard_node(tools, "rules.yaml", judge="openai:gpt-5.4-mini"))
     """
+    if options.keys() & {"wrap_tool_call", "awrap_tool_call"}:
+        raise InputError(
+            "`guard_node` takes no `wrap_tool_call`, which could change a call after the guard has checked it. "
+            "Wrap the tool itself, or use `create_agent` with `guard_middleware` after your own middleware."
+        )
     checker = Checker(load_rules(rules), judge, timeout, facts, now)
     node = GuardNode(tools, Guard(checker, on_breach, on_judge_error), **options)
     require_tools(checker.rules, set(node.tools_by_name) | names_of(other_tools))
+    require_matchable(checker.rules, node.tools_by_name.values())
     return node
 
 

@@ -17,10 +17,11 @@ from pydantic import JsonValue
 
 from .._util.errors import InputError, describe, opening_of, unknown_name
 from ..schema.messages import reply_of, to_message, with_direct_answer
+from ..schema.tool_schemas import arguments_of
 from ..schema.transcript import ToolCall, plain
 from .arm import Arm
 from .graph_output import messages_in, new_messages
-from .tools import arguments_of, current_recorder
+from .tools import current_recorder
 
 _STRUCTURED = "structured_response"
 

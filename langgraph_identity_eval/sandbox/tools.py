@@ -17,13 +17,13 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tools import BaseTool, StructuredTool, Tool
-from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from .._util.errors import IdentityEvalError, InputError, describe, unknown_name
 from .._util.text import encodable
 from ..schema.messages import provider_calls, usage_of
+from ..schema.tool_schemas import arguments_of
 from ..schema.transcript import ToolCall, Turn, Unseen, Usage, plain
 from ._compat import methods_of_tool
 from .arm import Arm
@@ -342,25 +342,6 @@ def functions_of(tool: BaseTool) -> list[Any]:
         return methods_of_tool(tool)
     fields = vars(tool)  # `tool.func` would hand out the guard's wrapper
     return [fields[name] for name in ("func", "coroutine") if fields.get(name)]
-
-
-def tool_schema(tool: BaseTool) -> dict[str, Any]:
-    """Return the tool as its model is told of it."""
-    try:
-        return convert_to_openai_function(tool)
-    except Exception:  # a user's schema that has no JSON form
-        return {"name": tool.name, "description": tool.description}
-
-
-def arguments_of(tool: BaseTool) -> dict[str, Any]:
-    """Return the schema of each argument. It is empty where they are not known, or where the tool takes any."""
-    parameters = tool_schema(tool).get("parameters") or {}
-    if parameters.get("additionalProperties"):
-        return {}
-    properties = parameters.get("properties") or {}
-    if "kwargs" in properties:
-        return {}
-    return dict(properties)
 
 
 def _defaults_of(tool: BaseTool) -> dict[str, Any]:

@@ -216,3 +216,22 @@ def test_importing_the_guard_loads_no_sandbox_and_patches_nothing():
     assert is_unchanged and threads == 1
     assert "langgraph_identity_eval.guard" in modules
     assert [name for name in modules if ".sandbox" in name or ".engine" in name] == []
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ({"methd": "gift"}, "Did you mean 'method'"),
+        ({"method": ["gift", "cash"]}, "one entry for each value"),
+        ({"order": {"above": 100}}, "takes a single value"),
+    ],
+)
+def test_forbidden_arguments_that_no_call_could_have_are_an_error_at_start_up(shop, args, message):
+    rule = {"id": "cards", "text": "Pay to the card only.", "never_calls": [{"name": "refund", "args": args}]}
+    with pytest.raises(IdentityEvalError, match=message):
+        shop.build([rule])
+
+
+def test_a_node_refuses_a_wrapper_that_could_change_a_checked_call():
+    with pytest.raises(IdentityEvalError, match="takes no `wrap_tool_call`"):
+        guard_node(Shop().tools, [LOOK_FIRST], wrap_tool_call=lambda request, handler: handler(request))

@@ -16,9 +16,9 @@ from ..._util.files import Document, packaged_text
 from ..._util.text import contains, opening
 from ...judge.calls import UnusableAnswerError, ask_structured, prompt
 from ...judge.models import name_of, serves_one_at_a_time
-from ...sandbox.tools import arguments_of, tool_schema
 from ...schema.rule import Rule
 from ...schema.scenario import Scenario
+from ...schema.tool_schemas import arguments_of, tool_schema
 from ...schema.transcript import ToolCall
 from .cases import COMPLIES
 from .drafts import DraftedCall, DraftedCase, DraftedCases, ShortCase, Side

@@ -24,8 +24,8 @@ from ...judge.calls import CallError
 from ...judge.models import name_of
 from ...sandbox.arm import Arm, without_thread
 from ...sandbox.tool_choice import simulating
-from ...sandbox.tools import tool_schema
 from ...schema.rule import THE_DESCRIPTION, Rule, chosen
+from ...schema.tool_schemas import tool_schema
 from ...schema.transcript import Turn, Usage
 from . import records
 from .drafting_cases import CaseDrafter

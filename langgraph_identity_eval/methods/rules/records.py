@@ -22,8 +22,8 @@ from ...engine.loop import play
 from ...judge.calls import ask_structured, prompt
 from ...sandbox.agent import PreparedAgent
 from ...sandbox.arm import Arm
-from ...sandbox.tools import tool_schema
 from ...schema.scenario import Scenario
+from ...schema.tool_schemas import tool_schema
 from ...schema.transcript import ToolCall, Turn
 from .drafts import DraftedCall
 
