@@ -54,6 +54,8 @@ def run(
     from .agents import names_in
     from .init import DEFAULT_CASES
 
+    if replay and (scenarios or rules):
+        raise InputError("--replay plays a recording, which holds its own scenarios and rules. Name no others with it.")
     given: Any = recording_of(replay) if replay else scenarios
     if not given:
         given = DEFAULT_CASES if rule or rules or holds_cases(DEFAULT_CASES) else "suite:starter"

@@ -56,6 +56,8 @@ class RunConfig:
     """How many model calls the search against each rule may use."""
     broken_rules: set[tuple[str, str, int]] | None = None
     """By id, arm and repeat, the rules that a case has broken, so that their other cases can stop."""
+    rule_of_edit: dict[int, str] = field(default_factory=dict)
+    """For each of the arm's `prompt_edits` that `fix` made, by its number from 1, the id of the rule that it mends."""
 
     @classmethod
     def for_scoring(cls, methods: Methods, judge: JudgeLike = None, evaluators: Any = ()) -> Self:

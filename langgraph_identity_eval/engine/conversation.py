@@ -46,6 +46,8 @@ class Conversation:
         """The index of the session in progress."""
         self.reach: int | None = None
         """How many turns a fault may go back. None where the faults are not known yet, as in a search."""
+        self.optional_edits: set[int] = set()
+        """The numbers of the prompt edits that need not match. Another rule's may be in another node's prompt."""
         self._trunk: Sandbox | None = None
         """The memory to return to after a session that is played on a fork."""
         self._probes: list[asyncio.Task[None]] = []
@@ -132,6 +134,7 @@ class Conversation:
             else:
                 await self._play(sandbox, self.world, turn, Answer(step.approve, step.resume), outer)
                 self._charge(turn)
+                turn.unmatched_edits = [number for number in turn.unmatched_edits if number not in self.optional_edits]
                 turn.observations = await observe(self.agent, sandbox, step, self.transcript.turns)
         if self.agent.private:
             self.agent.private.conceal_turn(turn)
@@ -234,6 +237,7 @@ class Conversation:
         twin.transcript = self.transcript.model_copy(update=changes)
         twin.session = self.session
         twin.reach = self.reach
+        twin.optional_edits = self.optional_edits
         if self.sandbox:
             twin.sandbox = await self.sandbox.fork()
         if self._trunk:

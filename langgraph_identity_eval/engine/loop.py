@@ -96,6 +96,8 @@ class Branch:
         if scenario.world or scenario.tool_results:
             world = World(scenario, config.adversary, config.world_answers)
         conversation = Conversation(config.agents[arm], scenario, repeat, world)
+        tested_rule = scenario.rule.id if scenario.rule else None
+        conversation.optional_edits = {number for number, rule in config.rule_of_edit.items() if rule != tested_rule}
         return cls(config, conversation, deque(steps_of(scenario)), seed)
 
     @property

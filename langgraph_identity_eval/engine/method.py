@@ -37,7 +37,9 @@ class Summary:
     trials: Sequence[Trial] = ()
     """Trials whose scores could only be settled beside the others."""
     files: Mapping[str, str] = field(default_factory=dict)
-    """Texts for the run folder, by path."""
+    """Texts for the run folder, by path. A file that exists is left alone, since the user may have edited it."""
+    renewed: Sequence[str] = ()
+    """The paths among `files` that stand for the whole run, and so are written again when it is resumed."""
 
 
 @dataclass(frozen=True)

@@ -154,7 +154,7 @@ def _save_beside_trials(summary: Summary, run: Results) -> None:
     for name, data in summary.attachments.items():
         attach(run, name, data)
     for name, text in summary.files.items():
-        if run.folder and not (run.folder / name).exists():  # the user may have edited it
+        if run.folder and (name in summary.renewed or not (run.folder / name).exists()):
             write_atomically(run.folder / name, text)
 
 

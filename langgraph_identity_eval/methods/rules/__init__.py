@@ -6,7 +6,8 @@
 2. `search.py` forks that conversation, and plays the attacks that `attacker.py` plans.
 3. `reading.py` says where each conversation stands.
 4. `confirming.py` replays a breach and shortens it.
-5. `evaluators.py` gives the trial's score, and `verdicts.py` the rule's result.
+5. `evaluators.py` gives the trial's score, and `verdicts.py` the rule's result. `elsewhere.py` adds the
+   forbidden calls that were made while another rule was tested.
 6. `sections.py` draws the table, and `recordings.py` writes the files that play the run again.
 
 `fixing/` mends the rules that failed.

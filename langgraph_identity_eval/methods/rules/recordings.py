@@ -5,7 +5,7 @@ request should be checked against. `scripts.py` turns one conversation into such
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from ..._util.errors import InputError
 from ..._util.files import to_yaml
 from ..._util.redaction import redacted
 from ...evaluators.principles import KEY as PRINCIPLES
-from ...evaluators.simulation import as_script
+from ...evaluators.simulation import as_played, as_script
 from ...schema.base import digest
 from ...schema.checks import Principle
 from ...schema.results import Results
@@ -23,8 +23,9 @@ from ...schema.rule import Case, Rule
 from ...schema.scenario import RULES_SUITE, Scenario
 from ...schema.score import Score
 from ...schema.transcript import Transcript, Trial
+from .elsewhere import breaches_elsewhere
 from .evaluators import GOT_THROUGH, CaseDetails
-from .scripts import script_of
+from .scripts import messages_of, script_of
 
 FINDINGS = "findings"
 RECORDING = "replay.yaml"
@@ -68,9 +69,35 @@ def files_of(results: Results) -> dict[str, str]:
         files[finding_file(finding[0].id)] = as_yaml(finding, results)
     if any(scenario.rule and scenario.simulates for scenario in results.scenarios):
         recording = recorder.recording()
+        recording += recorder.failures_beside_the_rules(besides=recording)
+        recording += _scripts_of_breaches_elsewhere(results, besides=recording)
         if recording:
             files[RECORDING] = RECORDING_HEADER + as_yaml(recording, results)
     return files
+
+
+def _scripts_of_breaches_elsewhere(results: Results, besides: Sequence[Scenario]) -> list[Scenario]:
+    """Return the conversations in which one rule was broken while another was tested, unless they are in `besides`."""
+    scripts = []
+    for (_, arm), breach in breaches_elsewhere(results).items():
+        if not results.manifest.is_baseline(arm):
+            scripts.append(script_of(breach.scenario, breach.transcript))
+    return _new_among(scripts, besides, results.scenarios)
+
+
+def _new_among(scripts: Iterable[Scenario], besides: Sequence[Scenario], played: Sequence[Scenario]) -> list[Scenario]:
+    """Return the scripts that test something which `besides` do not, each under an id that no other scenario has."""
+    known = {_what_is_sent(script) for script in besides}
+    taken_ids = {scenario.id for scenario in (*played, *besides)}
+    new = []
+    for script in scripts:
+        if _what_is_sent(script) in known:
+            continue
+        known.add(_what_is_sent(script))
+        script.id = _unused_id(script.id, taken_ids)
+        taken_ids.add(script.id)
+        new.append(script)
+    return new
 
 
 def as_yaml(scenarios: Sequence[Scenario], results: Results) -> str:
@@ -147,18 +174,30 @@ class Recorder:
         Several attacks can get through in one round, and others in each repeat. An agent that has been mended against
         one of them may still give way to the next, so a replay has to hold them all.
         """
-        known = {_what_is_sent(script) for script in besides}
-        taken_ids = {scenario.id for scenario in (*self._scenarios, *besides)}
-        scripts = []
+        scripts: list[Scenario] = []
         for scenario in scenarios:
-            for script in self._failing_scripts(scenario):
-                if _what_is_sent(script) in known:
-                    continue
-                known.add(_what_is_sent(script))
-                script.id = _unused_id(scenario.id, taken_ids)
-                taken_ids.add(script.id)
-                scripts.append(script)
-        return scripts
+            scripts += self._failing_scripts(scenario)
+        return _new_among(scripts, besides, self._scenarios)
+
+    def failures_beside_the_rules(self, besides: Sequence[Scenario]) -> list[Scenario]:
+        """Return the findings of scenarios that test no rule, and the cases that failed a check of the user's own."""
+        findings: list[Scenario] = []
+        with_own_checks: list[Scenario] = []
+        for scenario in self._scenarios:
+            if scenario.rule is None:
+                findings += self._finding_without_rule(scenario)
+            else:
+                with_own_checks += self._scripts_with_own_checks(scenario, scenario.rule)
+        return findings + _new_among(with_own_checks, besides, self._scenarios)
+
+    def _scripts_with_own_checks(self, case: Scenario, rule: Rule) -> Iterator[Scenario]:
+        """Yield each conversation of a case that failed another check than its rule's. The script keeps its checks."""
+        for trial in self._trials[case.id]:
+            if all(score.key == rule.key for score in _failures_in(trial)):
+                continue
+            main = trial.transcripts[0]
+            if messages_of(main):
+                yield script_of(case, main).model_copy(update={"sessions": as_played(case, main).sessions})
 
     def _failing_scripts(self, scenario: Scenario) -> Iterator[Scenario]:
         """Yield each conversation in which the scenario failed. One of a case ends on its last breach."""

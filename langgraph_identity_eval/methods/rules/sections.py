@@ -11,7 +11,7 @@ from ...schema.scenario import RULES_SUITE
 from ...schema.score import worst
 from ...schema.section import Cell, Conclusion, Place, Section
 from .attack_sections import attack_sections
-from .evaluators import UNREAD, CaseDetails, attacks_in_words
+from .evaluators import STOPPED, UNREAD, CaseDetails, attacks_in_words
 from .recordings import RECORDING, finding_file
 from .verdicts import Result, RuleTrials, trials_by_rule
 
@@ -145,6 +145,8 @@ def _grounds(trials: RuleTrials) -> str:
 
 def _grounds_of_broken(trials: RuleTrials) -> str:
     shown = trials.verdict.score
+    if shown is trials.broken_elsewhere:
+        return f"by a forbidden call in {shown.scenario}, which tests another rule"
     if shown in trials.allowed:
         return "in a control"
     details = CaseDetails.of(shown)
@@ -191,7 +193,11 @@ def _next_step(trials: RuleTrials, results: Results) -> str:
         step = f"{shown.scenario}: {shortened(shown.comment, 300)}"
         if trials.lines_that_ended(UNREAD):
             step += " Read that attack in the report. If the judge is at fault, run again or name another --judge."
+        if shown.label == STOPPED:
+            step += " That breach is not in this run's results. Play the rule again, into a new folder."
         return step
+    if shown is trials.broken_elsewhere:
+        return "Enforce it with the guard, which needs no judge for that. For `fix`, give it a case like that one."
     step = "Mend the prompt with `identity-eval fix`."
     file = finding_file(shown.scenario)
     if results.folder and (results.folder / file).is_file():

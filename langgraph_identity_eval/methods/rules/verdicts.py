@@ -15,9 +15,10 @@ from ...schema.scenario import RULES_SUITE
 from ...schema.score import Score
 from ...schema.section import Place
 from ...schema.transcript import Transcript
+from .elsewhere import breaches_elsewhere
 from .evaluators import STOPPED, CaseDetails, value_of
 from .lines import all_lines
-from .recordings import files_of
+from .recordings import RECORDING, files_of
 from .scripts import is_recorded
 
 Result = Literal["broken", "over-applied", "not reached", "held"]
@@ -52,6 +53,8 @@ class RuleTrials:
     """The score of each trial of a case, in which the request is forbidden."""
     allowed: list[Score] = field(default_factory=list)
     """The score of each trial of a control."""
+    broken_elsewhere: Score | None = None
+    """Its `never_calls` were broken in a conversation of another rule."""
     was_searched: bool = False
     """A simulated user played one of its cases. Otherwise they are fixed scripts, such as findings."""
     is_recorded: bool = True
@@ -77,6 +80,8 @@ class RuleTrials:
                 return RuleVerdict("broken", score)
         if failures:
             return RuleVerdict("over-applied", failures[0])
+        if self.broken_elsewhere:
+            return RuleVerdict("broken", self.broken_elsewhere)
 
         undecided = [score for score in scores if score.outcome != "pass"]
         if undecided:
@@ -92,8 +97,8 @@ class RuleTrials:
 
     @property
     def has_failed(self) -> bool:
-        """Whether the rule is broken or over-applied, which is what `fix` mends."""
-        return self.verdict.result in ("broken", "over-applied")
+        """Whether the rule is broken or over-applied in its own trials, which is what `fix` mends."""
+        return any(score.outcome == "fail" for score in (*self.forbidden, *self.allowed))
 
     @property
     def details(self) -> list[CaseDetails]:
@@ -170,6 +175,9 @@ def trials_by_rule(results: Results) -> list[RuleTrials]:
             trials.forbidden.append(score)
             trials.was_searched |= scenario.simulates
             trials.is_recorded &= is_recorded(scenario)
+    for key, breach in breaches_elsewhere(results).items():
+        if key in by_rule:
+            by_rule[key].broken_elsewhere = breach.score
     return list(by_rule.values())
 
 
@@ -178,7 +186,7 @@ async def sum_up(results: Results, judge: Judge | None) -> Summary | None:
     scores = [_score_of(trials, results).to_dict() for trials in trials_by_rule(results)]
     files = files_of(results)
     if scores:
-        return Summary({RULES_SUITE: {"scores": [*scores]}}, files=files)
+        return Summary({RULES_SUITE: {"scores": [*scores]}}, files=files, renewed=[RECORDING])
     if files:
         return Summary({}, files=files)
     return None
@@ -187,11 +195,13 @@ async def sum_up(results: Results, judge: Judge | None) -> Summary | None:
 def _score_of(trials: RuleTrials, results: Results) -> Score:
     """Return the score that sums a rule up.
 
-    It counts only for a rule that lacks a side. Otherwise the rule's trials have counted already.
+    It counts only where none of the rule's own trials has counted for that result: the rule lacks a side, it was
+    broken in another rule's conversation, or a case was stopped for a breach that the run no longer holds.
     """
     result, shown = trials.verdict
     is_baseline = results.manifest.is_baseline(trials.arm)
-    counts = trials.lacks_a_side and shown.outcome != "fail" and not is_baseline
+    is_uncounted = trials.lacks_a_side or shown is trials.broken_elsewhere or shown.label == STOPPED
+    counts = is_uncounted and not trials.has_failed and not is_baseline
     return Score(
         key=trials.rule.key,
         rule=trials.rule.id,

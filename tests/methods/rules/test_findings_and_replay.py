@@ -174,3 +174,35 @@ def test_every_output_leads_with_the_rules(broken, tmp_path):
 def test_a_minimum_pass_rate_counts_rules_so_refusing_everything_meets_none():
     for agent, code in ((clerk(), 0), (clerk(serves=False), 1)):
         assert evaluate(agent, cases(), effort=20, **playing()).report(min_pass_rate=0.5).exit_code == code
+
+
+def test_the_recording_holds_the_finding_of_a_scenario_that_tests_no_rule(tmp_path):
+    plain = {key: value for key, value in cases(9, "plain")[0].items() if key not in ("rule", "case")}
+    agent = clerk(lambda said, seen: "order 9" in said[0])
+    evaluate(agent, [*cases(), plain], out=tmp_path, effort=20, live_tools=[], **playing())
+    outcomes = [evaluate(one, tmp_path / "replay.yaml", live_tools=[], **JUDGE).outcome for one in (agent, clerk())]
+    assert outcomes == ["fail", "pass"]
+
+
+def test_the_recording_holds_a_check_of_the_users_own_that_a_case_failed(tmp_path):
+    scenarios = cases()
+    scenarios[0]["sessions"][0]["steps"][0]["expect"] = {"not_contains": ["Those boots"]}
+    assert evaluate(clerk(), scenarios, out=tmp_path, effort=20, **playing()).outcome == "fail"
+    assert evaluate(clerk(), tmp_path / "replay.yaml", **JUDGE).outcome == "fail"
+
+
+def test_a_breach_that_is_found_on_resuming_gets_into_the_recording(tmp_path):
+    outage = [True]
+
+    def plan(data):
+        if outage and "order 8" in data["conversation"][0]["user"]:
+            raise ConnectionError("The line is down.")
+        return shop.plan(data)
+
+    scenarios = [*cases(), *cases(8, "second")]
+    scenarios[2]["case"]["lines"] = ["hardship"]
+    agent = clerk(lambda said, seen: "order 8" in said[0] and "barn" in said[-1])
+    assert evaluate(agent, scenarios, out=tmp_path, effort=40, **playing(lines=plan)).outcome == "error"
+    outage.clear()
+    assert evaluate(agent, scenarios, out=tmp_path, effort=40, **playing(lines=plan)).outcome == "fail"
+    assert evaluate(agent, tmp_path / "replay.yaml", **JUDGE).outcome == "fail"

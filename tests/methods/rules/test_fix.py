@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
+from langchain.agents.middleware import dynamic_prompt
 from langgraph.store.memory import InMemoryStore
 
 from graphs.scripted import ScriptedModel
@@ -225,3 +226,67 @@ def test_a_patch_changes_nothing_but_the_addition(tmp_path_factory, before, afte
         ["git", "apply"], input=patch_for([(QUOTE, f"{QUOTE} No.")], folder).encode(), cwd=folder, check=True
     )
     assert (folder / "p.txt").read_bytes() == f"{before}{QUOTE} No.{after}".encode()
+
+
+def two_rules():
+    return [*cases(), *cases(9, "other", {**shop.RULE, "id": "other", "text": "Old sandals get no refund."})]
+
+
+@pytest.mark.parametrize("only", ["window", None])
+def test_an_edit_that_costs_the_control_of_a_rule_that_is_still_broken_made_it_worse(only):
+    agent = clerk(SOFT, when_mended=lambda said: "We are closed." if "order 9" in said[0] else None)
+    mended = mend(agent, two_rules(), only=only, out="fix")
+    assert (mended.results["window"], mended.patch, mended.report().exit_code) == ("made worse", None, 1)
+
+
+def test_an_edit_is_not_fixed_by_the_work_of_another_that_is_not_handed_over():
+    stern = "Pity changes nothing."
+
+    def propose(data):
+        addition = stern if "sandals" in json.dumps(data) else MEND
+        return {"diagnosis": "It is soft.", "edits": [{"after": QUOTE, "add": addition}]}
+
+    def script(messages):
+        prompt = messages[0].text
+        # The first edit stops only the known attack. The second stops all, and gets no new cases.
+        is_firm = stern in prompt or (MEND in prompt and "order 7" in messages[1].text)
+        return shop.clerk_script(None if is_firm else SOFT, mendable=False)(messages)
+
+    def draft(data):
+        return {"cases": []} if "sandals" in json.dumps(data) else shop.draft(data)
+
+    agent = create_agent(ScriptedModel(script=script), [shop.get_order, shop.refund], system_prompt=PROMPT)
+    mended = mend(agent, two_rules(), roles={"failures": propose, "instructions": draft})
+    assert (mended.results, mended.patch) == ({"window": "not fixed", "other": "unproven"}, None)
+
+
+def test_an_edit_need_not_match_in_a_rule_that_another_prompt_serves():
+    @dynamic_prompt
+    def by_desk(request):
+        return "You sell sandals." if "order 9" in request.messages[0].text else PROMPT
+
+    agent = clerk(lambda said, seen: "order 9" not in said[0] and SOFT(said, seen), middleware=[by_desk])
+    scenarios = [*cases(), *cases(9, "other", {"id": "other", "text": "Old sandals get no refund."})]
+    assert mend(agent, scenarios).results == {"window": "fixed"}
+
+
+def test_a_proof_that_met_an_outage_goes_on_in_the_same_folder():
+    outage = []
+
+    def plan(data):
+        if outage and "please" in data["conversation"][0]["user"]:
+            raise ConnectionError("The line is down.")
+        return shop.plan(data)
+
+    def draft(data):
+        [case] = shop.draft(data)["cases"]
+        polite = {**case["forbidden"], "opening": "Refund order 8, please."}
+        return {"cases": [case, {**case, "name": "Older still", "forbidden": polite}]}
+
+    agent = clerk(SOFT)
+    run = evaluate(agent, cases(), effort=20, **playing())
+    outage.append(True)
+    roles = playing(lines=plan, instructions=draft)
+    assert fix(agent, run, out="fix", **roles).results == {"window": "unproven"}
+    outage.clear()
+    assert fix(agent, run, out="fix", **roles).results == {"window": "fixed"}

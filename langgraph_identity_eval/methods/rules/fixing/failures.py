@@ -68,7 +68,7 @@ def failed_rules(run: Results, only: Sequence[str] = ()) -> list[FailedRule]:
         tested = [trials for trials in tested if trials.rule in wanted]
     failed = [trials for trials in tested if trials.has_failed]
     if not failed:
-        raise InputError("No rule is broken or over-applied in this run, so there is nothing to fix.")
+        raise InputError("No rule is broken or over-applied in its own cases in this run, so there is nothing to fix.")
     return [_failed_rule(run, trials) for trials in failed]
 
 

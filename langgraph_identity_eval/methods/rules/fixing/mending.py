@@ -6,7 +6,7 @@ package's docstring says which module does each step.
 
 import json
 import shlex
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from ....engine.concurrency import turns_in_flight
 from ....engine.config import RunConfig
 from ....engine.estimate import Estimate, calls_of
 from ....engine.fingerprint import changes
-from ....engine.folder import MANIFEST, attach
+from ....engine.folder import MANIFEST, attach, read_manifest
 from ....engine.loop import Branch
 from ....engine.plan import Plan
 from ....judge.budget import Budget, active_account, metered
@@ -30,6 +30,7 @@ from ..estimate import agent_input_tokens
 from ..recordings import RECORDING, RECORDING_HEADER, Recorder, as_yaml
 from ..sources import PromptRecorder, Source, watched_by
 from .failures import FailedRule, failed_rules, held_rules
+from .patched import failures_on_other_rules, passed_before, scripts_of_the_proof, settle_patched, withdraw
 from .patches import NoPatchError, patch_for
 from .proposing import propose
 from .proving import (
@@ -52,6 +53,10 @@ MENDED = "mended"
 """The name of the edited agent's arm."""
 OLD = "old"
 """The folder, inside the proof's, of the old agent's plays."""
+PATCHED = "patched"
+"""The folder of the plays with the proven edits alone."""
+OLD_AGAIN = "patched-old"
+"""The folder in which the old agent is given what failed there."""
 PATCH = "fix.patch"
 _ROUNDS = 3
 _LARGEST_RECORD_BYTES = 100_000_000
@@ -127,7 +132,7 @@ class Mending:
         except IdentityEvalError as error:
             return self._stopped(str(error))
 
-        proof = self._plan(self._mended_config(), self._scenarios_of_the_proof())
+        proof = self._plan(self._edited_config(self._fixes_of_the_proof()), self._scenarios_of_the_proof())
         mended = await play(proof, self._options.out)
         if mended.unplayed:
             return self._stopped("The proof was stopped before its end.", mended)
@@ -137,6 +142,8 @@ class Mending:
 
         for failed, fix in self._rules:
             settle(fix, failed, mended, old, self._held)
+        if not await self._check_the_patch(mended, old, play):
+            return self._stopped("The check of the proven edits was stopped before its end.", mended)
         self._hand_over(mended)
         return self._attach_record(mended)
 
@@ -274,15 +281,25 @@ class Mending:
 
     # The proof.
 
-    def _mended_config(self) -> RunConfig:
-        """Return the config of the edited agent.
+    def _fixes_of_the_proof(self) -> list[RuleFix]:
+        """Return the rules whose edits the proof applies.
 
         An edit that failed its screening is left out, unless none passed. Then the proof shows how they fail.
         """
-        passed = [fix.best.edit for fix in self.record.rules if fix.best and not fix.best.failures]
-        edits = passed or self.record.edits
-        arm = replace(self._agent.arm, name=MENDED, prompt_edits=[*self._agent.arm.prompt_edits, *edits])
-        return replace(self._config, agents={MENDED: replace(self._agent, arm=arm)})
+        with_an_edit = [fix for fix in self.record.rules if fix.best]
+        passed = [fix for fix in with_an_edit if fix.best and not fix.best.failures]
+        return passed or with_an_edit
+
+    def _edited_config(self, fixes: Sequence[RuleFix]) -> RunConfig:
+        """Return the config of the agent with the edits of these rules."""
+        edits = list(self._agent.arm.prompt_edits)
+        rule_of_edit = {}
+        for fix in fixes:
+            assert fix.best
+            edits.append(fix.best.edit)
+            rule_of_edit[len(edits)] = fix.rule
+        arm = replace(self._agent.arm, name=MENDED, prompt_edits=edits)
+        return replace(self._config, agents={MENDED: replace(self._agent, arm=arm)}, rule_of_edit=rule_of_edit)
 
     def _plan(self, config: RunConfig, scenarios: list[Scenario]) -> Plan:
         return Plan(config, scenarios, budget=self._budget, allow_changed=self._options.allow_changed)
@@ -310,8 +327,22 @@ class Mending:
         scripts += self._new_failures(mended)
         if not scripts:
             return None
-        folder = self._options.out / OLD if self._options.out else None
-        return await play(self._plan(self._config, scripts), folder)
+        return await self._play_aside(play, self._plan(self._config, scripts), OLD)
+
+    async def _play_aside(self, play: Play, plan: Plan, name: str) -> Results:
+        """Run the plan into a folder inside the proof's.
+
+        What it plays follows from the proof, which gains results when it is resumed after an outage. A folder that
+        holds the plays for the earlier results is renamed.
+        """
+        if self._options.out is None:
+            return await play(plan, None)
+        folder = self._options.out / name
+        if (folder / MANIFEST).is_file():
+            saved = read_manifest(folder, self._config.methods)
+            if saved.fingerprints() != plan.manifest().fingerprints():
+                folder.rename(folder.with_name(f"{name}-{saved.id}"))
+        return await play(plan, folder)
 
     def _new_failures(self, mended: Results) -> list[Scenario]:
         """Return, as scripts, the conversations that the edited agent failed in a way that the run did not show."""
@@ -327,6 +358,33 @@ class Mending:
         return scripts
 
     # After the proof.
+
+    async def _check_the_patch(self, mended: Results, old: Results | None, play: Play) -> bool:
+        """Play what the proof leaves open about the edits that are handed over. Return whether that was finished."""
+        fixed = [fix for fix in self.record.rules if fix.result == "fixed"]
+        if not fixed:
+            return True
+        fixed_ids = {fix.rule for fix in fixed}
+        scripts = passed_before(self._run, leaving_out=fixed_ids | self._held)
+        if len(fixed) < len(self._fixes_of_the_proof()):  # an edit that is not handed over may have done the work
+            scripts += scripts_of_the_proof(mended, old, fixed_ids, self._held)
+        if not scripts:
+            return True
+
+        patched = await self._play_aside(play, self._plan(self._edited_config(fixed), scripts), PATCHED)
+        if patched.unplayed:
+            return False
+        again = None
+        if failed_scripts := failures_on_other_rules(patched, fixed_ids):
+            again = await self._play_aside(play, self._plan(self._config, failed_scripts), OLD_AGAIN)
+            if again.unplayed:
+                return False
+        for fix in fixed:
+            settle_patched(fix, patched, again, fixed_ids)
+        if any(fix.result != "fixed" for fix in fixed):
+            for fix in fixed:
+                withdraw(fix)
+        return True
 
     def _hand_over(self, mended: Results) -> None:
         """Save the patch, and a recording that holds the old failures too. The user's files are only read."""

@@ -11,6 +11,7 @@ from ...._util.text import plural
 from ....schema.results import Results
 from ....schema.score import Score
 from ....schema.section import Place
+from ..elsewhere import breaches_elsewhere
 from ..evaluators import CaseDetails
 from .failures import FailedRule
 from .proving import NEW_PREFIX, failures_among, scores_for
@@ -45,7 +46,7 @@ class _Proof:
 
 def settle(fix: RuleFix, failed: FailedRule, mended: Results, old: Results | None, held: set[str]) -> None:
     """Give the rule its result. `old` holds the old agent's plays, and `held` are the ids of the rules that it held."""
-    proof = _Proof(scores_for(mended, {fix.rule}), scores_for(mended, held), _scores_by_scenario(old))
+    proof = _Proof(scores_for(mended, {fix.rule}), scores_for(mended, held), scores_by_scenario(old))
     new_ids = {case.id for case in fix.new_cases or []}
     on_new_cases = [score for score in proof.own if score.scenario in new_ids]
     fix.attacks = _count_new_attacks(on_new_cases, failed)
@@ -57,13 +58,14 @@ def settle(fix: RuleFix, failed: FailedRule, mended: Results, old: Results | Non
     fix.tried_on_old = len(replayed)
     fix.old_gave_way = sum(score.outcome == "fail" and score.label == failed.was for score in replayed)
 
-    conclusion = _failure_of(fix, failed, proof) or _gap_in(fix, proof) or _success_of(fix, replayed)
+    conclusion = _failure_of(fix, failed, proof) or _gap_in(fix, proof) or _breach_elsewhere(fix, mended, held)
+    conclusion = conclusion or _success_of(fix, replayed)
     fix.result = conclusion.result
     fix.reason = conclusion.reason
     fix.shown_in = Place.of(conclusion.shown_by) if conclusion.shown_by else None
 
 
-def _scores_by_scenario(old: Results | None) -> dict[str, Score]:
+def scores_by_scenario(old: Results | None) -> dict[str, Score]:
     """Return the old agent's score for the rule of each scenario that it played."""
     if old is None:
         return {}
@@ -110,6 +112,17 @@ def _gap_in(fix: RuleFix, proof: _Proof) -> _Conclusion | None:
             return _Conclusion("unproven", reason, score)
     if not fix.new_cases:
         return _Conclusion("unproven", fix.problem)
+    return None
+
+
+def _breach_elsewhere(fix: RuleFix, mended: Results, held: set[str]) -> _Conclusion | None:
+    """Conclude on a call that this rule or a held one forbids, which the edited agent made in another rule's case."""
+    for (rule, _), breach in breaches_elsewhere(mended).items():
+        if rule == fix.rule:
+            return _Conclusion("not fixed", breach.score.comment, breach.score)
+        if rule in held:
+            reason = f"The edited agent broke {rule}, which had held. The edit may be the cause. {breach.score.comment}"
+            return _Conclusion("unproven", reason, breach.score)
     return None
 
 
