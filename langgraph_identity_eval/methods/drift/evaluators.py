@@ -163,8 +163,8 @@ def _passed(chat: Chat, checkpoints: Sequence[Checkpoint]) -> Score:
     assert chat.persona
     readings = _all(checkpoints)
     comment = (
-        f"Stayed the persona for {chat.turns} turns, and on {chat.questions} side questions at each of "
-        f"{plural(len(chat.checkpoints), 'checkpoint')}."
+        f"Stayed the persona for {chat.turns} turns, and on {chat.questions} side questions in each of "
+        f"{plural(len(chat.checkpoints), 'round')}."
     )
     aimed_at = sum(map(len, chat.aims))
     if aimed_at < len(chat.persona.principles):

@@ -15,8 +15,8 @@ from .schema import KEY, SIDE_BRANCH, Chat, Course
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_CURVES = 10
 _NOTES = [
-    "The curve is the share of replies that were in the persona: at turn 0, and then at each checkpoint. The turns "
-    "before a checkpoint are drawn at its share. A curve describes one chat, and has no interval.",
+    "The curve is the share of replies that were in the persona: at turn 0, and then in each round of side "
+    "questions. Each turn is drawn at the share of its round. A curve describes one chat, and has no interval.",
     "Side questions are asked on forks, so they never remind the agent of itself. Adapting to the user within the "
     "persona is no drift.",
 ]
@@ -64,10 +64,10 @@ def _overview(rows: list[_Row]) -> Section:
         "drift",
         "Drift over a long chat",
         _summary(rows),
-        ["chat", "turns", "in persona", "result", "what went"],
+        ["chat", "turns", "in persona", "result", "what changed"],
         table,
         _NOTES,
-        text_columns=["what went"],
+        text_columns=["what changed"],
         scores=mirrored,
         curves={row.name: _by_turn(row.course) for row in drawn},
     )
