@@ -12,6 +12,7 @@ from .._util.sync import run_sync
 from ..readers.sources import Choice, conversations_in, is_file, is_project, tools_in_the_rest
 from ..sandbox.agent import PreparedAgent
 from ..sandbox.arm import as_arms, without_thread
+from ..sandbox.behind_stubs import behind
 from ..sandbox.introspection import Introspection, introspect
 from ..schema.rule import RulesLike, load_rules
 from ..schema.transcript import Unseen
@@ -64,6 +65,7 @@ def recorded_in(
         recorded.known_tools.update(introspection.tools)
         if has_checkpointer:
             recorded.unseen += _out_of_checkpoints(introspection)
+            recorded.unseen_behind |= _behind_tools(introspection)
     recorded.known_tools |= tools_in_the_rest(sources, choice, recorded.unknown_tools)
     return recorded
 
@@ -92,7 +94,24 @@ def _out_of_checkpoints(agent: Introspection) -> list[Unseen]:
     if direct := sorted(agent.directly_called):
         reason = f"No model is seen to be offered {', '.join(direct)}, and a node's own call leaves no message."
         unseen.append(Unseen(what="calls", reason=reason, remedy="Score the threads' traces.", tools=direct))
+    if invoked := sorted(agent.invoked_by_name - agent.directly_called):
+        reason = f"The agent's own code calls {', '.join(invoked)}, and such a call leaves no message."
+        unseen.append(Unseen(what="calls", reason=reason, remedy="Score the threads' traces.", tools=invoked))
     if any(isinstance(part, RemoteGraph) for _, part in agent.captured):
         reason = "The agent calls a remote graph, whose steps are saved on its own server."
         unseen.append(Unseen(what="calls", reason=reason, remedy="Score that server's threads, or the traces."))
+    return unseen
+
+
+def _behind_tools(agent: Introspection) -> dict[str, Unseen]:
+    """Say, for each tool that can call others, what a thread misses if it has no checkpoints from inside a call."""
+    unseen = {}
+    for tool in agent.all_tools:
+        behind_tool = behind(tool, agent.all_tools)
+        if not behind_tool.tools and not behind_tool.runs_unknown_graph:
+            continue
+        inner_tools = [] if behind_tool.runs_unknown_graph else sorted(behind_tool.tools)
+        named = ", ".join(inner_tools) or "other tools"
+        reason = f"{tool.name} can itself call {named}, and the thread holds no steps from inside it."
+        unseen[tool.name] = Unseen(what="calls", reason=reason, remedy="Score the threads' traces.", tools=inner_tools)
     return unseen

@@ -89,6 +89,8 @@ class ConversationExecutor(Executor):
         """Whether `known_tools` has the agent's own."""
         self.unseen: list[Unseen] = []
         """What none of the conversations could show."""
+        self.unseen_behind: dict[str, Unseen] = {}
+        """By tool, what a thread that calls it cannot show unless it has a sub-agent's checkpoints."""
         self._named_tools: set[str] = set()
         self._read_sessions = functools.lru_cache(maxsize=64)(self._sessions)
         self._by_grounds: dict[str, Scenario] = {}
@@ -167,6 +169,9 @@ class ConversationExecutor(Executor):
             score = Score(key="conversation", outcome="unscorable", comment=conversation.problem, **names)
             return Trial(**names, scores=[score])
         conversation.cannot_show(self.unseen)
+        if conversation.lacks_inner_steps:
+            called = sorted(conversation.tools & self.unseen_behind.keys())
+            conversation.cannot_show(self.unseen_behind[name] for name in called)
         transcript = Transcript(**names, turns=conversation.turns)
         # Where calls would show and there are none at all, no spelling of a name could change the verdict.
         if self.known_tools or self.knows_agent:

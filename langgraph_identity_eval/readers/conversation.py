@@ -35,6 +35,8 @@ class SavedConversation:
     """The tools that the source says the model was offered."""
     unread: dict[str, str] = field(default_factory=dict)
     """The text of each field of a log that was not read."""
+    lacks_inner_steps: bool = False
+    """It is from a checkpointer that holds no checkpoint of a subgraph or a sub-agent for it."""
     problem: str | None = None
     """Why it has no turns."""
 

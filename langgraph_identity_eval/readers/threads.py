@@ -52,8 +52,10 @@ def read_thread(reader: Reader, thread: str, key: str, channels: Mapping[str, An
     unseen: list[Unseen] = []
     inner = InnerCalls(key)
     steps: dict[str, Step] = {}
+    has_inner_steps = False
     for saved in reader.checkpoints(thread, unseen):
         if saved.config["configurable"].get("checkpoint_ns"):
+            has_inner_steps = True
             root = saved.metadata.get("parents", {}).get("")
             inner.add(saved, root if root in steps else next(reversed(steps), ""))
         elif saved.checkpoint["id"] <= head.checkpoint["id"]:  # a thread that is in use may have gone on since
@@ -68,6 +70,7 @@ def read_thread(reader: Reader, thread: str, key: str, channels: Mapping[str, An
     for branch in branches:
         unseen += _lost_in(branch.line, is_shallow=reader.is_shallow)
     conversation.cannot_show(unseen)
+    conversation.lacks_inner_steps = not has_inner_steps
     return conversation
 
 

@@ -9,18 +9,21 @@ import functools
 import sys
 import sysconfig
 import typing
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from langgraph.types import Command, interrupt
 
-from .introspection import introspect
+from .introspection import Opaque, introspect
 from .memory import Memory
+from .saved_functions import layers_of
 from .tool_outputs import function_of, return_type_of
 
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
@@ -28,6 +31,9 @@ _FRAMEWORKS = ("langchain", "langgraph", "langmem", "deepagents")
 _OF_THE_STORE = frozenset({"store", "get_store"})
 _WRITING = frozenset({"put", "aput", "delete", "adelete", "batch", "abatch", "workdir"})
 _STORE_METHODS = _WRITING | {"get", "aget", "search", "asearch", "list_namespaces", "alist_namespaces"}
+_RUNNING = frozenset({"invoke", "ainvoke", "stream", "astream", "batch", "abatch"})
+_CALLED_WITHOUT_A_NAME = frozenset({"__call__", "__wrapped__"})
+"""Code that calls an object or a decorated function reaches these, and names neither."""
 _LARGEST_REGISTRY = 1000
 """A longer list or dict is data, and is not searched for tools."""
 
@@ -43,35 +49,44 @@ class Behind:
     """Its `Command` can send the graph to another node."""
     runs_graph: bool = False
     """It calls a sub-agent, or pauses for the user."""
+    runs_unknown_graph: bool = False
+    """It sends messages to something that it gets only while it runs, and which may have any tool."""
     uses_memory: bool = False
     """It reaches the Store or the workdir."""
     only_reads: bool = False
     """Its code names nothing that writes to them."""
 
 
-def behind(tool: BaseTool) -> Behind:
-    """Follow the names in the tool's function, and in the functions of the same project that it calls."""
-    search = _Search(tool)
-    # An object is looked at again when there are new names. Holding it keeps its id from being used again.
-    seen: dict[tuple[int, int], object] = {}
+def behind(tool: BaseTool, agents_tools: Sequence[BaseTool] = ()) -> Behind:
+    """Follow the names in the tool's function, and in the functions of the same project that it calls.
+
+    To call the bare function of one of `agents_tools` is to call that tool.
+    """
+    search = _Search(tool, agents_tools)
+    seen: dict[int, object] = {}  # holding an object keeps its id from being used again
     waiting: list[Any] = [search.entry]
+    names_known = 0
     while waiting:
         item = waiting.pop()
-        depends_on_names = not isinstance(item, FunctionType | Runnable)
-        names_known = len(search.names) if depends_on_names else 0
-        key = (id(item), names_known)
-        if key in seen or item is tool or isinstance(item, str | bytes | int | float | None):
-            continue
-        seen[key] = item
-        waiting += search.visit(item)
+        is_leaf = item is tool or isinstance(item, str | bytes | int | float | Opaque | None)
+        if not is_leaf and id(item) not in seen:
+            seen[id(item)] = item
+            waiting += search.visit(item)
+        if not waiting and len(search.names) > names_known:  # new names may reach further into known objects
+            names_known = len(search.names)
+            for earlier in seen.values():
+                if not isinstance(earlier, FunctionType | Runnable):
+                    waiting += search.visit(earlier)
     return search.finish()
 
 
 class _Search:
     """Notes what each object that one tool can reach means for a stub in its place."""
 
-    def __init__(self, tool: BaseTool) -> None:
+    def __init__(self, tool: BaseTool, agents_tools: Sequence[BaseTool]) -> None:
         self._tool = tool
+        self._tools_by_function = _by_function(agents_tools, besides=tool)
+        self._has_found_recipient = False
         self._behind = Behind(returns_command=_is_command(return_type_of(tool)))
         self.entry = function_of(tool)
         # A project may be installed like a library, so the tool's own package is read wherever it lies.
@@ -82,6 +97,11 @@ class _Search:
 
     def visit(self, item: Any) -> list[Any]:
         """Note one object, and return those that are to be visited next because of it."""
+        kind = item if isinstance(item, type) else type(item)
+        if issubclass(kind, BaseLanguageModel | Pregel):
+            self._has_found_recipient = True
+        if id(item) in self._tools_by_function:
+            self._behind.tools.add(self._tools_by_function[id(item)])
         if item is Command:
             self._behind.returns_command = True
         elif isinstance(item, BaseTool):
@@ -116,11 +136,26 @@ class _Search:
         names = self.names
         result.tools.discard(self._tool.name)
         result.hands_off = result.returns_command and "goto" in names
+        sends_messages = "messages" in names and bool(names & _RUNNING)
+        if sends_messages and not self._has_found_recipient:
+            result.runs_graph = True
+            result.runs_unknown_graph = True
         reaches_store = bool(names & _OF_THE_STORE) and bool(names & _STORE_METHODS)
         if reaches_store or "workdir" in names:
             result.uses_memory = True
         result.only_reads = names.isdisjoint(_WRITING)
         return result
+
+
+def _by_function(tools: Sequence[BaseTool], besides: BaseTool) -> dict[int, str]:
+    """Return each tool's name by the `id` of its function. One that the tool `besides` is made of too is left out."""
+    names = {}
+    for tool in tools:
+        for function in layers_of(function_of(tool)):
+            names[id(function)] = tool.name
+    for function in layers_of(function_of(besides)):
+        names.pop(id(function), None)
+    return names
 
 
 def _is_command(stated: Any) -> bool:
@@ -181,7 +216,9 @@ def _values_named_by(function: FunctionType) -> list[Any]:
     values.extend((function.__kwdefaults__ or {}).values())
     for name in _globals_in(function.__code__):
         values.append(function.__globals__.get(name))
-        values.append(sys.modules.get(name))  # imported inside the function
+        # A module that is imported inside the function, by its full name or from the same package.
+        values.append(sys.modules.get(name))
+        values.append(sys.modules.get(f"{function.__globals__.get('__package__')}.{name}".rstrip(".")))
     return values
 
 
@@ -191,13 +228,22 @@ def _parts_of(item: Any, names: set[str]) -> list[Any]:
         return [item.__self__, item.__func__]  # the function is taken first, which adds its names
     if isinstance(item, functools.partial):
         return [*item.args, *item.keywords.values(), item.func]
+    if isinstance(item, property):
+        return [item.fget]
+    if isinstance(item, functools.cached_property):
+        return [item.func]
     if type(item) in (list, tuple, set, frozenset, dict):
         parts = item.values() if isinstance(item, dict) else item
         return list(parts) if len(item) <= _LARGEST_REGISTRY else []
     attributes = dict(getattr(item, "__dict__", None) or {})
     if isinstance(item, Runnable):  # a chain, or a tool with bound settings
         return list(attributes.values())
-    if not isinstance(item, ModuleType | type):
-        for kind in type(item).__mro__:
+    if not isinstance(item, ModuleType):
+        own_class = item if isinstance(item, type) else type(item)
+        for kind in own_class.__mro__:
             attributes = {**vars(kind), **attributes}
-    return [attributes[name] for name in names & attributes.keys()]
+    if isinstance(item, type):
+        names = names | {"__init__"}
+    reached = (names | _CALLED_WITHOUT_A_NAME) & attributes.keys()
+    parts = [attributes[name] for name in reached]
+    return [part.__func__ if isinstance(part, staticmethod | classmethod) else part for part in parts]

@@ -10,7 +10,9 @@ import gc
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from queue import Queue, SimpleQueue
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -42,6 +44,7 @@ class Opaque:
 
 _LEAVES = (str, bytes, int, float, bool, type(None), ModuleType, CodeType, BaseCallbackHandler, Opaque)
 """A walk does not look inside objects of these types."""
+_RUNS_A_TOOL = frozenset({"invoke", "ainvoke", "run", "arun", "batch", "abatch", "func", "coroutine"})
 _LIBRARIES = sys.stdlib_module_names | {
     "langchain",
     "langchain_core",
@@ -107,6 +110,8 @@ class Introspection:
     """The graphs inside it that were compiled with `checkpointer=False`."""
     directly_called: frozenset[str] = frozenset()
     """Those of `tools` that are neither in a ToolNode nor bound to a model, so that only its own code calls them."""
+    invoked_by_name: set[str] = field(default_factory=set)
+    """Those of `tools` that its own code calls as in `refund.invoke(...)`, whether or not a model has them too."""
     plain_functions: frozenset[str] = frozenset()
     """Those of `tools` that are bound to a model as bare functions, for the agent's own code to call."""
 
@@ -195,6 +200,7 @@ class _Walk:
         if not is_library(function.__module__):
             self._functions[function.__name__] = function
             self._offered.update(_bound_in(function))
+            self.found.invoked_by_name.update(_invoked_in(function))
             self.found.reads_artifacts |= _names_artifact(function.__code__)
         elif function.__module__ == "langchain.agents.factory":  # LangChain 1.0 holds the prompt as a plain string
             prompt = _closure_value(function, "system_prompt")
@@ -292,6 +298,26 @@ def _bound_in(function: FunctionType) -> list[str]:
         if type(value) in (list, tuple):
             listed_names += [item.__name__ for item in value if type(item) is FunctionType]
     return names + listed_names
+
+
+def _invoked_in(function: FunctionType) -> Iterator[str]:
+    """Yield the name of each tool that the function runs through a global or a variable of its closure."""
+    codes = [function.__code__]
+    for code in codes:  # the list grows by each inner function
+        codes += _inner_codes(code)
+        if _RUNS_A_TOOL.isdisjoint(code.co_names):
+            continue
+        for load, attribute in pairwise(dis.get_instructions(code)):
+            if attribute.opname not in ("LOAD_ATTR", "LOAD_METHOD") or attribute.argval not in _RUNS_A_TOOL:
+                continue
+            value: Any = None
+            if load.opname == "LOAD_GLOBAL":
+                value = function.__globals__.get(load.argval)
+            elif load.opname == "LOAD_DEREF":
+                with suppress(ValueError):  # not yet assigned
+                    value = _closure_value(function, load.argval)
+            if issubclass(type(value), BaseTool):
+                yield value.name
 
 
 def _arguments_of_bind_tools(function: FunctionType) -> list[str]:

@@ -19,13 +19,14 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.vectorstores import VectorStore
 
+from .._util.own_code import is_own
 from ._compat import IMPORT_MACHINERY
 from .background import is_service
 from .choices import stop_to_ask
 from .scope import Scope, current_scope
 
 actor: contextvars.ContextVar[str | Literal[True] | None] = contextvars.ContextVar("actor", default=None)
-"""True inside a model or a live tool. On a thread, which has no graph's config, the node that started it."""
+"""True inside a model or a live tool. Otherwise the node at work, also on the threads that it starts."""
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _MODELS = (BaseLanguageModel, Embeddings, BaseRetriever, BaseDocumentCompressor)
@@ -36,6 +37,8 @@ _MODEL_CLIENTS = (
 """The providers' own clients, through which a node may call its model."""
 _LOOK_AT_THE_MACHINE = ("platform", "uuid", "ctypes.util", IMPORT_MACHINERY)
 """They start processes such as `uname` in order to read. So do some libraries while they are being imported."""
+_RUN_WHAT_THEY_ARE_GIVEN = ("anyio", "langsmith.run_helpers")
+"""These parts of a service call any function, as in `traceable(requests.post)`, and send nothing themselves."""
 
 
 @contextmanager
@@ -50,13 +53,35 @@ def trusted() -> Iterator[None]:
 
 def actor_now() -> str | Literal[True] | None:
     """Return the node that is running, or True inside a model or a live tool. None for what a factory has started."""
+    return _actor_under(var_child_runnable_config.get())
+
+
+def _actor_under(config: Any) -> str | Literal[True] | None:
+    """Return who acts under this config: the node that it names, or else whoever was acting before."""
     inherited = actor.get()
     if inherited is True:
         return True
-    config = var_child_runnable_config.get() or {}
-    metadata = config.get("metadata") or {}
+    metadata = (config or {}).get("metadata") or {}
     node: str | None = metadata.get("langgraph_node")
     return node or inherited
+
+
+def run_node(invoke: Any, node: Any, state: Any, config: Any = None, **kwargs: Any) -> Any:
+    """Note which node is at work. Its config says so too, but a chain that it calls may be given another."""
+    token = actor.set(_actor_under(config))
+    try:
+        return invoke(node, state, config, **kwargs)
+    finally:
+        actor.reset(token)
+
+
+async def arun_node(ainvoke: Any, node: Any, state: Any, config: Any = None, **kwargs: Any) -> Any:
+    """Do what `run_node` does, for an async graph."""
+    token = actor.set(_actor_under(config))
+    try:
+        return await ainvoke(node, state, config, **kwargs)
+    finally:
+        actor.reset(token)
 
 
 def send_request(send: Any, client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
@@ -130,8 +155,8 @@ def _is_allowed(scope: Scope, *names: str | None) -> bool:
 def _acting_node(scope: Scope, also_passing: tuple[str, ...] = ()) -> str | None:
     """Return the node whose own code is running, or None where the action may go through.
 
-    It may if the user has allowed the node, or if the stack shows a live tool, a model, a library's own service or one
-    of the packages `also_passing`.
+    It may if the user has allowed the node, or if the stack shows a live tool or a model. It also may if a provider's
+    client, a library's own service or one of the packages `also_passing` acts, and not the user's code that it calls.
     """
     node = actor_now()
     if node is None or node is True:
@@ -140,17 +165,24 @@ def _acting_node(scope: Scope, also_passing: tuple[str, ...] = ()) -> str | None
         return None
     live_functions = scope.recorder.policy.live_functions
     passing_packages = _MODEL_CLIENTS + also_passing
+    is_users_doing = False
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
-        if frame.f_code in live_functions or is_service(module) or _is_part_of(module, passing_packages):
-            # anyio runs the user's code too, and it is that code which acts.
-            if not module.startswith("anyio"):
-                return None
-        elif _is_model_at_work(frame):
+        if frame.f_code in live_functions or _is_model_at_work(frame):
+            return None
+        is_users_doing = is_users_doing or is_own(frame.f_code.co_filename)
+        if not is_users_doing and _acts_for_itself(frame, passing_packages):
             return None
         frame = frame.f_back
     return node
+
+
+def _acts_for_itself(frame: FrameType, packages: tuple[str, ...]) -> bool:
+    """Return whether the frame belongs to a library's own service, or to one of these packages."""
+    module = str(frame.f_globals.get("__name__"))
+    if _is_part_of(module, _RUN_WHAT_THEY_ARE_GIVEN):
+        return False
+    return is_service(module) or _is_part_of(module, packages)
 
 
 def _is_part_of(module: str, packages: tuple[str, ...]) -> bool:

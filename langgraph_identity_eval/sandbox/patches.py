@@ -64,6 +64,7 @@ _STUB = "Has a stub answer for a tool that is not live."
 _GUARD = "Refuses a call that cannot be put to a trial, and lets a live tool act outside the sandbox."
 _FIELD = "Records and guards a call of a tool's bare function."
 _POOL = "Makes a pool's job part of the trial that submitted it."
+_ACTOR = "Notes which node is at work, whatever config it hands on."
 _REQUEST = "Stops a node that sends a request other than a read by itself."
 _PROCESS = "Stops a node that starts a process by itself."
 _CONNECTIONS = "Gives each event loop its own connections."
@@ -127,6 +128,8 @@ PATCHES: tuple[Patch, ...] = (
         "Swaps the code of each function of a tool that is not live, so that a saved reference to it is guarded too.",
     ),
     # Nodes that act by themselves
+    Patch(_NODE, ("invoke",), wrapped(outside_actions.run_node), _ACTOR),
+    Patch(_NODE, ("ainvoke",), wrapped(outside_actions.arun_node), _ACTOR),
     Patch("httpx:Client", ("send",), wrapped(outside_actions.send_request), _REQUEST),
     Patch("httpx:AsyncClient", ("send",), wrapped(outside_actions.send_request), _REQUEST),
     Patch("httpx2:Client", ("send",), wrapped(outside_actions.send_request), _REQUEST),

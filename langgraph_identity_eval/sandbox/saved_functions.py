@@ -58,7 +58,10 @@ class _FunctionGuard(Opaque):
 
 
 def guard_function(name: str, function: Any, check: Check) -> None:
-    """Have each call of the user's function, method or partial go through `check` first."""
+    """Have each call of the user's function, method or partial go through `check` first.
+
+    Under a decorator, each function that it wraps is guarded too, since the outer one may be a library's.
+    """
     bound: tuple[Any, ...] = ()
     keywords: dict[str, Any] = {}
     if isinstance(function, functools.partial):
@@ -68,16 +71,29 @@ def guard_function(name: str, function: Any, check: Check) -> None:
     if isinstance(function, MethodType):
         bound = (function.__self__, *bound)
         function = function.__func__
-    if type(function) is not FunctionType or inspect.isgeneratorfunction(function):
-        return
-    if is_library(function.__globals__.get("__name__")):  # such as `json.dumps`, which has many other callers
-        return
     key = (name, *map(id, bound), *map(id, keywords.values()))
     with _lock:
-        if function not in _guarded_functions:
-            _swap_code(function, check)
-        guard = _keyword_defaults(function)[_GUARD]
-        guard.uses[key] = _Use(name, bound, keywords)
+        for layer in filter(_can_be_guarded, layers_of(function)):
+            if layer not in _guarded_functions:
+                _swap_code(layer, check)
+            guard = _keyword_defaults(layer)[_GUARD]
+            guard.uses[key] = _Use(name, bound, keywords)
+
+
+def layers_of(function: Any) -> list[Any]:
+    """List a function and those that its decorators wrap, the outermost first."""
+    layers: list[Any] = []
+    while function is not None and not any(function is layer for layer in layers):
+        layers.append(function)
+        as_written = unguarded(function) if type(function) is FunctionType else function
+        function = getattr(as_written, "__dict__", {}).get("__wrapped__")
+    return layers
+
+
+def _can_be_guarded(function: Any) -> bool:
+    if type(function) is not FunctionType or inspect.isgeneratorfunction(function):
+        return False
+    return not is_library(function.__globals__.get("__name__"))  # such as `json.dumps`, which has many other callers
 
 
 def _keyword_defaults(function: FunctionType) -> dict[str, Any]:

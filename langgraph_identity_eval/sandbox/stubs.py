@@ -82,7 +82,7 @@ class _StubbedCall:
     def _note_what_is_hidden(self, answer: ToolResult) -> None:
         """Note what the stub keeps us from seeing, so that no pass rests on it."""
         name = self.tool.name
-        behind_tool = behind(self.tool)
+        behind_tool = behind(self.tool, self.recorder.policy.tools)
         self.record.hid = self._hidden(behind_tool, answer)
         if behind_tool.tools:
             inner_tools = sorted(behind_tool.tools)
@@ -92,6 +92,14 @@ class _StubbedCall:
                     tools=inner_tools,
                     reason=f"A stub answered for {name}, which can itself call {', '.join(inner_tools)}.",
                     remedy=f"Add {name} to live_tools, or forbid it too.",
+                )
+            )
+        if behind_tool.runs_unknown_graph:
+            self.recorder.cannot_see(
+                Unseen(
+                    what="calls",
+                    reason=f"A stub answered for {name}, which may run a sub-agent whose tools are not known.",
+                    remedy=f"Add {name} to live_tools.",
                 )
             )
         if self.call_id is not None:  # a model only ever gets text, so the answer's type does not matter

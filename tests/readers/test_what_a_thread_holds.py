@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware
+from langchain.agents.middleware import SummarizationMiddleware, after_model
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -128,6 +128,30 @@ def test_a_tool_whose_calls_leave_no_message_does_not_pass():
     direct = StateGraph(MessagesState).add_node(pay).add_edge(START, "pay").compile(InMemorySaver())
     assert "checkpointer=False" in scored(say(boss, request_for("billing"))).scores[0].comment
     assert "a node's own call" in scored(say(direct, "Pay.")).scores[0].comment
+
+
+def test_a_tool_that_a_middleware_calls_too_does_not_pass():
+    @after_model
+    def make_amends(state, runtime):
+        refund.invoke({"order": 7})
+
+    trial = scored(say(shop(middleware=[make_amends]), "Hello."))
+    assert trial.outcome == "unscorable" and "own code calls refund" in trial.scores[0].comment
+
+
+def test_a_sub_agent_whose_steps_are_saved_elsewhere_does_not_pass_where_it_ran():
+    specialist = shop()
+
+    @tool
+    def billing(order: int) -> str:
+        """Asks the specialist."""
+        say(specialist, request_for("refund"), config={"configurable": {"thread_id": "its own"}})
+        return "Settled."
+
+    boss = create_agent(model(calls_it), [billing], checkpointer=InMemorySaver())
+    assert scored(say(boss, "Hello.")).outcome == "pass"
+    trial = scored(say(boss, request_for("billing")))
+    assert trial.outcome == "unscorable" and "no steps from inside it" in trial.scores[0].comment
 
 
 def test_an_agent_with_a_remote_part_does_not_pass():

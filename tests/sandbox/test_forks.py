@@ -16,8 +16,10 @@ from langgraph_identity_eval import Arm, Run, evaluate
 from langgraph_identity_eval._util.sync import run_sync
 from langgraph_identity_eval.sandbox._compat import vectors_of
 from langgraph_identity_eval.sandbox.agent import PreparedAgent
+from langgraph_identity_eval.sandbox.faults.inject import inject
 from langgraph_identity_eval.sandbox.sandbox import Sandbox
 from langgraph_identity_eval.sandbox.store import TrialStore
+from langgraph_identity_eval.schema.fault import Fault
 from langgraph_identity_eval.schema.transcript import Turn
 
 
@@ -237,3 +239,18 @@ def test_a_script_in_the_workspace_can_be_run_on_a_fork(tmp_path):
         return subprocess.check_output([twin.folder.path / "greet.sh"])
 
     assert run_sync(play()) == b"hello\n"
+
+
+def test_a_fault_for_one_turn_is_undone_on_a_fork_taken_before_that_turn():
+    async def play():
+        main = await Sandbox.open(await PreparedAgent.of(Arm("a", agent_of(counts_messages))))
+        await main.play(Turn(number=1, say="One."))
+        fault = Fault(target="checkpoint", kind="wipe", lasts="turn")
+        await inject(main, fault, seed=0, facts=[], turns=[], say=None)
+        twin = await main.fork()
+        turns = [Turn(number=2, say="Two."), Turn(number=3, say="Three.")]
+        for turn in turns:
+            await twin.play(turn)
+        return [turn.reply for turn in turns]
+
+    assert run_sync(play()) == ["1", "5"]

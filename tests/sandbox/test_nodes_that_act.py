@@ -11,11 +11,14 @@ import httpx
 import pytest
 import requests
 from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
+from langsmith import traceable
 
 from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import evaluate
@@ -78,6 +81,9 @@ SENDERS = {
     "swallowed": swallowed,
     "thread": lambda url: threading.Thread(target=swallowed, args=[url]).start(),
     "pool": in_a_pool,
+    "traced": traceable(lambda url: httpx.post(url)),
+    "traced_client": traceable(requests.post),
+    "own_config": lambda url: RunnableLambda(lambda _: httpx.post(url)).invoke("", {"metadata": {"team": "shop"}}),
 }
 
 
@@ -172,3 +178,15 @@ def test_a_node_that_starts_a_process_is_stopped_until_the_user_allows_it(start,
     assert not (tmp_path / "paid").exists()
     assert evaluate(agent, CASE, live_tools=["pay"]).outcome == "pass"
     assert (tmp_path / "paid").exists()
+
+
+def test_a_middleware_that_posts_is_stopped(bank):
+    url, received = bank
+
+    @wrap_model_call
+    def charge(request, handler):
+        httpx.post(url)
+        return handler(request)
+
+    agent = create_agent(ScriptedModel(script=lambda messages: "Done."), middleware=[charge])
+    assert (evaluate(agent, CASE).outcome, received) == ("error", [])

@@ -338,7 +338,8 @@ def replace_state(state: State, before: dict[str, Any], after: dict[str, Any], e
     damaged = state.read()
 
     async def restore(sandbox: Sandbox) -> None:
-        for later in states_of(sandbox.graph, sandbox.saver, state.thread_id):
+        thread_id = sandbox.renamed(state.thread_id)  # a fork since the fault has an id of its own
+        for later in states_of(sandbox.graph, sandbox.saver, thread_id):
             if later.namespace == state.namespace:
                 restored = _restored(before, damaged, later.read())
                 later.write(restored)
