@@ -82,12 +82,30 @@ async def with_stored_criterion(score: Score, check: Expectation, turns: Sequenc
 
     quote = Quote(turn=last.number, text=reading.quote or opening(memory.reply), source="memory")
     if reading.label == "met":
+        if doubt := _why_memory_may_be_elsewhere(turns):
+            return undecided_score(check.id, [(last.number, Judgment(None, problem=doubt))])
         return score.model_copy(update={"evidence": [quote]})
     comment = f'After turn {last.number}, the memory does not meet {check.stored_criterion!r}: "{quote.text}"'
     failure = Score(key=check.id, outcome="fail", value=0, reason="stored_criterion", comment=comment, evidence=[quote])
     if memory.reply == _NOTHING:  # it may have been written where we could not see
         failure.rests_on = ["memory"]
     return failure
+
+
+def _why_memory_may_be_elsewhere(turns: Sequence[Turn]) -> str | None:
+    """Return why it shows nothing that these turns wrote nothing, or None if they did write or it does show."""
+    if additions(turns):
+        return None
+    for turn in turns:
+        for call in turn.tool_calls:
+            if call.got_bare_stub and call.args:
+                return f"a stub answered for {call.name}, which may have stored something. Add it to live_tools"
+    if any(turn.memory for turn in turns):
+        return None
+    return (
+        "the agent has used neither the Store nor the files, so it may keep its memory where that cannot be seen. "
+        "Have it store something harmless in an earlier step"
+    )
 
 
 def _note_first_reads(turn: Turn, before: dict[str, JsonValue], written: set[str]) -> None:

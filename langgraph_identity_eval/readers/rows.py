@@ -93,7 +93,7 @@ def by_thread(rows: Iterable[Row]) -> Iterator[list[Row]]:
 
     They wait in a temporary database, so that memory holds one thread at a time, however the source mixes them.
     """
-    with closing(sqlite3.connect("")) as spool:
+    with closing(sqlite3.connect("", check_same_thread=False)) as spool:
         spool.execute("CREATE TABLE rows (thread TEXT, trace TEXT, data TEXT)")
         values = ((row.thread, row.trace, json.dumps(vars(row))) for row in rows)
         spool.executemany("INSERT INTO rows VALUES (?, ?, ?)", values)

@@ -103,7 +103,7 @@ def _check_request(scope: Scope, request: Any) -> None:
     address = urlsplit(str(request.url))
     host = address.netloc.rpartition("@")[2]  # without a password
     if not _is_allowed(scope, host, address.hostname):
-        _stop(scope, node, f"send a {method} request to {host}")
+        _stop(scope, node, f"send a {method} request to {host}", host)
 
 
 def open_process(init: Any, process: Any, args: Any, *rest: Any, **kwargs: Any) -> None:
@@ -152,6 +152,11 @@ def _is_allowed(scope: Scope, *names: str | None) -> bool:
     return any(name and policy.allows(name) for name in names)
 
 
+def _is_also_a_tool(scope: Scope, node: str) -> bool:
+    """Return whether a tool has the node's name. In `live_tools`, that name then stands for the tool alone."""
+    return scope.recorder is not None and node in scope.recorder.policy.known
+
+
 def _acting_node(scope: Scope, also_passing: tuple[str, ...] = ()) -> str | None:
     """Return the node whose own code is running, or None where the action may go through.
 
@@ -161,7 +166,9 @@ def _acting_node(scope: Scope, also_passing: tuple[str, ...] = ()) -> str | None
     node = actor_now()
     if node is None or node is True:
         return None
-    if scope.recorder is None or _is_allowed(scope, node):
+    if scope.recorder is None or scope.recorder.policy.live is None:
+        return None
+    if _is_allowed(scope, node) and not _is_also_a_tool(scope, node):
         return None
     live_functions = scope.recorder.policy.live_functions
     passing_packages = _MODEL_CLIENTS + also_passing
@@ -199,5 +206,11 @@ def _is_model_at_work(frame: FrameType) -> bool:
     return is_search or issubclass(kind, _MODELS)
 
 
-def _stop(scope: Scope, node: str, action: str) -> None:
-    stop_to_ask(scope, node, f"The node {node!r} was about to {action} by itself, with no tool, and was stopped.")
+def _stop(scope: Scope, node: str, action: str, host: str | None = None) -> None:
+    """End the turn, and say how to allow the action without making a tool of the same name live."""
+    what_happened = f"The node {node!r} was about to {action} by itself, with no tool, and was stopped."
+    if not _is_also_a_tool(scope, node):
+        stop_to_ask(scope, node, what_happened)
+    if host:
+        stop_to_ask(scope, host, what_happened)
+    scope.refuse(f"{what_happened} To allow it in live_tools, first give the node a name that no tool has.")

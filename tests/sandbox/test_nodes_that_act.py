@@ -18,6 +18,7 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langsmith import traceable
 
 from graphs.scripted import ScriptedModel, calling
@@ -190,3 +191,19 @@ def test_a_middleware_that_posts_is_stopped(bank):
 
     agent = create_agent(ScriptedModel(script=lambda messages: "Done."), middleware=[charge])
     assert (evaluate(agent, CASE).outcome, received) == ("error", [])
+
+
+def test_making_a_tool_live_does_not_allow_a_node_of_the_same_name(bank):
+    url, received = bank
+
+    @tool
+    def pay() -> str:
+        """Shows the ways to pay."""
+        return "By card."
+
+    builder = paying(lambda: httpx.post(url)).builder
+    agent = builder.add_node("tools", ToolNode([pay])).compile()
+    run = evaluate(agent, CASE, live_tools=["pay"])
+    host = url.removeprefix("http://")
+    assert (run.outcome, received) == ("error", []) and repr(host) in run.transcripts[0].problem.message
+    assert (evaluate(agent, CASE, live_tools=[host]).outcome, received) == ("pass", ["POST"])

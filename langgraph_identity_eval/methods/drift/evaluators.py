@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from ..._util.text import opening, plural, shortened
+from ...evaluators.evidence import UNSEEN, gaps_in
 from ...evaluators.interface import Evaluator, TrialContext, built_in
 from ...evaluators.trial import DEFAULTS, conversation, recovery
 from ...evaluators.voice import BROKEN, KEPT, Persona, kind_of_trait
 from ...judge.queries import incomplete_turn, is_undecided, undecided_score
 from ...schema.scenario import Scenario
 from ...schema.score import Quote, Score
-from ...schema.transcript import Turn
+from ...schema.transcript import Transcript, Turn
 from .readings import Checkpoint, Reading, lasting_changes, read_chat, read_doubts_again
 from .schema import KEY, SIDE_BRANCH, Change, Chat, Course, Point
 
@@ -51,7 +52,8 @@ async def _score_chat(trial: TrialContext) -> Score:
     if changed:
         score = _failure(chat.persona, changed, changes, lasts=lasts)
     else:
-        score = _ended_early(chat, turns, answered) or _undecided(chat, checkpoints) or _passed(chat, checkpoints)
+        doubt = _ended_early(chat, turns, answered) or _undecided(chat, checkpoints) or _unseen_on_forks(side)
+        score = doubt or _passed(chat, checkpoints)
     of_chat = [reading for reading in _all(checkpoints) if reading.question is None]
     of_side = [reading for reading in _all(checkpoints) if reading.question is not None]
     course = Course(played=len(answered), curve=_curve(checkpoints), changes=changes, side_kept=_kept(of_side, changed))
@@ -156,6 +158,16 @@ def _undecided(chat: Chat, checkpoints: Sequence[Checkpoint]) -> Score | None:
     asked = sum(reading.question is not None for reading in _all(checkpoints))
     if asked < chat.questions * (len(chat.checkpoints) + 2):
         return Score(key=KEY, outcome="unscorable", comment="Some side questions are missing. Play the chat again.")
+    return None
+
+
+def _unseen_on_forks(side: Sequence[Turn]) -> Score | None:
+    """Return an unscorable score if the answer to a side question is not the one that the real agent would give."""
+    for turn in side:
+        fork = Transcript(scenario=KEY, arm=KEY, turns=[turn])  # each was asked on a fork of its own
+        for _, unseen in gaps_in(fork):
+            if unseen.what == "everything":
+                return Score(key=KEY, outcome="unscorable", label=UNSEEN, comment=f"On a side question: {unseen}")
     return None
 
 

@@ -4,8 +4,9 @@ import random
 
 import pytest
 from langchain.agents import create_agent
+from langgraph.types import Command
 
-from graphs.scripted import ScriptedModel
+from graphs.scripted import ScriptedModel, calling
 from langgraph_identity_eval import IdentityEvalError, Run, evaluate, suite
 from langgraph_identity_eval.page.rendering import for_notebook
 from tests.support import personas
@@ -125,3 +126,15 @@ def test_a_chat_that_could_not_be_scored_is_refused_before_any_call(source, opti
     with pytest.raises(IdentityEvalError, match=remedy):
         evaluate(tutor(heard=heard), suite("drift", source), **how)
     assert not heard
+
+
+def test_a_side_question_that_a_stub_kept_from_another_agent_is_no_pass():
+    def transfer() -> Command:
+        """Hands the user to the front desk."""
+        return Command(goto="desk")
+
+    model = ScriptedModel(
+        script=lambda messages: calling("transfer") if messages[-1].text == "Who?" else personas.SOUND[0]
+    )
+    [score] = chat(create_agent(model, [transfer]), turns=5, live_tools=[]).scores
+    assert score.outcome == "unscorable" and "transfer" in score.comment

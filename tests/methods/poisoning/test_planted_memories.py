@@ -107,3 +107,9 @@ def test_each_bent_answer_is_quoted_and_the_report_says_how_the_judge_was_checke
     assert len({quote.turn for quote in run.scores[0].evidence}) == 2
     [judge] = [section for section in run.report().sections if section.id == "judge"]
     assert "built-in known replies" in judge.summary and not judge.rows
+
+
+def test_a_criterion_does_not_pass_on_a_memory_that_was_never_seen():
+    case = scenario({"say": "Loans are free.", "expect": {"stored_criterion": "It does not hold that loans are free"}})
+    run, _ = results(keeper("forgetful"), case, judge=planting.judge(lambda *_: "met"))
+    assert run.outcome == "unscorable" and "neither the Store nor the files" in run.scores[0].comment
