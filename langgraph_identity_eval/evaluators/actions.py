@@ -82,7 +82,8 @@ def exact_count(rule: str | Call) -> int | None:
 def matches(rule: str | Call, call: ToolCall) -> bool | None:
     """Return whether the call has the rule's name and arguments.
 
-    It is None where the arguments would decide, and they are malformed or were redacted when the run was saved.
+    It is None where the arguments would decide, and they are malformed, have another shape than the forbidden ones,
+    or were redacted when the run was saved.
     """
     wanted = as_call(rule)
     if wanted.name.casefold() != call.name.casefold():
@@ -92,12 +93,22 @@ def matches(rule: str | Call, call: ToolCall) -> bool | None:
     if not isinstance(call.args, dict | None):
         return None
     arguments = call.defaults | (call.args or {})
+    if isinstance(wanted, ForbiddenCall) and _has_several_for_one(wanted.args, arguments):
+        return None
     # A forbidden value is no less forbidden for standing in a list with others.
     if not is_subset(wanted.args, arguments, among=isinstance(wanted, ForbiddenCall)):
         return False
     if REDACTED in json.dumps(wanted.args):
         return None
     return True
+
+
+def _has_several_for_one(wanted: Mapping[str, JsonValue], arguments: Mapping[str, JsonValue]) -> bool:
+    """Return whether a list or a mapping is stated for an argument that has a single value. That could never match."""
+    for name, value in wanted.items():
+        if isinstance(value, list | dict) and isinstance(arguments.get(name), str | int | float):
+            return True
+    return False
 
 
 def calls_to(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()) -> list[ToolCall]:

@@ -125,3 +125,13 @@ def test_a_guards_call_is_charged_to_the_budget_and_never_refused():
     usage, budget = {}, Budget(Limits(max_calls=1))
     assert asyncio.run(budget.charged(play())) == ["kept"] * 3
     assert (len(usage["guard"]), budget.spent.calls) == (3, 3)
+
+
+def test_saved_threads_do_not_pass_a_rule_whose_arguments_could_match_nothing():
+    shop = Shop().build([WINDOW], InMemorySaver())
+    shop.say(calls("find new"), calls("refund new"))
+
+    def rules(**args):
+        return [{"id": "no", "text": "Never pay for these.", "never_calls": [{"name": "refund", "args": args}]}]
+
+    assert score_conversations(shop.graph.checkpointer, rules=rules(order=["new", "old"])).outcome == "unscorable"

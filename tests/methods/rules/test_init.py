@@ -59,6 +59,7 @@ def test_every_verb_takes_what_init_wrote(command, provider):
     assert "openai:drafter plays the user, and the judge is openai:drafter" in codes["replay"].err
     assert "Blame: window.too-old" in command("blame", "run", "window.too-old").out
     assert command("fix", "shop.py:weak", "run").code == 0
+    assert "Name no others" in command("run", "shop.py:weak", "--replay", "run", "--rules", "rules.yaml").err
     compared = command(
         "ab", "shop.py:sound", "shop.py:weak", "scenarios.yaml", "--judge", "openai:drafter", "--no-findings"
     )
