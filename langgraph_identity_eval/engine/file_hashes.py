@@ -84,9 +84,15 @@ def _hash_of_path(path: Path) -> str:
     if signature[0] > _LARGEST_READ:
         return digest(signature)[:HASH_LENGTH]
     try:
-        return _hash_of_version(path, signature, path.stat().st_ctime_ns)
+        of_file = _hash_of_version(path, signature, path.stat().st_ctime_ns)
     except OSError:
         return "unreadable"
+    # While a SQLite database is open, its latest changes may be only in the log beside it.
+    log = path.with_name(f"{path.name}-wal")
+    log_size, _ = signature_of(log) or (0, 0)
+    if not log_size:
+        return of_file
+    return digest(of_file, _hash_of_path(log))[:HASH_LENGTH]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -28,7 +28,7 @@ Signature = tuple[int, int] | None
 ALL_VARIABLES = "*"
 """Among the variables that were read, this stands for the list of their names."""
 
-_EVENTS = ("open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.putenv", "sqlite3.connect")
+_EVENTS = ("open", "os.listdir", "os.scandir", "os.rename", "os.remove", "os.mkdir", "os.putenv", "sqlite3.connect")
 _OUR_PACKAGE = __name__.partition(".")[0]
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 _GO_BETWEENS = frozenset({"os", "collections.abc", "_collections_abc", "pathlib", "genericpath", "glob", "posixpath"})
@@ -182,7 +182,7 @@ def _note_event(event: str, arguments: tuple[Any, ...]) -> None:
         name = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
         if name and name != ":memory:":  # SQLite opens the file itself, so its reads and writes cannot be told apart
             _note_file(name, is_read=True, is_written=True)
-    else:  # a file is renamed or removed
+    else:  # a file is renamed or removed, or a folder is made
         for given in arguments[:2]:
             _note_file(given, is_read=False, is_written=True)
 
@@ -232,9 +232,11 @@ def _note_listing(given: object) -> None:
 
 
 def note_lookup(exists: Callable[..., bool], path: Any, /, *args: Any, **kwargs: Any) -> bool:
-    """Note a file that the user's code looks for in vain, since the agent changes once it is there."""
+    """Note a file that the user's code looks for, since the agent changes once it comes or goes."""
     is_there = exists(path, *args, **kwargs)
-    if not is_there and _is_agents_work() and is_own(_reader().f_code.co_filename):
+    if not _is_agents_work() or not is_own(_reader().f_code.co_filename):
+        return is_there
+    if not is_there or not os.path.isdir(path):  # noqa: PTH112
         _on_event("open", (path, "r", os.O_RDONLY))
     return is_there
 
