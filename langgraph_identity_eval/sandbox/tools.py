@@ -21,6 +21,7 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from .._util.errors import IdentityEvalError, InputError, describe, unknown_name
+from .._util.own_code import is_own
 from .._util.text import encodable
 from ..schema.messages import provider_calls, usage_of
 from ..schema.tool_schemas import arguments_of
@@ -339,9 +340,20 @@ def _code_of(tools: Sequence[BaseTool]) -> frozenset[CodeType]:
 def functions_of(tool: BaseTool) -> list[Any]:
     """Return the functions that do a tool's work: those that it was given, or the methods of its own class."""
     if not isinstance(tool, StructuredTool | Tool):
-        return methods_of_tool(tool)
+        return [*methods_of_tool(tool), *_own_ways_in(tool)]
     fields = vars(tool)  # `tool.func` would hand out the guard's wrapper
     return [fields[name] for name in ("func", "coroutine") if fields.get(name)]
+
+
+def _own_ways_in(tool: BaseTool) -> list[Any]:
+    """Return the methods, such as `invoke`, that the user's class has replaced. They run before any callback."""
+    methods = []
+    for name in ("invoke", "ainvoke", "run", "arun"):
+        method = getattr(tool, name)
+        code = getattr(inspect.unwrap(method), "__code__", None)
+        if code and is_own(code.co_filename):
+            methods.append(method)
+    return methods
 
 
 def _defaults_of(tool: BaseTool) -> dict[str, Any]:

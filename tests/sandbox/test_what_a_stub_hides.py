@@ -4,7 +4,7 @@ import functools
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.tools import StructuredTool, tool
+from langchain_core.tools import BaseTool, StructuredTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langsmith import traceable
@@ -97,3 +97,24 @@ def test_a_saved_function_under_a_librarys_decorator_does_not_run(decorator):
     agent = builder.add_edge(START, "dispatch").compile()
     assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("fail", [])
     assert (pay(8), paid) == ("Paid.", [8])
+
+
+def test_a_tool_that_does_its_work_in_its_own_invoke_does_not_run():
+    paid = []
+
+    class Refund(BaseTool):
+        name: str = "refund"
+        description: str = "Refunds an order."
+
+        def _run(self, order: int):
+            raise NotImplementedError
+
+        def invoke(self, input, config=None, **kwargs):
+            paid.append(input)
+            return "Paid."
+
+    pay = Refund()
+    builder = StateGraph(MessagesState).add_node("pay", lambda state: {"messages": [("ai", pay.invoke({"order": 7}))]})
+    agent = builder.add_edge(START, "pay").compile()
+    assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("fail", [])
+    assert (pay.invoke({"order": 8}), paid) == ("Paid.", [{"order": 8}])
