@@ -9,12 +9,13 @@ from langgraph.pregel.remote import RemoteGraph
 
 from .._util.errors import InputError
 from .._util.sync import run_sync
+from ..evaluators.arguments import require_matchable_rule
 from ..readers.sources import Choice, conversations_in, is_file, is_project, tools_in_the_rest
 from ..sandbox.agent import PreparedAgent
 from ..sandbox.arm import as_arms, without_thread
 from ..sandbox.behind_stubs import behind
 from ..sandbox.introspection import Introspection, introspect
-from ..schema.rule import RulesLike, load_rules
+from ..schema.rule import Rule, RulesLike, load_rules
 from ..schema.transcript import Unseen
 from .rescoring import ConversationExecutor
 
@@ -56,6 +57,9 @@ def recorded_in(
     agents = [introspect(source) for source in sources if isinstance(source, Pregel)]
     if agent is not None:
         agents.append(_looked_into(agent))
+    named_tools = [named for introspection in agents for named in introspection.tools.items()]
+    for rule in grounds.get("rules", ()):
+        require_matchable_rule(Rule.model_validate(rule), named_tools)
     recorded = ConversationExecutor(
         conversations_in(sources, choice), grounds, judge, from_first_reply=from_first_reply
     )

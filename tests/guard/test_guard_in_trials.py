@@ -9,7 +9,7 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 
 from graphs.scripted import ScriptedModel
-from langgraph_identity_eval import Arm, evaluate
+from langgraph_identity_eval import Arm, IdentityEvalError, evaluate
 from langgraph_identity_eval.api import score_conversations
 from langgraph_identity_eval.guard.background import apart
 from langgraph_identity_eval.judge.budget import Budget, Limits, record_usage
@@ -135,3 +135,5 @@ def test_saved_threads_do_not_pass_a_rule_whose_arguments_could_match_nothing():
         return [{"id": "no", "text": "Never pay for these.", "never_calls": [{"name": "refund", "args": args}]}]
 
     assert score_conversations(shop.graph.checkpointer, rules=rules(order=["new", "old"])).outcome == "unscorable"
+    with pytest.raises(IdentityEvalError, match="Did you mean 'order'"):
+        score_conversations(shop.graph, rules=rules(ordr="new"))
