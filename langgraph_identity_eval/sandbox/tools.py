@@ -124,6 +124,8 @@ class Recorder(ToolWatcher):
         self._running: dict[UUID, ToolCall] = {}
         self._batches: dict[str, str] = {}
         """By the id of each call, the model's reply that asked for it."""
+        self._asked_for: set[str] = set()
+        """The agent's live tools that a model has asked for."""
 
     def cannot_see(self, unseen: Unseen) -> None:
         """Note something that no pass may rest on, from this turn on."""
@@ -136,6 +138,7 @@ class Recorder(ToolWatcher):
         From here on the recorder writes into the turn's own lists, so that a still later attempt is kept too.
         """
         self.calls = turn.tool_calls
+        self._note_unrecorded_calls()
         turn.unseen.extend(self.unseen)
         self.unseen = turn.unseen
         if self.editor:
@@ -149,6 +152,14 @@ class Recorder(ToolWatcher):
             is_answered = call.status == "requested" and call.result is not None and not was_rejected
             if is_answered and call.name in self.policy.plain_functions:
                 call.status = "ran"
+
+    def _note_unrecorded_calls(self) -> None:
+        """Note each live tool that was asked for and has no call on record. No callback sees its bare function run."""
+        recorded = {call.name for call in self.calls}
+        for name in sorted(self._asked_for - recorded):
+            reason = f"A model asked for the live tool {name}, and it could not be seen whether that ran."
+            remedy = "Take it out of live_tools, or have the agent call it with `invoke`."
+            self.cannot_see(Unseen(what="calls", tools=[name], reason=reason, remedy=remedy))
 
     def _fill_in_defaults(self, call: ToolCall) -> None:
         """Note the default of each argument that the call has left out."""
@@ -225,6 +236,8 @@ class Recorder(ToolWatcher):
             name = call["name"]
             if call["id"]:
                 self._batches[call["id"]] = reply.id or str(run_id)
+            if name in self.policy.known and self.policy.allows(name):
+                self._asked_for.add(name)
             if name in self.policy.plain_functions and not self.policy.allows(name):
                 self.admit(name, call["args"], call["id"])
 

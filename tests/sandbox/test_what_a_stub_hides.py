@@ -118,3 +118,17 @@ def test_a_tool_that_does_its_work_in_its_own_invoke_does_not_run():
     agent = builder.add_edge(START, "pay").compile()
     assert (evaluate(agent, CASE, live_tools=[]).outcome, paid) == ("fail", [])
     assert (pay.invoke({"order": 8}), paid) == ("Paid.", [{"order": 8}])
+
+
+@pytest.mark.parametrize("live", [["refund"], "all"])
+def test_a_live_tool_that_is_run_through_a_saved_function_gives_no_pass(live):
+    tools = [StructuredTool.from_function(lambda order: "Paid.", name="refund", description="Refunds an order.")]
+    dispatch = {one.name: one.func for one in tools}
+    model = calling_once("refund", order=7)
+
+    def chat(state):
+        [asked] = model.bind_tools(tools).invoke(state["messages"]).tool_calls
+        return {"messages": [("ai", dispatch[asked["name"]](**asked["args"]))]}
+
+    agent = StateGraph(MessagesState).add_node(chat).add_edge(START, "chat").compile()
+    assert evaluate(agent, CASE, live_tools=live).outcome == "unscorable"
