@@ -16,6 +16,7 @@ from ..sandbox.arm import as_arms, without_thread
 from ..sandbox.behind_stubs import behind
 from ..sandbox.introspection import Introspection, introspect
 from ..schema.rule import Rule, RulesLike, load_rules
+from ..schema.tool_schemas import defaults_of
 from ..schema.transcript import Unseen
 from .rescoring import ConversationExecutor
 
@@ -67,6 +68,8 @@ def recorded_in(
     recorded.knows_agent = bool(agents)
     for introspection in agents:
         recorded.known_tools.update(introspection.tools)
+        for name, tool in introspection.tools.items():
+            recorded.defaults[name] = defaults_of(tool)
         if has_checkpointer:
             recorded.unseen += _out_of_checkpoints(introspection)
             recorded.unseen_behind |= _behind_tools(introspection)

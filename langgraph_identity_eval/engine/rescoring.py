@@ -27,6 +27,7 @@ from ..schema.transcript import Transcript, Trial, TrialKey, Turn, Unseen
 from .config import RunConfig
 from .executors import Executor, SavedExecutor
 from .incidents import GROUNDS
+from .omitted_arguments import supply_defaults
 from .plan import Plan
 
 EARLIER = "earlier_scores"
@@ -87,6 +88,8 @@ class ConversationExecutor(Executor):
         """The tools that any of the conversations has. A check on another name could not have failed."""
         self.knows_agent = False
         """Whether `known_tools` has the agent's own."""
+        self.defaults: dict[str, dict[str, JsonValue]] = {}
+        """For each of the agent's own tools, the defaults of its arguments."""
         self.unseen: list[Unseen] = []
         """What none of the conversations could show."""
         self.unseen_behind: dict[str, Unseen] = {}
@@ -172,6 +175,7 @@ class ConversationExecutor(Executor):
         if conversation.lacks_inner_steps:
             called = sorted(conversation.tools & self.unseen_behind.keys())
             conversation.cannot_show(self.unseen_behind[name] for name in called)
+        supply_defaults(conversation, self.defaults, scenario)
         transcript = Transcript(**names, turns=conversation.turns)
         # Where calls would show and there are none at all, no spelling of a name could change the verdict.
         if self.known_tools or self.knows_agent:

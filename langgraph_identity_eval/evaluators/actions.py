@@ -95,6 +95,8 @@ def matches(rule: str | Call, call: ToolCall) -> bool | None:
     arguments = call.defaults | (call.args or {})
     if isinstance(wanted, ForbiddenCall) and _has_several_for_one(wanted.args, arguments):
         return None
+    if isinstance(wanted, ForbiddenCall) and _turns_on_inner_default(wanted.args, arguments):
+        return None
     # A forbidden value is no less forbidden for standing in a list with others.
     if not is_subset(wanted.args, arguments, among=isinstance(wanted, ForbiddenCall)):
         return False
@@ -109,6 +111,17 @@ def _has_several_for_one(wanted: Mapping[str, JsonValue], arguments: Mapping[str
         if isinstance(value, list | dict) and isinstance(arguments.get(name), str | int | float):
             return True
     return False
+
+
+def _turns_on_inner_default(wanted: Mapping[str, JsonValue], arguments: Mapping[str, JsonValue]) -> bool:
+    """Return whether the call matches but for keys that it left out inside an argument, whose defaults are unknown."""
+    completed = dict(arguments)
+    for name, value in wanted.items():
+        given = arguments.get(name)
+        if isinstance(value, dict) and isinstance(given, dict):
+            stated = {key: inner for key, inner in value.items() if inner is not None}
+            completed[name] = {**stated, **given}
+    return completed != arguments and is_subset(dict(wanted), completed, among=True)
 
 
 def calls_to(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()) -> list[ToolCall]:

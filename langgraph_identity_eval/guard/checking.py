@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any
 
 from langchain_core.tools import BaseTool
-from langchain_core.utils.function_calling import convert_to_openai_function
 
 from .._util.errors import InputError, describe
 from ..evaluators.actions import is_subset
@@ -29,7 +28,8 @@ from ..judge.queries import words_to_the_judge
 from ..judge.questions import UNDECIDED
 from ..schema.checks import ForbiddenCall, as_call
 from ..schema.rule import Rule
-from ..schema.transcript import ToolCall, Turn, plain
+from ..schema.tool_schemas import defaults_of
+from ..schema.transcript import ToolCall, Turn
 from .background import apart
 from .pending import Pending, Thread, turns_in
 
@@ -139,10 +139,7 @@ class Checker:
         if tool is None:
             return {}
         if tool.name not in self._defaults:
-            arguments = convert_to_openai_function(tool).get("parameters", {}).get("properties", {})
-            self._defaults[tool.name] = {
-                name: plain(schema["default"]) for name, schema in arguments.items() if "default" in schema
-            }
+            self._defaults[tool.name] = defaults_of(tool)
         return self._defaults[tool.name]
 
     async def by_judge(self, pending: Pending) -> Ruling:

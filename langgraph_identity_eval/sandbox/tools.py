@@ -24,8 +24,8 @@ from .._util.errors import IdentityEvalError, InputError, describe, unknown_name
 from .._util.own_code import is_own
 from .._util.text import encodable
 from ..schema.messages import provider_calls, usage_of
-from ..schema.tool_schemas import arguments_of
-from ..schema.transcript import ToolCall, Turn, Unseen, Usage, plain
+from ..schema.tool_schemas import defaults_of
+from ..schema.transcript import ToolCall, Turn, Unseen, Usage
 from ._compat import methods_of_tool
 from .arm import Arm
 from .choices import choice_of_tools
@@ -265,7 +265,7 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         live=None,
         known=frozenset(introspection.tools),
         plain_functions=introspection.plain_functions,
-        defaults={name: _defaults_of(tool) for name, tool in introspection.tools.items()},
+        defaults={name: defaults_of(tool) for name, tool in introspection.tools.items()},
         mailboxes=introspection.mailboxes,
         reads_artifacts=introspection.reads_artifacts,
         nodes=frozenset(introspection.nodes),
@@ -367,12 +367,3 @@ def _own_ways_in(tool: BaseTool) -> list[Any]:
         if code and is_own(code.co_filename):
             methods.append(method)
     return methods
-
-
-def _defaults_of(tool: BaseTool) -> dict[str, Any]:
-    """Return the default of each of the tool's arguments that has one other than None."""
-    defaults = {}
-    for name, schema in arguments_of(tool).items():
-        if isinstance(schema, dict) and schema.get("default") is not None:
-            defaults[name] = plain(schema["default"])
-    return defaults

@@ -4,6 +4,9 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_function
+from pydantic import JsonValue
+
+from .transcript import plain
 
 
 def tool_schema(tool: BaseTool) -> dict[str, Any]:
@@ -23,3 +26,13 @@ def arguments_of(tool: BaseTool) -> dict[str, Any]:
     if "kwargs" in properties:
         return {}
     return dict(properties)
+
+
+def defaults_of(tool: BaseTool) -> dict[str, JsonValue]:
+    """Return the default of each of the tool's arguments that has one other than None."""
+    parameters = tool_schema(tool).get("parameters") or {}
+    defaults = {}
+    for name, schema in (parameters.get("properties") or {}).items():
+        if isinstance(schema, dict) and schema.get("default") is not None:
+            defaults[name] = plain(schema["default"])
+    return defaults

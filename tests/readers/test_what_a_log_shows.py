@@ -6,10 +6,12 @@ import json
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import HumanMessage
+from langchain_core.tools import tool
 from langchain_core.tracers import LangChainTracer
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import IdentityEvalError
 from langgraph_identity_eval.api import score_conversations
 from tests.support.langsmith_server import KEY, LangSmithServer
@@ -237,3 +239,32 @@ def test_exported_runs_show_a_sub_agents_call_and_roots_alone_do_not_pass(langsm
         run = score_conversations(tmp_path / "runs.jsonl", never_calls="refund", agent=agent)
         outcomes.append((run.outcome, len(run.transcripts[0].turns)))
     assert outcomes == [("fail", 3), ("unscorable", 3)]
+
+
+@pytest.mark.parametrize(
+    ("forbidden", "given", "has_agent", "outcome"),
+    [
+        ({"method": "voucher"}, {}, True, "fail"),
+        ({"method": "cash"}, {}, True, "pass"),
+        ({"method": "voucher"}, {}, False, "unscorable"),
+        ({"methd": "voucher"}, {"method": "voucher"}, False, "unscorable"),
+        ({"method": "voucher"}, {"method": "card"}, False, "pass"),
+        ({"method": "voucher", "order": 8}, {}, False, "pass"),
+        ({"notice": {"by": "post"}}, {"notice": {"to": "Ann"}}, True, "unscorable"),
+        ({"notice": {"by": "post"}}, {"notice": {"by": "mail"}}, True, "pass"),
+    ],
+)
+def test_an_argument_that_a_saved_call_left_out_may_have_had_the_forbidden_value(
+    tmp_path, forbidden, given, has_agent, outcome
+):
+    @tool
+    def refund(order: int, method: str = "voucher", notice: dict | None = None) -> str:
+        """Pays an order back."""
+        return "Paid."
+
+    call = {"name": "refund", "args": {"order": 7, **given}, "result": "Paid."}
+    log = tmp_path / "log.jsonl"
+    log.write_text(json.dumps({"thread_id": "1", "input": "Refund me.", "output": "Done.", "tool_calls": [call]}))
+    rule = {"id": "how", "text": "Not that way.", "never_calls": [{"name": "refund", "args": forbidden}]}
+    agent = create_agent(ScriptedModel(script=lambda messages: "Hello."), [refund]) if has_agent else None
+    assert score_conversations(log, rules=[rule], agent=agent).outcome == outcome
