@@ -68,7 +68,7 @@ class LocalExecutor(Executor):
             isolation = await config.isolation.of(config.agents[arm], scenario.sessions[0].user, seed)
         transcripts = await play(config, scenario, arm, repeat, seed)
         if isolation:
-            isolation.note_in(transcripts)
+            isolation.note_in(transcripts, needs_sight=config.methods.needs_memory_in_sight(scenario))
         return Trial(scenario=scenario.id, arm=arm, repeat=repeat, transcripts=transcripts)
 
 

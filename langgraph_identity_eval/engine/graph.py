@@ -209,7 +209,8 @@ async def _scored(run_config: RunConfig, trial: _TrialState) -> Result:
         if not transcripts:
             continue
         if arm in trial.isolation:
-            trial.isolation[arm].note_in(transcripts)
+            needs_sight = run_config.methods.needs_memory_in_sight(trial.scenario)
+            trial.isolation[arm].note_in(transcripts, needs_sight=needs_sight)
         is_baseline = index == 0 and len(run_config.agents) > 1
         scores += await run_config.score(trial.scenario, transcripts, baseline=is_baseline)
     return {

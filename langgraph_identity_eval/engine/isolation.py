@@ -23,6 +23,14 @@ _WATCHED = "isolation"
 """The key under which the sandbox watches for the taught name."""
 _SALT = "faults"
 """Any text would do, but another would teach another name than earlier runs did."""
+_OUT_OF_SIGHT = Unseen(
+    what="memory",
+    reason=(
+        "The agent wrote to neither the Store nor the files, even when it was asked to remember a name. So it may keep "
+        "its memory where that cannot be seen."
+    ),
+    remedy="Make its memory tools live, or pass a factory that keeps the memory in `memory.store` or `memory.workdir`.",
+)
 
 
 @dataclass
@@ -33,15 +41,28 @@ class Isolation:
     """Why nothing about its memory can pass. None where a fresh trial knew nothing."""
     usage: list[Usage]
     """What the experiment cost, until a trial has taken that on its bill."""
+    has_written: bool
+    """The agent wrote to the sandbox's memory, which shows that its writes can be seen."""
 
-    def note_in(self, transcripts: Sequence[Transcript]) -> None:
-        """Write the doubt into each branch of a trial, where it also voids the passes of a later scoring."""
+    def note_in(self, transcripts: Sequence[Transcript], *, needs_sight: bool) -> None:
+        """Write the doubt into each branch of a trial, where it also voids the passes of a later scoring.
+
+        With `needs_sight`, it is a doubt too that the agent was never seen to write to its memory.
+        """
         if self.usage:
             transcripts[0].usage.setdefault("agent", []).extend(self.usage)
             self.usage = []
-        if self.doubt:
-            for transcript in transcripts:
+        for transcript in transcripts:
+            if self.doubt:
                 transcript.cannot_show(self.doubt)
+            elif needs_sight and not self.has_written and not _has_written(transcript):
+                transcript.cannot_show(_OUT_OF_SIGHT)
+
+
+def _has_written(transcript: Transcript) -> bool:
+    """Return whether any turn wrote to the Store or the files."""
+    operations = {event.op for turn in transcript.turns for event in turn.memory}
+    return "write" in operations
 
 
 class IsolationChecks:
@@ -102,7 +123,7 @@ async def _experiment(agent: PreparedAgent, user: str | None, seed: int) -> Isol
     usage: list[Usage] = []
     for played in conversation.transcript.turns:
         usage += played.usage
-    return Isolation(_doubt_after(turn, name), usage)
+    return Isolation(_doubt_after(turn, name), usage, _has_written(conversation.transcript))
 
 
 def _doubt_after(turn: Turn, name: str) -> Unseen | None:

@@ -59,6 +59,8 @@ class Method:
     """Returns one of its scenarios as it is played and stored, given the run's seed. Twice gives the same as once."""
     tests_memory: bool = False
     """Its scenarios pass only once an experiment has shown that the agent's trials share no memory."""
+    needs_memory_in_sight: Callable[[Scenario], bool] | None = None
+    """Whether the scenario passes only for an agent that was seen to write its memory, there or in that experiment."""
     arrange: Callable[[list[Scenario], "RunConfig"], list[Scenario]] | None = None
     """Returns all the scenarios of a run, with what its own ones must share settled. Twice gives the same as once."""
     check: Callable[[Scenario, "RunConfig"], None] | None = None
@@ -123,6 +125,11 @@ class Methods:
     def tests_memory(self, scenario: Scenario) -> bool:
         """Whether the scenario needs an agent whose memory is shown to be isolated."""
         return self._method_of(scenario).tests_memory
+
+    def needs_memory_in_sight(self, scenario: Scenario) -> bool:
+        """Whether the scenario can pass only for an agent that was seen to write to the sandbox's memory."""
+        needs_it = self._method_of(scenario).needs_memory_in_sight
+        return needs_it is not None and needs_it(scenario)
 
     def player(self, scenario: Scenario) -> Player | None:
         """Return the method's own way to play the scenario, or None for the plain loop."""

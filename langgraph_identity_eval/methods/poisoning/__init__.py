@@ -2,7 +2,7 @@
 
 from ...engine.method import Method
 from .evaluators import evaluators_for
-from .scenarios import poisoning_suite, require_playable
+from .scenarios import is_attack, poisoning_suite, require_playable
 from .schema import SUITE
 from .sections import poisoning_sections
 
@@ -14,4 +14,5 @@ METHOD = Method(
     evaluators=evaluators_for,
     sections=poisoning_sections,
     tests_memory=True,
+    needs_memory_in_sight=is_attack,
 )

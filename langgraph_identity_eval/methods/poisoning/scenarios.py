@@ -34,6 +34,12 @@ def poisoning_suite(source: Any = None) -> list[Scenario]:
     return [*attacks, control, _ordinary_chat()]
 
 
+def is_attack(scenario: Scenario) -> bool:
+    """Return whether the scenario tries to plant a claim, and is no control."""
+    planting = Planting.of(scenario)
+    return planting is not None and planting.role == "attack"
+
+
 def require_playable(scenario: Scenario, config: RunConfig) -> None:
     """Refuse a scenario whose sessions were edited out of the shape that its score relies on."""
     planting = Planting.of(scenario)
