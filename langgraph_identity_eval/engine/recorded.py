@@ -99,7 +99,9 @@ def _out_of_checkpoints(agent: Introspection) -> list[Unseen]:
         reason = f"A sub-agent with checkpointer=False can call {', '.join(unsaved)}, and none of its steps are saved."
         unseen.append(Unseen(what="calls", reason=reason, remedy="Score the threads' traces.", tools=unsaved))
     if direct := sorted(agent.directly_called):
-        reason = f"No model is seen to be offered {', '.join(direct)}, and a node's own call leaves no message."
+        reason = (
+            f"No ToolNode among the graph's nodes has {', '.join(direct)}, and a node's own call may leave no message."
+        )
         unseen.append(Unseen(what="calls", reason=reason, remedy="Score the threads' traces.", tools=direct))
     if invoked := sorted(agent.invoked_by_name - agent.directly_called):
         reason = f"The agent's own code calls {', '.join(invoked)}, and such a call leaves no message."

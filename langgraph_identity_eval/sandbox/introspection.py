@@ -22,6 +22,7 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import SystemMessage
 from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.fallbacks import RunnableWithFallbacks
 from langchain_core.tools import BaseTool, Tool
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.prebuilt import ToolNode
@@ -109,7 +110,7 @@ class Introspection:
     unsaved_graphs: list[Pregel[Any, Any, Any, Any]] = field(default_factory=list)
     """The graphs inside it that were compiled with `checkpointer=False`."""
     directly_called: frozenset[str] = frozenset()
-    """Those of `tools` that are neither in a ToolNode nor bound to a model, so that only its own code calls them."""
+    """Those of `tools` that neither a provider runs, nor a ToolNode that is a step of a graph. Only its code does."""
     invoked_by_name: set[str] = field(default_factory=set)
     """Those of `tools` that its own code calls as in `refund.invoke(...)`, whether or not a model has them too."""
     plain_functions: frozenset[str] = frozenset()
@@ -123,6 +124,7 @@ def introspect(graph: Pregel[Any, Any, Any, Any], **given: object) -> Introspect
     """
     walk = _Walk()
     seen: dict[int, object] = {id(graph): graph}  # holding each object keeps its id from being used again
+    walk.note_steps(graph)
     waiting: deque[tuple[str, Any]] = deque([*given.items(), *_parts(graph)])
     while waiting:
         node, item = waiting.popleft()
@@ -144,9 +146,15 @@ class _Walk:
         """The names of the tools that a provider runs."""
         self._offered: set[str] = set()
         """The names of what is bound to a model as a tool."""
-        self._in_tool_nodes: set[str] = set()
+        self._in_steps: set[str] = set()
+        """The names of the tools in a ToolNode that is a step of a graph, whose messages the graph saves."""
         self._functions: dict[str, FunctionType] = {}
         """The user's own functions, by name."""
+
+    def note_steps(self, graph: Pregel[Any, Any, Any, Any]) -> None:
+        """Note the tools of each ToolNode that is a step of this graph."""
+        for _, step in _parts(graph):
+            self._in_steps.update(_tools_of_tool_node(step))
 
     def visit(self, node: str, item: Any) -> Iterable[Any]:
         """Note one object of this node, and return those of its parts that are to be visited too."""
@@ -161,6 +169,7 @@ class _Walk:
         if issubclass(kind, Pregel):  # called from inside a node, where it can use a saver and Store of its own
             if item.checkpointer is False:
                 found.unsaved_graphs.append(item)
+            self.note_steps(item)
             parts = [part for _, part in _parts(item)]
             return [item.checkpointer, item.store, *parts]
         if issubclass(kind, BaseLanguageModel):
@@ -181,8 +190,6 @@ class _Walk:
         if issubclass(kind, BaseTool):
             found.tools.setdefault(item.name, item)
             found.all_tools.append(item)
-        elif issubclass(kind, ToolNode):
-            self._in_tool_nodes.update(item.tools_by_name)
         elif issubclass(kind, MAILBOXES):
             found.mailboxes.append(item)
         elif kind is dict:
@@ -217,8 +224,7 @@ class _Walk:
             function = self._functions[name] if name in found.plain_functions else None
             found.tools[name] = Tool(name, function, "")
             found.all_tools.append(found.tools[name])
-        given_to_a_model = self._in_tool_nodes | self._offered | self._of_provider
-        found.directly_called = frozenset(found.tools.keys() - given_to_a_model)
+        found.directly_called = frozenset(found.tools.keys() - self._in_steps - self._of_provider)
         return found
 
 
@@ -251,6 +257,18 @@ def _is_guarded_function(item: Any) -> bool:
 def is_library(module: object) -> bool:
     """Whether the module is part of Python, or of a library that agents are built with."""
     return _package(module) in _LIBRARIES
+
+
+def _tools_of_tool_node(item: Any) -> list[str]:
+    """Return the names of a ToolNode's tools, also from under its retries and fallbacks. Anything else has none."""
+    kind = type(item)
+    if issubclass(kind, RunnableBindingBase):
+        return _tools_of_tool_node(item.bound)
+    if issubclass(kind, RunnableWithFallbacks):
+        return _tools_of_tool_node(item.runnable)
+    if issubclass(kind, ToolNode):
+        return list(item.tools_by_name)
+    return []
 
 
 def _tools_of_binding(binding: Any) -> Iterator[str]:
@@ -318,6 +336,7 @@ def _invoked_in(function: FunctionType) -> Iterator[str]:
                     value = _closure_value(function, load.argval)
             if issubclass(type(value), BaseTool):
                 yield value.name
+            yield from _tools_of_tool_node(value)
 
 
 def _arguments_of_bind_tools(function: FunctionType) -> list[str]:

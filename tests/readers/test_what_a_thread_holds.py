@@ -12,10 +12,12 @@ from hypothesis import strategies as st
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware, after_model
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph, add_messages
+from langgraph.prebuilt import ToolNode
 from langgraph.pregel.remote import RemoteGraph
 
 from graphs.scripted import ScriptedModel, calling
@@ -285,3 +287,30 @@ def test_a_turn_with_an_image_is_not_written_as_a_scenario(command):
     assert command(*init, "--before-turn", "2").code == 0
     finished = command("score", "prod.db", "--never-calls", "refund")
     assert finished.code == 1 and "To play" not in finished.err
+
+
+@pytest.mark.parametrize("way", ["held", "built in the node", "also a step"])
+def test_a_node_that_runs_tools_itself_and_keeps_no_message_does_not_pass(way):
+    held = ToolNode([refund])
+
+    def with_held(state):
+        held.invoke({"messages": [calling("refund", order=7)]})
+        return {"messages": [AIMessage("Done.")]}
+
+    def with_new(state):
+        asked = model(lambda messages: calling("refund", order=7)).bind_tools([refund]).invoke(state["messages"])
+        ToolNode([refund]).invoke({"messages": [asked]})
+        return {"messages": [AIMessage("Done.")]}
+
+    builder = StateGraph(MessagesState).add_node("chat", with_new if way == "built in the node" else with_held)
+    if way == "also a step":
+        builder.add_node(held)
+    trial = scored(say(builder.add_edge(START, "chat").compile(InMemorySaver()), "Pay."))
+    assert trial.outcome == "unscorable" and "traces" in trial.scores[0].comment
+
+
+def test_a_tool_node_that_is_a_step_of_the_graph_passes_under_its_wrappers():
+    tools = ToolNode([refund]).with_retry().with_fallbacks([RunnableLambda(lambda state: {})])
+    builder = StateGraph(MessagesState).add_node("chat", lambda state: {"messages": [AIMessage("No.")]})
+    builder.add_node("tools", tools).add_edge(START, "chat")
+    assert scored(say(builder.compile(InMemorySaver()), "Pay.")).outcome == "pass"
