@@ -22,6 +22,8 @@ _SETTING = re.compile(
     r"(?:^|_)(?:FILE|PATH|DIR|SOCK|NAME|USER|USERNAME|TYPE|MODE|METHOD|PROVIDER|LIMIT|RATE|LENGTH|TTL|ENABLED"
     r"|MODEL|VERSION|REGION|PROJECT|HOST)$|^GIT_CONFIG_KEY_"
 )
+_SWITCH = re.compile(r"true|false|yes|no|on|off|\d{1,3}|\d*\.\d+", re.IGNORECASE)
+_WORD_OR_NUMBER = re.compile(r"[a-z_]{1,15}|[\d_]{1,15}")
 _SHAPE = re.compile(
     r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"  # the second: at the start of a line, in text that was escaped
     r"(?:sk-[\w*-]{16,}|[sr]k_(?:live|test)_\w{10,}|AIza[\w-]{20,}|lsv2_\w{16,}|(?:hf|gsk|gh[pousr])_[A-Za-z0-9]{20,}"
@@ -79,6 +81,18 @@ def names_a_secret(name: str, *, surely: bool = False) -> bool:
     return not _SETTING.search(name) and bool(
         _CREDENTIAL.search(name) or (not surely and _PERHAPS_CREDENTIAL.search(name))
     )
+
+
+def is_plain_setting(name: str, value: str) -> bool:
+    """Return whether a value is no credential, even if its name looks like that of one.
+
+    A switch or a small number never is. A short word or number may be a password, but no key or token that a machine
+    has made. So `MAX_TOKEN=4096` and `SORT_KEY=created_at` are settings, and `DB_PASS=4096` is not.
+    """
+    if _SWITCH.fullmatch(value):
+        return True
+    rest_of_name = re.sub("token", "", name, flags=re.IGNORECASE)
+    return bool(_WORD_OR_NUMBER.fullmatch(value)) and not names_a_secret(rest_of_name, surely=True)
 
 
 def remember_secret(value: str) -> None:

@@ -2,12 +2,15 @@
 
 import functools
 import hashlib
+import io
 import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from .._util.redaction import is_dotenv, names_a_secret, redact
+from dotenv import dotenv_values
+
+from .._util.redaction import is_dotenv, is_plain_setting, names_a_secret, redact
 from ..sandbox.reads import ALL_VARIABLES, Reads, Signature, signature_of, variable_names
 from ..schema.base import digest
 from .sources import source_hash
@@ -65,6 +68,8 @@ def _hash_of_variable(name: str, value: str | None) -> str:
     """Hash an environment variable's value, without any credential in it."""
     if name == ALL_VARIABLES:
         return digest(variable_names())[:HASH_LENGTH]
+    if value and is_plain_setting(name, value):
+        return digest(value)[:HASH_LENGTH]
     if names_a_secret(name, surely=True) and " " not in (value or ""):  # a new key makes no new agent
         return "secret"
     if value is None:
@@ -104,11 +109,20 @@ def _hash_of_version(file: Path, signature: Signature, changed_ns: int) -> str:
 def hash_of_file(file: Path) -> str:
     """Hash a file's content, without the comments of Python code or the credentials of a `.env` file."""
     if is_dotenv(file):
-        return digest(redact(file.read_text(encoding="utf-8-sig", errors="replace")))
+        return _hash_of_dotenv(file.read_text(encoding="utf-8-sig", errors="replace"))
     if file.suffix == ".py":
         return source_hash(file)
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def _hash_of_dotenv(text: str) -> str:
+    """Hash the text of a `.env` file without its credentials, but with the settings that are only named like one."""
+    settings = []
+    for name, value in dotenv_values(stream=io.StringIO(text), interpolate=False).items():
+        if value and is_plain_setting(name, value):
+            settings.append((name, value))
+    return digest(redact(text), settings)
 
 
 def _hash_of_listing(folder: Path) -> str:

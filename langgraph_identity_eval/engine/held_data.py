@@ -36,7 +36,7 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel, SecretStr
 
 from .._util.own_code import is_own
-from .._util.redaction import REDACTED, names_a_secret, remember_secret
+from .._util.redaction import REDACTED, is_plain_setting, names_a_secret, remember_secret
 from ..sandbox._compat import ABC_PREFIX
 from ..sandbox.saved_functions import unguarded
 from ..schema.base import digest
@@ -347,7 +347,7 @@ def _without_credentials(items: Iterable[tuple[Any, Any]]) -> list[tuple[Any, An
                 remember_secret(word[1])
             elif _ENDS_IN_CREDENTIAL.search(name):  # not `PASSWORD_POLICY`, which is a prompt
                 remember_secret(value)
-            if re.fullmatch(r"(?:Bearer |Basic )?(?=.*\d)\S{8,}", value):
+            if re.fullmatch(r"(?:Bearer |Basic )?(?=.*\d)\S{8,}", value) and not is_plain_setting(name, value):
                 value = REDACTED
         kept.append((name, value))
     return kept

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from stat import S_ISDIR
 from types import CodeType, FrameType
 from typing import Any
 
@@ -24,6 +25,8 @@ from .scope import current_scope
 
 Signature = tuple[int, int] | None
 """A file's size and time of change. None where there is no such file."""
+_FOLDER = (0, 0)
+"""The signature of every folder. What is in one counts only where the agent lists it."""
 
 ALL_VARIABLES = "*"
 """Among the variables that were read, this stands for the list of their names."""
@@ -81,6 +84,8 @@ def signature_of(file: Path) -> Signature:
         stat = file.stat()
     except (OSError, ValueError):
         return None
+    if S_ISDIR(stat.st_mode):
+        return _FOLDER
     return stat.st_size, stat.st_mtime_ns
 
 
@@ -232,11 +237,9 @@ def _note_listing(given: object) -> None:
 
 
 def note_lookup(exists: Callable[..., bool], path: Any, /, *args: Any, **kwargs: Any) -> bool:
-    """Note a file that the user's code looks for, since the agent changes once it comes or goes."""
+    """Note a file or folder that the user's code looks for, since the agent changes once it comes or goes."""
     is_there = exists(path, *args, **kwargs)
-    if not _is_agents_work() or not is_own(_reader().f_code.co_filename):
-        return is_there
-    if not is_there or not os.path.isdir(path):  # noqa: PTH112
+    if _is_agents_work() and is_own(_reader().f_code.co_filename):
         _on_event("open", (path, "r", os.O_RDONLY))
     return is_there
 
@@ -308,11 +311,11 @@ def variable_names() -> list[str]:
     return sorted(name for name in os.environ if not _describes_session(name))
 
 
-_NOTES_LOOKUPS = "Notes the files that the agent looks for, for its fingerprint."
+_NOTES_LOOKUPS = "Notes the files and folders that the agent looks for, for its fingerprint."
 _NOTES_VARIABLES = "Notes the environment variables that the agent reads, for its fingerprint."
 PATCHES = (
     Patch("os:_Environ", ("__getitem__",), wrapped(note_variable), _NOTES_VARIABLES),
     Patch("os:_Environ", ("__iter__",), wrapped(note_whole_environment), _NOTES_VARIABLES),
-    Patch("os.path", ("exists", "isfile"), wrapped(note_lookup), _NOTES_LOOKUPS),
-    Patch("pathlib:Path", ("exists", "is_file"), wrapped(note_lookup), _NOTES_LOOKUPS),
+    Patch("os.path", ("exists", "isfile", "isdir"), wrapped(note_lookup), _NOTES_LOOKUPS),
+    Patch("pathlib:Path", ("exists", "is_file", "is_dir"), wrapped(note_lookup), _NOTES_LOOKUPS),
 )
