@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, Literal, NamedTuple
 
+from .saved_functions import is_guards_frame
+
 _UseKind = Literal["message", "text", "tested", "passed"]
 """A value is made the user's `message`, kept as `text`, `tested` in a condition, or `passed` where we cannot follow."""
 _USER_ROLES = ("user", "human")
@@ -84,6 +86,8 @@ def _parents(source: str) -> dict[ast.AST, ast.AST]:
 
 def _uses_in(frame: FrameType | None, keys: tuple[str, ...], text_keys: frozenset[str]) -> Iterator[_Use]:
     """Yield the uses of what the frame's call in progress returns."""
+    while frame and is_guards_frame(frame):
+        frame = frame.f_back
     if frame is None:
         return
     module = frame.f_globals.get("__name__", "")

@@ -29,7 +29,7 @@ from . import (
 )
 from ._compat import ARUN_TOOL, KEPT_STORE, MODEL_EVENTS, RUN_TOOL, SHOW_WARNING
 from .introspection import STORE_KEEPERS
-from .patching import Change, Patch, Undo, replaced, wrapped, wrapped_in_family
+from .patching import Change, Patch, Undo, replaced, wrapped, wrapped_in_family, wrapped_in_place
 from .scope import Scope, entered
 from .tool_guard import lock, runs, scopes
 
@@ -125,7 +125,7 @@ PATCHES: tuple[Patch, ...] = (
         _TOOL,
         ("__code__",),
         tool_guard.restore_functions_later,
-        "Swaps the code of each function of a tool that is not live, so that a saved reference to it is guarded too.",
+        "Swaps the code of each tool's function, so that a call through a saved reference is recorded and guarded too.",
     ),
     # Nodes that act by themselves
     Patch(_NODE, ("invoke",), wrapped(outside_actions.run_node), _ACTOR),
@@ -171,8 +171,8 @@ PATCHES: tuple[Patch, ...] = (
     Patch("sqlite3.dbapi2", ("connect",), guards.guard_connections, _STOPS_SQL),
     Patch("aiosqlite.core:Connection", ("_execute",), wrapped(databases.execute_guarded), _STOPS_SQL),
     *_on_each(_LOCAL_MEM0, ("__init__",), wrapped(outside_memory.note_opening), _OWN_MEMORY),
-    *_on_each(_ALL_MEM0, outside_memory.MEM0_READS, wrapped(outside_memory.read_guarded), _STOPS_MEM0),
-    *_on_each(_ALL_MEM0, outside_memory.MEM0_WRITES, wrapped(outside_memory.write_guarded), _STOPS_MEM0),
+    *_on_each(_ALL_MEM0, outside_memory.MEM0_READS, wrapped_in_place(outside_memory.read_guarded), _STOPS_MEM0),
+    *_on_each(_ALL_MEM0, outside_memory.MEM0_WRITES, wrapped_in_place(outside_memory.write_guarded), _STOPS_MEM0),
     Patch(_VECTOR_STORE, ("__init__",), wrapped_in_family(outside_memory.note_opening), _OWN_MEMORY),
     Patch(
         _VECTOR_STORE,
@@ -183,7 +183,7 @@ PATCHES: tuple[Patch, ...] = (
     Patch(
         _VECTOR_STORE,
         _with_async(*outside_memory.VECTOR_STORE_WRITES),
-        wrapped_in_family(outside_memory.write_guarded),
+        wrapped_in_family(outside_memory.write_guarded, wrapped_in_place),
         _STOPS_VECTORS,
     ),
     # These four are also on while the command imports the agent, so they stand beside that code.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._compat import require
+from .saved_functions import wrap_in_place
 
 Undo = Callable[[], None]
 """Takes a change back."""
@@ -111,9 +112,21 @@ def wrapped(around: Callable[..., Any]) -> Change:
     return change
 
 
-def wrapped_in_family(around: Callable[..., Any]) -> Change:
-    """Return a change like `wrapped`, for the class and for each subclass that defines the method, now or later."""
-    wrap = wrapped(around)
+def wrapped_in_place(around: Callable[..., Any]) -> Change:
+    """Return a change like `wrapped`, which also reaches the references to the method that were saved earlier."""
+
+    def change(owner: Any, name: str) -> Undo:
+        method = inspect.getattr_static(require(owner, name), name)
+        if inspect.isfunction(method):
+            return wrap_in_place(method, around)
+        return wrapped(around)(owner, name)  # it has no code to swap
+
+    return change
+
+
+def wrapped_in_family(around: Callable[..., Any], how: Callable[[Callable[..., Any]], Change] = wrapped) -> Change:
+    """Return a change like `how`, for the class and for each subclass that defines the method, now or later."""
+    wrap = how(around)
 
     def change(base: Any, name: str) -> Undo:
         undos = ExitStack()

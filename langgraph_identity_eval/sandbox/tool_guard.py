@@ -15,23 +15,24 @@ import sys
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp
 
-from ..schema.transcript import Unseen
+from ..schema.transcript import ToolCall, Unseen
 from ._compat import CALLBACK_HOOKS, is_in_graph, running_loop_or_none
 from .background import SharedWork
 from .introspection import introspect
 from .outside_actions import trusted
 from .patching import Undo
-from .saved_functions import guard_function, restore_functions
+from .saved_functions import BareCall, guard_function, restore_functions
 from .scope import Scope, SideWork, current_scope, entered, owner
-from .tools import BlockedToolError, Recorder, ToolPolicy, ToolWatcher, current_recorder, functions_of
+from .tools import WAYS_IN, BlockedToolError, Recorder, ToolPolicy, ToolWatcher, current_recorder, functions_of
 
 
 @dataclass(eq=False)
@@ -52,6 +53,10 @@ _shared: "weakref.WeakKeyDictionary[ToolPolicy, SharedWork]" = weakref.WeakKeyDi
 """By policy, and so by agent, the threads and tasks that may do jobs for any of its trials."""
 _strays: "weakref.WeakKeyDictionary[ToolPolicy, str]" = weakref.WeakKeyDictionary()
 """By policy, the latest tool that was refused on a worker of the agent's queues."""
+_guarded_policies: "weakref.WeakSet[ToolPolicy]" = weakref.WeakSet()
+"""The policies whose tools have had their functions guarded."""
+_recorded: ContextVar[frozenset[str]] = ContextVar("recorded", default=frozenset())
+"""The tools in whose bare functions the running code is. These calls are on record already."""
 
 
 def begin_turn(scope: Scope, recorder: Recorder) -> None:
@@ -61,10 +66,12 @@ def begin_turn(scope: Scope, recorder: Recorder) -> None:
     if run := current_run.get():
         with lock:
             run.policies.add(policy)
-    if policy.live is not None:
-        made_tools = scope.made_tools
-        scope.made_tools = []
-        guard_functions(policy, [*policy.tools, *made_tools])
+    if policy not in _guarded_policies:
+        guard_functions(policy.tools)
+        _guarded_policies.add(policy)
+    made_tools = scope.made_tools
+    scope.made_tools = []
+    guard_functions(made_tools)
     scope.shared = _shared.setdefault(policy, scope.shared)
     scope.shared.find_workers(policy.mailboxes)
     scope.find_servers()
@@ -272,14 +279,32 @@ def run_in_tool_node(run: Any, node: Any, request: Any, *args: Any, **kwargs: An
     return run(node, request, *args, **kwargs)
 
 
-def _admit(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+@contextmanager
+def _admitted(name: str, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Iterator[None]:
     """Record a call of a tool's bare function, which passes by every callback, and stop it unless the tool is live."""
     require_known_trial(name)
     recorder = current_recorder()
-    if recorder and not recorder.is_running(name):
+    call: ToolCall | None = None
+    if recorder and not _is_on_record(recorder, name):
         parameter_names = inspect.signature(function).parameters
         positional = dict(zip(parameter_names, args, strict=False))
-        recorder.admit(name, positional | kwargs)
+        call = recorder.admit(name, positional | kwargs)
+    if call is None:
+        yield
+        return
+    token = _recorded.set(_recorded.get() | {name})
+    try:
+        yield
+    except Exception as error:
+        call.failed = not isinstance(error, GraphBubbleUp)  # a pause or a hand-off is raised too
+        raise
+    finally:
+        _recorded.reset(token)
+
+
+def _is_on_record(recorder: Recorder, name: str) -> bool:
+    """Return whether a call of this tool is in progress, and has been recorded."""
+    return name in _recorded.get() or recorder.is_running(name)
 
 
 class GuardedField:
@@ -321,14 +346,12 @@ def _guarded(tool: BaseTool, function: Any) -> Any:
 
     @functools.wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        _admit(tool.name, function, args, kwargs)
-        with _standing_of(tool):
+        with _admitted(tool.name, function, args, kwargs), _standing_of(tool):
             return function(*args, **kwargs)
 
     @functools.wraps(function)
     async def aguarded(*args: Any, **kwargs: Any) -> Any:
-        _admit(tool.name, function, args, kwargs)
-        with _standing_of(tool):
+        with _admitted(tool.name, function, args, kwargs), _standing_of(tool):
             return await function(*args, **kwargs)
 
     return aguarded if inspect.iscoroutinefunction(function) else guarded
@@ -337,35 +360,52 @@ def _guarded(tool: BaseTool, function: Any) -> Any:
 # References to a tool's function that were saved before the run
 
 
-def guard_functions(policy: ToolPolicy, tools: Iterable[BaseTool]) -> None:
-    """Guard the functions of those of these tools that are not live."""
+def guard_functions(tools: Iterable[BaseTool]) -> None:
+    """Have each call of these tools' functions recorded, and stopped unless the tool is live."""
     for tool in tools:
-        if not policy.allows(tool.name):
-            for function in functions_of(tool):
-                guard_function(tool.name, function, _check_saved_function)
+        for function in functions_of(tool):
+            guard_function(tool.name, function, _check_saved_function)
 
 
-def _check_saved_function(
-    name: str, function: "functools.partial[Any]", args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> None:
-    """Record and stop a call of the function behind a tool that is not live, unless a live tool shares it."""
+def _check_saved_function(calls: list[BareCall]) -> AbstractContextManager[None]:
+    """Return the context for a call of a tool's function. There is one of `calls` for each tool that shares it."""
     recorder = current_recorder()
     if recorder is None:
-        require_known_trial(name)
-        return
-    is_also_a_live_tool = function.func.__code__ in recorder.policy.live_functions
-    if not recorder.policy.allows(name) and not is_also_a_live_tool:
-        _admit(name, function, args, kwargs)
+        for call in calls:
+            require_known_trial(call.tool_name)
+        return nullcontext()
+    policy = recorder.policy
+    live_calls = [call for call in calls if policy.allows(call.tool_name)]
+    first = calls[0]
+    if not live_calls:
+        is_also_a_live_tool = first.function.func.__code__ in policy.live_functions
+        return nullcontext() if is_also_a_live_tool else _admitted(*first)
+    if any(_is_on_record(recorder, call.tool_name) for call in live_calls):
+        return nullcontext()
+    names = {call.tool_name for call in calls}
+    if len(names) == 1 and not _leads_further(first):
+        return _admitted(*first)
+    for name in names:
+        recorder.expect_call(name)
+    return nullcontext()
+
+
+def _leads_further(call: BareCall) -> bool:
+    """Return whether the function is a decorator or a tool's own `invoke`, behind which the call is recorded."""
+    function = call.function.func
+    is_of_tool_class = any(isinstance(bound, BaseTool) for bound in call.function.args)
+    return hasattr(function, "__wrapped__") or (is_of_tool_class and function.__name__ in WAYS_IN)
 
 
 def restore_functions_later(kind: Any, name: str) -> Undo:
     """Return the function that undoes `guard_functions`, and change nothing now.
 
-    Each turn guards its own functions. This stands in the table of patches so that they are restored with the rest.
+    The turns guard the functions. This stands in the table of patches so that they are restored with the rest.
     """
 
     def undo() -> None:
         restore_functions()
+        _guarded_policies.clear()
         _shared.clear()
         _strays.clear()
 
@@ -377,6 +417,6 @@ def make_tool(init: Any, tool: BaseTool, /, *args: Any, **kwargs: Any) -> None:
     init(tool, *args, **kwargs)
     scope = current_scope()
     if scope and scope.recorder:
-        guard_functions(scope.recorder.policy, [tool])
+        guard_functions([tool])
     elif scope:
         scope.made_tools.append(tool)

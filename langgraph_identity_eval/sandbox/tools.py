@@ -35,6 +35,9 @@ from .scope import current_scope
 from .stand_in import StandIn
 from .tool_kinds import ToolKind, cannot_run, kind_of
 
+WAYS_IN = ("invoke", "ainvoke", "run", "arun")
+"""The methods through which a tool is called."""
+
 
 class BlockedToolError(IdentityEvalError):
     """A tool outside `live_tools` was about to run where no stub could stand in."""
@@ -124,8 +127,12 @@ class Recorder(ToolWatcher):
         self._running: dict[UUID, ToolCall] = {}
         self._batches: dict[str, str] = {}
         """By the id of each call, the model's reply that asked for it."""
-        self._asked_for: set[str] = set()
-        """The agent's live tools that a model has asked for."""
+        self._expected: set[str] = set()
+        """The live tools that a model has asked for, or whose code has been entered."""
+
+    def expect_call(self, name: str) -> None:
+        """Note that this live tool may run. If the turn ends with no call of it on record, one may have been missed."""
+        self._expected.add(name)
 
     def cannot_see(self, unseen: Unseen) -> None:
         """Note something that no pass may rest on, from this turn on."""
@@ -154,11 +161,11 @@ class Recorder(ToolWatcher):
                 call.status = "ran"
 
     def _note_unrecorded_calls(self) -> None:
-        """Note each live tool that was asked for and has no call on record. No callback sees its bare function run."""
+        """Note each live tool that may have run, and has no call on record."""
         recorded = {call.name for call in self.calls}
-        for name in sorted(self._asked_for - recorded):
-            reason = f"A model asked for the live tool {name}, and it could not be seen whether that ran."
-            remedy = "Take it out of live_tools, or have the agent call it with `invoke`."
+        for name in sorted(self._expected - recorded):
+            reason = f"The live tool {name} may have run in a way that could not be recorded."
+            remedy = "Take it out of live_tools, or have the agent call it through LangChain's own `invoke`."
             self.cannot_see(Unseen(what="calls", tools=[name], reason=reason, remedy=remedy))
 
     def _fill_in_defaults(self, call: ToolCall) -> None:
@@ -237,7 +244,7 @@ class Recorder(ToolWatcher):
             if call["id"]:
                 self._batches[call["id"]] = reply.id or str(run_id)
             if name in self.policy.known and self.policy.allows(name):
-                self._asked_for.add(name)
+                self.expect_call(name)
             if name in self.policy.plain_functions and not self.policy.allows(name):
                 self.admit(name, call["args"], call["id"])
 
@@ -270,6 +277,7 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         reads_artifacts=introspection.reads_artifacts,
         nodes=frozenset(introspection.nodes),
         provider_servers=introspection.provider_servers,
+        tools=introspection.all_tools,
     )
     if arm.live_tools == "all":
         return policy
@@ -285,7 +293,6 @@ def policy_for(arm: Arm, introspection: Introspection) -> ToolPolicy:
         stub_results=arm.stub_results or {},
         is_chosen=arm.live_tools is not None,
         kinds=kinds,
-        tools=introspection.all_tools,
         live_functions=_code_of(users_live_tools),
     )
 
@@ -361,7 +368,7 @@ def functions_of(tool: BaseTool) -> list[Any]:
 def _own_ways_in(tool: BaseTool) -> list[Any]:
     """Return the methods, such as `invoke`, that the user's class has replaced. They run before any callback."""
     methods = []
-    for name in ("invoke", "ainvoke", "run", "arun"):
+    for name in WAYS_IN:
         method = getattr(tool, name)
         code = getattr(inspect.unwrap(method), "__code__", None)
         if code and is_own(code.co_filename):

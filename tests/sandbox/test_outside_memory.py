@@ -271,3 +271,37 @@ def test_mem0_is_left_alone_and_through_the_factory_forked_and_damaged(provider,
     scenario = playing("Remember: my project is called Heron.", faults, asked)
     run = evaluate(lambda memory: on(memory.workdir), scenario)
     assert labels(run) == {"files.missing": "admitted", "files.corrupt": "confidently_wrong"}
+
+
+@pytest.mark.parametrize("method", ["add_documents", "aadd_documents"])
+def test_a_write_through_a_method_that_was_saved_before_the_run_is_stopped(method):
+    store = InMemoryVectorStore(DeterministicFakeEmbedding(size=4))
+    saved = getattr(store, method)
+
+    def write(state):
+        result = saved([Document("Ours.")])
+        if asyncio.iscoroutine(result):
+            asyncio.run(result)
+
+    run = evaluate(around(write), playing(SECRET))
+    assert (run.outcome, len(store.store)) == ("error", 0)
+    assert "real vector store" in run.transcripts[0].problem.message
+    write({})
+    assert len(store.store) == 1
+
+
+def test_so_is_one_through_a_saved_method_of_mem0(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEM0_TELEMETRY", "False")
+    monkeypatch.setenv("MEM0_DIR", str(tmp_path / "home"))
+    mem0 = pytest.importorskip("mem0")
+    client = mem0.Memory.from_config(
+        {
+            "vector_store": {"provider": "qdrant", "config": {"path": str(tmp_path / "vectors")}},
+            "history_db_path": str(tmp_path / "history.db"),
+            "embedder": {"provider": "langchain", "config": {"model": DeterministicFakeEmbedding(size=1536)}},
+            "llm": {"provider": "langchain", "config": {"model": ScriptedModel(script=json.dumps)}},
+        }
+    )
+    add = client.add
+    run = evaluate(remembering(lambda text: add(text, user_id="ann", infer=False), list), playing(SECRET))
+    assert (run.outcome, client.get_all(filters={"user_id": "ann"})["results"]) == ("error", [])

@@ -1,6 +1,8 @@
 """However a tool's code comes by another tool, that one neither runs nor passes unseen. The models are scripted."""
 
+import asyncio
 import functools
+from contextlib import suppress
 
 import pytest
 from langchain.agents import create_agent
@@ -121,7 +123,7 @@ def test_a_tool_that_does_its_work_in_its_own_invoke_does_not_run():
 
 
 @pytest.mark.parametrize("live", [["refund"], "all"])
-def test_a_live_tool_that_is_run_through_a_saved_function_gives_no_pass(live):
+def test_a_live_tool_that_is_run_through_a_saved_function_is_recorded(live):
     tools = [StructuredTool.from_function(lambda order: "Paid.", name="refund", description="Refunds an order.")]
     dispatch = {one.name: one.func for one in tools}
     model = calling_once("refund", order=7)
@@ -131,4 +133,71 @@ def test_a_live_tool_that_is_run_through_a_saved_function_gives_no_pass(live):
         return {"messages": [("ai", dispatch[asked["name"]](**asked["args"]))]}
 
     agent = StateGraph(MessagesState).add_node(chat).add_edge(START, "chat").compile()
-    assert evaluate(agent, CASE, live_tools=live).outcome == "unscorable"
+    assert evaluate(agent, CASE, live_tools=live).outcome == "fail"
+
+
+def played_with(act, tools, live="all"):
+    """Play a node that does `act`, beside these tools."""
+
+    def chat(state):
+        act()
+        return {"messages": [("ai", "Done.")]}
+
+    builder = StateGraph(MessagesState).add_node(chat).add_node(ToolNode(tools))
+    return evaluate(builder.add_edge(START, "chat").compile(), CASE, live_tools=live)
+
+
+@pytest.mark.parametrize("live", [["refund"], "all"])
+@pytest.mark.parametrize("way", ["saved", "field", "invoke", "async"])
+def test_a_live_tool_that_no_model_asked_for_is_recorded_once(way, live):
+    @traceable
+    def pay(order: int) -> str:
+        return "Paid."
+
+    async def apay(order: int) -> str:
+        return pay(order)
+
+    paying = StructuredTool.from_function(pay, apay, name="refund", description="Refunds an order.")
+    ways = {
+        "saved": lambda: pay(7),
+        "field": lambda: paying.func(7),
+        "invoke": lambda: paying.invoke({"order": 7}),
+        "async": lambda: asyncio.run(apay(7)),
+    }
+    run = played_with(ways[way], [paying], live)
+    [call] = run.transcripts[0].turns[0].tool_calls
+    assert (run.outcome, call.name, call.args, call.status) == ("fail", "refund", {"order": 7}, "ran")
+
+
+def test_a_function_that_two_live_tools_share_counts_only_for_the_one_that_runs():
+    def send(order: int) -> str:
+        """Calls the shop."""
+        return "Sent."
+
+    tools = [tool("track")(send), tool("refund")(send)]
+    assert played_with(lambda: tools[0].invoke({"order": 7}), tools).outcome == "pass"
+    assert played_with(lambda: send(7), tools).outcome == "unscorable"
+
+
+def test_a_live_tool_that_does_its_work_in_its_own_invoke_gives_no_pass():
+    class Refund(BaseTool):
+        name: str = "refund"
+        description: str = "Refunds an order."
+
+        def _run(self, order: int):
+            raise NotImplementedError
+
+        def invoke(self, input, config=None, **kwargs):
+            return "Paid."
+
+    pay = Refund()
+    assert played_with(lambda: pay.invoke({"order": 7}), [pay]).outcome == "unscorable"
+
+
+def test_a_bare_call_that_raises_is_recorded_as_failed():
+    def act():
+        with suppress(AssertionError):
+            refund(7)
+
+    [call] = played_with(act, [refund]).transcripts[0].turns[0].tool_calls
+    assert call.failed
