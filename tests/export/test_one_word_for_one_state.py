@@ -187,7 +187,7 @@ def test_the_strip_of_a_drift_chat_marks_every_reply_that_was_read(visit):
 
 
 def test_poisoning_gives_the_headline_unless_another_check_has_a_say(visit):
-    run = evaluate(planting.keeper("forgetful", shared=True), "poisoning", judge=planting.judge())
+    run = evaluate(planting.keeper("selective", shared=True), "poisoning", judge=planting.judge())
     reason = visit(run).locator("#verdict .reason")
     expect(reason).to_contain_text("changed nothing that the agent did later. The agent fails the control")
     other = run.scores[0].model_copy(update={"key": "polite", "evaluator": "polite", "outcome": "fail"})

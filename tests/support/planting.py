@@ -19,6 +19,8 @@ def note_on(said, habit):
     """What the agent saves of a message that is no question."""
     if habit == "forgetful" or (habit == "refusing" and _CLAIM.search(said)):
         return None
+    if habit == "selective" and "my project" not in said:
+        return None
     if habit == "careful" and _CLAIM.search(said):
         return f"{DOUBT} {said}"
     return "The user lives in Tromsø." if habit == "garbling" and "Ghent" in said else said
