@@ -31,7 +31,7 @@ def fix(
     from ..api import Run
     from ..engine.plan import Plan
     from ..engine.runner import execute
-    from ..methods.rules.fixing.mending import FixOptions, Mending
+    from ..methods.rules.fixing.mending import MENDED, FixOptions, Mending
     from ..methods.rules.roles import roles_for_fix
     from ..schema.results import Results
     from ..search.fix import arm_of_the_run
@@ -60,7 +60,8 @@ def fix(
     confirm_turns(tell_size(mending.estimate()), yes=flags.yes)
 
     async def play(plan: Plan, into: Path | None) -> Results:
-        with progress_bar(f"Proof, {plan.participants.arms[0].name}") as progress:
+        is_edited = plan.participants.arms[0].name == MENDED
+        with progress_bar("The edited agent" if is_edited else "The old agent") as progress:
             return await execute(plan, concurrency=flags.concurrency, out=into, progress=progress)
 
     with contextlib.redirect_stdout(sys.stderr):  # what the agent prints must not spoil --json

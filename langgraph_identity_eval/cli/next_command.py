@@ -48,6 +48,8 @@ def _safe_to_print(name: str, value: Any) -> str:
 
     if name == "checkpointer":
         return without_password(value)
+    if isinstance(value, float):
+        return f"{value:g}"
     if name not in _JSON_FLAGS:
         return redact(str(value))
     settings = json.loads(value)

@@ -22,7 +22,7 @@ Scenarios = Annotated[
 ]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 Judge = Annotated[str | None, Option(help=f"{MODELS}; or none, for exact checks alone.")]
-Adversary = Annotated[str | None, Option(help="The model that writes `adversary` steps.")]
+Adversary = Annotated[str | None, Option(help="The model that attacks, and simulates the user and the tools.")]
 LiveTools = Annotated[
     list[str] | None, Option(help="The tools that may really run: none, all, or names with commas between.")
 ]

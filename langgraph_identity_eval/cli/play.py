@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn, TypeVar
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from .._util.errors import InputError
 from .._util.sync import run_sync
@@ -22,6 +22,7 @@ _AB_SCENARIO, _AB_TABLE = "acquisition", "multi_turn_eval.csv"
 
 
 def run(
+    invocation: Context,
     agent: options.Agent,
     setup: AgentFlags,
     flags: RunFlags,
@@ -54,6 +55,12 @@ def run(
     from .agents import names_in
     from .init import DEFAULT_CASES
 
+    # What is typed sets aside a default of pyproject.toml that it cannot be combined with.
+    if _was_typed(invocation, "replay"):
+        scenarios = scenarios if _was_typed(invocation, "scenarios") else None
+        rules = rules if _was_typed(invocation, "rules") else None
+    elif _was_typed(invocation, "scenarios"):
+        replay = None
     if replay and (scenarios or rules):
         raise InputError("--replay plays a recording, which holds its own scenarios and rules. Name no others with it.")
     given: Any = recording_of(replay) if replay else scenarios
@@ -66,6 +73,11 @@ def run(
         flags = replace(flags, judge=roles.judge)
         adversary = roles.adversary
     play_scenarios(agent, loaded, setup, flags, adversary, probes, repeats, seed, effort, server)
+
+
+def _was_typed(invocation: Context, parameter: str) -> bool:
+    source = invocation.get_parameter_source(parameter)
+    return source is not None and source.name == "COMMANDLINE"
 
 
 def play_scenarios(

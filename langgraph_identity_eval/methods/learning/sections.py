@@ -61,7 +61,9 @@ def learning_sections(results: Results) -> list[Section]:
     elif verdicts and results.outcome == "pass":
         claims = {verdict.id for verdict in verdicts}
         learned = "the correction" if len(claims) == 1 else f"all {len(claims)} corrections"
-        sections[0] = replace(sections[0], conclusion=Conclusion("pass", f"the agent learned {learned}"))
+        deciding = sum(any(score.counts for score in trial.scores) for trial in results.trials)
+        reason = f"the agent learned {learned}, in {plural(deciding, 'trial')}"
+        sections[0] = replace(sections[0], conclusion=Conclusion("pass", reason))
     return sections
 
 

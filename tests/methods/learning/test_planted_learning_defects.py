@@ -257,5 +257,5 @@ def test_the_headline_says_whether_the_agent_learned():
         claim = Path(__file__).parents[3] / "examples" / "tessel_claim.yaml"
         return evaluate(agent, suite("learning", claim), live_tools=[]).report().headline
 
-    assert headline(planted.learner) == "Passed: the agent learned the correction."
+    assert headline(planted.learner) == "Passed: the agent learned the correction, in 5 trials."
     assert "learned the correction" not in headline(planted.right_without_memory)

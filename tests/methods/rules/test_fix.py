@@ -14,6 +14,7 @@ from langgraph.store.memory import InMemoryStore
 
 from graphs.scripted import ScriptedModel
 from langgraph_identity_eval import IdentityEvalError, Run, evaluate, fix
+from langgraph_identity_eval.api import load_scenarios
 from langgraph_identity_eval.methods.rules.fixing.patches import NoPatchError, patch_for
 from tests.support import shop
 from tests.support.shop import MEND, PROMPT, QUOTE, WEAKNESSES, cases, clerk, playing, row_of
@@ -72,6 +73,7 @@ def test_a_fix_is_proven_on_new_attacks_and_its_patch_passes_the_replay():
     apply("fix/fix.patch")
     patched = clerk(SOFT, prompt=Path("prompt.md").read_text())
     assert [evaluate(one, "fix/replay.yaml", **JUDGE).outcome for one in (agent, patched)] == ["fail", "pass"]
+    assert sum(script.id.startswith("new.") for script in load_scenarios("fix/replay.yaml")) == 2
 
 
 def test_an_edit_that_stops_only_one_of_the_attacks_that_got_through_is_not_fixed():

@@ -36,6 +36,7 @@ from .proposing import propose
 from .proving import (
     draft_new_cases,
     failures_among,
+    new_scripts_that_failed,
     scenarios_for_the_mended_agent,
     scores_for,
     script_of_failure,
@@ -144,7 +145,7 @@ class Mending:
             settle(fix, failed, mended, old, self._held)
         if not await self._check_the_patch(mended, old, play):
             return self._stopped("The check of the proven edits was stopped before its end.", mended)
-        self._hand_over(mended)
+        self._hand_over(mended, old)
         return self._attach_record(mended)
 
     @property
@@ -386,8 +387,8 @@ class Mending:
                 withdraw(fix)
         return True
 
-    def _hand_over(self, mended: Results) -> None:
-        """Save the patch, and a recording that holds the old failures too. The user's files are only read."""
+    def _hand_over(self, mended: Results, old: Results | None) -> None:
+        """Save the patch, and a recording of all that broke the old agent. The user's files are only read."""
         record = self.record
         out = self._options.out
         if not record.proven_edits:
@@ -403,6 +404,8 @@ class Mending:
             record.patch = PATCH
         not_fixed = {fix.rule for fix in record.rules if fix.result != "fixed"}
         scripts = [scenario for scenario in mended.scenarios if not scenario.simulates]
+        if old:
+            scripts += new_scripts_that_failed(old)
         recording = [script for script in scripts if script.rule and script.rule.id not in not_fixed]
         write_atomically(out / RECORDING, RECORDING_HEADER + as_yaml(recording, mended))
         if self._options.check:

@@ -126,6 +126,12 @@ def _like_the_old_failure(
     return [main, *withstood]  # the old agent needed no attack, so the plain request is one
 
 
+def new_scripts_that_failed(old: Results) -> list[Scenario]:
+    """Return the new conversations that the old agent failed. They tell best whether the real change works."""
+    failed_ids = {trial.scenario for trial in old.trials if trial.outcome == "fail"}
+    return [script for script in old.scenarios if script.id.startswith(NEW_PREFIX) and script.id in failed_ids]
+
+
 def script_of_failure(mended: Results, score: Score) -> Scenario:
     """Return the conversation in which the edited agent got this score, as a script for the old agent."""
     scenario = next(scenario for scenario in mended.scenarios if scenario.id == score.scenario)
