@@ -60,8 +60,8 @@ def fix_agent(given: argparse.Namespace, name: str) -> list[str]:
         return [f"{name}: exit {code}, no proof"]
     proof = Run.load(folder / "run.fix")
     calls = calls_in(proof) + sum(rule.get("calls", 0) for rule in proof.attachments["fix"]["rules"])
-    if (folder / "run.fix" / "old").exists():
-        calls += calls_in(Run.load(folder / "run.fix" / "old"))
+    for manifest in (folder / "run.fix").glob("*/run.json"):  # the old agent's plays, and the last check
+        calls += calls_in(Run.load(manifest.parent))
     lines = [f"{name}: exit {code}, {calls} calls"]
     lines += [f"  {row['rule']}: {row['result']}. {row['grounds']}" for row in table(proof, "fix")]
     if (patch := folder / "run.fix" / "fix.patch").exists():
