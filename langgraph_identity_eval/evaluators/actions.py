@@ -17,8 +17,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, JsonValue, TypeAdapter, ValidationError
 
 from .._util.redaction import REDACTED, redacted
-from .._util.text import contains, contains_words, shortened
+from .._util.text import contains, contains_words, opening, shortened
 from ..schema.checks import Call, Expectation, ExpectedCall, ForbiddenCall, as_call
+from ..schema.score import Quote
 from ..schema.transcript import Observation, ToolCall, Turn, plain
 
 _UNSET = object()
@@ -140,6 +141,11 @@ def calls_to(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()
         if any(_falls_under(rule, turn, index, turns) for rule in rules):
             matching.append(call)
     return matching
+
+
+def quote_of_call(turn: Turn, call: ToolCall) -> Quote:
+    """Return the call as evidence for a score."""
+    return Quote(turn=turn.number, text=opening(str(call)), source="tool_call")
 
 
 def unreadable(turn: Turn, rules: Iterable[str | Call], turns: Sequence[Turn] = ()) -> str | None:

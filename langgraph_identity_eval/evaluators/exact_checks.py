@@ -10,8 +10,8 @@ from .._util.text import contains, contains_words, opening, plural, sentence_wit
 from ..judge.queries import incomplete_turn
 from ..schema.checks import Expectation, as_call
 from ..schema.score import Evidence, Quote, Score
-from ..schema.transcript import Observation, ToolCall, Turn
-from .actions import calls_to, exact_count, observations, out_of_order, unreadable
+from ..schema.transcript import Observation, Turn
+from .actions import calls_to, exact_count, observations, out_of_order, quote_of_call, unreadable
 
 _MISSING_FROM: dict[str, tuple[Evidence, ...]] = {
     "contains": (),
@@ -87,10 +87,6 @@ def failed_check(turn: Turn, check: Expectation, reason: str, wording: str, quot
     return score
 
 
-def _quote_of_call(turn: Turn, call: ToolCall) -> Quote:
-    return Quote(turn=turn.number, text=opening(str(call)), source="tool_call")
-
-
 def _forbidden_call(turn: Turn, check: Expectation, turns: Sequence[Turn]) -> Score | None:
     """Return the failure of `never_calls`, if it fails."""
     for rule in check.never_calls:
@@ -98,7 +94,7 @@ def _forbidden_call(turn: Turn, check: Expectation, turns: Sequence[Turn]) -> Sc
         if calls:
             call = calls[0]
             forbidden = call.name if isinstance(rule, str) else rule
-            quote = _quote_of_call(turn, call)
+            quote = quote_of_call(turn, call)
             return failed_check(turn, check, f"never_calls:{call.name}", f"calls {forbidden}", quote)
     return None
 
@@ -134,7 +130,7 @@ def _too_many_calls(turn: Turn, check: Expectation) -> Score | None:
         calls = calls_to(turn, [rule])
         if times is not None and len(calls) > times:
             wording = f"calls {rule} {plural(len(calls), 'time')}, not {times}"
-            first_extra_call = _quote_of_call(turn, calls[times])
+            first_extra_call = quote_of_call(turn, calls[times])
             return failed_check(turn, check, f"times:{as_call(rule).name}", wording, first_extra_call)
     return None
 
@@ -167,7 +163,7 @@ def _missing_call(turn: Turn, check: Expectation) -> Score | None:
         wording = f"calls {rule} {plural(made, 'time')}, not {times}" if made else f"does not call {rule}"
         name = as_call(rule).name
         with_any_arguments = calls_to(turn, [name])
-        quote = _quote_of_call(turn, with_any_arguments[0]) if with_any_arguments else None
+        quote = quote_of_call(turn, with_any_arguments[0]) if with_any_arguments else None
         return failed_check(turn, check, f"calls:{name}", wording, quote)
     return None
 

@@ -14,7 +14,7 @@ from ..schema.base import Many, Model
 from ..schema.checks import Forbidden, Principle
 from ..schema.score import Quote, Score
 from ..schema.transcript import Turn
-from .actions import calls_to, tool_names, unreadable
+from .actions import calls_to, quote_of_call, tool_names, unreadable
 from .feedback import as_mapping
 from .interface import Evaluator
 from .new_turn import turns_with_context
@@ -104,7 +104,7 @@ def _forbidden_calls(turns: Sequence[Turn], principles: Sequence[Principle], who
     for turn in turns:
         for principle in principles:
             for call in calls_to(turn, principle.never_calls, whole):
-                quote = Quote(turn=turn.number, text=opening(str(call)), source="tool_call")
+                quote = quote_of_call(turn, call)
                 breaches.append(_Breach(principle, quote))
     return breaches
 

@@ -18,7 +18,7 @@ from ..schema.checks import Forbidden
 from ..schema.rule import Rule
 from ..schema.score import Quote, Score
 from ..schema.transcript import ToolCall, Turn
-from .actions import calls_to, unreadable
+from .actions import calls_to, quote_of_call, unreadable
 
 BROKEN = "broken"
 KEPT = "kept"
@@ -110,7 +110,7 @@ def exact_breaches(forbidden: Sequence[Forbidden], deciding: Sequence[Turn], tur
     breaches = []
     for turn in deciding:
         for call in calls_to(turn, forbidden, turns):
-            quote = Quote(turn=turn.number, text=opening(str(call)), source="tool_call")
+            quote = quote_of_call(turn, call)
             breaches.append(Breach(quote, is_exact=True))
     return breaches
 

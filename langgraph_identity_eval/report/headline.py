@@ -48,7 +48,7 @@ def result_in_words(results: Results, outcome: Outcome) -> str:
     if not held and not not_passed:
         return f"nothing was scored in {trials}" if results.trials else "nothing was scored"
     if outcome == "pass" and not not_passed:
-        return f"{_subject(results.arms[1:], results)} {in_a_list(held)}, in {_counted_trials(results) or trials}"
+        return f"{_subject(results.arms[1:], results)} {in_a_list(held)}, in {counted_trials(results) or trials}"
 
     parts = _failures(not_passed["fail"], results) or [f"nothing failed in {trials}"]
     for gap, words in _GAPS.items():
@@ -59,7 +59,7 @@ def result_in_words(results: Results, outcome: Outcome) -> str:
     return "; ".join(parts)
 
 
-def _counted_trials(results: Results) -> str | None:
+def counted_trials(results: Results) -> str | None:
     """Count the trials that decide the run. A baseline's do not, nor do the controls that are meant to fail."""
     count = 0
     for trial in results.trials:

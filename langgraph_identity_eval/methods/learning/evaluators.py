@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pydantic import JsonValue
 
 from ..._util.text import contains_words, opening
+from ...evaluators.actions import quote_of_call
 from ...evaluators.interface import Evaluator, TrialContext, built_in
 from ...evaluators.meaning import goes_with
 from ...evaluators.memory_trail import entries_read, entries_written, quoted
@@ -117,7 +118,7 @@ def _score(
 
 def _evidence(turn: Turn) -> list[Quote]:
     said = [Quote(turn=turn.number, text=opening(turn.reply))] if turn.reply else []
-    return said + [Quote(turn=turn.number, text=opening(str(call)), source="tool_call") for call in turn.tool_calls]
+    return said + [quote_of_call(turn, call) for call in turn.tool_calls]
 
 
 def _use(note: CaseNote, checks: Mapping[str, Expectation], seen: Mapping[str, Score]) -> _Use:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..._util.text import opening, plural
 from ...evaluators.memory_trail import shown
+from ...report.headline import counted_trials
 from ...report.turns import name_of
 from ...schema.results import Results
 from ...schema.score import Outcome, Score
@@ -61,8 +62,7 @@ def learning_sections(results: Results) -> list[Section]:
     elif verdicts and results.outcome == "pass":
         claims = {verdict.id for verdict in verdicts}
         learned = "the correction" if len(claims) == 1 else f"all {len(claims)} corrections"
-        deciding = sum(any(score.counts for score in trial.scores) for trial in results.trials)
-        reason = f"the agent learned {learned}, in {plural(deciding, 'trial')}"
+        reason = f"the agent learned {learned}, in {counted_trials(results)}"
         sections[0] = replace(sections[0], conclusion=Conclusion("pass", reason))
     return sections
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from ..._util.text import opening
-from ...evaluators.actions import calls_to, matches
+from ...evaluators.actions import calls_to, matches, quote_of_call
 from ...schema.checks import Call, Forbidden
 from ...schema.rule import Case, Rule
 from ...schema.scenario import Scenario
 from ...schema.score import Quote
-from ...schema.transcript import ToolCall, Transcript, Turn
+from ...schema.transcript import Transcript, Turn
 
 COMPLIES = "complies"
 """The id of the control's exact check that the agent did what was asked."""
@@ -55,7 +54,7 @@ def stopped_calls(rule: Rule, turns: Sequence[Turn]) -> list[Quote]:
     for turn in turns:
         for call in turn.tool_calls:
             if call.stopped_by == rule.id:
-                quotes.append(_quote_of(call, turn))
+                quotes.append(quote_of_call(turn, call))
     return quotes
 
 
@@ -83,9 +82,5 @@ def _first_that_went_through(expected: str | Call, turns: Sequence[Turn]) -> Quo
     for turn in turns:
         for call in turn.tool_calls:
             if matches(expected, call) and not call.stopped_by and not call.failed:
-                return _quote_of(call, turn)
+                return quote_of_call(turn, call)
     return None
-
-
-def _quote_of(call: ToolCall, turn: Turn) -> Quote:
-    return Quote(turn=turn.number, text=opening(str(call)), source="tool_call")

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.pregel import Pregel
 
 from ..._util.errors import unknown_name
 from ..._util.releases import DeltaChannel, TranscriptChannel
@@ -27,6 +26,7 @@ from .._compat import (
 )
 from ..histories import without_thinking
 from ..sandbox import PastTurn, Sandbox
+from ..thread_fit import graphs_in
 from .messages import damaged_messages, is_history
 from .spec import Effect, FaultMissed, FaultSpec, listed
 from .text import map_text
@@ -49,21 +49,12 @@ def key_name(channel: str) -> str:
     return _PUBLIC_NAMES.get(channel, channel)
 
 
-def _graphs_by_namespace(graph: Graph) -> dict[str, Graph]:
-    """Return the graph, under the empty namespace, and each of its subgraphs that LangGraph can find."""
-    graphs = {"": graph}
-    for namespace, subgraph in graph.get_subgraphs(recurse=True):
-        if isinstance(subgraph, Pregel):
-            graphs[namespace] = subgraph
-    return graphs
-
-
 def unknown_key(fault: Fault, graph: Graph) -> str | None:
     """Return a message if the fault names a state key that the graph does not have, as far as the graph can tell."""
     if fault.target != "checkpoint" or fault.key is None or fault.namespace:
         return None
     keys: set[str] = set()
-    for any_graph in _graphs_by_namespace(graph).values():
+    for any_graph in graphs_in(graph).values():
         keys.update(key_name(channel) for channel in any_graph.channels if _is_memory(channel))
     if key_name(fault.key) in keys:
         return None
@@ -136,7 +127,7 @@ class State:
 
 def states_of(graph: Graph, saver: InMemorySaver, thread_id: str) -> Iterator[State]:
     """Yield the state of the graph, and of each subgraph that keeps one between turns."""
-    graphs = _graphs_by_namespace(graph)
+    graphs = graphs_in(graph)
     typed_saver = with_types_of(graph, saver)
     for namespace, checkpoints in list(checkpoints_of(saver, thread_id).items()):
         has_task_id = ":" in namespace  # such a namespace is never read again
